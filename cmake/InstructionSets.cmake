@@ -1,0 +1,41 @@
+# Compiles the same sources once for each instruction set.
+#
+# Of the copies of an inline function or template, a linker keeps any one, and it may be the AVX
+# copy. So each set's objects are first linked into one, where all but one symbol is made local.
+
+set(phi_baseline_flags "")
+set(phi_avx2_flags -mavx2 -mfma -mf16c)
+set(phi_avx512_flags ${phi_avx2_flags} -mavx512f -mavx512dq -mavx512bw -mavx512vl -mprefer-vector-width=512)
+
+set(PHI_INSTRUCTION_SETS baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  list(APPEND PHI_INSTRUCTION_SETS avx2 avx512)
+endif()
+
+function(phi_add_simd_sources target)
+  foreach(isa IN LISTS PHI_INSTRUCTION_SETS)
+    set(objects ${target}_${isa})
+    set(table phi_kernels_${isa}_routines)
+    add_library(${objects} OBJECT ${ARGN})
+    target_include_directories(${objects} PRIVATE ${PROJECT_SOURCE_DIR})
+    target_link_libraries(${objects} PRIVATE Eigen3::Eigen)
+    target_compile_definitions(${objects} PRIVATE PHI_ROUTINES=${table} EIGEN_FAST_MATH=0 EIGEN_NO_IO)
+    target_compile_options(
+      ${objects} PRIVATE ${phi_${isa}_flags} -ffp-contract=off -fno-math-errno -fno-lto -Wno-ignored-attributes
+      "$<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique;-Wno-maybe-uninitialized;-Wno-uninitialized>")
+    # clang-tidy sees each source once.
+    if(NOT isa STREQUAL "avx2")
+      set_target_properties(${objects} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+    endif()
+
+    set(isolated ${CMAKE_CURRENT_BINARY_DIR}/${objects}.o)
+    add_custom_command(
+      OUTPUT ${isolated}
+      COMMAND ${CMAKE_LINKER} -r --force-group-allocation -o ${isolated} $<TARGET_OBJECTS:${objects}>
+      COMMAND ${CMAKE_OBJCOPY} --keep-global-symbol=${table} ${isolated}
+      DEPENDS ${objects} $<TARGET_OBJECTS:${objects}>
+      COMMENT "Isolating the ${isa} kernels"
+      COMMAND_EXPAND_LISTS VERBATIM)
+    target_sources(${target} PRIVATE ${isolated})
+  endforeach()
+endfunction()

@@ -1,0 +1,52 @@
+#include "phi/api/call.h"
+
+#include "phi/api/call_key.h"
+#include "phi/api/global_registry.h"
+#include "phi/api/plan_state.h"
+#include "phi/api/tuner.h"
+#include "phi/core/context_state.h"
+#include "phi/core/cuda.h"
+
+namespace phi::inline v1 {
+namespace {
+
+std::shared_ptr<const PlanState> PlanForCall(Context& context, const Signature& signature) {
+  auto plan = std::make_shared<PlanState>(BuildPlan(context, signature));
+  // Timing waits for the device, which a stream that is being captured forbids.
+  if (!context.options().tuning ||
+      (plan->call.device.is_cuda() && cuda::IsCapturing(context.stream())))
+    return plan;
+  try {
+    Tune(*plan, context);
+  } catch (const ResourceExhaustedError&) {
+    plan->SizeWorkspace();  // No room for scratch tensors: the choices made so far stand.
+  }
+  return plan;
+}
+
+}  // namespace
+
+void Call(Context& context, std::string_view op, List<Input> inputs, List<Attribute> attributes,
+          List<Tensor*> outputs) {
+  const auto describe = [&] { return SignatureOf(op, inputs, attributes, outputs); };
+  WithProblemInErrors(describe, [&] {
+    PlanCache& cache = context.state().plans;
+    const PlanCache::Key key = MakeCallKey(cache, op, inputs, attributes, outputs);
+    if (const PlanState* cached = cache.Find(key))
+      return RunPlan(*cached, context, inputs, outputs, nullptr);
+    const std::shared_ptr<const PlanState> plan = PlanForCall(context, describe());
+    cache.Insert(key, plan);
+    RunPlan(*plan, context, inputs, outputs, nullptr);
+  });
+}
+
+std::vector<Tensor> Call(Context& context, std::string_view op, List<Input> inputs,
+                         List<Attribute> attributes) {
+  std::vector<Tensor> outputs(GlobalRegistry().FindOp(op).outputs.size());
+  std::array<Tensor*, kMaxOperands> pointers{};
+  std::ranges::transform(outputs, pointers.begin(), [](Tensor& output) { return &output; });
+  Call(context, op, inputs, attributes, {pointers.data(), outputs.size()});
+  return outputs;
+}
+
+}  // namespace phi::inline v1

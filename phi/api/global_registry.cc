@@ -1,0 +1,20 @@
+#include "phi/api/global_registry.h"
+
+#include "phi/api/op_definitions.h"
+#include "phi/kernels/register.h"
+
+namespace phi::inline v1 {
+
+Registry& GlobalRegistry() {
+  // Never destroyed: other static objects may hold plans, which point into it.
+  static Registry* const kRegistry = [] {
+    auto registry = std::make_unique<Registry>();
+    DefineElementwiseOps(*registry);
+    DefineConvOps(*registry);
+    RegisterKernels(*registry);
+    return registry.release();
+  }();
+  return *kRegistry;
+}
+
+}  // namespace phi::inline v1

@@ -1,0 +1,11 @@
+// The built-in ops. Internal.
+#pragma once
+
+#include "phi/core/registry.h"
+
+namespace phi::inline v1 {
+
+void DefineElementwiseOps(Registry& registry);
+void DefineConvOps(Registry& registry);
+
+}  // namespace phi::inline v1

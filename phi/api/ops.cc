@@ -1,0 +1,57 @@
+#include "phi/api/ops.h"
+
+namespace phi::inline v1 {
+namespace {
+
+template <class Write>
+Tensor Returned(const Write& write) {
+  Tensor out;
+  write(&out);
+  return out;
+}
+
+}  // namespace
+
+void Where(Context& context, const Tensor& condition, const Input& x, const Input& y, Tensor* out) {
+  Call(context, "where", {condition, x, y}, {}, {out});
+}
+Tensor Where(Context& context, const Tensor& condition, const Input& x, const Input& y) {
+  return Returned([&](Tensor* out) { Where(context, condition, x, y, out); });
+}
+
+void Cast(Context& context, const Tensor& x, DType dtype, Tensor* out) {
+  Call(context, "cast", {x}, {{"dtype", dtype}}, {out});
+}
+Tensor Cast(Context& context, const Tensor& x, DType dtype) {
+  return Returned([&](Tensor* out) { Cast(context, x, dtype, out); });
+}
+
+void Scale(Context& context, const Tensor& x, Scalar scale, Scalar bias, Tensor* out) {
+  Call(context, "scale", {x}, {{"scale", scale}, {"bias", bias}}, {out});
+}
+Tensor Scale(Context& context, const Tensor& x, Scalar scale, Scalar bias) {
+  return Returned([&](Tensor* out) { Scale(context, x, scale, bias, out); });
+}
+
+void Clip(Context& context, const Tensor& x, Scalar min, Scalar max, Tensor* out) {
+  Call(context, "clip", {x}, {{"min", min}, {"max", max}}, {out});
+}
+Tensor Clip(Context& context, const Tensor& x, Scalar min, Scalar max) {
+  return Returned([&](Tensor* out) { Clip(context, x, min, max, out); });
+}
+
+void LeakyRelu(Context& context, const Tensor& x, double negative_slope, Tensor* out) {
+  Call(context, "leaky_relu", {x}, {{"negative_slope", negative_slope}}, {out});
+}
+Tensor LeakyRelu(Context& context, const Tensor& x, double negative_slope) {
+  return Returned([&](Tensor* out) { LeakyRelu(context, x, negative_slope, out); });
+}
+
+void Gelu(Context& context, const Tensor& x, Tensor* out, bool approximate) {
+  Call(context, "gelu", {x}, {{"approximate", approximate}}, {out});
+}
+Tensor Gelu(Context& context, const Tensor& x, bool approximate) {
+  return Returned([&](Tensor* out) { Gelu(context, x, out, approximate); });
+}
+
+}  // namespace phi::inline v1

@@ -1,0 +1,114 @@
+// Typed functions. Each has two forms: one returns a new tensor, and one writes to `out` as Call
+// does.
+#pragma once
+
+#include <string_view>
+
+#include "phi/api/call.h"
+
+namespace phi::inline v1 {
+
+/// An op on two tensors, or on a tensor and a host scalar. `axis` is the dim at which the operand
+/// of lower rank starts; -1 aligns the two from the right.
+class BinaryFunction {
+ public:
+  constexpr explicit BinaryFunction(std::string_view op) : op_(op) {}
+
+  void operator()(Context& context, const Input& x, const Input& y, Tensor* out,
+                  int axis = -1) const {
+    if (axis == -1) return Call(context, op_, {x, y}, {}, {out});
+    Call(context, op_, {x, y}, {{"axis", axis}}, {out});
+  }
+  Tensor operator()(Context& context, const Input& x, const Input& y, int axis = -1) const {
+    Tensor out;
+    (*this)(context, x, y, &out, axis);
+    return out;
+  }
+
+ private:
+  std::string_view op_;
+};
+
+class UnaryFunction {
+ public:
+  constexpr explicit UnaryFunction(std::string_view op) : op_(op) {}
+
+  void operator()(Context& context, const Tensor& x, Tensor* out) const {
+    Call(context, op_, {x}, {}, {out});
+  }
+  Tensor operator()(Context& context, const Tensor& x) const {
+    Tensor out;
+    (*this)(context, x, &out);
+    return out;
+  }
+
+ private:
+  std::string_view op_;
+};
+
+// NOLINTBEGIN(readability-identifier-naming): these are called as functions.
+inline constexpr BinaryFunction Add{"add"};
+inline constexpr BinaryFunction Subtract{"subtract"};
+inline constexpr BinaryFunction Multiply{"multiply"};
+inline constexpr BinaryFunction Divide{"divide"};
+inline constexpr BinaryFunction FloorDivide{"floor_divide"};
+inline constexpr BinaryFunction Remainder{"remainder"};
+inline constexpr BinaryFunction Pow{"elementwise_pow"};
+inline constexpr BinaryFunction Maximum{"maximum"};
+inline constexpr BinaryFunction Minimum{"minimum"};
+inline constexpr BinaryFunction Fmax{"fmax"};
+inline constexpr BinaryFunction Fmin{"fmin"};
+inline constexpr BinaryFunction Heaviside{"heaviside"};
+inline constexpr BinaryFunction Atan2{"atan2"};
+inline constexpr BinaryFunction Equal{"equal"};
+inline constexpr BinaryFunction NotEqual{"not_equal"};
+inline constexpr BinaryFunction LessThan{"less_than"};
+inline constexpr BinaryFunction LessEqual{"less_equal"};
+inline constexpr BinaryFunction GreaterThan{"greater_than"};
+inline constexpr BinaryFunction GreaterEqual{"greater_equal"};
+inline constexpr BinaryFunction LogicalAnd{"logical_and"};
+inline constexpr BinaryFunction LogicalOr{"logical_or"};
+inline constexpr BinaryFunction LogicalXor{"logical_xor"};
+inline constexpr BinaryFunction BitwiseAnd{"bitwise_and"};
+inline constexpr BinaryFunction BitwiseOr{"bitwise_or"};
+inline constexpr BinaryFunction BitwiseXor{"bitwise_xor"};
+inline constexpr BinaryFunction BitwiseLeftShift{"bitwise_left_shift"};
+inline constexpr BinaryFunction BitwiseRightShift{"bitwise_right_shift"};
+
+inline constexpr UnaryFunction LogicalNot{"logical_not"};
+inline constexpr UnaryFunction BitwiseNot{"bitwise_not"};
+inline constexpr UnaryFunction Abs{"abs"};
+inline constexpr UnaryFunction Exp{"exp"};
+inline constexpr UnaryFunction Log{"log"};
+inline constexpr UnaryFunction Sqrt{"sqrt"};
+inline constexpr UnaryFunction Rsqrt{"rsqrt"};
+inline constexpr UnaryFunction Relu{"relu"};
+inline constexpr UnaryFunction Sigmoid{"sigmoid"};
+inline constexpr UnaryFunction Tanh{"tanh"};
+inline constexpr UnaryFunction Silu{"silu"};
+inline constexpr UnaryFunction Hardswish{"hardswish"};
+// NOLINTEND(readability-identifier-naming)
+
+PHI_API void Where(Context& context, const Tensor& condition, const Input& x, const Input& y,
+                   Tensor* out);
+PHI_API Tensor Where(Context& context, const Tensor& condition, const Input& x, const Input& y);
+
+/// With the same dtype, a copy: `out` may have any strides.
+PHI_API void Cast(Context& context, const Tensor& x, DType dtype, Tensor* out);
+PHI_API Tensor Cast(Context& context, const Tensor& x, DType dtype);
+
+/// x * scale + bias.
+PHI_API void Scale(Context& context, const Tensor& x, Scalar scale, Scalar bias, Tensor* out);
+PHI_API Tensor Scale(Context& context, const Tensor& x, Scalar scale, Scalar bias);
+
+PHI_API void Clip(Context& context, const Tensor& x, Scalar min, Scalar max, Tensor* out);
+PHI_API Tensor Clip(Context& context, const Tensor& x, Scalar min, Scalar max);
+
+PHI_API void LeakyRelu(Context& context, const Tensor& x, double negative_slope, Tensor* out);
+PHI_API Tensor LeakyRelu(Context& context, const Tensor& x, double negative_slope);
+
+/// `approximate` picks the form with tanh over the one with erf.
+PHI_API void Gelu(Context& context, const Tensor& x, Tensor* out, bool approximate = false);
+PHI_API Tensor Gelu(Context& context, const Tensor& x, bool approximate = false);
+
+}  // namespace phi::inline v1

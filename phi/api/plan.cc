@@ -1,0 +1,123 @@
+#include "phi/api/plan.h"
+
+#include "phi/api/global_registry.h"
+#include "phi/api/plan_state.h"
+#include "phi/api/selection.h"
+#include "phi/api/tuner.h"
+#include "phi/core/context_state.h"
+#include "phi/core/cuda.h"
+#include "phi/core/text.h"
+
+namespace phi::inline v1 {
+namespace {
+
+template <class Body>
+decltype(auto) Reporting(const Signature& signature, const Body& body) {
+  return WithProblemInErrors([&]() -> const Signature& { return signature; }, body);
+}
+
+void RequireAsPlanned(std::string_view name, const TensorMeta& given, const TensorMeta& planned) {
+  const bool same_type = given.is_scalar() ? KindOf(given.dtype) == KindOf(planned.dtype)
+                                           : given.dtype == planned.dtype;
+  if (given.kind == planned.kind &&
+      (given.is_absent() ||
+       (same_type && given.device == planned.device && SameLayout(given, planned))))
+    return;
+  Reject("'", name, "' was planned as ", planned, " on ", planned.device, ", got ", given, " on ",
+         given.device);
+}
+
+void CheckOperands(const ResolvedCall& call, List<Input> inputs, List<Tensor*> outputs) {
+  if (inputs.size() > call.inputs.size())
+    Reject("expected at most ", call.inputs.size(), " inputs, got ", inputs.size());
+  const Input absent = std::nullopt;
+  for (std::size_t i = 0; i < call.inputs.size(); ++i) {
+    RequireAsPlanned(call.op->inputs[i].name, (i < inputs.size() ? inputs[i] : absent).meta(),
+                     call.inputs[i]);
+  }
+  for (std::size_t i = 0; i < std::min(outputs.size(), call.outputs.size()); ++i) {
+    if (outputs[i] != nullptr && !outputs[i]->defined()) continue;
+    RequireAsPlanned(call.op->outputs[i].name,
+                     outputs[i] != nullptr ? outputs[i]->meta() : absent.meta(), call.outputs[i]);
+  }
+}
+
+}  // namespace
+
+Plan::Plan(Context& context, const Signature& signature)
+    : state_(Reporting(
+          signature, [&] { return std::make_shared<PlanState>(BuildPlan(context, signature)); })) {}
+
+const Signature& Plan::signature() const { return state_->signature; }
+const std::vector<TensorMeta>& Plan::outputs() const { return state_->call.outputs; }
+std::size_t Plan::workspace_bytes() const { return state_->workspace_bytes; }
+
+std::string Plan::kernel() const {
+  std::vector<std::string> names;
+  for (const Step& step : state_->steps) {
+    const std::string variant = step.choice.kernel->variant();
+    names.push_back(step.is_cast ? "cast"
+                                 : step.choice.candidate + (variant.empty() ? "" : ":" + variant));
+  }
+  return names.empty() ? "none" : Join(names, " + ");
+}
+
+void Plan::Run(Context& context, List<Input> inputs, List<Tensor*> outputs,
+               std::span<std::byte> workspace) const {
+  Reporting(signature(), [&] {
+    context.state().RequireServes(state_->call.device);
+    CheckOperands(state_->call, inputs, outputs);
+    if (workspace.data() != nullptr && workspace.size() < workspace_bytes()) {
+      Reject("the workspace has ", workspace.size(), " bytes, but the plan needs ",
+             workspace_bytes());
+    }
+    RunPlan(*state_, context, inputs, outputs, workspace.data());
+  });
+}
+
+Plan Plan::Tuned(Context& context) const {
+  return Reporting(signature(), [&] {
+    context.state().RequireServes(state_->call.device);
+    const auto tuned = std::make_shared<PlanState>(*state_);
+    Tune(*tuned, context);
+    return Plan(tuned);
+  });
+}
+
+Plan Plan::Packed(Context& context, std::string_view input, const Tensor& value) const {
+  return Reporting(signature(), [&] {
+    const ResolvedCall& call = state_->call;
+    const auto def = std::ranges::find(call.op->inputs, input, &InputDef::name);
+    if (def == call.op->inputs.end()) Reject("there is no input '", input, "' to pack");
+    const auto index = static_cast<int>(def - call.op->inputs.begin());
+    context.state().RequireServes(call.device);
+    RequireAsPlanned(input, value.meta(), call.inputs[index]);
+    const cuda::DeviceGuard guard(call.device);
+    const auto packed = std::make_shared<PlanState>(*state_);
+    for (Step& step : packed->steps) {
+      if (step.is_cast || step.input_slots[index] != index) continue;
+      if (auto kernel = step.choice.kernel->Packed(context, index, value.data()))
+        step.choice.kernel = std::move(kernel);
+    }
+    packed->SizeWorkspace();
+    return Plan(packed);
+  });
+}
+
+std::vector<TensorMeta> InferMeta(const Signature& signature, const ContextOptions& options) {
+  return Reporting(signature, [&] { return Resolve(signature, options).outputs; });
+}
+
+std::vector<Verdict> Explain(Context& context, const Signature& signature) {
+  return Reporting(signature, [&] {
+    const PlanState plan = OutlinePlan(signature, context.options());
+    context.state().RequireServes(plan.call.device);
+    std::vector<Verdict> verdicts;
+    for (const Step& step : plan.steps) {
+      if (!step.is_cast) std::ranges::move(Weigh(step, context), std::back_inserter(verdicts));
+    }
+    return verdicts;
+  });
+}
+
+}  // namespace phi::inline v1

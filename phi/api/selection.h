@@ -1,0 +1,18 @@
+// Choosing a step's kernel among the registry's candidates. Internal.
+#pragma once
+
+#include <vector>
+
+#include "phi/api/plan_state.h"
+
+namespace phi::inline v1 {
+
+/// The best kernel of the first candidate that accepts. NotFoundError gives each one's reason.
+Choice Select(const Step& step, Context& context);
+
+/// Every kernel that could serve, for the tuner.
+std::vector<Choice> AllChoices(Step step, Context& context);
+
+std::vector<Verdict> Weigh(const Step& step, Context& context);
+
+}  // namespace phi::inline v1

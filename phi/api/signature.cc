@@ -1,0 +1,145 @@
+#include "phi/api/signature.h"
+
+#include <charconv>
+#include <sstream>
+
+#include "phi/api/global_registry.h"
+#include "phi/core/text.h"
+
+namespace phi::inline v1 {
+namespace {
+
+template <class Number>
+std::optional<Number> ParseNumber(std::string_view text) {
+  Number number{};
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, number);
+  return error == std::errc() && stop == end ? std::optional(number) : std::nullopt;
+}
+
+// The comma-separated numbers between the first character and the last.
+template <class Number>
+std::vector<Number> ParseSequence(std::string_view text, char open, char close) {
+  if (!text.starts_with(open) || !text.ends_with(close))
+    Reject("'", text, "' is not a bracketed list");
+  std::vector<Number> numbers;
+  std::istringstream items(std::string(text.substr(1, text.size() - 2)));
+  for (std::string item; std::getline(items, item, ',');) {
+    const std::optional<Number> number = ParseNumber<Number>(item);
+    if (!number) Reject("'", item, "' in '", text, "' is not a number that fits");
+    numbers.push_back(*number);
+  }
+  return numbers;
+}
+
+Dims ParseDims(std::string_view text) { return Dims(ParseSequence<std::int64_t>(text, '[', ']')); }
+
+TensorMeta ParseOperand(std::string_view text, Device device) {
+  if (text == "none") return TensorMeta::Absent();
+  if (constexpr std::string_view kScalar = "scalar:"; text.starts_with(kScalar)) {
+    return TensorMeta::HostScalar(ParseDType(text.substr(kScalar.size())));
+  }
+  if (const std::size_t at = text.find('@'); at != std::string_view::npos) {
+    device = ParseDevice(text.substr(at + 1));
+    text = text.substr(0, at);
+  }
+  const std::size_t bracket = text.find('[');
+  if (bracket == std::string_view::npos)
+    Reject("'", text, "' is not a tensor such as float32[2,3]");
+  TensorMeta meta{.dtype = ParseDType(text.substr(0, bracket)), .device = device};
+  text.remove_prefix(bracket);
+  const std::size_t colon = text.find(':');
+  meta.shape = ParseDims(text.substr(0, colon));
+  if (colon != std::string_view::npos) meta.strides = ParseDims(text.substr(colon + 1));
+  return meta;
+}
+
+AttributeValue ParseAttribute(std::string_view text) {
+  if (text == "true" || text == "false") return text == "true";
+  if (text.starts_with('[')) return ParseDims(text);
+  if (text.starts_with('(')) {
+    const std::vector<double> parts = ParseSequence<double>(text, '(', ')');
+    if (parts.size() != 2) Reject("'", text, "' is not a complex number such as (1.0,2.0)");
+    return std::complex(parts[0], parts[1]);
+  }
+  if (const auto integer = ParseNumber<std::int64_t>(text)) return *integer;
+  if (const auto real = ParseNumber<double>(text)) return *real;
+  return text;
+}
+
+// Stores `meta` at the place of the operand `name`, if there is one.
+template <class Def, class Meta>
+bool Place(const std::vector<Def>& defs, std::string_view name, std::string_view text,
+           Device device, std::vector<Meta>& metas, const Meta& filler) {
+  const auto def = std::ranges::find(defs, name, &Def::name);
+  if (def == defs.end()) return false;
+  const auto index = static_cast<std::size_t>(def - defs.begin());
+  metas.resize(std::max(metas.size(), index + 1), filler);
+  metas[index] = ParseOperand(text, device);
+  return true;
+}
+
+}  // namespace
+
+Signature SignatureOf(std::string_view op, List<Input> inputs, List<Attribute> attributes,
+                      List<Tensor*> outputs) {
+  Signature signature{std::string(op)};
+  for (const Input& input : inputs) signature.inputs.push_back(input.meta());
+  for (const auto& [name, value] : attributes) {
+    if (!signature.attributes.emplace(name, value).second)
+      Reject(op, ": attribute '", name, "' is given twice");
+  }
+  for (const Tensor* output : outputs) {
+    if (output == nullptr) {
+      signature.outputs.emplace_back(TensorMeta::Absent());
+    } else {
+      signature.outputs.push_back(output->defined() ? std::optional(output->meta()) : std::nullopt);
+    }
+  }
+  return signature;
+}
+
+std::string ToString(const Signature& signature) {
+  const OpDef& op = GlobalRegistry().FindOp(signature.op);
+  const auto first = std::ranges::find_if(signature.inputs, &TensorMeta::is_tensor);
+  const Device device = first == signature.inputs.end() ? Device::Cpu() : first->device;
+  std::string text = StrCat(op.name, " device=", device);
+  const auto append = [&](const auto& defs, std::size_t index, const TensorMeta& meta) {
+    text += StrCat(" ", index < defs.size() ? defs[index].name : "extra", "=", meta);
+    if (meta.is_tensor() && meta.device != device) text += StrCat("@", meta.device);
+  };
+  for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
+    if (!signature.inputs[i].is_absent()) append(op.inputs, i, signature.inputs[i]);
+  }
+  for (const auto& [name, value] : signature.attributes) text += StrCat(" ", name, "=", value);
+  for (std::size_t i = 0; i < signature.outputs.size(); ++i) {
+    if (const auto& output = signature.outputs[i]) append(op.outputs, i, *output);
+  }
+  return text;
+}
+
+Signature ParseProblem(std::string_view problem) {
+  std::istringstream words{std::string(problem)};
+  Signature signature;
+  if (!(words >> signature.op)) Reject("the problem string is empty");
+  const OpDef& op = GlobalRegistry().FindOp(signature.op);
+  Device device;
+  for (std::string word; words >> word;) {
+    const std::size_t equals = word.find('=');
+    if (equals == std::string::npos)
+      Reject("expected name=value in the problem string, got '", word, "'");
+    const std::string name = word.substr(0, equals);
+    const std::string value = word.substr(equals + 1);
+    if (name == "device") {
+      if (!signature.inputs.empty() || !signature.outputs.empty())
+        Reject("device= must come before the operands");
+      device = ParseDevice(value);
+    } else if (!Place(op.inputs, name, value, device, signature.inputs, TensorMeta::Absent()) &&
+               !Place(op.outputs, name, value, device, signature.outputs, {})) {
+      signature.attributes[name] = ParseAttribute(value);
+    }
+  }
+  return signature;
+}
+
+}  // namespace phi::inline v1

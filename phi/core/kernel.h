@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "phi/core/context.h"
+#include "phi/core/op.h"
+
+namespace phi::inline v1 {
+
+/// One op on operands of known layout, as a candidate sees it: checked, cast and complete.
+struct Problem {
+  const OpDef* op = nullptr;
+  Device device = {};
+  /// The dtype of the promoted data inputs.
+  DType dtype = DType::kFloat32;
+  std::vector<TensorMeta> inputs = {};
+  /// An output that the caller left out is absent. At least one output has elements.
+  std::vector<TensorMeta> outputs = {};
+  AttributeMap attributes = {};
+  /// A kernel that needs more than this is passed over.
+  std::size_t workspace_limit = 0;
+  /// The kernels are about to be timed, so offer every variant that might win.
+  bool tuning = false;
+};
+
+struct KernelArgs {
+  Context& context;
+  /// For each input: its data, a pointer to its Scalar, or null if it is absent.
+  std::span<const void* const> inputs;
+  std::span<void* const> outputs;
+  /// Uninitialised, and aligned to 256 bytes.
+  void* workspace;
+};
+
+/// Code that is set up for one problem. It serves any pointers, from any thread.
+class PHI_API Kernel {
+ public:
+  virtual ~Kernel() = default;
+
+  /// Neither allocates nor waits for the device.
+  virtual void Run(const KernelArgs& args) const = 0;
+  virtual std::size_t workspace_bytes() const { return 0; }
+  /// Tells apart the kernels of one candidate: an instruction set, say, or a cuDNN engine.
+  virtual std::string variant() const { return {}; }
+  /// This kernel with its own, better-ordered copy of an input's `data`; null if it gains nothing.
+  virtual std::shared_ptr<const Kernel> Packed(Context& /*context*/, int /*input*/,
+                                               const void* /*data*/) const {
+    return nullptr;
+  }
+};
+
+/// A candidate's answer: kernels, best first, or else the reason why there are none.
+template <class K>
+struct BasicOffer {
+  std::vector<std::shared_ptr<const K>> kernels = {};
+  std::string reason = {};
+
+  static BasicOffer Accept(std::shared_ptr<const K> kernel) {
+    return {.kernels = {std::move(kernel)}};
+  }
+  static BasicOffer Decline(std::string reason) { return {.reason = std::move(reason)}; }
+};
+
+using Offer = BasicOffer<Kernel>;
+
+/// One way to run an op.
+struct Candidate {
+  std::string name;
+  /// Touches no tensor data. The kernels may outlive the context.
+  std::function<Offer(const Problem& problem, Context& context)> prepare;
+  /// Candidates of all the backends of a device are tried together, highest priority first.
+  int priority = 0;
+  /// It is general but slow, so tuning does not time it when another candidate accepts.
+  bool last_resort = false;
+};
+
+}  // namespace phi::inline v1

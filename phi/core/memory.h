@@ -1,0 +1,16 @@
+// Allocation through an Allocator. Internal.
+#pragma once
+
+#include <memory>
+
+#include "phi/core/device.h"
+
+namespace phi::inline v1 {
+
+std::shared_ptr<Allocator> MakeDefaultAllocator();
+
+/// Memory that goes back to `allocator` with its last reference. Throws ResourceExhaustedError.
+std::shared_ptr<void> AllocateShared(const std::shared_ptr<Allocator>& allocator, std::size_t bytes,
+                                     Device device, Stream stream);
+
+}  // namespace phi::inline v1

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "phi/core/attributes.h"
+#include "phi/core/list.h"
+#include "phi/core/policy.h"
+#include "phi/core/tensor_meta.h"
+
+namespace phi::inline v1 {
+
+/// The most inputs, and the most outputs, that an op can have.
+inline constexpr int kMaxOperands = 8;
+
+enum class InputRole : std::uint8_t {
+  /// Takes part in mixed precision and promotion, which give the op's dtype.
+  kData,
+  /// Is cast to the op's dtype: an incoming gradient, or a saved output.
+  kFollower,
+  /// Keeps its dtype, as a condition does.
+  kFixed,
+};
+
+struct InputDef {
+  std::string name;
+  InputRole role = InputRole::kData;
+  bool optional = false;
+};
+
+struct OutputDef {
+  std::string name;
+  /// The input that this is the gradient of, and whose own dtype it comes back in.
+  std::optional<int> gradient_of = {};
+  /// An input that this output may be, even though the op is not elementwise.
+  std::optional<int> in_place_of = {};
+};
+
+enum class AttributeType : std::uint8_t { kBool, kInteger, kReal, kNumber, kName, kList };
+
+struct AttributeDef {
+  std::string name;
+  AttributeType type;
+  AttributeValue default_value;
+};
+
+/// How an op treats data inputs of different dtypes.
+enum class Promotion : std::uint8_t {
+  /// Tensors must share a dtype.
+  kNone,
+  /// By the table.
+  kTable,
+  /// By the table, and a 0-D tensor yields to a larger one of its kind.
+  kTableAndZeroDim,
+};
+
+/// Gives each output's shape, dtype and strides, from inputs that are already promoted and
+/// attributes that are complete. Throws InvalidArgumentError. It must accept unknown dims.
+using InferMetaFunction =
+    std::function<std::vector<TensorMeta>(List<TensorMeta> inputs, const AttributeMap& attributes)>;
+
+/// Everything that the library knows of an op, apart from its kernels.
+struct OpDef {
+  std::string name;
+  std::vector<std::string> aliases = {};
+  std::vector<InputDef> inputs = {};
+  std::vector<OutputDef> outputs = {};
+  std::vector<AttributeDef> attributes = {};
+  InferMetaFunction infer_meta = {};
+  Promotion promotion = Promotion::kNone;
+  /// The dtype that bool and integer inputs are computed in, if not their own.
+  std::optional<DType> integers_as = {};
+  PrecisionClass precision = PrecisionClass::kUnlisted;
+  /// For a gradient op: the op whose mixed-precision list it shares.
+  std::string forward_op = {};
+  /// Its kernels take host scalars, mix float32 with 16-bit floats, and can run in place.
+  bool elementwise = false;
+  /// Its outputs share no work, so each gets the kernel that suits it best.
+  bool separate_outputs = false;
+};
+
+/// Checks `given` against the op's definition, and adds the defaults.
+PHI_API AttributeMap CompleteAttributes(const OpDef& op, const AttributeMap& given);
+
+}  // namespace phi::inline v1

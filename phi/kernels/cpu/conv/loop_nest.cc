@@ -1,0 +1,160 @@
+#include "phi/kernels/cpu/conv/loop_nest.h"
+
+#include "phi/core/arithmetic.h"
+#include "phi/kernels/cpu/parallel.h"
+#include "phi/kernels/funcs/conv_phases.h"
+#include "phi/kernels/funcs/unary_functors.h"
+
+namespace phi::inline v1::cpu {
+namespace {
+
+constexpr double kProductsPerTask = 1 << 16;
+
+// One loop of a sum of products: how often it runs, and how far each factor moves.
+struct Walk {
+  std::int64_t count;
+  std::int64_t left;
+  std::int64_t right;
+};
+
+// The indices i in [0, count) for which start + i * step lies in [0, size).
+Range Inside(std::int64_t start, std::int64_t step, std::int64_t count, std::int64_t size) {
+  const std::int64_t end = start >= size ? 0 : std::min(count, CeilDiv(size - start, step));
+  return {std::min(end, start >= 0 ? 0 : CeilDiv(-start, step)), end};
+}
+
+template <class T>
+struct SumOfProducts {
+  double Value(const T* lefts, const T* rights) const {
+    const auto& [a, b, c, d] = walks;
+    double sum = 0;
+    for (std::int64_t i = 0; i < a.count; ++i) {
+      for (std::int64_t j = 0; j < b.count; ++j) {
+        for (std::int64_t k = 0; k < c.count; ++k) {
+          const std::int64_t x = left + i * a.left + j * b.left + k * c.left;
+          const std::int64_t y = right + i * a.right + j * b.right + k * c.right;
+          for (std::int64_t l = 0; l < d.count; ++l)
+            sum +=
+                Convert<double>(lefts[x + l * d.left]) * Convert<double>(rights[y + l * d.right]);
+        }
+      }
+    }
+    return sum;
+  }
+
+  std::int64_t left;
+  std::int64_t right;
+  std::array<Walk, kConvAxes + 1> walks;
+};
+
+ConvDims Unravel(std::int64_t index, const ConvDims& sizes) {
+  ConvDims at;
+  for (int axis = kConvAxes - 1; axis >= 0; --axis) {
+    at.spatial[axis] = index % sizes.spatial[axis];
+    index /= sizes.spatial[axis];
+  }
+  at.channel = index % sizes.channel;
+  at.outer = index / sizes.channel;
+  return at;
+}
+
+std::int64_t Offset(const ConvDims& at, const ConvDims& strides) {
+  return std::inner_product(at.spatial.begin(), at.spatial.end(), strides.spatial.begin(),
+                            at.outer * strides.outer + at.channel * strides.channel);
+}
+
+template <class T>
+class LoopNest final : public ConvKernel {
+ public:
+  LoopNest(const ConvProblem& problem, int threads) : problem_(problem), gather_(problem) {
+    const double products =
+        static_cast<double>(problem.filter.elements()) *
+        static_cast<double>(problem.shape.batch * problem.output.sizes.pixels());
+    tasks_ = static_cast<int>(std::clamp<double>(products / kProductsPerTask, 1, threads));
+  }
+
+  void Run(const ConvArgs& args) const override {
+    const ConvTensor& result = problem_.result();
+    ParallelRanges(args.context, tasks_, result.elements(), [&](int, Range range) {
+      for (std::int64_t index = range.begin; index < range.end; ++index) {
+        const ConvDims at = Unravel(index, result.sizes);
+        const double sum = problem_.is_empty()                      ? 0
+                           : problem_.pass == ConvPass::kFilterGrad ? Correlate(args, at)
+                                                                    : Gather(args, at);
+        static_cast<T*>(args.result)[Offset(at, result.strides)] =
+            Convert<T>(Finish(args, at, sum));
+      }
+    });
+  }
+
+ private:
+  double Gather(const ConvArgs& args, const ConvDims& at) const {
+    const ConvGather& g = gather_;
+    const std::int64_t group = at.channel / g.result_channels;
+    SumOfProducts<T> sum{at.outer * g.source.outer + group * g.source_channels * g.source.channel,
+                         group * g.filter_group + at.channel % g.result_channels * g.filter.outer,
+                         {}};
+    sum.walks[kConvAxes] = {g.source_channels, g.source.channel, g.filter.channel};
+    for (int i = 0; i < kConvAxes; ++i) {
+      const AxisPhase phase = g.axes[i][at.spatial[i] % g.axes[i].phases()];
+      const ConvAxis& axis = phase.axis;
+      const std::int64_t start = at.spatial[i] / phase.step * axis.stride - axis.padding;
+      const Range taps = Inside(start, axis.dilation, axis.taps, axis.input);
+      if (taps.begin == taps.end) return 0;
+      sum.left += (start + taps.begin * axis.dilation) * g.source.spatial[i];
+      sum.right += (phase.first_tap + taps.begin * phase.tap_step) * g.filter.spatial[i];
+      sum.walks[i] = {taps.end - taps.begin, axis.dilation * g.source.spatial[i],
+                      phase.tap_step * g.filter.spatial[i]};
+    }
+    return sum.Value(static_cast<const T*>(args.source()), static_cast<const T*>(args.filter));
+  }
+
+  double Correlate(const ConvArgs& args, const ConvDims& at) const {
+    const ConvShape& shape = problem_.shape;
+    const ConvDims& input = problem_.input.strides;
+    const ConvDims& output = problem_.output.strides;
+    const std::int64_t group = at.outer / shape.group_out_channels();
+    SumOfProducts<T> sum{(group * shape.group_in_channels() + at.channel) * input.channel,
+                         at.outer * output.channel,
+                         {}};
+    sum.walks[0] = {shape.batch, input.outer, output.outer};
+    for (int i = 0; i < kConvAxes; ++i) {
+      const ConvAxis& axis = shape.axes[i];
+      const std::int64_t start = at.spatial[i] * axis.dilation - axis.padding;
+      const Range outputs = Inside(start, axis.stride, axis.output, axis.input);
+      if (outputs.begin == outputs.end) return 0;
+      sum.left += (start + outputs.begin * axis.stride) * input.spatial[i];
+      sum.right += outputs.begin * output.spatial[i];
+      sum.walks[i + 1] = {outputs.end - outputs.begin, axis.stride * input.spatial[i],
+                          output.spatial[i]};
+    }
+    return sum.Value(static_cast<const T*>(args.input), static_cast<const T*>(args.output));
+  }
+
+  double Finish(const ConvArgs& args, const ConvDims& at, double sum) const {
+    const ConvEpilogue& epilogue = problem_.epilogue;
+    if (epilogue.bias_stride)
+      sum += Convert<double>(static_cast<const T*>(args.bias)[at.channel * *epilogue.bias_stride]);
+    if (epilogue.residual)
+      sum += Convert<double>(
+          static_cast<const T*>(args.residual)[Offset(at, epilogue.residual->strides)]);
+    functors::VisitActivation(epilogue.activation, epilogue.slope,
+                              [&](auto activate) { sum = activate(sum); });
+    return sum;
+  }
+
+  ConvProblem problem_;
+  ConvGather gather_;
+  int tasks_;
+};
+
+}  // namespace
+
+ConvOffer OfferLoopNest(const ConvProblem& problem, Context& context) {
+  return ConvOffer::Accept(
+      WithFloatType(problem.dtype, [&]<class T>(T) -> std::shared_ptr<const ConvKernel> {
+        return std::make_shared<LoopNest<T>>(problem, context.options().threads);
+      }));
+}
+
+}  // namespace phi::inline v1::cpu

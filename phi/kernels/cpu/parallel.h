@@ -1,0 +1,33 @@
+// Splitting work over a context's threads.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+
+#include "phi/core/context.h"
+
+namespace phi::inline v1::cpu {
+
+struct Range {
+  std::int64_t begin;
+  std::int64_t end;
+};
+
+/// Part `part` of [0, count), cut into `parts` that differ in size by at most 1.
+inline Range Share(std::int64_t count, std::int64_t parts, std::int64_t part) {
+  const std::int64_t each = count / parts;
+  const std::int64_t longer = count % parts;
+  const std::int64_t begin = part * each + std::min(part, longer);
+  return {begin, begin + each + (part < longer ? 1 : 0)};
+}
+
+/// Calls body(task, range) for `tasks` ranges that cover [0, count). It allocates nothing.
+template <class Body>
+void ParallelRanges(Context& context, int tasks, std::int64_t count, const Body& body) {
+  if (tasks == 1) return body(0, Range{0, count});
+  const auto task = [&](int index) { body(index, Share(count, tasks, index)); };
+  context.RunTasks(tasks, std::cref(task));
+}
+
+}  // namespace phi::inline v1::cpu

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "phi/core/registry.h"
+
+namespace phi::inline v1::cpu {
+
+void RegisterElementwiseKernels(Registry& registry);
+void RegisterConvKernels(Registry& registry);
+
+}  // namespace phi::inline v1::cpu

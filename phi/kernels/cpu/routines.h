@@ -1,0 +1,23 @@
+// The code that is compiled once for each instruction set.
+//
+// The files in simd/ are linked into one object for each set, in which every symbol but its table
+// of routines is made local. So a template that they instantiate can never stand in for the copy
+// that the rest of the library uses.
+#pragma once
+
+#include "phi/core/device.h"
+#include "phi/kernels/cpu/loop.h"
+
+namespace phi::inline v1::cpu {
+
+struct Routines {
+  /// An op's loops in float32. Each operand may be float32, float16, bfloat16 or bool.
+  Loops (*float_loops)(const Recipe& recipe);
+  /// Copies argument 0 between any two of those dtypes.
+  Loop convert_floats;
+  AccumulateFunction accumulate_floats;
+};
+
+const Routines& RoutinesFor(Isa isa);
+
+}  // namespace phi::inline v1::cpu

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "phi/kernels/cpu/loop.h"
+
+namespace phi::inline v1::cpu {
+
+Loops FloatLoops(const Recipe& recipe);
+void ConvertFloats(const LoopArgs& args, std::int64_t blocks);
+
+}  // namespace phi::inline v1::cpu

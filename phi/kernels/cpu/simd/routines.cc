@@ -1,0 +1,13 @@
+#include "phi/kernels/cpu/routines.h"
+
+#include "phi/kernels/cpu/simd/float_loops.h"
+
+namespace phi::inline v1::cpu {
+
+extern "C" constinit const Routines PHI_ROUTINES = {
+    .float_loops = FloatLoops,
+    .convert_floats = ConvertFloats,
+    .accumulate_floats = AccumulateTile<float, double>,
+};
+
+}  // namespace phi::inline v1::cpu

@@ -1,0 +1,11 @@
+// The GPU backend's convolution candidates.
+#pragma once
+
+#include "phi/kernels/funcs/conv_problem.h"
+
+namespace phi::inline v1::gpu {
+
+/// Any convolution, as an implicit GEMM with 64-bit offsets and no tensor cores.
+ConvOffer OfferGeneralConv(const ConvProblem& problem, Context& context);
+
+}  // namespace phi::inline v1::gpu

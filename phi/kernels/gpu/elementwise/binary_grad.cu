@@ -1,0 +1,20 @@
+#include "phi/kernels/funcs/binary_grad_functors.h"
+#include "phi/kernels/gpu/elementwise/entry.cuh"
+#include "phi/kernels/gpu/register.h"
+
+namespace phi::inline v1::gpu {
+
+StripFunction SumFunction(DType dtype) {
+  using Copy = functors::Copy<0>;
+  if (dtype == DType::kFloat64) return StripFunctionOf<PlainCodec<double>, Copy>();
+  if (dtype == DType::kComplex64) return StripFunctionOf<PlainCodec<Complex<float>>, Copy>();
+  if (dtype == DType::kComplex128) return StripFunctionOf<PlainCodec<Complex<double>>, Copy>();
+  return StripFunctionOf<FloatCodec, Copy>();
+}
+
+void RegisterBinaryGradKernels(Registry& registry) {
+  functors::ListArithmeticGradOps(EntryRegistrar{registry});
+  functors::ListOtherBinaryGradOps(EntryRegistrar{registry});
+}
+
+}  // namespace phi::inline v1::gpu

@@ -1,0 +1,79 @@
+#pragma once
+
+#include "phi/kernels/gpu/elementwise/codec.cuh"
+#include "phi/kernels/gpu/elementwise/map.h"
+
+namespace phi::inline v1::gpu {
+
+template <int kWidth>
+__device__ __forceinline__ Place<std::int32_t, kWidth> Locate(
+    const MapParams& params, const DeviceOperand<std::uint32_t>& operand, std::uint32_t first) {
+  using Operand = DeviceOperand<std::uint32_t>;
+  Place<std::int32_t, kWidth> place;
+  place.data = operand.data;
+  place.dtype = operand.dtype;
+  place.count = min(params.count - first, kWidth);
+  place.is_vector = operand.mode == Operand::kVector && place.count == kWidth;
+  if (operand.mode != Operand::kScattered) {
+    const std::uint32_t start = operand.Offset(params.terms, first);
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) place.offsets[i] = start + i * operand.stride;
+    return place;
+  }
+#pragma unroll
+  for (int i = 0; i < kWidth; ++i) place.offsets[i] = (first + i) * operand.stride;
+#pragma unroll 1
+  for (int k = operand.first_term; k < operand.end_term; ++k) {
+    const IndexTerm<std::uint32_t> term = params.terms[k];
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i)
+      place.offsets[i] += term.reciprocal.Divide(first + i) * term.factor;
+  }
+  return place;
+}
+
+template <class Codec>
+__device__ __forceinline__ typename Codec::Raw FetchArgument(const MapParams& params, int index,
+                                                             std::uint32_t first) {
+  const DeviceOperand<std::uint32_t>& operand = params.arguments[index];
+  if (operand.mode == DeviceOperand<std::uint32_t>::kConstant) return {};
+  return Codec::Fetch(Locate<Codec::kWidth>(params, operand, first));
+}
+
+template <class F, class Codec, int... kIndex>
+__device__ __forceinline__ auto MapElements(const MapParams& params, std::uint32_t first,
+                                            std::integer_sequence<int, kIndex...> /*reads*/) {
+  static_assert(((kIndex < sizeof(params.arguments) / sizeof(params.result)) && ...));
+  // The braces keep the fetches in order, and ahead of every use.
+  const std::tuple raw{
+      FetchArgument<ArgumentCodec<Codec, F::kHasCondition, kIndex>>(params, kIndex, first)...};
+  return std::apply(
+      [&](const auto&... each) {
+        return ApplyToPacks<F>(DecodeArgument<ArgumentCodec<Codec, F::kHasCondition, kIndex>>(
+            params.arguments[kIndex], each)...);
+      },
+      raw);
+}
+
+/// A result that is not of the op's type, such as a comparison's, is stored as it is.
+template <class F, class Codec>
+__global__ void __launch_bounds__(kMapThreads) Map(const __grid_constant__ MapParams params) {
+  constexpr int kWidth = Codec::kWidth;
+  const std::uint32_t first = (blockIdx.x * kMapThreads + threadIdx.x) * kWidth;
+  AwaitPriorKernels();
+  if (first >= params.count) return;
+  const auto results = MapElements<F, Codec>(params, first, typename F::Reads{});
+  const auto place = Locate<kWidth>(params, params.result, first);
+  if constexpr (std::same_as<decltype(results), const Pack<typename Codec::Value, kWidth>>) {
+    Codec::Store(place, results);
+  } else {
+    StoreRaw(place, results);
+  }
+}
+
+template <class F, class Codec>
+MapFunction MapFunctionOf() {
+  return {Map<F, Codec>, Codec::kWidth};
+}
+
+}  // namespace phi::inline v1::gpu

@@ -1,0 +1,68 @@
+// Launching a CUDA kernel from plain C++.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <cstdint>
+
+#include "phi/core/device.h"
+
+namespace phi::inline v1::gpu {
+
+struct DeviceLimits {
+  /// Major * 10 + minor.
+  int architecture;
+  int processors;
+  int shared_bytes_per_block;
+  int shared_bytes_per_processor;
+};
+
+DeviceLimits CurrentDeviceLimits();
+
+/// The address of a __global__ function whose one parameter is a `Params`.
+template <class Params>
+using KernelFunction = void (*)(Params);
+
+class UntypedLaunch {
+ protected:
+  UntypedLaunch() = default;
+  UntypedLaunch(const void* function, dim3 grid, int threads, int shared_bytes);
+  void Enqueue(Stream stream, const void* params) const;
+
+ private:
+  const void* function_ = nullptr;
+  dim3 grid_;
+  int threads_ = 0;
+  int shared_bytes_ = 0;
+  bool starts_early_ = false;
+};
+
+/// A kernel and its grid. The kernel must call AwaitPriorKernels before it touches global memory.
+template <class Params>
+class Launch : UntypedLaunch {
+ public:
+  Launch() = default;
+  Launch(KernelFunction<Params> function, dim3 grid, int threads, int shared_bytes = 0)
+      : UntypedLaunch(reinterpret_cast<const void*>(function), grid, threads, shared_bytes) {}
+
+  void operator()(Stream stream, const Params& params) const { Enqueue(stream, &params); }
+};
+
+/// A one-dimensional grid. Throws if CUDA cannot launch so many blocks.
+dim3 Grid(std::int64_t blocks);
+
+/// How many blocks of a kernel one multiprocessor holds at a time.
+int ResidentBlocks(const void* function, int threads, int shared_bytes);
+
+#ifdef __CUDACC__
+/// From Hopper on, a kernel is launched while the one before it drains, and waits for it here.
+__device__ __forceinline__ void AwaitPriorKernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+#endif
+
+}  // namespace phi::inline v1::gpu

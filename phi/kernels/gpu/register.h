@@ -1,0 +1,16 @@
+#pragma once
+
+#include "phi/core/registry.h"
+
+namespace phi::inline v1::gpu {
+
+// The elementwise ops are split over files so that they compile in parallel.
+void RegisterArithmeticKernels(Registry& registry);
+void RegisterLogicKernels(Registry& registry);
+void RegisterUnaryKernels(Registry& registry);
+void RegisterBinaryGradKernels(Registry& registry);
+void RegisterCastKernels(Registry& registry);
+
+void RegisterConvKernels(Registry& registry);
+
+}  // namespace phi::inline v1::gpu

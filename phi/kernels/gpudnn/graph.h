@@ -1,0 +1,15 @@
+// A convolution pass as a cuDNN operation graph.
+#pragma once
+
+#include "phi/kernels/funcs/conv_problem.h"
+#include "phi/kernels/gpudnn/library.h"
+
+namespace phi::inline v1::gpudnn {
+
+/// The ids of the input, the filter and the output.
+inline constexpr std::array<std::int64_t, 3> kTensorIds = {'x', 'w', 'y'};
+
+/// The tensors are packed and aligned, and there is no epilogue.
+Descriptor BuildGraph(const ConvProblem& problem, const Handle& handle);
+
+}  // namespace phi::inline v1::gpudnn

@@ -1,0 +1,44 @@
+#include "phi/kernels/gpudnn/register.h"
+
+#include "phi/kernels/funcs/conv_candidate.h"
+#include "phi/kernels/gpu/conv/staging.h"
+#include "phi/kernels/gpudnn/engines.h"
+#include "phi/kernels/gpudnn/library.h"
+
+namespace phi::inline v1::gpudnn {
+namespace {
+
+ConvOffer OfferCudnn(const ConvProblem& problem, Context& context) {
+  for (const ConvTensor* tensor : {&problem.input, &problem.filter, &problem.output}) {
+    if (tensor->elements() > INT32_MAX)
+      return ConvOffer::Decline("cuDNN supports tensors past 2^31 elements only in part");
+  }
+  if (const std::string& failure = Library::Get().failure; !failure.empty())
+    return ConvOffer::Decline(failure);
+
+  // Its tensor-core engines work channels-last, and our copies are faster than its own.
+  const bool tensor_cores =
+      IsHalf(problem.dtype) || (problem.dtype == DType::kFloat32 && context.options().allow_tf32);
+  const ChannelOrder own =
+      (problem.input.sizes.channel > 1 ? problem.input : problem.output).order();
+  const ChannelOrder first = tensor_cores ? ChannelOrder::kLast : own;
+  ConvOffer all;
+  for (const ChannelOrder order :
+       {first, first == ChannelOrder::kLast ? ChannelOrder::kFirst : ChannelOrder::kLast}) {
+    if (!all.kernels.empty() && (!problem.tuning || (tensor_cores && order != own))) break;
+    const ConvOffer offer =
+        gpu::OfferStaged(problem, context, {order, order, order},
+                         [&](const ConvProblem& staged) { return OfferEngines(staged, context); });
+    all.kernels.insert(all.kernels.end(), offer.kernels.begin(), offer.kernels.end());
+    if (order == first) all.reason = offer.reason;
+  }
+  return all;
+}
+
+}  // namespace
+
+void RegisterConvKernels(Registry& registry) {
+  AddConvCandidates(registry, Backend::kGpuDnn, {{"cudnn", OfferCudnn, 50}});
+}
+
+}  // namespace phi::inline v1::gpudnn

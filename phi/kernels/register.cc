@@ -1,0 +1,25 @@
+#include "phi/kernels/register.h"
+
+#include "phi/kernels/cpu/register.h"
+#include "phi/kernels/gpu/register.h"
+#include "phi/kernels/gpudnn/register.h"
+
+namespace phi::inline v1 {
+
+void RegisterKernels(Registry& registry) {
+  cpu::RegisterElementwiseKernels(registry);
+  cpu::RegisterConvKernels(registry);
+#if PHI_WITH_CUDA
+  gpu::RegisterArithmeticKernels(registry);
+  gpu::RegisterLogicKernels(registry);
+  gpu::RegisterUnaryKernels(registry);
+  gpu::RegisterBinaryGradKernels(registry);
+  gpu::RegisterCastKernels(registry);
+  gpu::RegisterConvKernels(registry);
+#endif
+#if PHI_WITH_CUDNN
+  gpudnn::RegisterConvKernels(registry);
+#endif
+}
+
+}  // namespace phi::inline v1

@@ -1,0 +1,11 @@
+// The whole public interface.
+#pragma once
+
+#include "phi/api/call.h"
+#include "phi/api/conv.h"
+#include "phi/api/global_registry.h"
+#include "phi/api/ops.h"
+#include "phi/api/plan.h"
+#include "phi/core/error.h"
+#include "phi/infermeta/mixed_precision.h"
+#include "phi/infermeta/promotion.h"
