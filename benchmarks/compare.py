@@ -1,0 +1,153 @@
+"""Times the workloads beside PyTorch, after checking that the results agree."""
+
+import argparse
+import csv
+import re
+import statistics
+import sys
+from collections import defaultdict
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+
+import torch
+
+import phi_kernels as phi
+from benchmarks.contests import Calls, Contest, conv_contests, elementwise_contests
+from benchmarks.timing import Limits, make_clock, measure_limits, median_seconds
+
+ROTATION_BYTES = 256 << 20
+"""GPU runs rotate over this many bytes of operands, several times the size of L2."""
+
+RELATIVE_ERRORS = {torch.float32: 2e-4, torch.float16: 3e-3, torch.bfloat16: 2e-2, torch.bool: 0}
+"""Between the two sides, so each bound has room for PyTorch's error too."""
+
+
+@dataclass
+class Result:
+    group: str
+    name: str
+    ours_us: float
+    peer_us: float
+    limit_us: float
+
+    @property
+    def speedup(self) -> float:
+        return self.peer_us / self.ours_us
+
+
+def check_agreement(label: str, calls: Calls, allow_tf32: bool) -> None:
+    ours, theirs = (
+        each if isinstance(each, tuple) else (each,) for each in (calls.ours(), calls.peer())
+    )
+    for result, expected in zip(ours, theirs, strict=True):
+        finite = expected.float().nan_to_num(0, 0, 0)
+        error = (torch.from_dlpack(result).float() - expected.float()).where(
+            expected.isfinite(), 0
+        ).norm() / finite.norm()
+        if not error <= max(RELATIVE_ERRORS[expected.dtype], 3e-3 * allow_tf32):
+            sys.exit(f"{label}: the results differ by {error:.2g} (relative L2)")
+
+
+def run_contest(
+    contest: Contest, context: phi.Context, limits: Limits, options: argparse.Namespace
+) -> Result:
+    sets = [contest.make(context)]
+    check_agreement(f"{contest.group}/{contest.name}", sets[0], options.tf32)
+    if options.device == "cuda":
+        count = min(max(ROTATION_BYTES // sets[0].bytes_moved + 1, 4), 512)
+        sets += [contest.make(context) for _ in range(count - 1)]
+    clocks = [
+        make_clock(options.device, [calls.ours for calls in sets]),
+        make_clock(options.device, [calls.peer for calls in sets]),
+    ]
+    ours, peer = median_seconds(clocks, options.rounds)
+    limit = limits.seconds(sets[0].bytes_moved, sets[0].flops)
+    return Result(contest.group, contest.name, ours * 1e6, peer * 1e6, limit * 1e6)
+
+
+def print_summary(results: list[Result]) -> None:
+    groups = defaultdict(list)
+    for result in results:
+        groups[result.group].append(result)
+    print(f"\n{'geometric means':38}{'rows':>5}{'speedup':>9}{'worst':>7}{'x limit':>9}")
+    for group, rows in [*groups.items(), ("all", results)]:
+        speedups = [row.speedup for row in rows]
+        distance = statistics.geometric_mean(row.ours_us / row.limit_us for row in rows)
+        print(
+            f"{group:38}{len(rows):5}{statistics.geometric_mean(speedups):9.2f}{min(speedups):7.2f}{distance:9.2f}"
+        )
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="./dev compare", description=__doc__)
+    parser.add_argument(
+        "pattern",
+        nargs="?",
+        default="",
+        type=re.compile,
+        help="a regular expression, sought in group/name",
+    )
+    parser.add_argument(
+        "--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu"
+    )
+    parser.add_argument(
+        "--dtype",
+        choices=["float32", "float16", "bfloat16"],
+        help="of the convolutions (default: float32 on the CPU, else bfloat16)",
+    )
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--tuning", action="store_true", help="turn this library's tuning on")
+    parser.add_argument("--tf32", action="store_true", help="allow TF32 on both sides")
+    parser.add_argument("--csv", type=Path, help="also write the rows to this file")
+    return parser.parse_args()
+
+
+def main() -> None:
+    options = parse_options()
+    device = options.device
+    dtype = getattr(torch, options.dtype or ("float32" if device == "cpu" else "bfloat16"))
+    torch.manual_seed(0)
+    torch.set_num_threads(options.threads)
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = options.tf32
+    if device == "cuda":
+        torch.cuda.set_stream(torch.cuda.Stream())
+    stream = torch.cuda.current_stream().cuda_stream if device == "cuda" else 0
+    new_context = partial(
+        phi.Context,
+        stream=stream,
+        threads=options.threads,
+        tuning=options.tuning,
+        allow_tf32=options.tf32,
+    )
+
+    contests = [*conv_contests(dtype, device), *elementwise_contests(device)]
+    contests = [each for each in contests if options.pattern.search(f"{each.group}/{each.name}")]
+    if not contests:
+        sys.exit(f"no row matches '{options.pattern.pattern}'")
+    limits = measure_limits(device, dtype)
+    where = f"{options.threads} CPU threads" if device == "cpu" else torch.cuda.get_device_name()
+    print(
+        f"{where}, PyTorch {torch.__version__}: the limits are {limits.bytes_per_second / 1e9:.0f} GB/s and {limits.flops_per_second / 1e9:.0f} GFLOP/s"
+    )
+    print(f"{'':56}{'ours us':>10}{'torch us':>10}{'speedup':>9}{'x limit':>9}")
+    results = []
+    for contest in contests:
+        row = run_contest(contest, new_context(), limits, options)
+        results.append(row)
+        print(
+            f"{row.group + '/' + row.name:56}{row.ours_us:10.1f}{row.peer_us:10.1f}{row.speedup:9.2f}{row.ours_us / row.limit_us:9.2f}",
+            flush=True,
+        )
+    print_summary(results)
+    if options.csv:
+        with options.csv.open("w", newline="") as file:
+            writer = csv.DictWriter(file, list(asdict(results[0])))
+            writer.writeheader()
+            writer.writerows(asdict(row) for row in results)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,33 @@
+// The rows of workloads/*.csv, as problems.
+#pragma once
+
+#include <filesystem>
+
+#include "phi/phi.h"
+
+namespace phi::benchmarks {
+
+struct Workload {
+  std::string name;
+  Signature signature;
+  double flops = 0;
+  /// The last input starts this many elements past an aligned address.
+  std::int64_t offset = 0;
+};
+
+/// Every row in both layouts and all three passes.
+std::vector<Workload> ConvWorkloads(const std::filesystem::path& file, Device device, DType dtype);
+/// Every row, and the gradient of each that multiplies.
+std::vector<Workload> ElementwiseWorkloads(const std::filesystem::path& file, Device device);
+
+/// Tensors for one run of a plan, filled with numbers between -1 and 1.
+struct Operands {
+  Operands(Context& context, const Plan& plan, std::int64_t offset);
+
+  void Run(Context& context, const Plan& plan);
+
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> outputs;
+};
+
+}  // namespace phi::benchmarks

@@ -1,0 +1,33 @@
+# Part of the main build, or a project of its own against a library that is already built:
+#   cmake -S python -B FOLDER -DPHI_LIBRARY=/path/to/libphi_kernels.so
+cmake_minimum_required(VERSION 3.25...4.1)
+project(phi_python LANGUAGES CXX)
+
+if(PROJECT_IS_TOP_LEVEL)
+  add_library(phi::phi SHARED IMPORTED)
+  set_target_properties(phi::phi PROPERTIES IMPORTED_LOCATION ${PHI_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/..
+                                            INTERFACE_COMPILE_FEATURES cxx_std_20)
+endif()
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+# The project's warnings are for its own code, not for nanobind's.
+get_directory_property(warnings COMPILE_OPTIONS)
+set_directory_properties(PROPERTIES COMPILE_OPTIONS "")
+nanobind_add_module(phi_python NB_DOMAIN phi_kernels NB_SUPPRESS_WARNINGS arguments.cc context.cc dlpack.cc module.cc)
+target_compile_options(phi_python PRIVATE ${warnings})
+target_link_libraries(phi_python PRIVATE phi::phi)
+set(package ${CMAKE_CURRENT_BINARY_DIR}/phi_kernels)
+set_target_properties(phi_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN)
+configure_file(phi_kernels/__init__.py ${package}/__init__.py COPYONLY)
+
+if(SKBUILD)
+  install(TARGETS phi_python phi_kernels LIBRARY DESTINATION phi_kernels COMPONENT python)
+endif()
+if(PHI_BUILD_TESTS)
+  add_test(NAME python COMMAND ${Python_EXECUTABLE} -m pytest -q tests/python WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/..)
+  set_tests_properties(python PROPERTIES ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR})
+endif()

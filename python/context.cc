@@ -1,0 +1,86 @@
+#include "python/context.h"
+
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+namespace phi::python {
+namespace {
+
+using namespace nb::literals;
+
+// The enumerator whose place in `names` `value` has.
+template <class Enum>
+Enum Choose(std::string_view option, std::string_view value,
+            std::initializer_list<std::string_view> names) {
+  const auto* found = std::ranges::find(names, value);
+  if (found != names.end()) return static_cast<Enum>(found - names.begin());
+  std::string message = std::string(option) + " must be one of ";
+  for (const std::string_view name : names) message.append(name).append(", ");
+  throw InvalidArgumentError(message.append("got '").append(value).append("'"));
+}
+
+void Create(SharedContext* self, int cuda_device, std::uintptr_t stream, int threads,
+            std::string_view max_isa, bool deterministic, bool strict, bool allow_tf32,
+            std::string_view promotion, std::string_view mixed_precision,
+            std::string_view low_dtype, bool use_promote,
+            const std::map<std::string, std::string>& precision_lists, std::size_t workspace_limit,
+            std::size_t cache_capacity, bool tuning, std::string force_kernel) {
+  MixedPrecision precision{
+      Choose<PrecisionLevel>("mixed_precision", mixed_precision, {"off", "O1", "O2"}),
+      ParseDType(low_dtype), use_promote};
+  for (const auto& [op, list] : precision_lists)
+    precision.lists[op] =
+        Choose<PrecisionClass>("a precision list", list, {"unlisted", "low", "float32", "exempt"});
+  new (self) SharedContext(
+      {.cuda_device = cuda_device,
+       .stream = std::bit_cast<Stream>(stream),
+       .threads = threads,
+       .max_isa = Choose<Isa>("max_isa", max_isa, {"baseline", "avx2", "avx512"}),
+       .deterministic = deterministic,
+       .strict = strict,
+       .allow_tf32 = allow_tf32,
+       .promotion = Choose<PromotionPolicy>("promotion", promotion, {"paddle", "full"}),
+       .mixed_precision = precision,
+       .workspace_limit = workspace_limit,
+       .cache_capacity = cache_capacity,
+       .tuning = tuning,
+       .force_kernel = std::move(force_kernel)});
+}
+
+}  // namespace
+
+SharedContext& DefaultContext(Device device) {
+  thread_local std::map<int, SharedContext> contexts;
+  return contexts.try_emplace(device.index, ContextOptions{.cuda_device = device.index})
+      .first->second;
+}
+
+void BindContext(nb::module_& module) {
+  const ContextOptions defaults;
+  nb::class_<SharedContext>(module, "Context",
+                            "The settings, threads and plan cache of a series of calls.")
+      .def("__init__", Create, nb::kw_only(), "cuda_device"_a = 0, "stream"_a = 0, "threads"_a = 0,
+           "max_isa"_a = "avx512", "deterministic"_a = false, "strict"_a = false,
+           "allow_tf32"_a = false, "promotion"_a = "paddle", "mixed_precision"_a = "off",
+           "low_dtype"_a = "float16", "use_promote"_a = true,
+           "precision_lists"_a = std::map<std::string, std::string>(),
+           "workspace_limit"_a = defaults.workspace_limit,
+           "cache_capacity"_a = defaults.cache_capacity, "tuning"_a = false, "force_kernel"_a = "")
+      .def_prop_rw(
+          "stream",
+          [](const SharedContext& self) {
+            return std::bit_cast<std::uintptr_t>(self.context.stream());
+          },
+          [](SharedContext& self, std::uintptr_t stream) {
+            self.Use([&](Context& context) { context.set_stream(std::bit_cast<Stream>(stream)); });
+          },
+          "A cudaStream_t as an integer; 0 is the default stream.")
+      .def_prop_ro("threads",
+                   [](const SharedContext& self) { return self.context.options().threads; })
+      .def("synchronize",
+           [](SharedContext& self) { self.Use([](Context& context) { context.Synchronize(); }); });
+}
+
+}  // namespace phi::python

@@ -1,0 +1,67 @@
+// A warm call allocates nothing but its outputs.
+#include <atomic>
+#include <cstdlib>
+
+#include "tests/support/buffer.h"
+#include "tests/support/conv_case.h"
+
+namespace {
+std::atomic<std::int64_t> allocations = 0;
+}
+
+// Counting in malloc sees Eigen's allocations as well as operator new's. The sanitizers own malloc.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+extern "C" void* __libc_malloc(std::size_t size);  // NOLINT: glibc's name.
+extern "C" [[gnu::visibility("default")]] void* malloc(std::size_t size) noexcept {
+  ++allocations;
+  return __libc_malloc(size);
+}
+
+namespace phi::testing {
+namespace {
+
+template <class Body>
+std::int64_t WarmAllocations(const Body& body) {
+  const std::int64_t cold = allocations;
+  body();  // Allocates the outputs.
+  body();  // Plans for outputs that are given.
+  const std::int64_t warm = allocations;
+  EXPECT_GT(warm, cold);
+  body();
+  return allocations - warm;
+}
+
+TEST(WarmCalls, OfElementwiseOpsAllocateNothing) {
+  Context context({.threads = 2});
+  const Tensor x = Upload(context, {}, DType::kFloat32, FilledArray({500, 600}, 1));
+  const Tensor y = Upload(context, {}, DType::kFloat64, FilledArray({600}, 1));
+  std::array<Tensor, 3> outputs;
+  EXPECT_EQ(WarmAllocations([&] {
+              Multiply(context, x, y, outputs.data());
+              Call(context, "multiply_grad", {x, y, outputs[0]}, {}, {&outputs[1], &outputs[2]});
+            }),
+            0);
+}
+
+TEST(WarmCalls, OfConvolutionsAllocateNothing) {
+  Random random(1);
+  Context context({.threads = 2});
+  for (const ConvClass kind : kAllConvClasses) {
+    const ConvCase c = RandomConvCase(random, kind, 3e6);
+    const Tensor input = Upload(context, {}, DType::kFloat32, FilledArray(c.input_shape(), 1));
+    const Tensor filter = Upload(context, {}, DType::kFloat32, FilledArray(c.filter_shape(), 1));
+    const std::vector<Attribute> attributes = c.attributes();
+    const std::array ops = {c.op(), c.op() + "_grad"};
+    std::array<Tensor, 3> outputs;
+    EXPECT_EQ(WarmAllocations([&] {
+                Call(context, ops[0], {input, filter}, attributes, {outputs.data()});
+                Call(context, ops[1], {input, filter, outputs[0]}, attributes,
+                     {&outputs[1], &outputs[2]});
+              }),
+              0);
+  }
+}
+
+}  // namespace
+}  // namespace phi::testing
+#endif

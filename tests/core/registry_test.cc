@@ -1,0 +1,95 @@
+#include <thread>
+
+#include "tests/support/buffer.h"
+
+namespace phi::testing {
+namespace {
+
+// Writes one number, after a pause that lets tuning tell kernels apart.
+class WriteKernel final : public Kernel {
+ public:
+  WriteKernel(float value, int milliseconds) : value_(value), pause_(milliseconds) {}
+
+  void Run(const KernelArgs& args) const override {
+    std::this_thread::sleep_for(pause_);
+    *static_cast<float*>(args.outputs[0]) = value_;
+  }
+
+ private:
+  float value_;
+  std::chrono::milliseconds pause_;
+};
+
+class Registration : public ::testing::Test {
+ protected:
+  Registration() {
+    GlobalRegistry().AddOp({.name = op_,
+                            .inputs = {{"x"}},
+                            .outputs = {{"out"}},
+                            .infer_meta = [](List<TensorMeta>, const AttributeMap&) {
+                              return std::vector<TensorMeta>(1);
+                            }});
+  }
+
+  void Add(const std::string& name, int priority, const Offer& offer) {
+    GlobalRegistry().AddCandidate(
+        {op_, Backend::kCpu, DType::kFloat32},
+        {name, [=](const Problem&, Context&) { return offer; }, priority});
+  }
+  static Offer Writing(float value, int milliseconds = 0) {
+    return Offer::Accept(std::make_shared<WriteKernel>(value, milliseconds));
+  }
+  float Result(Context& context) { return *Call(context, op_, {x_})[0].data<float>(); }
+
+  std::string op_ = ::testing::UnitTest::GetInstance()->current_test_info()->name();
+  Context context_;
+  Tensor x_ = Upload(context_, {}, DType::kFloat32, FilledArray({}, 0));
+};
+
+TEST_F(Registration, TheFirstCandidateToAcceptIsChosen) {
+  Add("general", 0, Writing(1));
+  Add("picky", 9, Offer::Decline("too small"));
+  EXPECT_EQ(Result(context_), 1);
+  Add("newer", 5, Writing(2));
+  EXPECT_EQ(Result(context_), 2) << "the cached plan is stale";
+  std::vector<std::string> verdicts;
+  for (const Verdict& verdict : Explain(context_, SignatureOf(op_, {x_})))
+    verdicts.push_back(verdict.candidate + ": " + verdict.reason);
+  EXPECT_EQ(verdicts, (std::vector<std::string>{"picky: too small", "newer: the first to accept",
+                                                "general: comes after 'newer'"}));
+}
+
+TEST_F(Registration, ACandidateCanBeForced) {
+  Add("general", 0, Writing(1));
+  Add("special", 5, Writing(2));
+  Add("picky", 9, Offer::Decline("too small"));
+  Context general({.force_kernel = "general"});
+  Context picky({.force_kernel = "picky"});
+  EXPECT_EQ(Result(general), 1);
+  EXPECT_TRUE(Refuses<NotFoundError>([&] { Result(picky); }, {"picky (too small)"}));
+}
+
+TEST_F(Registration, TuningPassesOverASlowCandidate) {
+  Add("slow", 5, Writing(2, 300));
+  Add("quick", 0, Writing(1));
+  Context tuning({.tuning = true});
+  EXPECT_EQ(Result(tuning), 1);
+}
+
+TEST_F(Registration, ADuplicateIsAnError) {
+  Add("general", 0, Writing(1));
+  EXPECT_TRUE(Refuses<AlreadyExistsError>([&] { Add("general", 1, Writing(2)); }, {"general"}));
+  EXPECT_TRUE(Refuses<AlreadyExistsError>(
+      [&] { GlobalRegistry().AddOp(GlobalRegistry().FindOp("elementwise_add")); },
+      {"add' is already"}));
+}
+
+TEST_F(Registration, AGpuCallNeverFallsBackToTheCpu) {
+  Add("general", 0, Writing(1));
+  const Tensor on_gpu(x_.data(), {DType::kFloat32, {}, {}, Device::Cuda()});
+  EXPECT_TRUE(Refuses<NotFoundError>([&] { Call(context_, op_, {on_gpu}); },
+                                     {"no kernel", "CPU", "float32"}));
+}
+
+}  // namespace
+}  // namespace phi::testing

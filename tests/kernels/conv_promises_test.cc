@@ -1,0 +1,223 @@
+// What a context's options promise of a convolution.
+#include <thread>
+
+#include "tests/support/allocators.h"
+#include "tests/support/conv_case.h"
+#include "tests/support/target.h"
+
+namespace phi::testing {
+namespace {
+
+class ConvPromises : public TargetTest {
+ protected:
+  // A problem's tensors, with room for the results of its three passes.
+  struct Operands {
+    void Run(Context& context) {
+      Call(context, c.op(), {input, filter}, c.attributes(), {results.data()});
+      Call(context, c.op() + "_grad", {input, filter, grad}, c.attributes(),
+           {&results[1], &results[2]});
+    }
+
+    ConvCase c;
+    Tensor input;
+    Tensor filter;
+    Tensor grad;
+    std::array<Tensor, 3> results;
+  };
+
+  // With small integers for data, every order of summing gives the same result.
+  Operands Draw(ConvClass kind, DType dtype, bool integers) {
+    const ConvCase c = RandomConvCase(random_, kind, 3e6);
+    const Layout layout = random_() % 2 == 0 ? Layout::kRowMajor : Layout::kChannelsLast;
+    const auto draw = [&](const Dims& shape) {
+      return Upload(dtype, RandomArray(random_, integers ? DType::kInt8 : dtype, shape, -2, 2),
+                    layout);
+    };
+    return {c,
+            draw(c.input_shape()),
+            draw(c.filter_shape()),
+            draw(c.output_shape()),
+            {draw(c.output_shape()), draw(c.input_shape()), draw(c.filter_shape())}};
+  }
+
+  void ExpectRight(const Operands& operands) {
+    const Array input = Download(operands.input);
+    const Array filter = Download(operands.filter);
+    const Array grad = Download(operands.grad);
+    const ConvCase& c = operands.c;
+    const std::array expected = {c.Forward(input, filter), c.InputGrad(filter, grad),
+                                 c.FilterGrad(input, grad)};
+    for (int pass = 0; pass < 3; ++pass)
+      EXPECT_TRUE(Near(Download(operands.results[pass]), expected[pass],
+                       {Epsilon(operands.input.dtype()), 5e-3}))
+          << "pass " << pass << " of "
+          << ToString(SignatureOf(c.op(), {operands.input, operands.filter}, c.attributes()));
+  }
+
+  static constexpr std::array kDTypes = {DType::kFloat32, DType::kBFloat16};
+};
+
+TEST_P(ConvPromises, TheWorkspaceLimitIsNeverPassed) {
+  for (const ConvClass kind : kAllConvClasses) {
+    for (const std::size_t limit : {0, 20000, 1 << 20}) {
+      Operands operands = Draw(kind, kDTypes[random_() % 2], true);
+      const auto allocator = std::make_shared<WatchedAllocator>();
+      ContextOptions options = Options();
+      options.allocator = allocator;
+      options.workspace_limit = limit;
+      options.deterministic = true;
+      Context context(options);
+      operands.Run(context);
+      EXPECT_LE(allocator->peak_bytes, limit);
+      ExpectRight(operands);
+    }
+  }
+}
+
+TEST_P(ConvPromises, ARefusedWorkspaceIsAnErrorThatChangesNoOutput) {
+  const auto allocator = std::make_shared<WatchedAllocator>();
+  allocator->largest_allowed = 0;
+  ContextOptions options = Options();
+  options.allocator = allocator;
+  Context context(options);
+  const Tensor input = Upload(DType::kFloat16, FilledArray({2, 64, 9, 9}, 1), Layout::kReversed);
+  const Tensor filter = Upload(DType::kFloat16, FilledArray({64, 64, 3, 3}, 1));
+  Tensor out = Upload(DType::kFloat16, FilledArray({2, 64, 7, 7}, 5));
+  const bool needs_workspace =
+      Plan(context, SignatureOf("conv2d", {input, filter}, {}, {&out})).workspace_bytes() > 0;
+  if (needs_workspace) {
+    EXPECT_TRUE(Refuses<ResourceExhaustedError>([&] { Conv2d(context, input, filter, {}, &out); },
+                                                {"refused"}));
+    EXPECT_TRUE(Near(Download(out), FilledArray(out.shape(), 5)));
+    allocator->largest_allowed = SIZE_MAX;
+  }
+  Conv2d(context, input, filter, {}, &out);
+  EXPECT_TRUE(Near(Download(out), FilledArray(out.shape(), 576)));
+}
+
+TEST_P(ConvPromises, DeterministicModeRepeatsBitForBit) {
+  ContextOptions options = Options();
+  options.deterministic = true;
+  Context context(options);
+  for (const ConvClass kind : kAllConvClasses) {
+    for (const DType dtype : kDTypes) {
+      Operands operands = Draw(kind, dtype, false);
+      operands.Run(context);
+      const std::array first = {Download(operands.results[0]), Download(operands.results[1]),
+                                Download(operands.results[2])};
+      for (int repeat = 0; repeat < (device().is_cuda() ? 50 : 3); ++repeat) {
+        operands.Run(context);
+        for (int pass = 0; pass < 3; ++pass)
+          ASSERT_TRUE(Near(Download(operands.results[pass]), first[pass]));
+      }
+    }
+  }
+}
+
+TEST_P(ConvPromises, Float32KeepsAllItsBitsUnlessTf32IsAllowed) {
+  Array identity = FilledArray({64, 64, 1, 1}, 0);
+  for (int channel = 0; channel < 64; ++channel) identity.values[channel * 65] = 1;
+  const Array input = RandomArray(random_, DType::kFloat32, {4, 64, 16, 16});
+  for (const bool allow_tf32 : {false, true}) {
+    for (const Layout layout : {Layout::kRowMajor, Layout::kChannelsLast}) {
+      ContextOptions options = Options();
+      options.allow_tf32 = allow_tf32;
+      options.tuning = layout == Layout::kChannelsLast;
+      Context context(options);
+      const Tensor out = Conv2d(context, Upload(DType::kFloat32, input, layout),
+                                Upload(DType::kFloat32, identity, layout));
+      EXPECT_TRUE(Near(Download(out), input, {allow_tf32 ? 0x1p-10 : 0}));
+    }
+  }
+}
+
+TEST_P(ConvPromises, NanIsNeverLostAndStrictKeepsItInItsWindows) {
+  for (const ConvClass kind : kAllConvClasses) {
+    for (int trial = 0; trial < 6; ++trial) {
+      ContextOptions options = Options();
+      options.strict = trial % 2 == 0;
+      Context context(options);
+      Operands operands = Draw(kind, kDTypes[random_() % 2], true);
+      Array input = Download(operands.input);
+      const std::int64_t poisoned = Between(random_, 0, std::ssize(input.values) - 1);
+      input.values[poisoned] = NAN;
+      Cast(context_, Upload(operands.input.dtype(), input), operands.input.dtype(),
+           &operands.input);
+      operands.Run(context);
+      const Array expected = operands.c.Forward(input, Download(operands.filter));
+      const Array actual = Download(operands.results[0]);
+      const std::int64_t item = poisoned / RowMajorStrides(input.shape)[0];
+      const std::int64_t item_size = RowMajorStrides(actual.shape)[0];
+      for (std::int64_t i = 0; i < std::ssize(actual.values); ++i) {
+        const bool must = std::isnan(expected.values[i].real());
+        const bool may = must || (!options.strict && i / item_size == item);
+        ASSERT_TRUE(std::isnan(actual.values[i].real()) ? may : !must)
+            << i << " of "
+            << ToString(SignatureOf(operands.c.op(), {operands.input, operands.filter},
+                                    operands.c.attributes()));
+      }
+    }
+  }
+}
+
+TEST_P(ConvPromises, TuningKeepsTheResultRight) {
+  ContextOptions options = Options();
+  options.tuning = true;
+  Context context(options);
+  for (const ConvClass kind : kAllConvClasses) {
+    Operands operands = Draw(kind, kDTypes[random_() % 2], true);
+    operands.Run(context);
+    ExpectRight(operands);
+  }
+}
+
+TEST_P(ConvPromises, ThreadsRaceOnColdCaches) {
+  std::vector<Operands> problems;
+  problems.reserve(kAllConvClasses.size());
+  for (const ConvClass kind : kAllConvClasses)
+    problems.push_back(Draw(kind, kDTypes[random_() % 2], true));
+  {
+    std::vector<std::jthread> threads;
+    threads.reserve(problems.size());
+    for (Operands& operands : problems) {
+      threads.emplace_back([&operands, options = Options()] {
+        Context context(options);
+        for (int repeat = 0; repeat < 3; ++repeat) operands.Run(context);
+        if (operands.input.device().is_cuda()) context.Synchronize();
+      });
+    }
+  }
+  for (const Operands& operands : problems) ExpectRight(operands);
+}
+
+TEST_P(ConvPromises, NhwcIsNchwWithOtherStrides) {
+  const Tensor input =
+      Upload(DType::kFloat32, RandomArray(random_, DType::kInt8, {2, 5, 6, 4}, -3, 3));
+  const Tensor filter =
+      Upload(DType::kFloat32, RandomArray(random_, DType::kInt8, {4, 4, 3, 2}, -3, 3));
+  const auto as_nchw = [](const Tensor& tensor) {
+    const auto turn = [](const Dims& dims) { return Dims{dims[0], dims[3], dims[1], dims[2]}; };
+    return tensor.AsStrided(turn(tensor.shape()), turn(tensor.strides()));
+  };
+  for (const ConvFunction& conv : {Conv2d, Conv2dTranspose}) {
+    ConvOptions nchw{.strides = {2, 1}, .padding_algorithm = "same"};
+    ConvOptions nhwc = nchw;
+    nhwc.data_format = "nhwc";
+    const Tensor out = conv(context_, input, filter, nhwc);
+    const Tensor expected = conv(context_, as_nchw(input), filter, nchw);
+    EXPECT_EQ(as_nchw(out).strides(), expected.strides());
+    EXPECT_TRUE(Near(Download(as_nchw(out)), Download(expected)));
+    std::array<Tensor, 4> grads;
+    conv.Grad(context_, input, filter, out, nhwc, grads.data(), &grads[1]);
+    conv.Grad(context_, as_nchw(input), filter, expected, nchw, &grads[2], &grads[3]);
+    EXPECT_TRUE(Near(Download(as_nchw(grads[0])), Download(grads[2])));
+    EXPECT_TRUE(Near(Download(grads[1]), Download(grads[3])));
+    const Tensor doubled = conv.Fused(context_, input, filter, {.residual = out}, nhwc);
+    EXPECT_TRUE(Near(Download(doubled), Download(Add(context_, out, out))));
+  }
+}
+
+PHI_TEST_ON_ALL_TARGETS(ConvPromises);
+
+}  // namespace
+}  // namespace phi::testing

@@ -1,0 +1,235 @@
+#include <cstdlib>
+
+#include "tests/support/conv_case.h"
+#include "tests/support/target.h"
+
+namespace phi::testing {
+namespace {
+
+Real Activate(Activation activation, Real x) {
+  const Real logistic = 1 / (1 + std::exp(-x));
+  const std::array<Real, 9> values = {x,
+                                      std::max<Real>(x, 0),
+                                      std::clamp<Real>(x, 0, 6),
+                                      x > 0 ? x : x / 8,
+                                      logistic,
+                                      std::tanh(x),
+                                      x * logistic,
+                                      x * std::erfc(-x / std::sqrt(2.0L)) / 2,
+                                      x * std::clamp<Real>(x + 3, 0, 6) / 6};
+  return values[static_cast<int>(activation)];
+}
+
+Array Sum(Array a, const Array& b) {
+  std::ranges::transform(a.values, b.values, a.values.begin(), std::plus());
+  return a;
+}
+
+double RootMeanSquare(const Array& array) {
+  Real sum = 0;
+  for (const Value& value : array.values) sum += value.real() * value.real();
+  return static_cast<double>(std::sqrt(sum / std::max<Real>(1, array.values.size())));
+}
+
+// What a call must give.
+struct Expectation {
+  int output;
+  Array values;
+  /// The size of the sums before any epilogue.
+  double scale;
+  /// A 16-bit sum is rounded before more is added to it.
+  bool rounds_twice = false;
+};
+
+class Conv : public TargetTest {
+ protected:
+  // PHI_TEST_SCALE multiplies the number of problems.
+  static int Trials() {
+    const char* scale = std::getenv("PHI_TEST_SCALE");
+    return static_cast<int>(
+        std::ceil((device().is_cuda() ? 24 : 8) * (scale != nullptr ? std::stod(scale) : 1)));
+  }
+
+  template <class Body>
+  void ForRandomCases(int trials, const Body& body) {
+    random_.seed(random_() + static_cast<int>(GetParam().isa));
+    for (const ConvClass kind : kAllConvClasses) {
+      for (int trial = 0; trial < trials && !HasFailure(); ++trial) {
+        const std::array common = device().is_cuda() ? std::array{DType::kBFloat16, DType::kFloat16}
+                                                     : std::array{DType::kFloat32, DType::kFloat32};
+        dtype_ = trial % 2 == 0 ? common[trial / 2 % 2] : kFloatDTypes[random_() % 4];
+        const std::int64_t pick = Between(random_, 0, 4);
+        layout_ = pick == 4
+                      ? std::nullopt
+                      : std::optional(pick % 2 == 0 ? Layout::kRowMajor : Layout::kChannelsLast);
+        body(RandomConvCase(random_, kind, device().is_cuda() ? 2e7 : 6e6));
+      }
+    }
+  }
+
+  Layout NextLayout() { return layout_ ? *layout_ : RandomLayout(random_); }
+  Array Draw(const Dims& shape) { return RandomArray(random_, dtype_, shape); }
+  Tensor Place(const Array& array) {
+    return array.shape.empty() ? Tensor() : Upload(dtype_, array, NextLayout());
+  }
+
+  Tolerance ToleranceOf(const Expectation& expected) const {
+    const double summing = dtype_ == DType::kFloat64 ? 1e-13 : 5e-5;
+    const double rounding = IsHalf(dtype_) ? Epsilon(dtype_) / 2 : summing;
+    const double largest_sum = expected.rounds_twice ? 8 * expected.scale : 0;
+    return {rounding * 1.01, summing * expected.scale + rounding * largest_sum +
+                                 (dtype_ == DType::kFloat16 ? 0x1p-24 : 0)};
+  }
+
+  // Checks every candidate that accepts the call. With `in_place`, the output is input 3.
+  void Check(const std::string& op, const std::vector<Array>& arrays, List<Attribute> attributes,
+             const Expectation& expected, bool in_place = false) {
+    std::vector<Tensor> tensors(arrays.size());
+    std::ranges::transform(arrays, tensors.begin(),
+                           [&](const Array& array) { return Place(array); });
+    const std::vector<Input> inputs(tensors.begin(), tensors.end());
+    const Layout layout = NextLayout();
+    std::vector<Tensor*> outputs(GlobalRegistry().FindOp(op).outputs.size());
+    std::optional<Buffer> out;
+    const auto reset_output = [&] {
+      out = in_place ? Buffer(context_, device(), dtype_, arrays[3], layout)
+                     : Buffer(context_, device(), dtype_, expected.values.shape, layout);
+      if (in_place) tensors[3] = out->tensor();
+      outputs[expected.output] = &out->tensor();
+    };
+    reset_output();
+    const Signature signature = SignatureOf(op, inputs, attributes, outputs);
+    ContextOptions options = Options();
+    options.allocator = context_.options().allocator;
+    for (const std::string& candidate : AcceptingCandidates(context_, signature)) {
+      options.force_kernel = candidate;
+      Context context(options);
+      Plan plan(context, signature);
+      if (random_() % 2 == 0) plan = plan.Packed(context, "filter", tensors[1]);
+      RunInPoison(plan, context, inputs, outputs);
+      EXPECT_TRUE(Near(out->Read(), expected.values, ToleranceOf(expected)))
+          << plan.kernel() << "\n"
+          << ToString(signature);
+      reset_output();
+    }
+  }
+
+  static Expectation Exactly(int output, const Array& values) {
+    return {output, values, RootMeanSquare(values)};
+  }
+
+  DType dtype_ = DType::kFloat32;
+  std::optional<Layout> layout_;
+};
+
+TEST_P(Conv, ForwardMatchesTheReference) {
+  ForRandomCases(Trials(), [&](const ConvCase& c) {
+    const Array input = Draw(c.input_shape());
+    const Array filter = Draw(c.filter_shape());
+    Check(c.op(), {input, filter}, c.attributes(), Exactly(0, c.Forward(input, filter)));
+  });
+}
+
+TEST_P(Conv, InputGradientMatchesTheReference) {
+  ForRandomCases(Trials(), [&](const ConvCase& c) {
+    const Array filter = Draw(c.filter_shape());
+    const Array grad = Draw(c.output_shape());
+    Check(c.op() + "_grad", {Draw(c.input_shape()), filter, grad}, c.attributes(),
+          Exactly(0, c.InputGrad(filter, grad)));
+  });
+}
+
+TEST_P(Conv, FilterGradientMatchesTheReference) {
+  ForRandomCases(Trials(), [&](const ConvCase& c) {
+    const Array input = Draw(c.input_shape());
+    const Array grad = Draw(c.output_shape());
+    Check(c.op() + "_grad", {input, Draw(c.filter_shape()), grad}, c.attributes(),
+          Exactly(1, c.FilterGrad(input, grad)));
+  });
+}
+
+TEST_P(Conv, FusesBiasResidualAndActivation) {
+  ForRandomCases(Trials(), [&](const ConvCase& c) {
+    const Array input = Draw(c.input_shape());
+    const Array filter = Draw(c.filter_shape());
+    const Array bias = random_() % 4 == 0 ? Array{} : Draw({c.output_shape()[1]});
+    const Array residual = random_() % 3 == 0 ? Array{} : Draw(c.output_shape());
+    const auto activation = static_cast<Activation>(random_() % 3 == 0 ? 1 : random_() % 9);
+    Expectation expected = Exactly(0, c.Forward(input, filter));
+    expected.scale += 1;
+    expected.rounds_twice = device().is_cuda();
+    if (!bias.shape.empty()) {
+      Array column{Dims::Filled(c.size.size() + 1, 1), bias.values};
+      column.shape[0] = bias.shape[0];
+      expected.values = Sum(expected.values, BroadcastTo(column, c.output_shape()));
+    }
+    if (!residual.shape.empty()) expected.values = Sum(expected.values, residual);
+    for (Value& value : expected.values.values) value = Activate(activation, value.real());
+    std::vector<Attribute> attributes = c.attributes();
+    attributes.insert(attributes.end(),
+                      {{"activation", ToString(activation)}, {"fuse_alpha", 0.125}});
+    Check("fused_" + c.op() + "_add_act", {input, filter, bias, residual}, attributes, expected,
+          !residual.shape.empty() && random_() % 2 == 0);
+  });
+}
+
+TEST_P(Conv, DoubleGradientsMatchTheReference) {
+  ForRandomCases((Trials() + 3) / 4, [&](const ConvCase& c) {
+    const Array input = Draw(c.input_shape());
+    const Array filter = Draw(c.filter_shape());
+    const Array grad = Draw(c.output_shape());
+    std::vector<Array> arrays = {input, filter, grad, Draw(c.input_shape()),
+                                 Draw(c.filter_shape())};
+    std::vector<Array> given = arrays;
+    for (const int optional : {3, 4}) {
+      if (random_() % 4 != 0) continue;
+      given[optional] = {};
+      std::ranges::fill(arrays[optional].values, 0);
+    }
+    const std::string op = c.op() + "_double_grad";
+    Check(op, given, c.attributes(), Exactly(0, c.InputGrad(arrays[4], grad)));
+    Check(op, given, c.attributes(), Exactly(1, c.FilterGrad(arrays[3], grad)));
+    Expectation tangent =
+        Exactly(2, Sum(c.Forward(arrays[3], filter), c.Forward(input, arrays[4])));
+    tangent.rounds_twice = true;
+    Check(op, given, c.attributes(), tangent);
+  });
+}
+
+TEST_P(Conv, SumsOverNothingAreZero) {
+  for (const bool transposed : {false, true}) {
+    for (std::int64_t ConvCase::*emptied :
+         {&ConvCase::batch, &ConvCase::in_channels, &ConvCase::out_channels}) {
+      ConvCase c{transposed, 2, 1, 3, 4, {5, 6}, {2, 3}, {1, 2}, {1, 1}, {0, 0, 1, 1}, {0, 0}};
+      c.*emptied = 0;
+      const std::vector<Array> arrays = {Draw(c.input_shape()), Draw(c.filter_shape()),
+                                         Draw(c.output_shape())};
+      Check(c.op(), {arrays[0], arrays[1]}, c.attributes(),
+            Exactly(0, FilledArray(c.output_shape(), 0)));
+      for (const int output : {0, 1})
+        Check(c.op() + "_grad", arrays, c.attributes(),
+              Exactly(output, FilledArray(arrays[output].shape, 0)));
+    }
+  }
+}
+
+TEST_P(Conv, DepthwiseFilterGradientHoldsForEveryGroupCount) {
+  for (std::int64_t groups = 1; groups <= 40; ++groups) {
+    Check("depthwise_conv2d_grad",
+          {FilledArray({1, groups, 4, 6}, 1), Draw({groups, 1, 3, 3}),
+           FilledArray({1, groups, 2, 3}, 1)},
+          {{"strides", 2}, {"paddings", 1}, {"groups", groups}},
+          {1, BroadcastTo({{3, 3}, {2, 3, 3, 4, 6, 6, 4, 6, 6}}, {groups, 1, 3, 3}), 0});
+  }
+}
+
+TEST_P(Conv, TransposedPointwiseGradientHonoursTheStride) {
+  Check("conv2d_transpose_grad",
+        {Draw({1, 1, 1, 3}), FilledArray({1, 1, 1, 1}, 2), {{1, 1, 1, 5}, {1, 10, 2, 20, 3}}},
+        {{"strides", 2}}, {0, {{1, 1, 1, 3}, {2, 4, 6}}, 0});
+}
+
+PHI_TEST_ON_ALL_TARGETS(Conv);
+
+}  // namespace
+}  // namespace phi::testing
