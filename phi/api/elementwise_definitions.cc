@@ -161,7 +161,8 @@ void DefineArithmetic(Registry& registry) {
       WithIntegersAs(DType::kFloat32, Binary("divide", kZeroDim, {"elementwise_div"}));
   registry.AddOp(divide);
   registry.AddOp(BinaryGrad(divide, {"out", "out_grad"}));
-  registry.AddOp(Binary("floor_divide", kZeroDim, {"elementwise_floordiv"}));
+  registry.AddOp(
+      Binary("floor_divide", Promotion::kTableAdmittingZeroDim, {"elementwise_floordiv"}));
   DefineDoubleGrads(registry);
 }
 

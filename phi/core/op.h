@@ -52,7 +52,9 @@ enum class Promotion : std::uint8_t {
   kNone,
   /// By the table.
   kTable,
-  /// By the table, and a 0-D tensor yields to a larger one of its kind.
+  /// By the table, and no policy refuses a pair that has a 0-D tensor.
+  kTableAdmittingZeroDim,
+  /// As that, and a 0-D tensor yields to a larger one of its kind.
   kTableAndZeroDim,
 };
 

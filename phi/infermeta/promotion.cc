@@ -39,6 +39,11 @@ DType PromoteTypes(DType a, DType b, PromotionPolicy policy) {
 }
 
 DType ResultType(List<TensorMeta> operands, Promotion rule, PromotionPolicy policy) {
+  const auto is_zero_dim = [](const TensorMeta& meta) {
+    return meta.is_tensor() && meta.rank() == 0;
+  };
+  if (rule == Promotion::kTableAdmittingZeroDim && std::ranges::any_of(operands, is_zero_dim))
+    policy = PromotionPolicy::kFull;
   std::optional<DType> tensors;
   std::optional<DType> zero_dims;
   std::optional<DType> scalars;

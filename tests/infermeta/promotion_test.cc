@@ -37,6 +37,7 @@ TEST(Promotion, AZeroDimTensorYieldsWithinItsKind) {
   EXPECT_EQ(ResultOf({"add", {ZeroDim(kInt64), Vector(kInt8)}}), kInt8);
   EXPECT_EQ(ResultOf({"add", {Vector(kInt32), ZeroDim(kFloat64)}}), kFloat64);
   EXPECT_EQ(ResultOf({"add", {ZeroDim(kFloat16), ZeroDim(kFloat64)}}), kFloat64);
+  EXPECT_EQ(ResultOf({"floor_divide", {Vector(kInt8), ZeroDim(kInt64)}}), kInt64);
   EXPECT_EQ(ResultOf({"maximum", {Vector(kFloat16), ZeroDim(kFloat64)}}), kFloat64);
 }
 

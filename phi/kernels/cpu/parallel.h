@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 
+#include "phi/core/arithmetic.h"
 #include "phi/core/context.h"
 
 namespace phi::inline v1::cpu {
@@ -13,6 +14,12 @@ struct Range {
   std::int64_t begin;
   std::int64_t end;
 };
+
+/// The indices i in [0, count) for which start + i * step lies in [0, size).
+inline Range Inside(std::int64_t start, std::int64_t step, std::int64_t count, std::int64_t size) {
+  const std::int64_t end = start >= size ? 0 : std::min(count, CeilDiv(size - start, step));
+  return {std::min(end, start >= 0 ? 0 : CeilDiv(-start, step)), end};
+}
 
 /// Part `part` of [0, count), cut into `parts` that differ in size by at most 1.
 inline Range Share(std::int64_t count, std::int64_t parts, std::int64_t part) {

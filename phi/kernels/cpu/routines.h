@@ -7,8 +7,11 @@
 
 #include "phi/core/device.h"
 #include "phi/kernels/cpu/loop.h"
+#include "phi/kernels/funcs/conv_problem.h"
 
 namespace phi::inline v1::cpu {
+
+using ConvRoutine = ConvOffer (*)(const ConvProblem& problem, Context& context);
 
 struct Routines {
   /// An op's loops in float32. Each operand may be float32, float16, bfloat16 or bool.
@@ -16,6 +19,11 @@ struct Routines {
   /// Copies argument 0 between any two of those dtypes.
   Loop convert_floats;
   AccumulateFunction accumulate_floats;
+
+  ConvRoutine direct;
+  ConvRoutine lanewise;
+  ConvRoutine tap_products;
+  ConvRoutine winograd;
 };
 
 const Routines& RoutinesFor(Isa isa);

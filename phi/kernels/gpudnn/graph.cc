@@ -36,11 +36,7 @@ cudnnDataType_t DataTypeOf(DType dtype) {
   return dtype == DType::kFloat32 ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE;
 }
 
-// cuDNN takes two or three spatial axes, and has more engines for two.
-int FirstAxis(const ConvShape& shape) {
-  const ConvAxis& depth = shape.axes[0];
-  return depth.input == 1 && depth.output == 1 && depth.taps == 1 && depth.padding == 0 ? 1 : 0;
-}
+int FirstAxis(const ConvShape& shape) { return HasDepth(shape) ? 0 : 1; }
 
 Descriptor DescribeTensor(const ConvProblem& problem, const ConvTensor& tensor, std::int64_t id) {
   const auto list = [&](const ConvDims& dims) {
@@ -86,6 +82,11 @@ Descriptor DescribeConvolution(const ConvProblem& problem) {
 }
 
 }  // namespace
+
+bool HasDepth(const ConvShape& shape) {
+  const ConvAxis& depth = shape.axes[0];
+  return depth.input > 1 || depth.output > 1 || depth.taps > 1 || depth.padding > 0;
+}
 
 Descriptor BuildGraph(const ConvProblem& problem, const Handle& handle) {
   const PassNames& names = kPassNames[static_cast<int>(problem.pass)];

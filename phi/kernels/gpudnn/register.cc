@@ -3,7 +3,7 @@
 #include "phi/kernels/funcs/conv_candidate.h"
 #include "phi/kernels/gpu/conv/staging.h"
 #include "phi/kernels/gpudnn/engines.h"
-#include "phi/kernels/gpudnn/library.h"
+#include "phi/kernels/gpudnn/graph.h"
 
 namespace phi::inline v1::gpudnn {
 namespace {
@@ -12,6 +12,13 @@ ConvOffer OfferCudnn(const ConvProblem& problem, Context& context) {
   for (const ConvTensor* tensor : {&problem.input, &problem.filter, &problem.output}) {
     if (tensor->elements() > INT32_MAX)
       return ConvOffer::Decline("cuDNN supports tensors past 2^31 elements only in part");
+  }
+  if (problem.shape.groups > 1) {
+    if (context.options().strict)
+      return ConvOffer::Decline(
+          "cuDNN joins narrow groups with zeros, which lets NaN cross between them");
+    if (problem.pass == ConvPass::kFilterGrad && HasDepth(problem.shape))
+      return ConvOffer::Decline("cuDNN 9.14 and 9.19 get some grouped 3-D filter gradients wrong");
   }
   if (const std::string& failure = Library::Get().failure; !failure.empty())
     return ConvOffer::Decline(failure);

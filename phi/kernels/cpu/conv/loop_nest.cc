@@ -17,12 +17,6 @@ struct Walk {
   std::int64_t right;
 };
 
-// The indices i in [0, count) for which start + i * step lies in [0, size).
-Range Inside(std::int64_t start, std::int64_t step, std::int64_t count, std::int64_t size) {
-  const std::int64_t end = start >= size ? 0 : std::min(count, CeilDiv(size - start, step));
-  return {std::min(end, start >= 0 ? 0 : CeilDiv(-start, step)), end};
-}
-
 template <class T>
 struct SumOfProducts {
   double Value(const T* lefts, const T* rights) const {

@@ -21,6 +21,16 @@ struct Place {
   Offset offsets[kWidth];
 };
 
+/// The common case, which needs far fewer instructions: one aligned vector, or one element
+/// repeated.
+template <int kWidth>
+struct RegularPlace {
+  void* data;
+  DType dtype;
+  bool is_repeated;
+  std::int64_t offset;
+};
+
 /// Elements that are narrower than a register stay packed until they are used.
 template <class T, int kWidth>
 inline constexpr bool kSharesWords = sizeof(T) < 4 && sizeof(T) * kWidth >= 4;
@@ -51,6 +61,23 @@ __device__ __forceinline__ void StoreRaw(const Place<Offset, kWidth>& place,
   for (int i = 0; i < kWidth; ++i) {
     if (i < place.count) data[place.offsets[i]] = elements[i];
   }
+}
+
+template <class T, int kWidth>
+__device__ __forceinline__ RawPack<T, kWidth> FetchRaw(const RegularPlace<kWidth>& place) {
+  const T* data = static_cast<const T*>(place.data) + place.offset;
+  if (!place.is_repeated) return LoadPack<RawPack<T, kWidth>>(data);
+  const T element = *data;
+  Pack<T, kWidth> elements;
+#pragma unroll
+  for (int i = 0; i < kWidth; ++i) elements[i] = element;
+  return BitCast<RawPack<T, kWidth>>(elements);
+}
+
+template <class T, int kWidth>
+__device__ __forceinline__ void StoreRaw(const RegularPlace<kWidth>& place,
+                                         const Pack<T, kWidth>& elements) {
+  StorePack(static_cast<T*>(place.data) + place.offset, elements);
 }
 
 /// Elements that are computed in their own type.
@@ -119,6 +146,11 @@ struct FloatCodec {
     Halves::Store(place, values);
   }
 };
+
+/// Whether an op is worth a second kernel, for regular places.
+template <class Codec, class... Functors>
+inline constexpr bool kHasRegularKernel =
+    std::same_as<typename Codec::Value, float> && !(Functors::kLanewise || ...);
 
 /// The codec of argument `kIndex`, when the op's dtype has `Codec`.
 template <class Codec, bool kHasCondition, int kIndex>

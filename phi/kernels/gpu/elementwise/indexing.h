@@ -79,6 +79,11 @@ struct DeviceOperand {
     std::copy(value.bytes.begin(), value.bytes.end(), reinterpret_cast<std::byte*>(constant));
   }
 
+  /// After Bind: a thread's elements are a constant, one vector or one element.
+  bool IsRegular(Index inner_stride) const {
+    return mode <= kVector || (mode == kStrided && inner_stride == 0);
+  }
+
 #ifdef __CUDACC__
   __device__ __forceinline__ std::make_signed_t<Index> Offset(const IndexTerm<Index>* terms,
                                                               Index index) const {

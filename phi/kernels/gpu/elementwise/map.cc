@@ -12,6 +12,8 @@ using Operand = DeviceOperand<std::uint32_t>;
 // Indices and offsets are 32-bit in a launch.
 constexpr std::int64_t kLargestPiece = (std::int64_t{1} << 31) - (1 << 16);
 
+constexpr std::uint32_t kSmallThreadCount = 1 << 16;
+
 // A box within the iteration space.
 struct Piece {
   std::vector<SpaceDim> dims;
@@ -59,14 +61,14 @@ std::vector<Piece> CutIntoPieces(const IterationSpace& space, int width) {
   std::vector<Piece> pieces;
   const Piece whole{space.dims};
   const int across = space.TransposedDim();
-  const std::int64_t tile_cols = std::int64_t{getenv("TC") ? atoi(getenv("TC")) : 4} * width;
+  const std::int64_t tile_cols = std::int64_t{4} * width;
   if (across == 0 || whole.dims[0].size <= 2 * tile_cols) {
     AddWithinLimits(whole, pieces);
     return pieces;
   }
   const std::int64_t cols = whole.dims[0].size;
   const std::int64_t rows = whole.dims[across].size;
-  const std::int64_t tile_rows = rows <= 256 ? rows : getenv("TR") ? atoi(getenv("TR")) : 64;
+  const std::int64_t tile_rows = rows <= 256 ? rows : 64;
   const std::int64_t tiled_cols = cols / tile_cols * tile_cols;
   const std::int64_t tiled_rows = rows / tile_rows * tile_rows;
 
@@ -96,6 +98,18 @@ Operand::Mode ModeOf(const std::vector<SpaceDim>& dims, int operand, int width) 
   return contiguous ? Operand::kVector : Operand::kStrided;
 }
 
+// Returns whether the regular kernel can serve, given aligned pointers.
+bool FillRegularTerms(MapParams& params, int width) {
+  for (std::size_t i = 0; i < std::size(params.arguments); ++i) {
+    const Operand& operand = params.arguments[i];
+    if (operand.end_term - operand.first_term > kRegularTerms) return false;
+    std::copy(params.terms + operand.first_term, params.terms + operand.end_term,
+              params.regular_terms[i]);
+  }
+  return params.count % width == 0 && params.result.stride == 1 &&
+         params.result.first_term == params.result.end_term;
+}
+
 class MapKernel final : public Kernel {
  public:
   MapKernel(const IterationSpace& space, MapFunction function)
@@ -115,18 +129,26 @@ class MapKernel final : public Kernel {
             operands_[index].is_tensor() ? ModeOf(piece.dims, index, width_) : Operand::kConstant;
         operand.SetIndexing(piece.dims, index, params.terms, next_term);
       }
-      const dim3 grid = Grid(CeilDiv(params.count, std::int64_t{kMapThreads} * width_));
-      parts_.push_back({params, piece.offsets, {function.function, grid, kMapThreads}});
+      // Small blocks spread a small problem over more of the GPU.
+      const int threads = params.count / width_ < kSmallThreadCount ? kMapThreads / 2 : kMapThreads;
+      const dim3 grid = Grid(CeilDiv(params.count, std::int64_t{threads} * width_));
+      Part& part =
+          parts_.emplace_back(Part{params, piece.offsets, {function.function, grid, threads}});
+      if (function.regular != nullptr && FillRegularTerms(part.params, width_))
+        part.regular.emplace(function.regular, grid, threads);
     }
   }
 
   void Run(const KernelArgs& args) const override {
     for (const Part& part : parts_) {
       MapParams params = part.params;
-      for (const int index : used_)
-        OperandOf(params, index)
-            .Bind(operands_[index], PointerOf(args, index), part.offsets[index], width_);
-      part.launch(args.context.stream(), params);
+      bool regular = part.regular.has_value();
+      for (const int index : used_) {
+        Operand& operand = OperandOf(params, index);
+        operand.Bind(operands_[index], PointerOf(args, index), part.offsets[index], width_);
+        regular &= operand.IsRegular(operand.stride);
+      }
+      (regular ? *part.regular : part.launch)(args.context.stream(), params);
     }
   }
 
@@ -135,6 +157,7 @@ class MapKernel final : public Kernel {
     MapParams params;
     std::array<std::int64_t, kSpaceOperands> offsets;
     Launch<MapParams> launch;
+    std::optional<Launch<MapParams>> regular = {};
   };
 
   static Operand& OperandOf(MapParams& params, int index) {

@@ -32,21 +32,39 @@ __device__ __forceinline__ Place<std::int32_t, kWidth> Locate(
   return place;
 }
 
-template <class Codec>
+template <class Codec, bool kRegular>
 __device__ __forceinline__ typename Codec::Raw FetchArgument(const MapParams& params, int index,
                                                              std::uint32_t first) {
   const DeviceOperand<std::uint32_t>& operand = params.arguments[index];
   if (operand.mode == DeviceOperand<std::uint32_t>::kConstant) return {};
-  return Codec::Fetch(Locate<Codec::kWidth>(params, operand, first));
+  if constexpr (kRegular) {
+    std::uint32_t offset = first * operand.stride;
+#pragma unroll
+    for (const IndexTerm<std::uint32_t>& term : params.regular_terms[index])
+      offset += term.reciprocal.Divide(first) * term.factor;
+    return Codec::Fetch(RegularPlace<Codec::kWidth>{
+        operand.data, operand.dtype, operand.stride == 0, static_cast<std::int32_t>(offset)});
+  } else {
+    return Codec::Fetch(Locate<Codec::kWidth>(params, operand, first));
+  }
 }
 
-template <class F, class Codec, int... kIndex>
+template <int kWidth, bool kRegular>
+__device__ __forceinline__ auto LocateResult(const MapParams& params, std::uint32_t first) {
+  if constexpr (kRegular) {
+    return RegularPlace<kWidth>{params.result.data, params.result.dtype, false, first};
+  } else {
+    return Locate<kWidth>(params, params.result, first);
+  }
+}
+
+template <class F, class Codec, bool kRegular, int... kIndex>
 __device__ __forceinline__ auto MapElements(const MapParams& params, std::uint32_t first,
                                             std::integer_sequence<int, kIndex...> /*reads*/) {
   static_assert(((kIndex < sizeof(params.arguments) / sizeof(params.result)) && ...));
   // The braces keep the fetches in order, and ahead of every use.
-  const std::tuple raw{
-      FetchArgument<ArgumentCodec<Codec, F::kHasCondition, kIndex>>(params, kIndex, first)...};
+  const std::tuple raw{FetchArgument<ArgumentCodec<Codec, F::kHasCondition, kIndex>, kRegular>(
+      params, kIndex, first)...};
   return std::apply(
       [&](const auto&... each) {
         return ApplyToPacks<F>(DecodeArgument<ArgumentCodec<Codec, F::kHasCondition, kIndex>>(
@@ -56,14 +74,14 @@ __device__ __forceinline__ auto MapElements(const MapParams& params, std::uint32
 }
 
 /// A result that is not of the op's type, such as a comparison's, is stored as it is.
-template <class F, class Codec>
+template <class F, class Codec, bool kRegular>
 __global__ void __launch_bounds__(kMapThreads) Map(const __grid_constant__ MapParams params) {
   constexpr int kWidth = Codec::kWidth;
-  const std::uint32_t first = (blockIdx.x * kMapThreads + threadIdx.x) * kWidth;
+  const std::uint32_t first = (blockIdx.x * blockDim.x + threadIdx.x) * kWidth;
   AwaitPriorKernels();
   if (first >= params.count) return;
-  const auto results = MapElements<F, Codec>(params, first, typename F::Reads{});
-  const auto place = Locate<kWidth>(params, params.result, first);
+  const auto results = MapElements<F, Codec, kRegular>(params, first, typename F::Reads{});
+  const auto place = LocateResult<kWidth, kRegular>(params, first);
   if constexpr (std::same_as<decltype(results), const Pack<typename Codec::Value, kWidth>>) {
     Codec::Store(place, results);
   } else {
@@ -73,7 +91,9 @@ __global__ void __launch_bounds__(kMapThreads) Map(const __grid_constant__ MapPa
 
 template <class F, class Codec>
 MapFunction MapFunctionOf() {
-  return {Map<F, Codec>, Codec::kWidth};
+  MapFunction function{Map<F, Codec, false>, nullptr, Codec::kWidth};
+  if constexpr (kHasRegularKernel<Codec, F>) function.regular = Map<F, Codec, true>;
+  return function;
 }
 
 }  // namespace phi::inline v1::gpu

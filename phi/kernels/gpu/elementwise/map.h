@@ -10,6 +10,8 @@ namespace phi::inline v1::gpu {
 
 inline constexpr int kMapThreads = 256;
 
+inline constexpr int kRegularTerms = 2;
+
 struct MapParams {
   // Tiling a transposed operand adds two dims; no op reads more than three tensors.
   static constexpr int kMaxTerms = (kMaxRank + 1) * 4;
@@ -17,11 +19,15 @@ struct MapParams {
   std::uint32_t count;
   DeviceOperand<std::uint32_t> result;
   DeviceOperand<std::uint32_t> arguments[4];
+  /// Each argument's terms again, padded with zeros, at places that are known at compile time.
+  IndexTerm<std::uint32_t> regular_terms[4][kRegularTerms];
   IndexTerm<std::uint32_t> terms[kMaxTerms];
 };
 
 struct MapFunction {
   KernelFunction<MapParams> function;
+  /// Optional. It takes whole vectors only, a dense result, and at most kRegularTerms an argument.
+  KernelFunction<MapParams> regular;
   /// Elements a thread.
   int width;
 };

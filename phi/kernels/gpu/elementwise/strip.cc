@@ -74,6 +74,7 @@ struct Pass {
   Sources sources;
   int width;
   Launch<StripParams> launch;
+  std::optional<Launch<StripParams>> regular = {};
 };
 
 class StripPlanner {
@@ -123,6 +124,7 @@ class StripPlanner {
       }
       operand.dtype = sources[index].operand.dtype;
       operand.col_stride = dims[0].strides[index];
+      operand.row_stride = dims.size() > 1 ? dims[1].strides[index] : 0;
       operand.SetIndexing(std::span(dims).subspan(1), index, params.terms, next_term);
       const bool aligned = std::all_of(dims.begin() + 1, dims.end(), [&](const SpaceDim& dim) {
         return dim.size == 1 || dim.strides[index] % function.width == 0;
@@ -133,6 +135,9 @@ class StripPlanner {
     }
     passes_.push_back(
         {params, sources, function.width, {function.function, Grid(blocks), kStripThreads}});
+    if (function.regular != nullptr && arrangement.rows.size() <= 1 &&
+        params.cols % function.width == 0)
+      passes_.back().regular.emplace(function.regular, Grid(blocks), kStripThreads);
     for (const auto& [rest, rest_sources] : unfinished)
       AddPass(rest, rest_sources, SumFunction(rest.operands[0].dtype));
   }
@@ -169,10 +174,11 @@ class StripPlanner {
     const std::int64_t row_threads = std::int64_t{1} << params.row_bits;
     // Short strips would leave about as many partial sums as there were elements.
     const std::int64_t most =
-        sums_rows && !may_split_ ? 1 : CeilDiv(params.rows, row_threads * (sums_rows ? 16 : 2));
+        sums_rows && !may_split_ ? 1 : CeilDiv(params.rows, row_threads * (sums_rows ? 16 : 4));
     const std::int64_t wanted =
         CeilDiv(CurrentDeviceLimits().processors * kBlocksPerProcessor, col_blocks * layer_blocks);
-    params.strip_rows = RoundUp(CeilDiv(params.rows, std::min(wanted, most)), row_threads);
+    params.strip_rows =
+        RoundUp(CeilDiv(params.rows, std::min(wanted, most)), row_threads * kStripBatch);
     params.strips = Divisor(CeilDiv(params.rows, params.strip_rows));
     params.col_blocks = Divisor(col_blocks);
     return col_blocks * params.strips.value * layer_blocks;
@@ -227,15 +233,18 @@ class StripKernel final : public Kernel {
   void Run(const KernelArgs& args) const override {
     for (const Pass& pass : passes_) {
       StripParams params = pass.params;
+      bool regular = pass.regular.has_value();
       for (int index = 0; index < kSpaceOperands; ++index) {
-        if (params.operands[index].mode == StripOperand::kUnused) continue;
+        StripOperand& operand = params.operands[index];
+        if (operand.mode == StripOperand::kUnused) continue;
         const Source& source = pass.sources[index];
         const void* pointer = source.workspace_offset
                                   ? Advance(args.workspace, *source.workspace_offset)
                                   : PointerOf(args, source.pointer);
-        params.operands[index].Bind(source.operand, pointer, 0, pass.width);
+        operand.Bind(source.operand, pointer, 0, pass.width);
+        regular &= operand.sums_rows || operand.sums_cols || operand.IsRegular(operand.col_stride);
       }
-      pass.launch(args.context.stream(), params);
+      (regular ? *pass.regular : pass.launch)(args.context.stream(), params);
     }
   }
   std::size_t workspace_bytes() const override { return workspace_bytes_; }

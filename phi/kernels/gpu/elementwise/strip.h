@@ -15,9 +15,14 @@ namespace phi::inline v1::gpu {
 
 inline constexpr int kStripThreads = 256;
 
+/// The rows that a thread of the regular kernel loads at once.
+inline constexpr int kStripBatch = 4;
+
 struct StripOperand : DeviceOperand<std::uint64_t> {
   /// The base class indexes rows, counted through all layers; or strips, if it sums rows.
   std::int64_t col_stride;
+  /// Set if the rows are one dim.
+  std::int64_t row_stride;
   bool sums_rows;
   bool sums_cols;
 };
@@ -38,6 +43,8 @@ struct StripParams {
 
 struct StripFunction {
   KernelFunction<StripParams> function;
+  /// Optional. It takes whole vectors only, and rows that are one dim.
+  KernelFunction<StripParams> regular;
   /// Columns a thread.
   int width;
 };

@@ -1,0 +1,29 @@
+// The convolution candidates of one instruction set.
+#pragma once
+
+#include "phi/kernels/funcs/conv_problem.h"
+
+namespace phi::inline v1::cpu {
+
+#if defined(__AVX512F__)
+inline constexpr const char* kIsaName = "avx512";
+#elif defined(__AVX2__)
+inline constexpr const char* kIsaName = "avx2";
+#else
+inline constexpr const char* kIsaName = "baseline";
+#endif
+
+/// Any convolution, as a product of its windows where they lie.
+ConvOffer OfferDirect(const ConvProblem& problem, Context& context);
+ConvOffer OfferDirectFilterGrad(const ConvProblem& problem, Context& context);
+
+/// Depthwise, and groups narrower than a vector.
+ConvOffer OfferLanewise(const ConvProblem& problem, Context& context);
+
+/// A result with too few channels to fill a vector.
+ConvOffer OfferTapProducts(const ConvProblem& problem, Context& context);
+
+/// Three by three, stride 1.
+ConvOffer OfferWinograd(const ConvProblem& problem, Context& context);
+
+}  // namespace phi::inline v1::cpu

@@ -1,0 +1,172 @@
+// A filter gradient as a product whose rows are (tap, input channel), and whose terms are pixels.
+#include "phi/kernels/cpu/simd/brick.h"
+#include "phi/kernels/cpu/simd/conv_algorithms.h"
+#include "phi/kernels/cpu/simd/filter_grad_kernel.h"
+#include "phi/kernels/cpu/simd/product.h"
+
+namespace phi::inline v1::cpu {
+namespace {
+
+template <class Real>
+class DirectFilterGrad final : public FilterGradAlgorithm {
+ public:
+  DirectFilterGrad(const ConvProblem& given, int threads)
+      : FilterGradAlgorithm(given, threads),
+        inputs_(given.shape.group_in_channels()),
+        outputs_(given.shape.group_out_channels()) {
+    const std::int64_t room = CoreCacheBytes() / std::int64_t{sizeof(Real)};
+    const std::int64_t taps = given.shape.taps();
+    panel_width = PanelWidth<Real>(outputs_);
+    // Each block loads its own channels of both images, so a block about as wide as long loads
+    // least.
+    const auto block_size = [&] { return taps * block_inputs_ * panels * panel_width; };
+    const auto input_vectors = CeilDiv(inputs_, kLanesOf<Real>);
+    block_inputs_ = inputs_;
+    panels = CeilDiv(outputs_, panel_width);
+    while (block_size() > room / 3 && (panels > 1 || block_inputs_ > kLanesOf<Real>)) {
+      if (panels > 1 && (panels * panel_width > block_inputs_ || block_inputs_ <= kLanesOf<Real>)) {
+        panels = CeilDiv(CeilDiv(outputs_, panel_width),
+                         CeilDiv(CeilDiv(outputs_, panel_width), panels - 1));
+      } else {
+        block_inputs_ =
+            CeilDiv(input_vectors,
+                    CeilDiv(input_vectors, CeilDiv(block_inputs_, kLanesOf<Real>) - 1)) *
+            kLanesOf<Real>;
+      }
+    }
+    blocks = given.shape.groups * CeilDiv(inputs_, block_inputs_) *
+             CeilDiv(outputs_, panels * panel_width);
+    sums_size = block_size();
+    // The product steps from pixel to pixel, which a pitch of a power of two would keep in a few
+    // cache sets.
+    patch_pitch = block_inputs_ % 64 == 0 ? block_inputs_ + 16 : block_inputs_;
+    Cut([&] {
+      return Volume(tiling.patch_sizes()) * patch_pitch +
+                 Volume(tiling.tile_sizes()) * panels * panel_width <=
+             room / 4;
+    });
+    taps_ = tiling.TapsOf({}, patch_strides);
+    const BoxDims extents = tiling.extents();
+    scratch_bytes = taps * block_inputs_ * std::int64_t{sizeof(Site)} +
+                    Volume(extents) / extents.back() * std::int64_t{sizeof(Segment)};
+  }
+
+  Block BlockAt(std::int64_t index) const override {
+    const auto take = [&](std::int64_t count, std::int64_t size) {
+      const std::int64_t first = index % CeilDiv(count, size) * size;
+      index /= CeilDiv(count, size);
+      return Range{first, std::min(first + size, count)};
+    };
+    const Range outputs = take(outputs_, panels * panel_width);
+    const Range inputs = take(inputs_, block_inputs_);
+    return {{index * inputs_ + inputs.begin, index * inputs_ + inputs.end},
+            {index * outputs_ + outputs.begin, index * outputs_ + outputs.end}};
+  }
+
+  void Accumulate(const Work& work) const override {
+    auto* const rows = static_cast<Site*>(work.scratch);
+    Site* row = rows;
+    for (const Site& tap : taps_) {
+      for (std::int64_t channel = 0; channel < work.block.inputs.end - work.block.inputs.begin;
+           ++channel)
+        *row++ = {tap.source + channel,
+                  (tap.result * block_inputs_ + channel) * panels * panel_width};
+    }
+    const BoxDims steps = tiling.CellSteps(patch_strides);
+    const BoxDims& sizes = work.box.sizes;
+    auto* const segments = reinterpret_cast<Segment*>(row);
+    Segment* end = segments;
+    std::int64_t pixel = 0;
+    ForEachIndex({sizes[0], sizes[1], sizes[2], 1}, [&](const BoxDims& cell) {
+      if (end == segments || end[-1].a + end[-1].length * steps.back() != Dot(cell, steps))
+        *end++ = {Dot(cell, steps), pixel, 0};
+      end[-1].length += sizes[3];
+      pixel += sizes[3];
+    });
+    Multiply<Real>({static_cast<const Real*>(work.patch),
+                    steps.back(),
+                    static_cast<const Real*>(work.tile),
+                    panel_width,
+                    pixel * panel_width,
+                    static_cast<Real*>(work.sums),
+                    work.block.outputs.end - work.block.outputs.begin,
+                    {rows, row},
+                    {segments, end},
+                    true});
+  }
+
+  void StoreBlock(const Block& block, void* sums, void* filter) const override {
+    const ConvDims& strides = problem.filter.strides;
+    const std::int64_t pitch = panels * panel_width;
+    Brick brick{problem.dtype, block.outputs.end - block.outputs.begin, strides.outer,
+                PixelDims(problem.filter.sizes), PixelDims(strides)};
+    brick.scratch_strides = PackedStrides(brick.sizes, block_inputs_ * pitch);
+    std::tie(brick.sizes[0], brick.strides[0], brick.scratch_strides[0]) =
+        std::tuple(block.inputs.end - block.inputs.begin, strides.channel, pitch);
+    const std::int64_t first =
+        block.outputs.begin * strides.outer + block.inputs.begin % inputs_ * strides.channel;
+    StoreBrick(brick, sums, Advance(filter, first * SizeOf(problem.dtype)));
+  }
+
+ private:
+  /// Of one group.
+  std::int64_t inputs_;
+  std::int64_t outputs_;
+  std::int64_t block_inputs_;
+
+  std::vector<Site> taps_;
+};
+
+// At stride 1 the two images can trade places, if the filter is transposed and flipped.
+class SwappedImages final : public ConvKernel {
+ public:
+  static ConvProblem Swap(ConvProblem problem) {
+    std::swap(problem.input, problem.output);
+    std::swap(problem.shape.in_channels, problem.shape.out_channels);
+    std::swap(problem.filter.sizes.outer, problem.filter.sizes.channel);
+    std::swap(problem.filter.strides.outer, problem.filter.strides.channel);
+    for (ConvAxis& axis : problem.shape.axes) {
+      std::swap(axis.input, axis.output);
+      axis.padding = axis.window() - 1 - axis.padding;
+    }
+    for (std::int64_t& stride : problem.filter.strides.spatial) stride = -stride;
+    return problem;
+  }
+
+  SwappedImages(const ConvProblem& problem, std::shared_ptr<const ConvKernel> inner)
+      : inner_(std::move(inner)) {
+    for (int axis = 0; axis < kConvAxes; ++axis)
+      last_tap_ += (problem.shape.axes[axis].taps - 1) * problem.filter.strides.spatial[axis] *
+                   SizeOf(problem.dtype);
+  }
+
+  void Run(const ConvArgs& args) const override {
+    inner_->Run({args.context, args.output, nullptr, args.input, Advance(args.result, last_tap_),
+                 nullptr, nullptr, args.workspace});
+  }
+  std::size_t workspace_bytes() const override { return inner_->workspace_bytes(); }
+  std::string variant() const override { return inner_->variant(); }
+
+ private:
+  std::shared_ptr<const ConvKernel> inner_;
+  std::int64_t last_tap_ = 0;
+};
+
+}  // namespace
+
+ConvOffer OfferDirectFilterGrad(const ConvProblem& problem, Context& context) {
+  const ConvShape& shape = problem.shape;
+  // Vectors run along the output's channels, so that should be the image that has enough of them.
+  if (shape.groups == 1 && shape.out_channels < std::min<std::int64_t>(kLanes, shape.in_channels) &&
+      std::ranges::count(shape.axes, 1, &ConvAxis::stride) == kConvAxes) {
+    ConvOffer offer = OfferDirectFilterGrad(SwappedImages::Swap(problem), context);
+    for (auto& kernel : offer.kernels) kernel = std::make_shared<SwappedImages>(problem, kernel);
+    return offer;
+  }
+  const int threads = context.options().threads;
+  if (problem.dtype == DType::kFloat64)
+    return OfferFilterGrad(std::make_shared<DirectFilterGrad<double>>(problem, threads));
+  return OfferFilterGrad(std::make_shared<DirectFilterGrad<float>>(problem, threads));
+}
+
+}  // namespace phi::inline v1::cpu

@@ -1,0 +1,128 @@
+#include "phi/kernels/cpu/simd/filter_grad_kernel.h"
+
+#include <cstring>
+
+#include "phi/kernels/cpu/simd/brick.h"
+#include "phi/kernels/cpu/simd/conv_algorithms.h"
+
+namespace phi::inline v1::cpu {
+namespace {
+
+template <class Real>
+class FilterGradKernel final : public ConvKernel {
+ public:
+  explicit FilterGradKernel(std::shared_ptr<const FilterGradAlgorithm> algorithm)
+      : algorithm_(std::move(algorithm)) {
+    const FilterGradAlgorithm& a = *algorithm_;
+    WorkspaceLayout layout;
+    patch_ = layout.Reserve(Volume(a.tiling.patch_sizes()) * a.patch_pitch * kRealBytes);
+    tile_ = layout.Reserve(Volume(a.tiling.tile_sizes()) * a.panels * a.panel_width * kRealBytes);
+    sums_ = layout.Reserve(a.splits == 1 ? a.sums_size * kRealBytes : 0);
+    scratch_ = layout.Reserve(a.scratch_bytes);
+    task_bytes_ = static_cast<std::int64_t>(layout.size());
+  }
+
+  void Run(const ConvArgs& args) const override {
+    const FilterGradAlgorithm& a = *algorithm_;
+    auto* const parts = reinterpret_cast<Real*>(Advance(args.workspace, a.tasks * task_bytes_));
+    ParallelRanges(args.context, a.tasks, a.splits * a.blocks, [&](int task, Range items) {
+      std::byte* memory = Advance(args.workspace, task * task_bytes_);
+      for (std::int64_t item = items.begin; item < items.end; ++item)
+        SumSplit(args, item, memory,
+                 a.splits == 1 ? static_cast<void*>(memory + sums_) : parts + item * a.sums_size);
+    });
+    if (a.splits == 1) return;
+    const std::int64_t size = a.blocks * a.sums_size;
+    ParallelRanges(args.context, a.tasks, size, [&](int, Range range) {
+      for (std::int64_t split = 1; split < a.splits; ++split) {
+        for (std::int64_t i = range.begin; i < range.end; ++i) parts[i] += parts[split * size + i];
+      }
+    });
+    ParallelRanges(args.context, static_cast<int>(std::min<std::int64_t>(a.tasks, a.blocks)),
+                   a.blocks, [&](int, Range blocks) {
+                     for (std::int64_t block = blocks.begin; block < blocks.end; ++block)
+                       a.StoreBlock(a.BlockAt(block), parts + block * a.sums_size, args.result);
+                   });
+  }
+
+  std::size_t workspace_bytes() const override {
+    const FilterGradAlgorithm& a = *algorithm_;
+    return a.tasks * task_bytes_ +
+           (a.splits == 1 ? 0 : a.splits * a.blocks * a.sums_size * kRealBytes);
+  }
+  std::string variant() const override { return kIsaName; }
+
+ private:
+  static constexpr std::int64_t kRealBytes = sizeof(Real);
+
+  void SumSplit(const ConvArgs& args, std::int64_t item, std::byte* memory, void* sums) const {
+    const FilterGradAlgorithm& a = *algorithm_;
+    const DType dtype = a.problem.dtype;
+    const ConvDims& input = a.problem.input.strides;
+    const ConvDims& output = a.problem.output.strides;
+    FilterGradAlgorithm::Work work{
+        {}, a.BlockAt(item % a.blocks), memory + patch_, memory + tile_, sums, memory + scratch_};
+    const auto [inputs, outputs] = work.block;
+    std::memset(sums, 0, a.sums_size * kRealBytes);
+    const Range boxes = Share(a.tiling.boxes(), a.splits, item / a.blocks);
+    for (std::int64_t index = boxes.begin; index < boxes.end; ++index) {
+      const Box& box = work.box = a.tiling.BoxAt(index);
+      LoadPatch(a.tiling, box, dtype, input,
+                Advance(args.input, inputs.begin * input.channel * SizeOf(dtype)),
+                inputs.end - inputs.begin, a.patch_pitch, memory + patch_);
+      std::byte* panel = memory + tile_;
+      for (std::int64_t channel = outputs.begin; channel < outputs.end;
+           channel += a.panel_width, panel += Volume(box.sizes) * a.panel_width * kRealBytes) {
+        LoadBrick(
+            {dtype, std::min(a.panel_width, outputs.end - channel), output.channel, box.sizes,
+             PixelDims(output), PackedStrides(box.sizes, a.panel_width)},
+            Advance(args.output,
+                    (Dot(box.first, PixelDims(output)) + channel * output.channel) * SizeOf(dtype)),
+            panel, ChannelTail::kZeroFilled);
+      }
+      a.Accumulate(work);
+    }
+    if (a.splits == 1) a.StoreBlock(work.block, sums, args.result);
+  }
+
+  std::shared_ptr<const FilterGradAlgorithm> algorithm_;
+  // Offsets in a task's memory.
+  std::int64_t patch_;
+  std::int64_t tile_;
+  std::int64_t sums_;
+  std::int64_t scratch_;
+  std::int64_t task_bytes_;
+};
+
+}  // namespace
+
+void FilterGradAlgorithm::Cut(const std::function<bool()>& fits) {
+  constexpr std::int64_t kLeastCells = 48;
+  const std::int64_t most_splits =
+      std::min<std::int64_t>(tasks, CeilDiv(Volume(tiling.extents()), kLeastCells));
+  const auto splits_fit = [&](std::int64_t count) {
+    return count * blocks * sums_size * SizeOf(ComputeDType(problem.dtype)) <=
+           tasks * kMostScratchBytes / 2;
+  };
+  while (splits < most_splits && !SharesEvenly(splits * blocks, tasks) && splits_fit(splits + 1))
+    ++splits;
+  tasks = static_cast<int>(std::min<std::int64_t>(tasks, splits * blocks));
+  tiling.CutUntil([&] {
+    return fits() && (SharesEvenly(tiling.boxes(), static_cast<int>(splits)) ||
+                      Volume(tiling.extents()) < kLeastCells / 2);
+  });
+  patch_strides = PackedStrides(tiling.patch_sizes(), patch_pitch);
+}
+
+ConvOffer OfferFilterGrad(std::shared_ptr<const FilterGradAlgorithm> algorithm) {
+  const auto most_bytes = static_cast<std::size_t>(algorithm->tasks * kMostScratchBytes);
+  ConvOffer offer =
+      algorithm->problem.dtype == DType::kFloat64
+          ? ConvOffer::Accept(std::make_shared<FilterGradKernel<double>>(std::move(algorithm)))
+          : ConvOffer::Accept(std::make_shared<FilterGradKernel<float>>(std::move(algorithm)));
+  return offer.kernels.front()->workspace_bytes() <= most_bytes
+             ? offer
+             : ConvOffer::Decline("one window is too large for a task's scratch");
+}
+
+}  // namespace phi::inline v1::cpu

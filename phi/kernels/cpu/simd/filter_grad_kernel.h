@@ -1,0 +1,59 @@
+// What the algorithms for a filter gradient share.
+//
+// The filter is cut into blocks, and the pixels into splits if there are too few blocks for the
+// tasks. For each box of its split, a task loads a patch of the input and a tile of the output
+// gradient, and has the algorithm add their products to the block's sums. Splits are added in
+// order.
+#pragma once
+
+#include "phi/kernels/cpu/simd/gather_kernel.h"
+
+namespace phi::inline v1::cpu {
+
+class FilterGradAlgorithm {
+ public:
+  /// Channels of the input and of the output, counted through all groups.
+  struct Block {
+    Range inputs;
+    Range outputs;
+  };
+
+  struct Work {
+    Box box;
+    Block block;
+    const void* patch;
+    /// Panels of panel_width channels, each packed as the box's pixels are.
+    const void* tile;
+    void* sums;
+    void* scratch;
+  };
+
+  FilterGradAlgorithm(const ConvProblem& given, int threads)
+      : problem(given), tiling(given), tasks(TasksFor(given, threads)) {}
+  virtual ~FilterGradAlgorithm() = default;
+
+  virtual Block BlockAt(std::int64_t index) const = 0;
+  virtual void Accumulate(const Work& work) const = 0;
+  virtual void StoreBlock(const Block& block, void* sums, void* filter) const = 0;
+
+  /// Chooses the splits, and cuts the boxes until `fits`.
+  void Cut(const std::function<bool()>& fits);
+
+  ConvProblem problem;
+  Tiling tiling;
+  int tasks;
+  std::int64_t blocks = 0;
+  std::int64_t splits = 1;
+  std::int64_t patch_pitch = 0;
+  std::int64_t panel_width = 0;
+  /// The most panels that a block has.
+  std::int64_t panels = 1;
+  BoxDims patch_strides = {};
+  /// The elements of a block's sums.
+  std::int64_t sums_size = 0;
+  std::int64_t scratch_bytes = 0;
+};
+
+ConvOffer OfferFilterGrad(std::shared_ptr<const FilterGradAlgorithm> algorithm);
+
+}  // namespace phi::inline v1::cpu

@@ -1,0 +1,197 @@
+#include "phi/kernels/cpu/simd/gather_kernel.h"
+
+#include "phi/kernels/cpu/simd/brick.h"
+#include "phi/kernels/cpu/simd/conv_algorithms.h"
+
+namespace phi::inline v1::cpu {
+namespace {
+
+// Below this, a box's fixed costs outweigh an even share.
+constexpr std::int64_t kLeastCells = 24;
+
+class GatherKernel final : public ConvKernel {
+ public:
+  explicit GatherKernel(std::shared_ptr<const GatherAlgorithm> algorithm)
+      : algorithm_(std::move(algorithm)) {
+    const GatherAlgorithm& a = *algorithm_;
+    const std::int64_t real_bytes = SizeOf(ComputeDType(a.problem.dtype));
+    const std::int64_t phases = Volume(a.tiling.phases());
+    WorkspaceLayout layout;
+    patch_ = layout.Reserve(
+        a.reads_in_place ? 0 : Volume(a.tiling.patch_sizes()) * a.patch_pitch * real_bytes);
+    tile_ = layout.Reserve(
+        a.writes_in_place ? 0 : Volume(a.tiling.tile_sizes()) * a.tile_pitch * real_bytes);
+    // After the tile, since a narrow one's last pixel is read as a whole vector.
+    sites_ = layout.Reserve(Volume(a.tiling.extents()) * phases * std::int64_t{sizeof(Site)});
+    phases_ = layout.Reserve(phases * std::int64_t{sizeof(std::span<Site>)});
+    scratch_ = layout.Reserve(a.scratch_bytes);
+    task_bytes_ = static_cast<std::int64_t>(layout.size());
+  }
+
+  std::int64_t task_bytes() const { return task_bytes_; }
+
+  void Run(const ConvArgs& args) const override {
+    const GatherAlgorithm& a = *algorithm_;
+    void* filter = packed_filter_.defined() ? packed_filter_.data()
+                                            : Advance(args.workspace, a.tasks * task_bytes_);
+    if (!packed_filter_.defined()) Pack(args.context, args.filter, filter);
+    ParallelRanges(args.context, a.tasks, a.tiling.boxes() * a.slabs() * a.blocks(),
+                   [&](int task, Range items) {
+                     RunItems(args, filter, Advance(args.workspace, task * task_bytes_), items);
+                   });
+  }
+
+  std::size_t workspace_bytes() const override {
+    return algorithm_->tasks * task_bytes_ +
+           (packed_filter_.defined() ? 0 : algorithm_->filter_bytes);
+  }
+  std::string variant() const override { return kIsaName; }
+
+  std::shared_ptr<const ConvKernel> WithPackedFilter(Context& context,
+                                                     const void* filter) const override {
+    const auto packed = std::make_shared<GatherKernel>(*this);
+    packed->packed_filter_ = context.Allocate({DType::kUInt8, {algorithm_->filter_bytes}});
+    Pack(context, filter, packed->packed_filter_.data());
+    return packed;
+  }
+
+ private:
+  void Pack(Context& context, const void* filter, void* packed) const {
+    constexpr std::int64_t kBytesPerTask = 32 << 10;
+    const GatherAlgorithm& a = *algorithm_;
+    const auto tasks = static_cast<int>(
+        std::min({std::int64_t{a.tasks}, a.filter_parts, CeilDiv(a.filter_bytes, kBytesPerTask)}));
+    ParallelRanges(context, tasks, a.filter_parts, [&](int, Range parts) {
+      for (std::int64_t part = parts.begin; part < parts.end; ++part)
+        a.PackFilter(part, filter, packed);
+    });
+  }
+
+  void RunItems(const ConvArgs& args, const void* filter, std::byte* memory, Range items) const {
+    const GatherAlgorithm& a = *algorithm_;
+    const std::int64_t channels = a.gather.groups * a.gather.result_channels;
+    GatherAlgorithm::Work work{.filter = filter, .scratch = memory + scratch_};
+    for (std::int64_t item = items.begin; item < items.end; ++item) {
+      const std::int64_t block = item % a.blocks();
+      work.is_new_patch = block == 0 || item == items.begin;
+      if (work.is_new_patch) {
+        const Box box = a.tiling.BoxAt(item / a.blocks() / a.slabs());
+        if (box.sizes != work.box.sizes) work.sites = ListSites(box, memory);
+        work.box = box;
+        work.slab = item / a.blocks() % a.slabs();
+        work.patch = Patch(args, work, memory + patch_);
+      }
+      const std::int64_t slab_start = work.slab * a.slab_results;
+      work.channels = {block * a.block_results, std::min({(block + 1) * a.block_results,
+                                                          a.slab_results, channels - slab_start})};
+      const std::int64_t channel = slab_start + work.channels.begin;
+      void* result = Advance(args.result, OffsetOf(a.gather.result, work.box, channel));
+      work.tile = a.writes_in_place ? result : memory + tile_;
+      a.Compute(work);
+      if (a.writes_in_place && a.problem.epilogue.empty()) continue;
+      StoreBrick({a.problem.dtype, work.channels.end - work.channels.begin, a.gather.result.channel,
+                  work.box.sizes, PixelDims(a.gather.result), a.tile_strides},
+                 work.tile, result, EpilogueOf(args, work.box, channel));
+    }
+  }
+
+  std::span<const std::span<Site>> ListSites(const Box& box, std::byte* memory) const {
+    const GatherAlgorithm& a = *algorithm_;
+    auto* sites = reinterpret_cast<Site*>(memory + sites_);
+    auto* const first = reinterpret_cast<std::span<Site>*>(memory + phases_);
+    auto* last = first;
+    ForEachIndex(a.tiling.phases(), [&](const BoxDims& phase) {
+      sites += std::construct_at(
+                   last++, a.tiling.ListSites(box, phase, a.patch_strides, a.tile_strides, sites))
+                   ->size();
+    });
+    return {first, last};
+  }
+
+  const void* Patch(const ConvArgs& args, const GatherAlgorithm::Work& work, void* patch) const {
+    const GatherAlgorithm& a = *algorithm_;
+    const std::int64_t size = SizeOf(a.problem.dtype);
+    const std::int64_t channel = work.slab * a.slab_sources;
+    const std::byte* source = Advance(args.source(), channel * a.gather.source.channel * size);
+    if (a.reads_in_place) {
+      for (int dim = 0; dim < kBoxDims; ++dim)
+        source += a.tiling[dim].RunOf(0, work.box.first_cell[dim], 1).source *
+                  a.patch_strides[dim] * size;
+      return source;
+    }
+    LoadPatch(a.tiling, work.box, a.problem.dtype, a.gather.source, source,
+              std::min(a.slab_sources, a.gather.groups * a.gather.source_channels - channel),
+              a.patch_pitch, patch);
+    return patch;
+  }
+
+  // In bytes.
+  std::int64_t OffsetOf(const ConvDims& strides, const Box& box, std::int64_t channel) const {
+    return (Dot(box.first, PixelDims(strides)) + channel * strides.channel) *
+           SizeOf(algorithm_->problem.dtype);
+  }
+
+  BrickEpilogue EpilogueOf(const ConvArgs& args, const Box& box, std::int64_t channel) const {
+    const ConvEpilogue& given = algorithm_->problem.epilogue;
+    BrickEpilogue epilogue{.activation = given.activation, .slope = given.slope};
+    if (given.bias_stride) {
+      epilogue.bias_stride = *given.bias_stride;
+      epilogue.bias = Advance(args.bias, OffsetOf({.channel = epilogue.bias_stride}, box, channel));
+    }
+    if (given.residual) {
+      epilogue.residual = Advance(args.residual, OffsetOf(given.residual->strides, box, channel));
+      epilogue.residual_channel_stride = given.residual->strides.channel;
+      epilogue.residual_strides = PixelDims(given.residual->strides);
+    }
+    return epilogue;
+  }
+
+  std::shared_ptr<const GatherAlgorithm> algorithm_;
+  Tensor packed_filter_;
+  // Offsets in a task's memory.
+  std::int64_t patch_;
+  std::int64_t tile_;
+  std::int64_t sites_;
+  std::int64_t phases_;
+  std::int64_t scratch_;
+  std::int64_t task_bytes_;
+};
+
+}  // namespace
+
+bool GatherAlgorithm::CanWriteInPlace(int lanes) const {
+  return !IsHalf(problem.dtype) && !problem.epilogue.residual && gather.result.channel == 1 &&
+         slab_results % lanes == 0 && gather.groups * gather.result_channels % lanes == 0;
+}
+
+bool GatherAlgorithm::CanReadInPlace() const {
+  return !IsHalf(problem.dtype) && gather.source.channel == 1 && !tiling.has_padding();
+}
+
+void GatherAlgorithm::Cut(const std::function<bool()>& fits) {
+  if (reads_in_place) tiling.KeepDense();
+  tiling.CutUntil([&] {
+    return fits() && (SharesEvenly(tiling.boxes() * slabs() * blocks(), tasks) ||
+                      Volume(tiling.extents()) < kLeastCells);
+  });
+  tasks = static_cast<int>(std::min<std::int64_t>(tasks, tiling.boxes() * slabs() * blocks()));
+  patch_strides =
+      reads_in_place ? PixelDims(gather.source) : PackedStrides(tiling.patch_sizes(), patch_pitch);
+  tile_strides =
+      writes_in_place ? PixelDims(gather.result) : PackedStrides(tiling.tile_sizes(), tile_pitch);
+}
+
+const char* GatherObstacle(const ConvProblem& problem) {
+  if (problem.pass == ConvPass::kFilterGrad) return "it does not compute filter gradients";
+  if (ConvGather(problem).phases() > Tiling::kMostPhases) return "the strides make too many phases";
+  return nullptr;
+}
+
+ConvOffer OfferGather(std::shared_ptr<const GatherAlgorithm> algorithm) {
+  auto kernel = std::make_shared<GatherKernel>(std::move(algorithm));
+  if (kernel->task_bytes() > kMostScratchBytes)
+    return ConvOffer::Decline("one window is too large for a task's scratch");
+  return ConvOffer::Accept(std::move(kernel));
+}
+
+}  // namespace phi::inline v1::cpu

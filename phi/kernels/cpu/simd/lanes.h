@@ -1,0 +1,81 @@
+// Vectors of floats or doubles, and loads and stores of some of their lanes.
+#pragma once
+
+#include "phi/kernels/cpu/simd/vec.h"
+
+namespace phi::inline v1::cpu {
+
+using DoubleVec [[gnu::vector_size(sizeof(Vec))]] = double;
+
+template <class Real>
+using VecOf = std::conditional_t<std::same_as<Real, float>, Vec, DoubleVec>;
+template <class Real>
+using PacketOf = typename packet::packet_traits<Real>::type;
+template <class Real>
+inline constexpr int kLanesOf = sizeof(Vec) / sizeof(Real);
+
+inline constexpr int kRegisters = sizeof(Vec) == 64 ? 32 : 16;
+
+PHI_INLINE DoubleVec Broadcast(double value) { return packet::pset1<PacketOf<double>>(value); }
+PHI_INLINE DoubleVec MultiplyAdd(DoubleVec a, DoubleVec b, DoubleVec c) {
+  return packet::pmadd<PacketOf<double>>(a, b, c);
+}
+PHI_INLINE DoubleVec Load(const double* from) { return packet::ploadu<PacketOf<double>>(from); }
+PHI_INLINE void Store(double* to, DoubleVec values) {
+  packet::pstoreu<double, PacketOf<double>>(to, values);
+}
+
+#if defined(__AVX2__) && !defined(__AVX512F__)
+PHI_INLINE __m256i FirstLanes(std::int64_t count) {
+  return std::bit_cast<__m256i>(IntVec{0, 1, 2, 3, 4, 5, 6, 7} < static_cast<int>(count));
+}
+#endif
+
+/// Reads at most `count` elements. The other lanes are zero.
+template <class T>
+PHI_INLINE VecOf<ComputeType<T>> LoadFirst(const T* from, std::int64_t count) {
+  constexpr int kCount = kLanesOf<ComputeType<T>>;
+  if (count >= kCount) return Load(from);
+#if defined(__AVX512F__)
+  if constexpr (std::same_as<T, float>) return _mm512_maskz_loadu_ps((1U << count) - 1, from);
+#elif defined(__AVX2__)
+  if constexpr (std::same_as<T, float>) return _mm256_maskload_ps(from, FirstLanes(count));
+#endif
+  std::array<T, kCount> elements{};
+  std::copy_n(from, count, elements.data());
+  return Load(elements.data());
+}
+
+template <class T>
+PHI_INLINE void StoreFirst(T* to, VecOf<ComputeType<T>> values, std::int64_t count) {
+  constexpr int kCount = kLanesOf<ComputeType<T>>;
+  if (count >= kCount) return Store(to, values);
+#if defined(__AVX512F__)
+  if constexpr (std::same_as<T, float>) return _mm512_mask_storeu_ps(to, (1U << count) - 1, values);
+#elif defined(__AVX2__)
+  if constexpr (std::same_as<T, float>) return _mm256_maskstore_ps(to, FirstLanes(count), values);
+#endif
+  std::array<T, kCount> elements;
+  Store(elements.data(), values);
+  std::copy_n(elements.data(), count, to);
+}
+
+/// Calls `body` with each of 0 to kCount - 1 as a constant, so that arrays stay in registers.
+template <int kCount, class Body>
+PHI_INLINE void Unroll(const Body& body) {
+  [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) __attribute__((always_inline)) {
+    (body(std::integral_constant<int, kIndex>{}), ...);
+  }
+  (std::make_integer_sequence<int, kCount>{});
+}
+
+/// Lane i of the result is lane i ^ kMask of `values`.
+template <int kMask>
+PHI_INLINE Vec SwapLanes(Vec values) {
+  return [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
+    return __builtin_shufflevector(values, values, (kLane ^ kMask) % kLanes...);
+  }
+  (std::make_integer_sequence<int, kLanes>{});
+}
+
+}  // namespace phi::inline v1::cpu

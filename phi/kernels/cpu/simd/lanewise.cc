@@ -1,0 +1,239 @@
+// Convolutions whose groups fit in a vector: depthwise ones, and groups of 2, 4 or 8 channels.
+//
+// Each lane keeps its source channel. Within a group of G, lane c feeds result channel c ^ r in the
+// r-th of G sums, so lanes are swapped once for each result and not once for each product.
+#include "phi/kernels/cpu/simd/conv_algorithms.h"
+#include "phi/kernels/cpu/simd/filter_grad_kernel.h"
+#include "phi/kernels/cpu/simd/lanes.h"
+
+namespace phi::inline v1::cpu {
+namespace {
+
+// How many pixels, or taps, are summed at once.
+template <int kGroup>
+constexpr int kBatch = std::clamp(kRegisters * 3 / 4 / kGroup, 1, 8);
+
+// Channels-first, one vector's channels are as many streams as the prefetcher follows.
+std::int64_t SlabChannels(const ConvProblem& problem) {
+  constexpr std::int64_t kMost = 160;
+  const std::int64_t vectors = CeilDiv(problem.shape.in_channels, kLanes);
+  const bool wide = problem.input.order() == ChannelOrder::kLast && problem.shape.taps() <= 64;
+  return wide ? CeilDiv(vectors, CeilDiv(vectors, kMost / kLanes)) * kLanes : kLanes;
+}
+
+// Calls visit(offset in the filter, index among [tap][swap][lane]) for a vector of source channels.
+template <int kGroup, class Visit>
+void ForEachWeight(const ConvProblem& problem, std::int64_t first_channel, const Visit& visit) {
+  const ConvGather gather(problem);
+  const std::int64_t lanes =
+      std::min<std::int64_t>(kLanes, problem.shape.in_channels - first_channel);
+  BoxDims taps = PixelDims(problem.filter.sizes);
+  taps[0] = 1;
+  std::int64_t index = 0;
+  ForEachIndex(taps, [&](const BoxDims& tap) {
+    const std::int64_t start = Dot(tap, PixelDims(gather.filter));
+    for (int swap = 0; swap < kGroup; ++swap, index += kLanes) {
+      for (int lane = 0; lane < lanes; ++lane) {
+        const int source = lane % kGroup;
+        visit(start + (first_channel + lane) / kGroup * gather.filter_group +
+                  (source ^ swap) * gather.filter.outer + source * gather.filter.channel,
+              index + lane);
+      }
+    }
+  });
+}
+
+template <int kGroup>
+class Lanewise final : public GatherAlgorithm {
+ public:
+  Lanewise(const ConvProblem& given, int threads)
+      : GatherAlgorithm(given, threads), vector_size_(given.shape.taps() * kGroup * kLanes) {
+    slab_sources = slab_results = block_results = patch_pitch = tile_pitch = SlabChannels(given);
+    writes_in_place = CanWriteInPlace(kLanes);
+    filter_parts = CeilDiv(given.shape.in_channels, kLanes);
+    filter_bytes = filter_parts * vector_size_ * std::int64_t{sizeof(float)};
+    Cut([&] {
+      return (Volume(tiling.patch_sizes()) + Volume(tiling.tile_sizes())) * patch_pitch *
+                 std::int64_t{sizeof(float)} <=
+             CoreCacheBytes() / 2;
+    });
+    ForEachIndex(tiling.phases(), [&](const BoxDims& phase) {
+      for (Site& tap : taps_.emplace_back(tiling.TapsOf(phase, patch_strides)))
+        tap.result *= kGroup * kLanes;
+    });
+  }
+
+  void PackFilter(std::int64_t part, const void* filter, void* packed) const override {
+    float* to = static_cast<float*>(packed) + part * vector_size_;
+    std::fill_n(to, vector_size_, 0.0F);
+    WithFloatType(problem.dtype, [&]<class T>(T) {
+      ForEachWeight<kGroup>(problem, part * kLanes, [&](std::int64_t offset, std::int64_t index) {
+        to[index] = Convert<float>(static_cast<const T*>(filter)[offset]);
+      });
+    });
+  }
+
+  void Compute(const Work& work) const override {
+    const float* filter =
+        static_cast<const float*>(work.filter) + work.slab * slab_results / kLanes * vector_size_;
+    for (std::size_t phase = 0; phase < taps_.size(); ++phase) {
+      const std::span<const Site> sites = work.sites[phase];
+      std::size_t done = 0;
+      for (; done + kBatch<kGroup> <= sites.size(); done += kBatch<kGroup>)
+        SumPixels<kBatch<kGroup>>(work, &sites[done], taps_[phase], filter);
+      for (; done < sites.size(); ++done) SumPixels<1>(work, &sites[done], taps_[phase], filter);
+    }
+  }
+
+ private:
+  template <int kPixels>
+  [[gnu::noinline]] void SumPixels(const Work& work, const Site* sites, std::span<const Site> taps,
+                                   const float* filter) const {
+    const float* windows[kPixels];
+    Unroll<kPixels>([&](auto pixel) {
+      windows[pixel] = static_cast<const float*>(work.patch) + sites[pixel].source;
+    });
+    auto* const tile = static_cast<float*>(work.tile);
+    for (std::int64_t channel = 0, end = work.channels.end; channel < end;
+         channel += kLanes, filter += vector_size_) {
+      Vec sums[kPixels][kGroup] = {};
+      for (const Site& tap : taps) {
+        const std::int64_t offset = tap.source + channel;
+#pragma GCC unroll 8
+        for (int swap = 0; swap < kGroup; ++swap) {
+          const Vec weights = Load(filter + tap.result + swap * kLanes);
+#pragma GCC unroll 8
+          for (int pixel = 0; pixel < kPixels; ++pixel)
+            sums[pixel][swap] =
+                MultiplyAdd(Load(windows[pixel] + offset), weights, sums[pixel][swap]);
+        }
+      }
+#pragma GCC unroll 8
+      for (int pixel = 0; pixel < kPixels; ++pixel) {
+        Vec sum = sums[pixel][0];
+        Unroll<kGroup - 1>([&](auto swap) { sum += SwapLanes<swap + 1>(sums[pixel][swap + 1]); });
+        Store(tile + sites[pixel].result + channel, sum);
+      }
+    }
+  }
+
+  /// The packed weights of one vector of channels.
+  std::int64_t vector_size_;
+  /// For each phase: offsets in the patch and in those weights.
+  std::vector<std::vector<Site>> taps_;
+};
+
+template <int kGroup>
+class LanewiseFilterGrad final : public FilterGradAlgorithm {
+ public:
+  LanewiseFilterGrad(const ConvProblem& given, int threads)
+      : FilterGradAlgorithm(given, threads), vector_size_(given.shape.taps() * kGroup * kLanes) {
+    patch_pitch = panel_width = SlabChannels(given);
+    blocks = CeilDiv(given.shape.in_channels, patch_pitch);
+    sums_size = patch_pitch / kLanes * vector_size_;
+    Cut([&] {
+      return (Volume(tiling.patch_sizes()) + Volume(tiling.tile_sizes())) * patch_pitch *
+                 std::int64_t{sizeof(float)} <=
+             CoreCacheBytes() / 2;
+    });
+    taps_ = tiling.TapsOf({}, patch_strides);
+    scratch_bytes = Volume(tiling.extents()) * std::int64_t{sizeof(Site)};
+  }
+
+  Block BlockAt(std::int64_t index) const override {
+    const Range channels{index * patch_pitch,
+                         std::min((index + 1) * patch_pitch, problem.shape.in_channels)};
+    return {channels, channels};
+  }
+
+  void Accumulate(const Work& work) const override {
+    // Few enough that what they read stays in the first-level cache for all of the taps.
+    constexpr std::size_t kPixels = 64;
+    static constexpr auto kSumTaps = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
+      return std::array{SumTaps<kIndex + 1>...};
+    }
+    (std::make_integer_sequence<int, kTapBatch>{});
+    const std::span<const Site> sites =
+        tiling.ListSites(work.box, {}, patch_strides, PackedStrides(work.box.sizes, panel_width),
+                         static_cast<Site*>(work.scratch));
+    const std::int64_t batches = CeilDiv(std::ssize(taps_), kTapBatch);
+    const std::int64_t batch = CeilDiv(std::ssize(taps_), batches);
+    for (std::size_t first = 0; first < sites.size(); first += kPixels) {
+      for (std::int64_t channel = 0; channel < work.block.inputs.end - work.block.inputs.begin;
+           channel += kLanes) {
+        for (std::int64_t tap = 0; tap < std::ssize(taps_); tap += batch) {
+          kSumTaps[std::min(batch, std::ssize(taps_) - tap) - 1](
+              static_cast<const float*>(work.patch) + channel,
+              static_cast<const float*>(work.tile) + channel,
+              sites.subspan(first, std::min(kPixels, sites.size() - first)), &taps_[tap],
+              static_cast<float*>(work.sums) + channel / kLanes * vector_size_ +
+                  tap * kGroup * kLanes);
+        }
+      }
+    }
+  }
+
+  void StoreBlock(const Block& block, void* sums, void* filter) const override {
+    const auto* from = static_cast<const float*>(sums);
+    WithFloatType(problem.dtype, [&]<class T>(T) {
+      for (std::int64_t channel = block.inputs.begin; channel < block.inputs.end;
+           channel += kLanes, from += vector_size_)
+        ForEachWeight<kGroup>(problem, channel, [&](std::int64_t offset, std::int64_t index) {
+          static_cast<T*>(filter)[offset] = Convert<T>(from[index]);
+        });
+    });
+  }
+
+ private:
+  static constexpr int kTapBatch = kGroup == 1 ? 9 : kBatch<kGroup>;
+
+  template <int kTaps>
+  static void SumTaps(const float* patch, const float* tile, std::span<const Site> sites,
+                      const Site* taps, float* totals) {
+    const float* windows[kTaps];
+    Unroll<kTaps>([&](auto tap) { windows[tap] = patch + taps[tap].source; });
+    Vec sums[kTaps][kGroup] = {};
+    for (const Site& site : sites) {
+      Vec grads[kGroup];
+      Unroll<kGroup>([&](auto swap) { grads[swap] = SwapLanes<swap>(Load(tile + site.result)); });
+#pragma GCC unroll 9
+      for (int tap = 0; tap < kTaps; ++tap) {
+        const Vec input = Load(windows[tap] + site.source);
+#pragma GCC unroll 8
+        for (int swap = 0; swap < kGroup; ++swap)
+          sums[tap][swap] = MultiplyAdd(input, grads[swap], sums[tap][swap]);
+      }
+    }
+#pragma GCC unroll 32
+    for (int i = 0; i < kTaps * kGroup; ++i)
+      Store(totals + i * kLanes, Load(totals + i * kLanes) + sums[i / kGroup][i % kGroup]);
+  }
+
+  std::int64_t vector_size_;
+  std::vector<Site> taps_;
+};
+
+template <int kGroup = 1>
+ConvOffer OfferForGroup(const ConvProblem& problem, int threads) {
+  if constexpr (kGroup == kLanes) {
+    return ConvOffer::Decline("a group is not a power of two, narrower than a vector");
+  } else {
+    if (problem.shape.group_in_channels() != kGroup)
+      return OfferForGroup<2 * kGroup>(problem, threads);
+    if (problem.pass == ConvPass::kFilterGrad)
+      return OfferFilterGrad(std::make_shared<LanewiseFilterGrad<kGroup>>(problem, threads));
+    if (const char* obstacle = GatherObstacle(problem)) return ConvOffer::Decline(obstacle);
+    return OfferGather(std::make_shared<Lanewise<kGroup>>(problem, threads));
+  }
+}
+
+}  // namespace
+
+ConvOffer OfferLanewise(const ConvProblem& problem, Context& context) {
+  if (problem.dtype == DType::kFloat64) return ConvOffer::Decline("it computes in float32");
+  if (problem.shape.in_channels != problem.shape.out_channels)
+    return ConvOffer::Decline("the input and the output differ in channels");
+  return OfferForGroup(problem, context.options().threads);
+}
+
+}  // namespace phi::inline v1::cpu

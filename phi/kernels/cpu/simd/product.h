@@ -1,0 +1,55 @@
+// The register-blocked matrix product under every dense CPU convolution.
+//
+// The rows of A and C are wherever a list of sites says, and the sum runs over segments, so that a
+// convolution's windows are multiplied where they lie in a patch.
+#pragma once
+
+#include <span>
+
+#include "phi/core/arithmetic.h"
+#include "phi/kernels/cpu/conv/tiling.h"
+#include "phi/kernels/cpu/simd/lanes.h"
+
+namespace phi::inline v1::cpu {
+
+inline constexpr int kProductRows = 6;
+inline constexpr int kProductVectors = kRegisters / 8;
+
+/// Terms of a sum that are evenly spaced in A, and consecutive rows of B.
+struct Segment {
+  std::int64_t a;
+  std::int64_t b_row;
+  std::int64_t length;
+};
+
+/// The width of B's panels: about equal, and as wide as the registers allow.
+template <class Real>
+constexpr std::int64_t PanelWidth(std::int64_t columns) {
+  const std::int64_t vectors = CeilDiv(columns, kLanesOf<Real>);
+  return CeilDiv(vectors, CeilDiv(vectors, kProductVectors)) * kLanesOf<Real>;
+}
+
+template <class Real>
+struct Product {
+  const Real* a;
+  /// From one term to the next.
+  std::int64_t a_step;
+  /// Panels of columns, each row-major.
+  const Real* b;
+  std::int64_t panel_width;
+  std::int64_t panel_stride;
+  /// Whole vectors are written.
+  Real* c;
+  std::int64_t columns;
+  std::span<const Site> rows;
+  std::span<const Segment> segments;
+  bool adds_to_c = false;
+  /// Memory that is needed next. It is fetched bit by bit, while the arithmetic goes on.
+  const void* upcoming = nullptr;
+  std::int64_t upcoming_bytes = 0;
+};
+
+template <class Real>
+void Multiply(const Product<Real>& product);
+
+}  // namespace phi::inline v1::cpu
