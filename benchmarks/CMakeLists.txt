@@ -1,8 +1,20 @@
 find_package(benchmark REQUIRED)
 
-add_executable(phi_benchmarks main.cc workloads.cc)
-target_link_libraries(phi_benchmarks PRIVATE phi::phi benchmark::benchmark)
-target_compile_definitions(phi_benchmarks PRIVATE PHI_WORKLOADS="${CMAKE_CURRENT_SOURCE_DIR}/workloads" PHI_WITH_CUDA=$<BOOL:${PHI_WITH_CUDA}>)
+add_library(phi_workloads STATIC workloads.cc)
+target_link_libraries(phi_workloads PUBLIC phi::phi)
+target_compile_definitions(phi_workloads PUBLIC PHI_WORKLOADS="${CMAKE_CURRENT_SOURCE_DIR}/workloads")
+
+add_executable(phi_benchmarks main.cc)
+target_link_libraries(phi_benchmarks PRIVATE phi_workloads benchmark::benchmark)
+target_compile_definitions(phi_benchmarks PRIVATE PHI_WITH_CUDA=$<BOOL:${PHI_WITH_CUDA}>)
 if(PHI_WITH_CUDA)
   target_sources(phi_benchmarks PRIVATE gpu_timing.cu)
+endif()
+
+find_package(dnnl 3 CONFIG QUIET)
+if(dnnl_FOUND)
+  add_executable(phi_onednn_compare onednn_compare.cc onednn_conv.cc)
+  target_link_libraries(phi_onednn_compare PRIVATE phi_workloads DNNL::dnnl)
+  # conda-forge's oneDNN needs the C++ library that lies beside it.
+  target_link_directories(phi_onednn_compare PRIVATE $<TARGET_FILE_DIR:DNNL::dnnl>)
 endif()
