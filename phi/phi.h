@@ -6,6 +6,7 @@
 #include "phi/api/global_registry.h"
 #include "phi/api/ops.h"
 #include "phi/api/plan.h"
+#include "phi/api/tuning_table.h"
 #include "phi/core/error.h"
 #include "phi/infermeta/mixed_precision.h"
 #include "phi/infermeta/promotion.h"

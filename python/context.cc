@@ -1,7 +1,9 @@
 #include "python/context.h"
 
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
@@ -26,7 +28,8 @@ void Create(SharedContext* self, int cuda_device, std::uintptr_t stream, int thr
             std::string_view promotion, std::string_view mixed_precision,
             std::string_view low_dtype, bool use_promote,
             const std::map<std::string, std::string>& precision_lists, std::size_t workspace_limit,
-            std::size_t cache_capacity, bool tuning, std::string force_kernel) {
+            std::size_t cache_capacity, bool tuning, std::shared_ptr<TuningTable> tuning_table,
+            std::string force_kernel) {
   MixedPrecision precision{
       Choose<PrecisionLevel>("mixed_precision", mixed_precision, {"off", "O1", "O2"}),
       ParseDType(low_dtype), use_promote};
@@ -46,6 +49,7 @@ void Create(SharedContext* self, int cuda_device, std::uintptr_t stream, int thr
        .workspace_limit = workspace_limit,
        .cache_capacity = cache_capacity,
        .tuning = tuning,
+       .tuning_table = std::move(tuning_table),
        .force_kernel = std::move(force_kernel)});
 }
 
@@ -58,6 +62,11 @@ SharedContext& DefaultContext(Device device) {
 }
 
 void BindContext(nb::module_& module) {
+  nb::class_<TuningTable>(module, "TuningTable", "The kernels that timed fastest.")
+      .def(nb::init<>())
+      .def("load", &TuningTable::Load, "file"_a)
+      .def("save", &TuningTable::Save, "file"_a)
+      .def("__len__", &TuningTable::size);
   const ContextOptions defaults;
   nb::class_<SharedContext>(module, "Context",
                             "The settings, threads and plan cache of a series of calls.")
@@ -67,7 +76,8 @@ void BindContext(nb::module_& module) {
            "low_dtype"_a = "float16", "use_promote"_a = true,
            "precision_lists"_a = std::map<std::string, std::string>(),
            "workspace_limit"_a = defaults.workspace_limit,
-           "cache_capacity"_a = defaults.cache_capacity, "tuning"_a = false, "force_kernel"_a = "")
+           "cache_capacity"_a = defaults.cache_capacity, "tuning"_a = false,
+           "tuning_table"_a = nb::none(), "force_kernel"_a = "")
       .def_prop_rw(
           "stream",
           [](const SharedContext& self) {

@@ -76,6 +76,7 @@ void BindPlan(nb::module_& module) {
       .def_ro("accepted", &Verdict::accepted)
       .def_ro("chosen", &Verdict::chosen)
       .def_ro("reason", &Verdict::reason)
+      .def_ro("kernels", &Verdict::kernels)
       .def("__repr__",
            [](const Verdict& self) { return "<" + self.candidate + ": " + self.reason + ">"; });
   nb::class_<Plan>(module, "Plan", "Everything about a call that does not depend on its data.")
@@ -105,6 +106,14 @@ NB_MODULE(_core, module) {  // NOLINT: the macro names its own variables.
   module.def("plan", PlanOp, "Takes call's arguments, and runs nothing.");
   module.def("explain", ExplainOp,
              "Takes call's arguments, and tells why each candidate is chosen or not.");
+  module.def(
+      "tune_range",
+      [](std::string_view first, std::string_view last, SharedContext& shared) {
+        shared.Use(
+            [&](Context& context) { TuneRange(context, ParseProblem(first), ParseProblem(last)); });
+      },
+      "first"_a, "last"_a, nb::kw_only(), "context"_a,
+      "Tunes every shape between two problem strings into the context's table.");
   module.def(
       "ops", [] { return GlobalRegistry().OpNames(); }, "The name of every op.");
   module.def("cuda_device_count", CudaDeviceCount);

@@ -54,11 +54,9 @@ std::size_t Plan::workspace_bytes() const { return state_->workspace_bytes; }
 
 std::string Plan::kernel() const {
   std::vector<std::string> names;
-  for (const Step& step : state_->steps) {
-    const std::string variant = step.choice.kernel->variant();
-    names.push_back(step.is_cast ? "cast"
-                                 : step.choice.candidate + (variant.empty() ? "" : ":" + variant));
-  }
+  names.reserve(state_->steps.size());
+  for (const Step& step : state_->steps)
+    names.push_back(step.is_cast ? "cast" : step.choice.name());
   return names.empty() ? "none" : Join(names, " + ");
 }
 

@@ -61,6 +61,8 @@ struct Verdict {
   bool chosen = false;
   /// Why it declined, was passed over or was chosen.
   std::string reason = {};
+  /// What it offers, as `force_kernel` takes them: the best, or with tuning on all that are timed.
+  std::vector<std::string> kernels = {};
 };
 
 /// Every candidate that a call weighs, in order.

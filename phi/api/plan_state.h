@@ -22,6 +22,12 @@ inline constexpr int kSlotCount = kZeroSlot + 1;
 struct Choice {
   std::string candidate;
   std::shared_ptr<const Kernel> kernel;
+  bool is_tuned = false;
+
+  std::string name() const {
+    const std::string variant = kernel->variant();
+    return variant.empty() ? candidate : candidate + ":" + variant;
+  }
 };
 
 /// One kernel launch.

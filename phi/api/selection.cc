@@ -1,6 +1,7 @@
 #include "phi/api/selection.h"
 
 #include "phi/api/global_registry.h"
+#include "phi/api/tuning_state.h"
 #include "phi/core/cuda.h"
 #include "phi/core/text.h"
 
@@ -11,21 +12,51 @@ std::vector<RegisteredCandidate> CandidatesOf(const Problem& problem) {
   return GlobalRegistry().Candidates(problem.op->name, problem.device.type, problem.dtype);
 }
 
-// The candidate's offer, less what the context rules out.
-Offer Ask(const Candidate& candidate, const Step& step, Context& context) {
-  const std::string& forced = context.options().force_kernel;
-  if (!step.is_cast && !forced.empty() && forced != candidate.name)
-    return Offer::Decline(StrCat("the context forces '", forced, "'"));
-  const cuda::DeviceGuard guard(step.problem.device);
-  Offer offer = candidate.prepare(step.problem, context);
+// The candidate's offer, less what passes the workspace limit or is not `wanted`: "candidate" or
+// "candidate:variant", or empty for any.
+Offer Ask(const Candidate& candidate, Problem problem, Context& context,
+          const std::string& wanted) {
+  const std::size_t colon = wanted.find(':');
+  if (!wanted.empty() && wanted.substr(0, colon) != candidate.name)
+    return Offer::Decline(StrCat("the context forces '", wanted, "'"));
+  problem.tuning |= colon != std::string::npos;
+  const cuda::DeviceGuard guard(problem.device);
+  Offer offer = candidate.prepare(problem, context);
   if (offer.kernels.empty()) return offer;
-  const std::size_t wanted = offer.kernels.front()->workspace_bytes();
-  const std::size_t limit = step.problem.workspace_limit;
-  std::erase_if(offer.kernels,
-                [&](const auto& kernel) { return kernel->workspace_bytes() > limit; });
+  if (colon != std::string::npos)
+    std::erase_if(offer.kernels, [&](const auto& kernel) {
+      return kernel->variant() != wanted.substr(colon + 1);
+    });
   if (offer.kernels.empty())
-    offer.reason = StrCat("needs ", wanted, " bytes of workspace, and ", limit, " are allowed");
+    return Offer::Decline(
+        StrCat("it has no variant '", wanted.substr(colon + 1), "' for this problem"));
+  const std::size_t needed = offer.kernels.front()->workspace_bytes();
+  std::erase_if(offer.kernels, [&](const auto& kernel) {
+    return kernel->workspace_bytes() > problem.workspace_limit;
+  });
+  if (offer.kernels.empty())
+    offer.reason = StrCat("needs ", needed, " bytes of workspace, and ", problem.workspace_limit,
+                          " are allowed");
   return offer;
+}
+
+Offer Ask(const Candidate& candidate, const Step& step, Context& context) {
+  return Ask(candidate, step.problem, context,
+             step.is_cast ? std::string() : context.options().force_kernel);
+}
+
+// An entry whose kernel no longer serves is passed over.
+std::optional<Choice> Recall(const Step& step, Context& context) {
+  const ContextOptions& options = context.options();
+  if (!options.tuning_table || !options.force_kernel.empty() || step.is_cast) return std::nullopt;
+  const std::optional<std::string> name = options.tuning_table->state().Find(step.problem, options);
+  if (!name) return std::nullopt;
+  for (const RegisteredCandidate& entry : CandidatesOf(step.problem)) {
+    const Offer offer = Ask(*entry.candidate, step.problem, context, *name);
+    if (!offer.kernels.empty())
+      return Choice{entry.candidate->name, offer.kernels.front(), /*is_tuned=*/true};
+  }
+  return std::nullopt;
 }
 
 std::string WantedOutputs(const Problem& problem) {
@@ -39,6 +70,7 @@ std::string WantedOutputs(const Problem& problem) {
 }  // namespace
 
 Choice Select(const Step& step, Context& context) {
+  if (std::optional<Choice> recalled = Recall(step, context)) return *std::move(recalled);
   std::vector<std::string> reasons;
   for (const RegisteredCandidate& entry : CandidatesOf(step.problem)) {
     const Offer offer = Ask(*entry.candidate, step, context);
@@ -59,20 +91,24 @@ std::vector<Choice> AllChoices(Step step, Context& context) {
   return choices;
 }
 
-std::vector<Verdict> Weigh(const Step& step, Context& context) {
+std::vector<Verdict> Weigh(Step step, Context& context) {
+  const std::optional<Choice> recalled = Recall(step, context);
+  std::string winner = recalled ? recalled->candidate : "";
+  step.problem.tuning = context.options().tuning;
   std::vector<Verdict> verdicts;
-  std::string winner;
   for (const RegisteredCandidate& entry : CandidatesOf(step.problem)) {
     const Offer offer = Ask(*entry.candidate, step, context);
-    Verdict verdict{entry.candidate->name, entry.backend, WantedOutputs(step.problem),
-                    !offer.kernels.empty()};
-    verdict.chosen = verdict.accepted && winner.empty();
+    Verdict verdict{entry.candidate->name,  entry.backend, WantedOutputs(step.problem),
+                    !offer.kernels.empty(), false,         offer.reason};
+    if (verdict.accepted && winner.empty()) winner = verdict.candidate;
+    verdict.chosen = verdict.candidate == winner;
     if (verdict.chosen) {
-      winner = verdict.candidate;
-      verdict.reason = "the first to accept";
-    } else {
-      verdict.reason = verdict.accepted ? StrCat("comes after '", winner, "'") : offer.reason;
+      verdict.reason = recalled ? "the tuning table has it" : "the first to accept";
+    } else if (verdict.accepted) {
+      verdict.reason = StrCat("comes after '", winner, "'");
     }
+    for (const auto& kernel : offer.kernels)
+      verdict.kernels.push_back(Choice{verdict.candidate, kernel}.name());
     verdicts.push_back(verdict);
   }
   return verdicts;

@@ -7,12 +7,13 @@
 
 namespace phi::inline v1 {
 
-/// The best kernel of the first candidate that accepts. NotFoundError gives each one's reason.
+/// The tuning table's kernel, or else the best of the first candidate that accepts. NotFoundError
+/// gives each one's reason.
 Choice Select(const Step& step, Context& context);
 
 /// Every kernel that could serve, for the tuner.
 std::vector<Choice> AllChoices(Step step, Context& context);
 
-std::vector<Verdict> Weigh(const Step& step, Context& context);
+std::vector<Verdict> Weigh(Step step, Context& context);
 
 }  // namespace phi::inline v1

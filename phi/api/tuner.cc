@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "phi/api/selection.h"
+#include "phi/api/tuning_state.h"
 #include "phi/core/arithmetic.h"
 #include "phi/core/cuda.h"
 
@@ -129,6 +130,9 @@ void TuneStep(Step& step, Context& context) {
     }
   }
   step.choice = choices[std::ranges::min_element(seconds) - seconds.begin()];
+  const ContextOptions& options = context.options();
+  if (options.tuning_table && options.force_kernel.empty())
+    options.tuning_table->state().Insert(step.problem, options, step.choice.name());
 }
 
 }  // namespace
@@ -136,7 +140,7 @@ void TuneStep(Step& step, Context& context) {
 void Tune(PlanState& plan, Context& context) {
   const cuda::DeviceGuard guard(plan.call.device);
   for (Step& step : plan.steps) {
-    if (!step.is_cast) TuneStep(step, context);
+    if (!step.is_cast && !step.choice.is_tuned) TuneStep(step, context);
   }
   plan.SizeWorkspace();
 }

@@ -17,6 +17,8 @@ using ParallelFor = std::function<void(int count, const std::function<void(int)>
 
 inline constexpr int kMaxThreads = 1024;
 
+class TuningTable;
+
 struct ContextOptions {
   /// Null: the C++ heap on the CPU, and a small cache over cudaMalloc on the GPU.
   std::shared_ptr<Allocator> allocator = nullptr;
@@ -46,7 +48,9 @@ struct ContextOptions {
   std::size_t cache_capacity = 1024;
   /// The first call on a problem times its candidates and keeps the fastest.
   bool tuning = false;
-  /// Use only the candidate of this name, and fail where it declines.
+  /// Where tuned choices are kept and looked up, whether or not `tuning` is on.
+  std::shared_ptr<TuningTable> tuning_table = nullptr;
+  /// Use only this "candidate" or "candidate:variant", and fail where it declines.
   std::string force_kernel = {};
 };
 

@@ -65,6 +65,15 @@ void* Allocate(std::size_t bytes) {
   return data;
 }
 
+std::string DescribeDevice(int index) {
+  cudaDeviceProp properties{};
+  int driver = 0;
+  Check(cudaGetDeviceProperties(&properties, index), "describe the GPU");
+  Check(cudaDriverGetVersion(&driver), "read the driver's version");
+  return StrCat(properties.name, " with ", properties.multiProcessorCount,
+                " multiprocessors, driver ", driver);
+}
+
 void Free(void* data) noexcept {
   const RelaxedCapture relaxed;
   cudaFree(data);

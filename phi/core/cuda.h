@@ -29,6 +29,9 @@ class DeviceGuard {
   int previous_;
 };
 
+/// The GPU's model, and the driver's CUDA version.
+std::string DescribeDevice(int index);
+
 /// Null when the device is out of memory. Like Free, it is allowed while a graph is captured.
 void* Allocate(std::size_t bytes);
 void Free(void* data) noexcept;

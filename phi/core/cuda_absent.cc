@@ -22,6 +22,7 @@ namespace cuda {
 int ExchangeDevice(int /*index*/) { RejectCuda(); }
 void RestoreDevice(int /*index*/) noexcept {}
 void* Allocate(std::size_t /*bytes*/) { RejectCuda(); }
+std::string DescribeDevice(int /*index*/) { RejectCuda(); }
 void Free(void* /*data*/) noexcept {}
 void Copy(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/, Stream /*stream*/) {
   RejectCuda();

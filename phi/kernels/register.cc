@@ -6,6 +6,14 @@
 
 namespace phi::inline v1 {
 
+std::string DescribeGpuLibraries() {
+#if PHI_WITH_CUDNN
+  if (const std::size_t version = gpudnn::Version(); version > 0)
+    return "cuDNN " + std::to_string(version);
+#endif
+  return "no cuDNN";
+}
+
 void RegisterKernels(Registry& registry) {
   cpu::RegisterElementwiseKernels(registry);
   cpu::RegisterConvKernels(registry);

@@ -7,12 +7,14 @@ from phi_kernels._core import (
     Skip,
     Tensor,
     TensorMeta,
+    TuningTable,
     Verdict,
     call,
     cuda_device_count,
     explain,
     ops,
     plan,
+    tune_range,
 )
 
 SKIP: Skip = Skip()
@@ -25,10 +27,12 @@ __all__ = [
     "Plan",
     "Tensor",
     "TensorMeta",
+    "TuningTable",
     "Verdict",
     "call",
     "cuda_device_count",
     "explain",
     "ops",
     "plan",
+    "tune_range",
 ]

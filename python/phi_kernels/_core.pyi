@@ -1,3 +1,4 @@
+from os import PathLike
 from typing import Any
 
 class Error(Exception): ...
@@ -34,6 +35,12 @@ class Verdict:
     accepted: bool
     chosen: bool
     reason: str
+    kernels: list[str]
+
+class TuningTable:
+    def load(self, file: str | PathLike[str]) -> None: ...
+    def save(self, file: str | PathLike[str]) -> None: ...
+    def __len__(self) -> int: ...
 
 class Context:
     stream: int
@@ -55,6 +62,7 @@ class Context:
         workspace_limit: int = ...,
         cache_capacity: int = ...,
         tuning: bool = False,
+        tuning_table: TuningTable | None = None,
         force_kernel: str = "",
     ) -> None: ...
     @property
@@ -83,5 +91,6 @@ def plan(
 def explain(
     op: str, /, *tensors: Any, context: Context | None = None, out: Any = None, **attributes: Any
 ) -> list[Verdict]: ...
+def tune_range(first: str, last: str, *, context: Context) -> None: ...
 def ops() -> list[str]: ...
 def cuda_device_count() -> int: ...

@@ -81,6 +81,22 @@ class Conv : public TargetTest {
                                  (dtype_ == DType::kFloat16 ? 0x1p-24 : 0)};
   }
 
+  // Those that only tuning would pick. cuDNN's are slow to build, and not ours to test.
+  void AddSomeVariants(const Signature& signature, std::vector<std::string>& kernels) {
+    ContextOptions options = Options();
+    options.tuning = true;
+    for (const std::string& candidate : std::vector(kernels)) {
+      if (candidate == "cudnn" || candidate == "patches") continue;
+      options.force_kernel = candidate;
+      Context context(options);
+      for (const Verdict& verdict : Explain(context, signature)) {
+        if (verdict.kernels.size() > 1)
+          std::sample(verdict.kernels.begin() + 1, verdict.kernels.end(),
+                      std::back_inserter(kernels), 2, random_);
+      }
+    }
+  }
+
   // Checks every candidate that accepts the call. With `in_place`, the output is input 3.
   void Check(const std::string& op, const std::vector<Array>& arrays, List<Attribute> attributes,
              const Expectation& expected, bool in_place = false) {
@@ -101,8 +117,10 @@ class Conv : public TargetTest {
     const Signature signature = SignatureOf(op, inputs, attributes, outputs);
     ContextOptions options = Options();
     options.allocator = context_.options().allocator;
-    for (const std::string& candidate : AcceptingCandidates(context_, signature)) {
-      options.force_kernel = candidate;
+    std::vector<std::string> kernels = AcceptingCandidates(context_, signature);
+    AddSomeVariants(signature, kernels);
+    for (const std::string& kernel : kernels) {
+      options.force_kernel = kernel;
       Context context(options);
       Plan plan(context, signature);
       if (random_() % 2 == 0) plan = plan.Packed(context, "filter", tensors[1]);

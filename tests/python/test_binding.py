@@ -92,6 +92,15 @@ def test_context_options_reach_the_call():
     assert phi.call("add", x, x, context=low).dtype == "bfloat16"
 
 
+def test_a_tuning_table_is_saved_and_loaded(tmp_path):
+    table, loaded = phi.TuningTable(), phi.TuningTable()
+    first, last = (f"conv2d input=float32[{n},32,18,18] filter=float32[32,32,3,3]" for n in (1, 2))
+    phi.tune_range(first, last, context=phi.Context(tuning_table=table))
+    table.save(tmp_path / "tuning.txt")
+    loaded.load(tmp_path / "tuning.txt")
+    assert len(loaded) == 2
+
+
 def test_threads_may_share_a_context():
     context = phi.Context(threads=2, cache_capacity=4)
     with ThreadPoolExecutor(4) as pool:

@@ -128,13 +128,17 @@ void DrawAxes(Random& random, ConvClass kind, ConvCase& c) {
                                                  rank == 1   ? 600
                                                  : rank == 2 ? 70
                                                              : 12));
+    if (kind == ConvClass::kPatch && regular)
+      c.size[axis] = Between(random, 1, 6) * (c.transposed ? 1 : taps);
     c.taps.push_back(taps);
     c.strides.push_back(stride);
     c.dilations.push_back(dilation);
     for (int side = 0; side < 2; ++side)
       c.paddings.push_back(regular ? centered : Between(random, 0, centered + 2));
     c.output_padding.push_back(
-        Between(random, 0, (regular ? stride : std::max(stride, dilation)) - 1));
+        kind == ConvClass::kPatch && regular
+            ? 0
+            : Between(random, 0, (regular ? stride : std::max(stride, dilation)) - 1));
   }
 }
 

@@ -18,6 +18,7 @@ Library Load() {
     if (function == nullptr) library.failure = StrCat("cuDNN lacks ", name);
   };
   find(library.error_string, "cudnnGetErrorString");
+  find(library.version, "cudnnGetVersion");
   find(library.create, "cudnnCreate");
   find(library.destroy, "cudnnDestroy");
   find(library.set_stream, "cudnnSetStream");

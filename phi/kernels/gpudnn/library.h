@@ -18,6 +18,7 @@ struct Library {
   std::string failure;
 
   decltype(&cudnnGetErrorString) error_string;
+  decltype(&cudnnGetVersion) version;
   decltype(&cudnnCreate) create;
   decltype(&cudnnDestroy) destroy;
   decltype(&cudnnSetStream) set_stream;

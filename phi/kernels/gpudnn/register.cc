@@ -1,6 +1,7 @@
 #include "phi/kernels/gpudnn/register.h"
 
 #include "phi/kernels/funcs/conv_candidate.h"
+#include "phi/kernels/gpu/conv/patches.h"
 #include "phi/kernels/gpu/conv/staging.h"
 #include "phi/kernels/gpudnn/engines.h"
 #include "phi/kernels/gpudnn/graph.h"
@@ -42,10 +43,17 @@ ConvOffer OfferCudnn(const ConvProblem& problem, Context& context) {
   return all;
 }
 
+ConvOffer OfferPatches(const ConvProblem& problem, Context& context) {
+  return gpu::OfferAsPatches(problem, context, OfferCudnn);
+}
+
 }  // namespace
 
 void RegisterConvKernels(Registry& registry) {
-  AddConvCandidates(registry, Backend::kGpuDnn, {{"cudnn", OfferCudnn, 50}});
+  AddConvCandidates(registry, Backend::kGpuDnn,
+                    {{"patches", OfferPatches, 80}, {"cudnn", OfferCudnn, 50}});
 }
+
+std::size_t Version() { return Library::Get().failure.empty() ? Library::Get().version() : 0; }
 
 }  // namespace phi::inline v1::gpudnn

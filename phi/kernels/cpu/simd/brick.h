@@ -3,7 +3,7 @@
 // This is the only code of the CPU convolutions that knows about layouts and 16-bit floats.
 #pragma once
 
-#include "phi/kernels/cpu/conv/tiling.h"
+#include "phi/kernels/funcs/conv_tiling.h"
 
 namespace phi::inline v1::cpu {
 

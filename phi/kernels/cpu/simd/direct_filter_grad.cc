@@ -3,6 +3,7 @@
 #include "phi/kernels/cpu/simd/conv_algorithms.h"
 #include "phi/kernels/cpu/simd/filter_grad_kernel.h"
 #include "phi/kernels/cpu/simd/product.h"
+#include "phi/kernels/funcs/conv_swap.h"
 
 namespace phi::inline v1::cpu {
 namespace {
@@ -117,52 +118,14 @@ class DirectFilterGrad final : public FilterGradAlgorithm {
   std::vector<Site> taps_;
 };
 
-// At stride 1 the two images can trade places, if the filter is transposed and flipped.
-class SwappedImages final : public ConvKernel {
- public:
-  static ConvProblem Swap(ConvProblem problem) {
-    std::swap(problem.input, problem.output);
-    std::swap(problem.shape.in_channels, problem.shape.out_channels);
-    std::swap(problem.filter.sizes.outer, problem.filter.sizes.channel);
-    std::swap(problem.filter.strides.outer, problem.filter.strides.channel);
-    for (ConvAxis& axis : problem.shape.axes) {
-      std::swap(axis.input, axis.output);
-      axis.padding = axis.window() - 1 - axis.padding;
-    }
-    for (std::int64_t& stride : problem.filter.strides.spatial) stride = -stride;
-    return problem;
-  }
-
-  SwappedImages(const ConvProblem& problem, std::shared_ptr<const ConvKernel> inner)
-      : inner_(std::move(inner)) {
-    for (int axis = 0; axis < kConvAxes; ++axis)
-      last_tap_ += (problem.shape.axes[axis].taps - 1) * problem.filter.strides.spatial[axis] *
-                   SizeOf(problem.dtype);
-  }
-
-  void Run(const ConvArgs& args) const override {
-    inner_->Run({args.context, args.output, nullptr, args.input, Advance(args.result, last_tap_),
-                 nullptr, nullptr, args.workspace});
-  }
-  std::size_t workspace_bytes() const override { return inner_->workspace_bytes(); }
-  std::string variant() const override { return inner_->variant(); }
-
- private:
-  std::shared_ptr<const ConvKernel> inner_;
-  std::int64_t last_tap_ = 0;
-};
-
 }  // namespace
 
 ConvOffer OfferDirectFilterGrad(const ConvProblem& problem, Context& context) {
   const ConvShape& shape = problem.shape;
   // Vectors run along the output's channels, so that should be the image that has enough of them.
-  if (shape.groups == 1 && shape.out_channels < std::min<std::int64_t>(kLanes, shape.in_channels) &&
-      std::ranges::count(shape.axes, 1, &ConvAxis::stride) == kConvAxes) {
-    ConvOffer offer = OfferDirectFilterGrad(SwappedImages::Swap(problem), context);
-    for (auto& kernel : offer.kernels) kernel = std::make_shared<SwappedImages>(problem, kernel);
-    return offer;
-  }
+  if (shape.out_channels < std::min<std::int64_t>(kLanes, shape.in_channels) &&
+      CanSwapImages(shape))
+    return OfferWithSwappedImages(problem, context, OfferDirectFilterGrad);
   const int threads = context.options().threads;
   if (problem.dtype == DType::kFloat64)
     return OfferFilterGrad(std::make_shared<DirectFilterGrad<double>>(problem, threads));

@@ -7,8 +7,8 @@
 #include <span>
 
 #include "phi/core/arithmetic.h"
-#include "phi/kernels/cpu/conv/tiling.h"
 #include "phi/kernels/cpu/simd/lanes.h"
+#include "phi/kernels/funcs/conv_tiling.h"
 
 namespace phi::inline v1::cpu {
 

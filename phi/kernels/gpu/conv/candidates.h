@@ -5,6 +5,12 @@
 
 namespace phi::inline v1::gpu {
 
+/// One filter for each channel.
+ConvOffer OfferDepthwise(const ConvProblem& problem, Context& context);
+
+/// Tensor cores on a patch of the image, with the filter resident in shared memory.
+ConvOffer OfferResident(const ConvProblem& problem, Context& context);
+
 /// Any convolution, as an implicit GEMM with 64-bit offsets and no tensor cores.
 ConvOffer OfferGeneralConv(const ConvProblem& problem, Context& context);
 

@@ -7,24 +7,23 @@
 
 namespace phi::inline v1::gpu {
 
-// Out of line, so that a kernel's size does not grow with every activation for every register.
-template <class Real>
-__device__ __noinline__ Real ActivateSlowly(Activation activation, Real slope, Real value) {
-  functors::VisitActivation(activation, slope, [&](auto activate) { value = activate(value); });
-  return value;
-}
-
 template <class Real, int kSize>
 __device__ __forceinline__ void Activate(const Epilogue& epilogue, Pack<Real, kSize>& values) {
   if (epilogue.activation == Activation::kIdentity) return;
-  if (epilogue.activation == Activation::kRelu) {
+  if (epilogue.activation == Activation::kRelu || epilogue.activation == Activation::kRelu6) {
+    const Real high = epilogue.activation == Activation::kRelu6 ? 6 : INFINITY;
 #pragma unroll
-    for (int i = 0; i < kSize; ++i) values[i] = functors::Relu::Apply(values[i]);
-  } else {
-#pragma unroll
-    for (int i = 0; i < kSize; ++i)
-      values[i] = ActivateSlowly(epilogue.activation, static_cast<Real>(epilogue.slope), values[i]);
+    for (int i = 0; i < kSize; ++i) values[i] = functors::Clip::Apply(values[i], Real{0}, high);
+    return;
   }
+  // A loop over a copy, so that a kernel does not hold every activation once for every register.
+  Pack<Real, kSize> copy = values;
+  functors::VisitActivation(epilogue.activation, static_cast<Real>(epilogue.slope),
+                            [&](auto activate) {
+#pragma unroll 1
+                              for (int i = 0; i < kSize; ++i) copy[i] = activate(copy[i]);
+                            });
+  values = copy;
 }
 
 template <class T>

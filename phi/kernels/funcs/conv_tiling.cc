@@ -1,18 +1,15 @@
-#include "phi/kernels/cpu/conv/tiling.h"
-
-#include <unistd.h>
+#include "phi/kernels/funcs/conv_tiling.h"
 
 #include <cmath>
 #include <utility>
 
 #include "phi/core/arithmetic.h"
 
-namespace phi::inline v1::cpu {
+namespace phi::inline v1 {
 namespace {
 
 // Starting a row of a patch costs about as much as copying this many pixels.
 constexpr std::int64_t kRowCost = 12;
-constexpr double kProductsPerTask = 1 << 19;
 
 TiledAxis DescribeAxis(const PhasedAxis& phased, std::int64_t result_size) {
   const AxisPhase first = phased[0];
@@ -69,6 +66,10 @@ void Tiling::WidenCells(int axis, std::int64_t size) {
   widened.offsets.push_back(widened.offsets.back() + size - 1);
   widened.extent = widened.cells();
   widened.must_be_dense = true;
+}
+
+void Tiling::SetExtents(const BoxDims& extents) {
+  for (int dim = 0; dim < kBoxDims; ++dim) axes_[dim].extent = extents[dim];
 }
 
 void Tiling::KeepDense() {
@@ -162,28 +163,4 @@ std::span<Site> Tiling::ListSites(const Box& box, const BoxDims& phase,
   return {sites, next};
 }
 
-std::int64_t CoreCacheBytes() {
-  static const std::int64_t kBytes =
-      std::clamp<std::int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 512 << 10, 2 << 20);
-  return kBytes;
-}
-
-int TasksFor(const ConvProblem& problem, int threads) {
-  // Moving an element costs about as much as this many products.
-  constexpr double kMoveCost = 16;
-  const auto elements = [](const ConvTensor& tensor) {
-    return static_cast<double>(tensor.elements());
-  };
-  const double products = elements(problem.output) * elements(problem.filter) /
-                          static_cast<double>(problem.shape.out_channels);
-  return static_cast<int>(std::clamp<double>(
-      (products + kMoveCost * (elements(problem.input) + elements(problem.output))) /
-          kProductsPerTask,
-      1, threads));
-}
-
-bool SharesEvenly(std::int64_t items, int tasks) {
-  return RoundUp(items, tasks) - items <= items / 15;
-}
-
-}  // namespace phi::inline v1::cpu
+}  // namespace phi::inline v1

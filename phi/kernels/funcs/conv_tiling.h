@@ -1,16 +1,17 @@
-// Cuts a convolution into boxes whose operands fit in a core's cache.
+// Cuts a convolution into boxes whose operands fit in a cache, or in shared memory.
 //
 // Along each axis the result is a row of cells. A cell is one position of a forward pass, or one
 // position of each phase of an input gradient. The source that a box of cells reads is its patch.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <span>
 #include <vector>
 
 #include "phi/kernels/funcs/conv_phases.h"
 
-namespace phi::inline v1::cpu {
+namespace phi::inline v1 {
 
 /// The batch, and then the spatial axes.
 inline constexpr int kBoxDims = 1 + kConvAxes;
@@ -114,7 +115,8 @@ class Tiling {
   void WidenCells(int axis, std::int64_t size);
   /// Shrinks the boxes until `fits`, or to single cells, keeping their overlap small.
   void CutUntil(const std::function<bool()>& fits);
-  /// Patches will be read where they lie in the source.
+  void SetExtents(const BoxDims& extents);
+  /// Patches keep the source's spacing, whatever gaps the windows leave.
   void KeepDense();
 
   const TiledAxis& operator[](int dim) const { return axes_[dim]; }
@@ -125,6 +127,7 @@ class Tiling {
   BoxDims patch_sizes() const;
   BoxDims tile_sizes() const;
   BoxDims extents() const { return Each(&TiledAxis::extent); }
+  BoxDims cells() const { return Each(&TiledAxis::cells); }
   BoxDims phases() const;
   BoxDims CellSteps(const BoxDims& patch_strides) const;
 
@@ -146,13 +149,4 @@ class Tiling {
   BoxDims filter_sizes_;
 };
 
-/// The bytes of a core's own cache.
-std::int64_t CoreCacheBytes();
-
-/// How many tasks a problem is worth.
-int TasksFor(const ConvProblem& problem, int threads);
-
-/// Whether equal `items` keep `tasks` about equally busy.
-bool SharesEvenly(std::int64_t items, int tasks);
-
-}  // namespace phi::inline v1::cpu
+}  // namespace phi::inline v1

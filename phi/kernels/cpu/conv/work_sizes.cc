@@ -1,0 +1,34 @@
+#include "phi/kernels/cpu/conv/work_sizes.h"
+
+#include <unistd.h>
+
+#include "phi/core/arithmetic.h"
+
+namespace phi::inline v1::cpu {
+
+std::int64_t CoreCacheBytes() {
+  static const std::int64_t kBytes =
+      std::clamp<std::int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 512 << 10, 2 << 20);
+  return kBytes;
+}
+
+int TasksFor(const ConvProblem& problem, int threads) {
+  constexpr double kProductsPerTask = 1 << 19;
+  // Moving an element costs about as much as this many products.
+  constexpr double kMoveCost = 16;
+  const auto elements = [](const ConvTensor& tensor) {
+    return static_cast<double>(tensor.elements());
+  };
+  const double products = elements(problem.output) * elements(problem.filter) /
+                          static_cast<double>(problem.shape.out_channels);
+  return static_cast<int>(std::clamp<double>(
+      (products + kMoveCost * (elements(problem.input) + elements(problem.output))) /
+          kProductsPerTask,
+      1, threads));
+}
+
+bool SharesEvenly(std::int64_t items, int tasks) {
+  return RoundUp(items, tasks) - items <= items / 15;
+}
+
+}  // namespace phi::inline v1::cpu

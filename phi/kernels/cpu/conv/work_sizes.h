@@ -1,0 +1,17 @@
+// How much work a core, and a task, should be given.
+#pragma once
+
+#include "phi/kernels/funcs/conv_problem.h"
+
+namespace phi::inline v1::cpu {
+
+/// The bytes of a core's own cache.
+std::int64_t CoreCacheBytes();
+
+/// How many tasks a problem is worth.
+int TasksFor(const ConvProblem& problem, int threads);
+
+/// Whether equal `items` keep `tasks` about equally busy.
+bool SharesEvenly(std::int64_t items, int tasks);
+
+}  // namespace phi::inline v1::cpu

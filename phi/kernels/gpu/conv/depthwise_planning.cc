@@ -1,0 +1,283 @@
+#include "phi/core/arithmetic.h"
+#include "phi/kernels/gpu/conv/candidates.h"
+#include "phi/kernels/gpu/conv/depthwise.h"
+#include "phi/kernels/gpu/conv/partial_sums.h"
+#include "phi/kernels/gpu/conv/shortlist.h"
+
+namespace phi::inline v1::gpu {
+namespace {
+
+using Params = DepthwiseParams;
+constexpr int kQuad = Params::kQuad;
+
+struct Design {
+  BoxDims extents;
+  int atoms;
+  int threads;
+};
+
+// A phase's taps along the width, in rows of taps that lie one cell apart.
+std::vector<std::vector<TiledAxis::Tap>> RowsOf(const TiledAxis& axis, std::int64_t phase) {
+  std::vector<std::vector<TiledAxis::Tap>> chains;
+  for (const TiledAxis::Tap& tap : axis.phases[phase]) {
+    const auto chain = std::ranges::find(chains, tap.offset - axis.stride,
+                                         [](const auto& taps) { return taps.back().offset; });
+    (chain != chains.end() ? *chain : chains.emplace_back()).push_back(tap);
+  }
+  std::vector<std::vector<TiledAxis::Tap>> rows;
+  for (const auto& chain : chains) {
+    const std::int64_t length =
+        CeilDiv(std::ssize(chain), CeilDiv(std::ssize(chain), Params::kMostRowTaps));
+    for (std::int64_t first = 0; first < std::ssize(chain); first += length)
+      rows.emplace_back(chain.begin() + first,
+                        chain.begin() + std::min(first + length, std::ssize(chain)));
+  }
+  return rows;
+}
+
+class DepthwiseKernel final : public ConvKernel {
+ public:
+  DepthwiseKernel(const Params& params, const Launch<Params>& launch, const ConvEpilogue& epilogue,
+                  const std::optional<PartialSums>& partial_sums, std::string name)
+      : params_(params),
+        launch_(launch),
+        epilogue_(epilogue),
+        partial_sums_(partial_sums),
+        name_(std::move(name)) {}
+
+  void Run(const ConvArgs& args) const override {
+    Params params = params_;
+    params.patch.Bind(args.source());
+    params.tile.Bind(partial_sums_ ? args.output : args.result);
+    params.residual.Bind(args.residual);
+    params.epilogue = Epilogue(epilogue_, args);
+    params.filter = args.filter;
+    params.parts = static_cast<float*>(args.workspace);
+    launch_(args.context.stream(), params);
+    if (partial_sums_) partial_sums_->Reduce(args.context.stream(), args.workspace, args.result);
+  }
+
+  std::size_t workspace_bytes() const override {
+    return partial_sums_ ? partial_sums_->bytes() : 0;
+  }
+  std::string variant() const override { return name_; }
+
+ private:
+  Params params_;
+  Launch<Params> launch_;
+  ConvEpilogue epilogue_;
+  std::optional<PartialSums> partial_sums_;
+  std::string name_;
+};
+
+class Planner {
+ public:
+  explicit Planner(const ConvProblem& problem)
+      : problem_(problem), tiling_(problem), filter_grad_(problem.pass == ConvPass::kFilterGrad) {
+    tiling_.KeepDense();
+    const std::int64_t width = tiling_[3].cells();
+    run_ = RoundUp(width, 7) < RoundUp(width, 8) ? 7 : 8;
+    ListRows();
+  }
+
+  ConvOffer Offer() {
+    if (rows_.size() > Params::kMostRows) return ConvOffer::Decline("the filter has too many rows");
+    const std::int64_t all_atoms = CeilDiv(problem_.shape.in_channels, AtomChannels());
+    Shortlist<Design> shortlist;
+    for (const BoxDims& extents : CandidateExtents(tiling_.cells(), 4096, run_)) {
+      tiling_.SetExtents(extents);
+      for (int atoms = 1; atoms <= std::min<std::int64_t>(all_atoms, 10); ++atoms) {
+        if (atoms != CeilDiv(all_atoms, CeilDiv(all_atoms, atoms))) continue;
+        if (!Consider(atoms, shortlist)) break;
+      }
+    }
+    ConvOffer offer = ConvOffer::Decline("a window does not fit in shared memory");
+    for (const Design& design : shortlist.Take(problem_.tuning))
+      offer.kernels.push_back(Build(design));
+    return offer;
+  }
+
+ private:
+  struct Row {
+    /// Its first tap's position in the patch.
+    IntDims at;
+    std::int64_t first_tap;
+    int taps;
+  };
+
+  int AtomChannels() const { return kAtomBytes / SizeOf(problem_.dtype); }
+  int Quads(int atoms) const { return atoms * AtomChannels() / kQuad; }
+  std::int64_t Jobs(int atoms) const {
+    return CeilDiv(problem_.shape.in_channels, atoms * AtomChannels());
+  }
+  std::int64_t Runs() const { return Volume(tiling_.extents()) / run_; }
+  Region PatchOf(int atoms) const {
+    return Region::Patch(tiling_, atoms).Over(problem_.source(), problem_.dtype, AtomChannels());
+  }
+  Region TileOf(int atoms, const ConvTensor& tensor) const {
+    return Region::Tile(tiling_, atoms).Over(tensor, problem_.dtype, AtomChannels());
+  }
+  const ConvTensor& tiled() const { return filter_grad_ ? problem_.output : problem_.result(); }
+
+  void ListRows() {
+    const auto& filter = problem_.filter.sizes.spatial;
+    const auto index = [&](int dim, const TiledAxis::Tap& tap) {
+      return static_cast<int>(tiling_[dim].PatchIndex(tap.offset));
+    };
+    ForEachIndex(tiling_.phases(), [&](const BoxDims& phase) {
+      phase_rows_.push_back(static_cast<std::int16_t>(rows_.size()));
+      for (const auto& row : RowsOf(tiling_[3], phase[3])) {
+        if (row.size() > 1) tap_step_ = static_cast<int>(row[1].index - row[0].index);
+        longest_row_ = std::max(longest_row_, static_cast<int>(row.size()));
+        for (const TiledAxis::Tap& z : tiling_[1].phases[phase[1]]) {
+          for (const TiledAxis::Tap& y : tiling_[2].phases[phase[2]])
+            rows_.push_back({{0, index(1, z), index(2, y), index(3, row[0])},
+                             (z.index * filter[1] + y.index) * filter[2] + row[0].index,
+                             static_cast<int>(row.size())});
+        }
+      }
+    });
+    phase_rows_.push_back(static_cast<std::int16_t>(rows_.size()));
+  }
+
+  int SharedBytes(const Region& patch, const Region& tile, int threads) const {
+    const int regions = patch.bytes() + tile.bytes();
+    if (filter_grad_)
+      return std::max(regions + Params::kMostRowTaps * kAtomBytes,
+                      threads * longest_row_ * kAtomBytes);
+    return regions + Quads(patch.atoms.value) *
+                         ((static_cast<int>(problem_.shape.taps()) + 1) | 1) * kAtomBytes;
+  }
+
+  // The instructions of one box's arithmetic, summed over threads.
+  double ComputeCost(int atoms, int threads) const {
+    const double per_input = problem_.dtype == DType::kFloat32 ? 1.5 : 1 + kQuad;
+    const auto row_cost = [&](int taps) {
+      return taps * (run_ * kQuad + 2) + (run_ + taps - 1) * per_input + 12;
+    };
+    if (filter_grad_) {
+      const std::int64_t workers = threads / (Quads(atoms) * std::ssize(rows_));
+      return threads * static_cast<double>(CeilDiv(Runs(), workers)) *
+             (row_cost(longest_row_) + run_ * per_input + 16);
+    }
+    double cost = 0;
+    for (const Row& row : rows_) cost += row_cost(row.taps);
+    const std::int64_t phases = Volume(tiling_.phases());
+    const std::int64_t items = Quads(atoms) * Runs() * phases;
+    // A warp that waits for the others costs no instructions, but it holds a place.
+    const auto slots = static_cast<double>(RoundUp(items, 32) + RoundUp(items, threads)) / 2;
+    return slots * (cost / static_cast<double>(phases) + 110) +
+           25.0 * Quads(atoms) * kQuad * static_cast<double>(problem_.shape.taps());
+  }
+
+  // Returns whether the box fits with so many atoms.
+  bool Consider(int atoms, Shortlist<Design>& shortlist) const {
+    const Region patch = PatchOf(atoms);
+    const Region tile = TileOf(atoms, tiled());
+    const auto boxes = static_cast<double>(tiling_.boxes() * Jobs(atoms));
+    for (const int threads : {Params::kMostThreads, Params::kMostThreads / 2}) {
+      const int bytes = SharedBytes(patch, tile, threads);
+      if (bytes > limits_.shared_bytes_per_block || boxes > INT32_MAX ||
+          (filter_grad_ && Quads(atoms) * std::ssize(rows_) > threads))
+        return threads < Params::kMostThreads;
+      const int resident = std::min(limits_.shared_bytes_per_processor / (bytes + 1024),
+                                    (filter_grad_ ? 2 : 3) * Params::kMostThreads / threads);
+      // Blocks hide one another's waits for memory.
+      const double stalls = 1 + 0.5 / resident + 96.0 / (resident * threads);
+      const double box_cost =
+          patch.MoveCost() + tile.MoveCost() + ComputeCost(atoms, threads) + 250.0 * threads;
+      const double rounds = std::ceil(boxes / limits_.processors) + resident / 3.0;
+      shortlist.Consider((resident * 2 + threads / Params::kMostThreads) * 2 + (atoms >= 4 ? 1 : 0),
+                         rounds * box_cost * stalls, {tiling_.extents(), atoms, threads});
+    }
+    return true;
+  }
+
+  Params ParamsOf(int atoms) const {
+    const BoxDims extents = tiling_.extents();
+    BoxDims taps = PixelDims(problem_.filter.sizes);
+    taps[0] = 1;
+    Params params{.patch = PatchOf(atoms),
+                  .tile = TileOf(atoms, tiled()),
+                  .residual = TileOf(atoms, problem_.epilogue.residual.value_or(tiled())),
+                  .boxes = BoxesOf(tiling_),
+                  .jobs = Divisor(Jobs(atoms)),
+                  .quads = Divisor(Quads(atoms)),
+                  .channels = static_cast<int>(problem_.shape.in_channels),
+                  .runs = BoxDivisor({extents[0], extents[1], extents[3] / run_, extents[2]}),
+                  .run_count = Divisor(Runs()),
+                  .phases = BoxDivisor(tiling_.phases()),
+                  .taps = BoxDivisor(taps),
+                  .tap_count = Divisor(Volume(taps)),
+                  .filter_strides = ToInts(PixelDims(problem_.filter.strides)),
+                  .tap_step = tap_step_,
+                  .longest_row = longest_row_,
+                  .row_count = Divisor(std::max<std::int64_t>(std::ssize(rows_), 1))};
+    for (int dim = 0; dim < kBoxDims; ++dim) {
+      params.patch_steps[dim] = static_cast<int>(tiling_[dim].stride) * params.patch.pitches[dim];
+      params.tile_steps[dim] = static_cast<int>(tiling_[dim].period) * params.tile.pitches[dim];
+    }
+    std::ranges::copy(phase_rows_, params.phase_rows.begin());
+    std::ranges::transform(rows_, params.rows.begin(), [&](const Row& row) {
+      return Params::TapRow{static_cast<std::int16_t>(params.patch.Offset(row.at, 0) / kAtomBytes),
+                            static_cast<std::int16_t>(row.first_tap),
+                            static_cast<std::int16_t>(row.taps)};
+    });
+    return params;
+  }
+
+  std::shared_ptr<const ConvKernel> Build(const Design& design) {
+    tiling_.SetExtents(design.extents);
+    const Params params = ParamsOf(design.atoms);
+    const KernelFunction<Params> function = DepthwiseFunction(problem_.dtype, run_, filter_grad_);
+    const int bytes = SharedBytes(params.patch, params.tile, design.threads);
+    std::int64_t blocks_a_job = params.boxes.count;
+    std::optional<PartialSums> partial_sums;
+    if (filter_grad_) {
+      const int resident =
+          limits_.processors *
+          ResidentBlocks(reinterpret_cast<const void*>(function), design.threads, bytes);
+      const std::int64_t most = std::clamp<std::int64_t>(resident / params.jobs.value, 1,
+                                                         PartialSums::MostParts(problem_));
+      blocks_a_job = CeilDiv(params.boxes.count, CeilDiv(params.boxes.count, most));
+      partial_sums.emplace(problem_, blocks_a_job);
+    }
+    return std::make_shared<DepthwiseKernel>(
+        params,
+        Launch<Params>(function, Grid(blocks_a_job * params.jobs.value), design.threads, bytes),
+        problem_.epilogue, partial_sums,
+        StrCat(Join(design.extents, "x"), "x", design.atoms * AtomChannels(), "/", design.threads));
+  }
+
+  const ConvProblem& problem_;
+  DeviceLimits limits_ = CurrentDeviceLimits();
+  Tiling tiling_;
+  bool filter_grad_;
+  int run_;
+  std::vector<Row> rows_;
+  std::vector<std::int16_t> phase_rows_;
+  int tap_step_ = 1;
+  int longest_row_ = 1;
+};
+
+}  // namespace
+
+ConvOffer OfferDepthwise(const ConvProblem& problem, Context& context) {
+  const ConvShape& shape = problem.shape;
+  if (shape.groups != shape.in_channels || shape.groups != shape.out_channels)
+    return ConvOffer::Decline("a group has more than one channel");
+  if (const char* obstacle = RegionObstacle(problem)) return ConvOffer::Decline(obstacle);
+  if (ConvGather(problem).phases() > Params::kMostPhases ||
+      shape.taps() > Params::kMostRows * Params::kMostRowTaps)
+    return ConvOffer::Decline("there are too many phases or taps");
+  if (problem.pass == ConvPass::kFilterGrad) {
+    if (context.options().strict)
+      return ConvOffer::Decline(
+          "it pads the output gradient with zeros, and the context is strict");
+    if (PartialSums::MostParts(problem) < 1)
+      return ConvOffer::Decline("its sums do not fit in the workspace limit");
+  }
+  return Planner(problem).Offer();
+}
+
+}  // namespace phi::inline v1::gpu

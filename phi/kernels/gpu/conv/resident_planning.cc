@@ -1,0 +1,344 @@
+#include "phi/core/arithmetic.h"
+#include "phi/kernels/funcs/conv_swap.h"
+#include "phi/kernels/gpu/conv/candidates.h"
+#include "phi/kernels/gpu/conv/partial_sums.h"
+#include "phi/kernels/gpu/conv/resident.h"
+#include "phi/kernels/gpu/conv/shortlist.h"
+
+namespace phi::inline v1::gpu {
+namespace {
+
+using Params = ResidentParams;
+constexpr int kAtomChannels = Params::kAtomChannels;
+constexpr int kWarpThreads = 32;
+constexpr int kPackThreads = 256;
+constexpr std::int64_t kMostPackedBytes = 64 << 20;
+
+struct Design {
+  WarpTile tile;
+  int team_threads;
+  int slices;
+  BoxDims extents;
+};
+
+class GatherKernel final : public ConvKernel {
+ public:
+  GatherKernel(const Params& params, const Launch<Params>& launch, const ConvProblem& problem,
+               std::string name)
+      : params_(params),
+        launch_(launch),
+        packed_meta_{
+            DType::kUInt8,
+            {std::int64_t{params.jobs.value} * params.slices.value * params.slice_weight_bytes()},
+            {},
+            problem.device},
+        pack_(PackWeightsFunction(), Grid(CeilDiv(packed_meta_.shape[0] / 4, kPackThreads)),
+              kPackThreads),
+        epilogue_(problem.epilogue),
+        name_(std::move(name)) {}
+
+  void Run(const ConvArgs& args) const override {
+    Params params = params_;
+    params.patch.Bind(args.source());
+    params.tile.Bind(args.result);
+    params.residual.Bind(args.residual);
+    params.epilogue = Epilogue(epilogue_, args);
+    params.filter = args.filter;
+    params.workspace = packed_.defined() ? packed_.data() : args.workspace;
+    if (!packed_.defined()) pack_(args.context.stream(), params);
+    launch_(args.context.stream(), params);
+  }
+
+  std::size_t workspace_bytes() const override {
+    return packed_.defined() ? 0 : packed_meta_.shape[0];
+  }
+  std::string variant() const override { return name_; }
+
+  std::shared_ptr<const ConvKernel> WithPackedFilter(Context& context,
+                                                     const void* filter) const override {
+    const auto kernel = std::make_shared<GatherKernel>(*this);
+    kernel->packed_ = context.Allocate(packed_meta_);
+    Params params = params_;
+    params.filter = filter;
+    params.workspace = kernel->packed_.data();
+    pack_(context.stream(), params);
+    context.Synchronize();  // The plan may run on any stream.
+    return kernel;
+  }
+
+ private:
+  Params params_;
+  Launch<Params> launch_;
+  TensorMeta packed_meta_;
+  Launch<Params> pack_;
+  Tensor packed_;
+  ConvEpilogue epilogue_;
+  std::string name_;
+};
+
+class FilterGradKernel final : public ConvKernel {
+ public:
+  FilterGradKernel(const Params& params, const Launch<Params>& launch,
+                   const PartialSums& partial_sums, std::string name)
+      : params_(params), launch_(launch), partial_sums_(partial_sums), name_(std::move(name)) {}
+
+  void Run(const ConvArgs& args) const override {
+    Params params = params_;
+    params.patch.Bind(args.input);
+    params.tile.Bind(args.output);
+    params.workspace = args.workspace;
+    launch_(args.context.stream(), params);
+    partial_sums_.Reduce(args.context.stream(), args.workspace, args.result);
+  }
+
+  std::size_t workspace_bytes() const override { return partial_sums_.bytes(); }
+  std::string variant() const override { return name_; }
+
+ private:
+  Params params_;
+  Launch<Params> launch_;
+  PartialSums partial_sums_;
+  std::string name_;
+};
+
+class Planner {
+ public:
+  explicit Planner(const ConvProblem& problem)
+      : problem_(problem), filter_grad_(problem.pass == ConvPass::kFilterGrad), tiling_(problem) {
+    ConvProblem seen = problem;
+    if (filter_grad_) seen.filter = ConvTensor::Packed(problem.filter.sizes, ChannelOrder::kLast);
+    gather_ = ConvGather(seen);
+    tiling_.KeepDense();
+    const std::int64_t width = gather_.source_channels;
+    if (gather_.groups > 1 && width == gather_.result_channels && width <= 32 &&
+        std::has_single_bit<std::uint64_t>(width))
+      slab_ = std::max(static_cast<int>(width), 16);
+    half_patch_ = slab_ == 0 && width <= kAtomChannels / 2 && tiling_[3].stride % 2 == 0;
+    half_tile_ = slab_ == 0 && !filter_grad_ && gather_.result_channels <= kAtomChannels / 2;
+    DescribeWindow();
+  }
+
+  ConvOffer Offer() {
+    Shortlist<Design> shortlist;
+    int family = 0;
+    for (const WarpTile tile :
+         filter_grad_ ? List<WarpTile>(kFilterGradTiles) : List<WarpTile>(kGatherTiles)) {
+      for (const int team_threads : {128, 256, 512}) {
+        for (int slices = 1; slices <= std::min(team_threads / kWarpThreads, 8); slices *= 2)
+          ConsiderBoxes({tile, team_threads, slices}, ++family, shortlist);
+      }
+    }
+    ConvOffer offer =
+        ConvOffer::Decline("the filter does not fit in shared memory, or in the workspace limit");
+    for (const Design& design : shortlist.Take(problem_.tuning))
+      offer.kernels.push_back(Build(design));
+    return offer;
+  }
+
+ private:
+  const ConvTensor& tiled() const { return filter_grad_ ? problem_.output : problem_.result(); }
+
+  void DescribeWindow() {
+    Params& p = base_;
+    BoxDims window = {1, 1, 1, 1};
+    for (int dim = 1; dim < kBoxDims; ++dim) {
+      const TiledAxis& tiled_axis = tiling_[dim];
+      const std::int64_t first = tiled_axis.offsets.front();
+      const std::int64_t span = tiled_axis.offsets.back() - first;
+      std::int64_t step = span == 0 ? 1 : 0;
+      for (const std::int64_t offset : tiled_axis.offsets) step = std::gcd(step, offset - first);
+      if (half_patch_ && dim == kBoxDims - 1) step = 2;
+      window[dim] = span / step + 1;
+      p.window_steps[dim] = static_cast<int>(step);
+      p.cell_strides[dim] = static_cast<int>(tiled_axis.stride);
+      const ConvAxis& axis = problem_.shape.axes[dim - 1];
+      const std::int64_t scale = problem_.pass == ConvPass::kInputGrad ? -axis.stride : 1;
+      p.axes[dim - 1] = {static_cast<int>(scale), static_cast<int>(first * scale + axis.padding),
+                         Divisor(axis.dilation), static_cast<int>(axis.taps),
+                         static_cast<int>(gather_.filter.spatial[dim - 1])};
+    }
+    p.window = BoxDivisor(window);
+    p.slice_atoms = Divisor(CeilDiv(slab_ > 0 ? slab_ : gather_.source_channels, kAtomChannels));
+    p.window_atoms = p.window.count * p.slice_atoms.value;
+    p.slice_source_step = slab_ / kAtomChannels;
+    p.phases = BoxDivisor(tiling_.phases());
+    p.phase_count = Divisor(p.phases.count);
+    p.group_sources = Divisor(gather_.source_channels);
+    p.group_results = Divisor(gather_.result_channels);
+    p.sources = static_cast<int>(gather_.groups * gather_.source_channels);
+    p.results = static_cast<int>(gather_.groups * gather_.result_channels);
+    p.filter_group_stride = static_cast<int>(gather_.filter_group);
+    p.filter_source_stride = static_cast<int>(gather_.filter.channel);
+    p.filter_result_stride = static_cast<int>(gather_.filter.outer);
+    p.filter_elements = static_cast<int>(problem_.filter.elements());
+  }
+
+  // Shares the channels out among jobs and slices. Returns false if the design does not suit them.
+  bool AssignChannels(const Design& design, Params& p) const {
+    const int halves = design.tile.columns * 2;
+    const int phases = p.phases.count;
+    p.warp_tile = design.tile;
+    p.team_threads = design.team_threads;
+    p.slices = Divisor(design.slices);
+    if (slab_ > 0) {
+      p.slice_columns = slab_ / (kAtomChannels / 2) * phases;
+      p.bundle_sources = p.bundle_results = p.block_results = design.slices * slab_;
+      if (p.slice_columns > halves || p.block_results >= 2 * std::max(p.results, slab_))
+        return false;
+    } else {
+      const int atom_halves = half_tile_ ? 1 : 2;
+      const auto atoms = static_cast<int>(CeilDiv(gather_.result_channels, kAtomChannels));
+      const int room = design.slices * halves / (atom_halves * phases);
+      if (room == 0 || (design.slices > 1 && room >= 2 * atoms)) return false;
+      p.slice_columns = halves;
+      p.bundle_sources = p.group_sources.value;
+      p.bundle_results = p.group_results.value;
+      p.block_results = static_cast<int>(CeilDiv(atoms, CeilDiv(atoms, room))) * kAtomChannels;
+    }
+    p.blocks = Divisor(CeilDiv(p.bundle_results, p.block_results));
+    p.jobs = Divisor(CeilDiv(p.results, p.bundle_results) * p.blocks.value);
+    p.tasks = design.slices * static_cast<int>(CeilDiv(p.steps(), design.tile.rows));
+    p.task_blocks =
+        Divisor(filter_grad_ ? CeilDiv(p.tasks, design.team_threads / kWarpThreads) : 1);
+    p.block_tasks = Divisor(CeilDiv(p.tasks, p.task_blocks.value));
+    const std::int64_t weight_bytes = std::int64_t{design.slices} * p.slice_weight_bytes();
+    return filter_grad_ ||
+           (weight_bytes < limits_.shared_bytes_per_block &&
+            weight_bytes * p.jobs.value <= static_cast<std::int64_t>(std::min<std::size_t>(
+                                               kMostPackedBytes, problem_.workspace_limit)));
+  }
+
+  std::int64_t MostCells(const Design& design) const {
+    return filter_grad_
+               ? 1024
+               : design.team_threads / kWarpThreads / design.slices * design.tile.rows * 16;
+  }
+
+  // Lays out shared memory for the tiling's boxes, and returns its size.
+  int AssignMemory(const Design& design, Params& p) const {
+    const int tile_atoms = p.block_results / kAtomChannels;
+    const std::int64_t result_step = std::gcd(p.bundle_results, p.block_results);
+    p.patch = Region::Patch(tiling_, static_cast<int>(CeilDiv(p.bundle_sources, kAtomChannels)),
+                            half_patch_)
+                  .Over(problem_.source(), problem_.dtype, p.bundle_sources);
+    p.tile =
+        Region::Tile(tiling_, tile_atoms, half_tile_).Over(tiled(), problem_.dtype, result_step);
+    p.residual = problem_.epilogue.residual
+                     ? p.tile.Over(*problem_.epilogue.residual, problem_.dtype, result_step)
+                     : p.tile;
+    p.cells = BoxDivisor(tiling_.extents());
+    const auto after = [](int offset, std::int64_t bytes) {
+      return static_cast<int>(RoundUp(offset + bytes, kAtomBytes));
+    };
+    p.cell_table = filter_grad_ ? kAtomBytes : design.slices * p.slice_weight_bytes();
+    p.window_table =
+        after(p.cell_table, 8 * (filter_grad_ ? RoundUp(p.cells.count, 16) : MostCells(design)));
+    p.column_table = after(p.window_table, filter_grad_ ? 0 : 8 * p.steps());
+    p.team_memory =
+        after(p.column_table, filter_grad_ ? 0 : 48 * design.slices * design.tile.columns);
+    p.team_bytes =
+        filter_grad_ ? p.patch.bytes() + p.tile.bytes() : std::max(p.patch.bytes(), p.tile.bytes());
+    const int totals = filter_grad_ ? p.block_tasks.value * design.tile.rows * 16 *
+                                          (design.tile.columns * 8 + 1) * 4
+                                    : 0;
+    return std::max(p.team_memory + Params::kThreads / design.team_threads * p.team_bytes, totals);
+  }
+
+  std::int64_t BlocksAJob(const Params& p) const {
+    const std::int64_t most =
+        std::min<std::int64_t>(limits_.processors / (p.jobs.value * p.task_blocks.value),
+                               filter_grad_ ? PartialSums::MostParts(problem_) : INT32_MAX);
+    return std::clamp<std::int64_t>(most, 1, tiling_.boxes());
+  }
+
+  // In a multiprocessor's cycles.
+  double Cost(const Design& design, const Params& p) const {
+    const auto [rows, columns] = design.tile;
+    const int teams = Params::kThreads / design.team_threads;
+    // Shared memory gives 128 bytes a cycle, and the tensor cores take a tile about every 0.8.
+    const double step = std::max(4.0 * rows + 2 * columns + 1, 0.8 * rows * columns);
+    const std::int64_t steps =
+        filter_grad_ ? CeilDiv(p.cells.count, 16) * p.block_tasks.value
+                     : CeilDiv(p.cells.count, rows * 16) * design.slices * (p.steps() + 2);
+    const double moving = (p.patch.MoveCost() + p.tile.MoveCost()) / 32;
+    const double box = (static_cast<double>(steps) * step + moving) * (1 + 0.5 / teams) +
+                       2500.0 / teams + design.team_threads;
+    const std::int64_t boxes = CeilDiv(tiling_.boxes(), BlocksAJob(p));
+    const auto waves =
+        static_cast<double>(CeilDiv(p.jobs.value * p.task_blocks.value, limits_.processors));
+    return waves * static_cast<double>(boxes + RoundUp(boxes, teams)) / 2 * box;
+  }
+
+  void ConsiderBoxes(Design design, int family, Shortlist<Design>& shortlist) {
+    Params params = base_;
+    if (!AssignChannels(design, params)) return;
+    const std::int64_t most = MostCells(design);
+    std::vector<BoxDims>& candidates = extents_[most];
+    if (candidates.empty()) candidates = CandidateExtents(tiling_.cells(), most, 1);
+    const std::int64_t least = std::min(most, Volume(tiling_.cells())) / (filter_grad_ ? 32 : 4);
+    for (const BoxDims& extents : candidates) {
+      if (Volume(extents) < least) continue;
+      tiling_.SetExtents(design.extents = extents);
+      if (AssignMemory(design, params) <= limits_.shared_bytes_per_block)
+        shortlist.Consider(family, Cost(design, params), design);
+    }
+  }
+
+  std::shared_ptr<const ConvKernel> Build(const Design& design) {
+    Params params = base_;
+    tiling_.SetExtents(design.extents);
+    AssignChannels(design, params);
+    const int bytes = AssignMemory(design, params);
+    params.boxes = BoxesOf(tiling_);
+    const std::int64_t blocks = BlocksAJob(params);
+    const Launch<Params> launch(
+        (filter_grad_ ? ResidentFilterGradFunction : ResidentFunction)(problem_.dtype, design.tile),
+        Grid(blocks * params.jobs.value * params.task_blocks.value), Params::kThreads, bytes);
+    const std::string name =
+        StrCat(Join(design.extents, "x"), "/", design.tile.rows * 16, "x", design.tile.columns * 8,
+               "x", design.slices, "/", design.team_threads);
+    if (filter_grad_)
+      return std::make_shared<FilterGradKernel>(params, launch, PartialSums(problem_, blocks),
+                                                name);
+    return std::make_shared<GatherKernel>(params, launch, problem_, name);
+  }
+
+  const ConvProblem& problem_;
+  bool filter_grad_;
+  DeviceLimits limits_ = CurrentDeviceLimits();
+  ConvGather gather_;
+  Tiling tiling_;
+  /// The channels of a slice of narrow groups; 0 if the groups are not narrow.
+  int slab_ = 0;
+  bool half_patch_;
+  bool half_tile_;
+  /// What no design changes.
+  Params base_{};
+  /// By the most cells that a box may have.
+  std::map<std::int64_t, std::vector<BoxDims>> extents_;
+};
+
+}  // namespace
+
+ConvOffer OfferResident(const ConvProblem& problem, Context& context) {
+  const ConvShape& shape = problem.shape;
+  if (!IsHalf(problem.dtype)) return ConvOffer::Decline("it takes 16-bit floats");
+  if (context.options().strict)
+    return ConvOffer::Decline("it pads the filter with zeros, and the context is strict");
+  if (const char* obstacle = RegionObstacle(problem)) return ConvOffer::Decline(obstacle);
+  std::int64_t window = std::max(shape.group_in_channels(), shape.group_out_channels());
+  for (const ConvAxis& axis : shape.axes)
+    window = std::min<std::int64_t>(window * axis.window(), INT32_MAX);
+  if (window > 1 << 20 || ConvGather(problem).phases() > 64)
+    return ConvOffer::Decline("a window is too large, or has too many phases");
+  if (problem.pass == ConvPass::kFilterGrad) {
+    if (PartialSums::MostParts(problem) < 1)
+      return ConvOffer::Decline("its sums do not fit in the workspace limit");
+    // A warp has at least 16 columns, and as few as 8 window elements for each tap.
+    if (shape.out_channels < std::min<std::int64_t>(16, shape.in_channels) && CanSwapImages(shape))
+      return OfferWithSwappedImages(problem, context, OfferResident);
+  }
+  return Planner(problem).Offer();
+}
+
+}  // namespace phi::inline v1::gpu
