@@ -36,11 +36,14 @@ struct Reciprocal {
 struct Divisor {
   Divisor() = default;
   explicit Divisor(std::int64_t divisor)
-      : value(static_cast<int>(divisor)), reciprocal(value > 1 ? value : 2) {}
+      : value(static_cast<int>(divisor)),
+        shift(static_cast<int>(std::bit_width<std::uint32_t>(value - 1))),
+        magic(static_cast<std::uint32_t>((((std::uint64_t{1} << shift) - value) << 32) / value +
+                                         1)) {}
 
 #ifdef __CUDACC__
   __device__ __forceinline__ int Divide(int dividend) const {
-    return value == 1 ? dividend : reciprocal.Divide(dividend);
+    return (__umulhi(dividend, magic) + dividend) >> shift;
   }
 
   /// Returns `index` modulo the divisor, and leaves the quotient in it.
@@ -53,7 +56,9 @@ struct Divisor {
 #endif
 
   int value;
-  Reciprocal<std::uint32_t> reciprocal;
+  int shift;
+  /// Less 2^32, which the addition in Divide makes up for.
+  std::uint32_t magic;
 };
 
 }  // namespace phi::inline v1::gpu

@@ -36,7 +36,11 @@ cudnnDataType_t DataTypeOf(DType dtype) {
   return dtype == DType::kFloat32 ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE;
 }
 
-int FirstAxis(const ConvShape& shape) { return HasDepth(shape) ? 0 : 1; }
+// cuDNN takes two or three spatial axes, and has more engines for two.
+int FirstAxis(const ConvShape& shape) {
+  const ConvAxis& depth = shape.axes[0];
+  return depth.input > 1 || depth.output > 1 || depth.taps > 1 || depth.padding > 0 ? 0 : 1;
+}
 
 Descriptor DescribeTensor(const ConvProblem& problem, const ConvTensor& tensor, std::int64_t id) {
   const auto list = [&](const ConvDims& dims) {
@@ -54,12 +58,9 @@ Descriptor DescribeTensor(const ConvProblem& problem, const ConvTensor& tensor, 
       .Finalize();
 }
 
-// Of the paddings that give the output's size, the one before if it is among them: more engines
-// take that.
+// More engines take even padding.
 std::int64_t PaddingAfter(const ConvAxis& axis) {
-  const bool symmetric =
-      axis.padding >= axis.overhang() && axis.padding < axis.overhang() + axis.stride;
-  return symmetric ? axis.padding : std::max<std::int64_t>(axis.overhang(), 0);
+  return HasEvenPadding(axis) ? axis.padding : std::max<std::int64_t>(axis.overhang(), 0);
 }
 
 Descriptor DescribeConvolution(const ConvProblem& problem) {
@@ -83,9 +84,8 @@ Descriptor DescribeConvolution(const ConvProblem& problem) {
 
 }  // namespace
 
-bool HasDepth(const ConvShape& shape) {
-  const ConvAxis& depth = shape.axes[0];
-  return depth.input > 1 || depth.output > 1 || depth.taps > 1 || depth.padding > 0;
+bool HasEvenPadding(const ConvAxis& axis) {
+  return axis.padding >= axis.overhang() && axis.padding < axis.overhang() + axis.stride;
 }
 
 Descriptor BuildGraph(const ConvProblem& problem, const Handle& handle) {

@@ -9,8 +9,8 @@ namespace phi::inline v1::gpudnn {
 /// The ids of the input, the filter and the output.
 inline constexpr std::array<std::int64_t, 3> kTensorIds = {'x', 'w', 'y'};
 
-/// cuDNN takes two or three spatial axes, and has more engines for two.
-bool HasDepth(const ConvShape& shape);
+/// Whether the padding before the axis, repeated after it, gives the output's size.
+bool HasEvenPadding(const ConvAxis& axis);
 
 /// The tensors are packed and aligned, and there is no epilogue.
 Descriptor BuildGraph(const ConvProblem& problem, const Handle& handle);

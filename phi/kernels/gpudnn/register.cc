@@ -9,24 +9,37 @@
 namespace phi::inline v1::gpudnn {
 namespace {
 
+// The wrong results were seen in cuDNN 9.14 and 9.19.
+const char* Obstacle(const ConvProblem& problem, const ContextOptions& options) {
+  const ConvShape& shape = problem.shape;
+  if (shape.groups > 1 && options.strict)
+    return "cuDNN joins narrow groups with zeros, which lets NaN cross between them";
+  if (problem.pass != ConvPass::kFilterGrad) return nullptr;
+  if (!std::ranges::all_of(shape.axes, HasEvenPadding) &&
+      std::ranges::max(shape.axes, {}, &ConvAxis::dilation).dilation > 1)
+    return "cuDNN gets some dilated filter gradients with uneven padding wrong";
+  if (shape.groups > 1 && IsHalf(problem.dtype) && shape.in_channels != shape.out_channels)
+    return "cuDNN rounds the partial sums of some grouped filter gradients to 16 bits";
+  return nullptr;
+}
+
+// Its tensor-core engines work channels-last, and our copies are faster than its own. But a
+// pointwise convolution is a matrix product in either layout.
+bool WantsChannelsLast(const ConvProblem& problem, const ContextOptions& options) {
+  const ConvShape& shape = problem.shape;
+  if (shape.taps() == 1 && shape.input_pixels() == shape.output_pixels() &&
+      shape.input_pixels() % 8 == 0)
+    return false;
+  return IsHalf(problem.dtype) || (problem.dtype == DType::kFloat32 && options.allow_tf32);
+}
+
 ConvOffer OfferCudnn(const ConvProblem& problem, Context& context) {
-  for (const ConvTensor* tensor : {&problem.input, &problem.filter, &problem.output}) {
-    if (tensor->elements() > INT32_MAX)
-      return ConvOffer::Decline("cuDNN supports tensors past 2^31 elements only in part");
-  }
-  if (problem.shape.groups > 1) {
-    if (context.options().strict)
-      return ConvOffer::Decline(
-          "cuDNN joins narrow groups with zeros, which lets NaN cross between them");
-    if (problem.pass == ConvPass::kFilterGrad && HasDepth(problem.shape))
-      return ConvOffer::Decline("cuDNN 9.14 and 9.19 get some grouped 3-D filter gradients wrong");
-  }
+  if (const char* obstacle = Obstacle(problem, context.options()))
+    return ConvOffer::Decline(obstacle);
   if (const std::string& failure = Library::Get().failure; !failure.empty())
     return ConvOffer::Decline(failure);
 
-  // Its tensor-core engines work channels-last, and our copies are faster than its own.
-  const bool tensor_cores =
-      IsHalf(problem.dtype) || (problem.dtype == DType::kFloat32 && context.options().allow_tf32);
+  const bool tensor_cores = WantsChannelsLast(problem, context.options());
   const ChannelOrder own =
       (problem.input.sizes.channel > 1 ? problem.input : problem.output).order();
   const ChannelOrder first = tensor_cores ? ChannelOrder::kLast : own;

@@ -184,8 +184,9 @@ class Planner {
                                     (filter_grad_ ? 2 : 3) * Params::kMostThreads / threads);
       // Blocks hide one another's waits for memory.
       const double stalls = 1 + 0.5 / resident + 96.0 / (resident * threads);
-      const double box_cost =
-          patch.MoveCost() + tile.MoveCost() + ComputeCost(atoms, threads) + 250.0 * threads;
+      const double box_cost = patch.MoveCost(problem_.shape.in_channels) +
+                              tile.MoveCost(problem_.shape.in_channels) +
+                              ComputeCost(atoms, threads) + 250.0 * threads + 20000;
       const double rounds = std::ceil(boxes / limits_.processors) + resident / 3.0;
       shortlist.Consider((resident * 2 + threads / Params::kMostThreads) * 2 + (atoms >= 4 ? 1 : 0),
                          rounds * box_cost * stalls, {tiling_.extents(), atoms, threads});

@@ -27,9 +27,15 @@ Region Shaped(BoxDims extents, std::int64_t interleave, int atoms, bool half_ato
   region.line_bytes = static_cast<int>(line_bytes);
   region.interleave = Divisor(interleave);
   region.atoms = Divisor(atoms);
-  region.columns = Divisor(atoms * extents[3]);
-  region.pixels = BoxDivisor(extents);
+  region.rows = BoxDivisor({extents[0], extents[1], extents[2], 1});
   return region;
+}
+
+void SetAccess(Region& region, Region::Access access, int alignment, std::int64_t row_items) {
+  region.access = access;
+  region.alignment = alignment;
+  region.row_items = Divisor(row_items);
+  region.columns = Divisor(row_items * region.atoms.value);
 }
 
 }  // namespace
@@ -63,6 +69,12 @@ Region Region::Tile(const Tiling& tiling, int atoms, bool half_atoms) {
   return region;
 }
 
+Region Region::Plain(const BoxDims& extents, int atoms) {
+  Region region = Shaped(extents, 1, atoms, false);
+  region.steps = region.extents;
+  return region;
+}
+
 bool Region::Reaches(const ConvTensor& tensor) {
   return tensor.span() <= INT32_MAX / 2 &&
          std::ranges::max(PixelDims(tensor.sizes)) <= INT32_MAX / 4;
@@ -73,6 +85,7 @@ Region Region::Over(const ConvTensor& tensor, DType dtype, std::int64_t channel_
   region.sizes = ToInts(PixelDims(tensor.sizes));
   region.strides = ToInts(PixelDims(tensor.strides));
   region.channel_stride = static_cast<int>(tensor.strides.channel);
+  region.element_bytes = SizeOf(dtype);
   const auto are_multiples = [&](int unit, std::int64_t also) {
     for (int dim = 0; dim < kBoxDims - 1; ++dim) {
       if (region.sizes[dim] > 1 && region.strides[dim] % unit != 0) return false;
@@ -80,40 +93,41 @@ Region Region::Over(const ConvTensor& tensor, DType dtype, std::int64_t channel_
     return also % unit == 0;
   };
   const int atom_elements = kAtomBytes / SizeOf(dtype);
-  BoxDims item_sizes = {extents[0], extents[1], extents[2], extents[3]};
-  region.access = Access::kElements;
-  region.alignment = 1;
+
   if (pitches[3] == kAtomBytes && region.channel_stride == 1 &&
       are_multiples(atom_elements,
                     std::gcd(std::gcd(channel_step, tensor.sizes.channel), region.strides[3]))) {
-    region.access = Access::kAtoms;
-    region.alignment = kAtomBytes;
+    SetAccess(region, Access::kAtoms, kAtomBytes, extents[3]);
   } else if (region.strides[3] == 1 &&
              are_multiples(2, std::gcd(region.sizes[3],
                                        tensor.sizes.channel == 1 ? 0 : region.channel_stride))) {
-    region.access = Access::kPixelPairs;
-    region.alignment = 2 * SizeOf(dtype);
     const bool may_start_odd =
         shifts[3] % 2 != 0 || (steps[3] % 2 != 0 && steps[3] < region.sizes[3]);
-    item_sizes[3] = CeilDiv(extents[3] + (may_start_odd ? 1 : 0), 2);
+    SetAccess(region, Access::kPixelPairs, 2 * SizeOf(dtype),
+              CeilDiv(extents[3] + (may_start_odd ? 1 : 0), 2));
+  } else {
+    SetAccess(region, Access::kElements, 1, extents[3]);
   }
-  region.items = BoxDivisor(item_sizes);
   return region;
 }
 
 void Region::Bind(const void* pointer) {
   data = static_cast<std::byte*>(const_cast<void*>(pointer));
-  if (IsAligned(pointer, alignment)) return;
-  access = Access::kElements;
-  items = pixels;
+  if (!IsAligned(pointer, alignment)) SetAccess(*this, Access::kElements, 1, extents[3]);
 }
 
-double Region::MoveCost() const {
-  const double rows = extents[0] * extents[1] * extents[2] * atoms.value;
-  if (access == Access::kAtoms) return rows * extents[3] * (atoms.value == 1 ? 32 : 16);
+double Region::MoveCost(std::int64_t tensor_channels) const {
+  const double lines = rows.count * atoms.value;
+  const double setup = 60.0 * columns.value;
+  if (channel_stride == 1) {
+    // A part of each pixel makes short accesses, and an odd part splits sectors.
+    const bool is_part = atoms.value * kAtomBytes / 2 < tensor_channels;
+    const double scatter = is_part ? (atoms.value % 2 == 0 ? 16.0 : 120.0) / atoms.value : 0;
+    return setup + lines * extents[3] * ((access == Access::kAtoms ? 24 : 48) + scatter);
+  }
   // A row that is not whole also pays for the sectors that it shares at its ends.
-  const int ends = channel_stride != 1 && extents[3] < sizes[3] ? 12 : 2;
-  return rows * (extents[3] + ends) * (access == Access::kPixelPairs ? 36 : 60);
+  return setup + lines * (extents[3] + (extents[3] < sizes[3] ? 12 : 2)) *
+                     (access == Access::kPixelPairs ? 28 : 44);
 }
 
 const char* RegionObstacle(const ConvProblem& problem) {

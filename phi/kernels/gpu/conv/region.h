@@ -51,7 +51,10 @@ struct Region {
   /// What a box computes.
   static Region Tile(const Tiling& tiling, int atoms, bool half_atoms = false);
 
-  /// Whether a tensor's offsets within one box fit in 32 bits.
+  /// A box of a tensor itself.
+  static Region Plain(const BoxDims& extents, int atoms);
+
+  /// Whether a tensor's offsets fit in 32 bits.
   static bool Reaches(const ConvTensor& tensor);
   /// `channel_step` divides the first channel, and the count, of every part that will be moved.
   Region Over(const ConvTensor& tensor, DType dtype, std::int64_t channel_step) const;
@@ -60,7 +63,7 @@ struct Region {
 
   PHI_INLINE int bytes() const { return extents[0] * pitches[0]; }
   /// An estimate of the instructions that moving it takes, summed over threads.
-  double MoveCost() const;
+  double MoveCost(std::int64_t tensor_channels) const;
 
   /// In bytes, for a position on the host or the device.
   PHI_INLINE int Offset(const IntDims& at, int atom) const {
@@ -87,12 +90,13 @@ struct Region {
   IntDims sizes;
   IntDims strides;
   int channel_stride;
+  int element_bytes;
   Access access;
   int alignment;
-  /// Rows by the pixels, or pairs of pixels, that are moved at once.
-  BoxDivisor items;
-  BoxDivisor pixels;
-  /// The atoms of one row.
+  /// [batch, depth, height, 1].
+  BoxDivisor rows;
+  /// The pixels, or pairs of pixels, of one line, and of all the lines of one row.
+  Divisor row_items;
   Divisor columns;
 };
 

@@ -46,8 +46,8 @@ template <class T, int kRows, int kColumns>
 class ResidentWarp {
  public:
   __device__ ResidentWarp(const Params& params, const ResidentTeam& team, std::byte* shared)
-      : params_(params), lane_(threadIdx.x % kWarpSize) {
-    int group = team.rank / kWarpSize;
+      : params_(params), lane_(Opaque(team.rank) % kWarpSize) {
+    int group = Opaque(team.rank) / kWarpSize;
     const int slice = params.slices.Split(group);
     has_cells_ = group * kRows * 16 < params.cells.count;
     cells_ = reinterpret_cast<const int2*>(shared + params.cell_table) + group * kRows * 16;
@@ -180,7 +180,6 @@ __global__ void __launch_bounds__(Params::kThreads, 1)
   AwaitCopies();
   __syncthreads();
 
-  ResidentWarp<T, kRows, kColumns> warp(params, team, shared);
   const int blocks = params.jobs.Divide(gridDim.x);
 #pragma unroll 1
   for (int index = team.index * blocks + block; index < params.boxes.count;
@@ -189,6 +188,7 @@ __global__ void __launch_bounds__(Params::kThreads, 1)
         .template Load<4>();
     AwaitCopies();
     team.Sync();
+    ResidentWarp<T, kRows, kColumns> warp(params, team, shared);
     warp.Multiply(memory);
     team.Sync();
     if (params.epilogue.residual != nullptr) {

@@ -107,10 +107,12 @@ __device__ __forceinline__ void FillCellTable(const ResidentParams& params, int2
 }
 
 struct ResidentTeam : Team {
-  __device__ explicit ResidentTeam(const ResidentParams& params)
-      : Team{static_cast<int>(threadIdx.x) & (params.team_threads - 1), params.team_threads},
-        index(threadIdx.x / params.team_threads),
-        count(ResidentParams::kThreads / params.team_threads) {}
+  __device__ explicit ResidentTeam(const ResidentParams& params) {
+    size = params.team_threads;
+    rank = threadIdx.x & (size - 1);
+    index = threadIdx.x >> (__ffs(size) - 1);
+    count = ResidentParams::kThreads >> (__ffs(size) - 1);
+  }
 
   __device__ void Sync() const {
     asm volatile("bar.sync %0, %1;" ::"r"(index + 1), "r"(size) : "memory");

@@ -27,11 +27,14 @@ __global__ void __launch_bounds__(Params::kThreads, 1)
   const bool has_task = share < shares && first_task + own_task < params.tasks;
   int group = first_task + own_task;
   const int slice = params.slices.Split(group);
-  std::uint32_t windows[kRows];
-#pragma unroll
-  for (int i = 0; i < kRows; ++i)
-    windows[i] = SharedAddress(patch) + slice * params.slice_source_step * params.patch.line_bytes +
-                 WindowOffset(params, (group * kRows + i) * 2 + lane / 8 % 2);
+  // Tables, and not registers, which the movers need between one box and the next.
+  auto* const window_table =
+      reinterpret_cast<int*>(shared + params.window_table) + (own_task * kRows * 2 + lane / 8 % 2);
+  if (team.index == 0 && share == 0 && lane % 8 == 0 && lane < 16) {
+    for (int i = 0; i < kRows; ++i)
+      window_table[2 * i] = slice * params.slice_source_step * params.patch.line_bytes +
+                            WindowOffset(params, (group * kRows + i) * 2 + lane / 8);
+  }
 
   // The first atom of shared memory is the output gradient of the cells that pad a box.
   const auto* const cells = reinterpret_cast<const int2*>(shared + params.cell_table);
@@ -51,6 +54,16 @@ __global__ void __launch_bounds__(Params::kThreads, 1)
         .template Load<2>();
     AwaitCopies();
     team.Sync();
+    std::uint32_t windows[kRows];
+    std::uint32_t columns[kColumns / 2];
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) windows[i] = SharedAddress(patch) + window_table[2 * i];
+#pragma unroll
+    for (int j = 0; j < kColumns / 2; ++j)
+      columns[j] =
+          SharedAddress(tile) + min(Opaque(slice) * params.slice_columns / 2 + 2 * j + lane / 16,
+                                    params.tile.atoms.value - 1) *
+                                    params.tile.line_bytes;
 #pragma unroll 1
     for (int first = has_task ? share * 16 : padded_cells; first < padded_cells;
          first += shares * 16) {
@@ -58,12 +71,8 @@ __global__ void __launch_bounds__(Params::kThreads, 1)
       const int result = cells[first + lane % 16].y;
       Fragment grads[kColumns / 2];
 #pragma unroll
-      for (int j = 0; j < kColumns / 2; ++j) {
-        const int atom =
-            min(slice * params.slice_columns / 2 + 2 * j + lane / 16, params.tile.atoms.value - 1);
-        grads[j] = LoadMatrices<true>(
-            SharedAddress(result < 0 ? shared : tile + result + atom * params.tile.line_bytes));
-      }
+      for (int j = 0; j < kColumns / 2; ++j)
+        grads[j] = LoadMatrices<true>(result < 0 ? SharedAddress(shared) : columns[j] + result);
 #pragma unroll
       for (int i = 0; i < kRows; ++i) {
         const Fragment a = LoadMatrices<true>(windows[i] + source);

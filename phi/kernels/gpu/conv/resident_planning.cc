@@ -233,7 +233,8 @@ class Planner {
     p.cell_table = filter_grad_ ? kAtomBytes : design.slices * p.slice_weight_bytes();
     p.window_table =
         after(p.cell_table, 8 * (filter_grad_ ? RoundUp(p.cells.count, 16) : MostCells(design)));
-    p.column_table = after(p.window_table, filter_grad_ ? 0 : 8 * p.steps());
+    p.column_table = after(p.window_table,
+                           8 * (filter_grad_ ? p.block_tasks.value * design.tile.rows : p.steps()));
     p.team_memory =
         after(p.column_table, filter_grad_ ? 0 : 48 * design.slices * design.tile.columns);
     p.team_bytes =
@@ -260,13 +261,20 @@ class Planner {
     const std::int64_t steps =
         filter_grad_ ? CeilDiv(p.cells.count, 16) * p.block_tasks.value
                      : CeilDiv(p.cells.count, rows * 16) * design.slices * (p.steps() + 2);
-    const double moving = (p.patch.MoveCost() + p.tile.MoveCost()) / 32;
+    const double moving = (p.patch.MoveCost(p.sources) + p.tile.MoveCost(p.results)) / 32;
     const double box = (static_cast<double>(steps) * step + moving) * (1 + 0.5 / teams) +
                        2500.0 / teams + design.team_threads;
+    // A warp's steps come one after another, however idle the rest is.
+    const std::int64_t busy_warps =
+        filter_grad_
+            ? design.team_threads / kWarpThreads / p.block_tasks.value * p.block_tasks.value
+            : CeilDiv(p.cells.count, rows * 16) * design.slices;
+    const double latency =
+        static_cast<double>(steps) / static_cast<double>(busy_warps * teams) * (30 + 4 * step);
     const std::int64_t boxes = CeilDiv(tiling_.boxes(), BlocksAJob(p));
     const auto waves =
         static_cast<double>(CeilDiv(p.jobs.value * p.task_blocks.value, limits_.processors));
-    return waves * static_cast<double>(boxes + RoundUp(boxes, teams)) / 2 * box;
+    return waves * static_cast<double>(boxes + RoundUp(boxes, teams)) / 2 * (box + latency);
   }
 
   void ConsiderBoxes(Design design, int family, Shortlist<Design>& shortlist) {
@@ -323,6 +331,8 @@ class Planner {
 ConvOffer OfferResident(const ConvProblem& problem, Context& context) {
   const ConvShape& shape = problem.shape;
   if (!IsHalf(problem.dtype)) return ConvOffer::Decline("it takes 16-bit floats");
+  if (shape.groups == shape.in_channels && shape.groups == shape.out_channels)
+    return ConvOffer::Decline("it is depthwise");
   if (context.options().strict)
     return ConvOffer::Decline("it pads the filter with zeros, and the context is strict");
   if (const char* obstacle = RegionObstacle(problem)) return ConvOffer::Decline(obstacle);

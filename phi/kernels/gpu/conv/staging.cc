@@ -140,9 +140,10 @@ Staging PlanStaging(const ConvProblem& problem, const Demands& demands) {
 
 ConvOffer OfferStaged(const ConvProblem& problem, Context& context, const Demands& demands,
                       const std::function<ConvOffer(const ConvProblem&)>& offer) {
-  for (const ConvTensor* tensor : {&problem.input, &problem.filter, &problem.output}) {
-    if (!Relayout::Serves(tensor->sizes))
-      return ConvOffer::Decline("a dim is too large for 32-bit indices");
+  const ConvTensor residual = problem.epilogue.residual.value_or(problem.output);
+  for (const ConvTensor* tensor : {&problem.input, &problem.filter, &problem.output, &residual}) {
+    if (!Region::Reaches(*tensor))
+      return ConvOffer::Decline("a tensor is too large for 32-bit offsets");
   }
   const auto staging = std::make_shared<Staging>(PlanStaging(problem, demands));
   if (staging->bytes > problem.workspace_limit)

@@ -6,10 +6,10 @@ namespace phi::inline v1::gpu {
 
 StripFunction SumFunction(DType dtype) {
   using Copy = functors::Copy<0>;
-  if (dtype == DType::kFloat64) return StripFunctionOf<PlainCodec<double>, Copy>();
-  if (dtype == DType::kComplex64) return StripFunctionOf<PlainCodec<Complex<float>>, Copy>();
-  if (dtype == DType::kComplex128) return StripFunctionOf<PlainCodec<Complex<double>>, Copy>();
-  return StripFunctionOf<FloatCodec, Copy>();
+  if (dtype == DType::kFloat64) return StripFunctionOf<PlainCodec<double>, Copy>(dtype);
+  if (dtype == DType::kComplex64) return StripFunctionOf<PlainCodec<Complex<float>>, Copy>(dtype);
+  if (dtype == DType::kComplex128) return StripFunctionOf<PlainCodec<Complex<double>>, Copy>(dtype);
+  return StripFunctionOf<FloatCodec, Copy>(dtype);
 }
 
 void RegisterBinaryGradKernels(Registry& registry) {

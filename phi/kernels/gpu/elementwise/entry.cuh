@@ -2,7 +2,7 @@
 #pragma once
 
 #include "phi/kernels/gpu/elementwise/map.cuh"
-#include "phi/kernels/gpu/elementwise/strip.cuh"
+#include "phi/kernels/gpu/elementwise/regular_strip.cuh"
 
 namespace phi::inline v1::gpu {
 
@@ -24,7 +24,7 @@ std::shared_ptr<const Kernel> MakeKernel(const IterationSpace& space, const Reci
   if constexpr (sizeof...(Rest) == 0) {
     return MakeMapKernel(space, MapFunctionOf<First, Codec>());
   } else {
-    return MakeStripKernel(space, recipe, StripFunctionOf<Codec, First, Rest...>(),
+    return MakeStripKernel(space, recipe, StripFunctionOf<Codec, First, Rest...>(problem.dtype),
                            problem.workspace_limit);
   }
 }

@@ -111,6 +111,8 @@ class StripPlanner {
 
     std::vector<std::pair<IterationSpace, Sources>> unfinished;
     int next_term = 0;
+    bool is_regular = function.regular != nullptr && arrangement.rows.size() <= 1 &&
+                      params.cols % function.width == 0 && params.strip_rows < INT32_MAX / 2;
     for (int index = 0; index < kSpaceOperands; ++index) {
       if (space.operands[index].kind == SpaceOperand::Kind::kUnused) continue;
       StripOperand& operand = params.operands[index];
@@ -124,7 +126,11 @@ class StripPlanner {
       }
       operand.dtype = sources[index].operand.dtype;
       operand.col_stride = dims[0].strides[index];
-      operand.row_stride = dims.size() > 1 ? dims[1].strides[index] : 0;
+      const std::int64_t row_stride = dims.size() > 1 ? dims[1].strides[index] : 0;
+      operand.row_stride = static_cast<int>(row_stride);
+      const bool is_sum = operand.sums_rows || operand.sums_cols;
+      is_regular &= operand.row_stride == row_stride && space.operands[index].is_tensor() &&
+                    (is_sum || operand.dtype == function.regular_dtype);
       operand.SetIndexing(std::span(dims).subspan(1), index, params.terms, next_term);
       const bool aligned = std::all_of(dims.begin() + 1, dims.end(), [&](const SpaceDim& dim) {
         return dim.size == 1 || dim.strides[index] % function.width == 0;
@@ -135,9 +141,7 @@ class StripPlanner {
     }
     passes_.push_back(
         {params, sources, function.width, {function.function, Grid(blocks), kStripThreads}});
-    if (function.regular != nullptr && arrangement.rows.size() <= 1 &&
-        params.cols % function.width == 0)
-      passes_.back().regular.emplace(function.regular, Grid(blocks), kStripThreads);
+    if (is_regular) passes_.back().regular.emplace(function.regular, Grid(blocks), kStripThreads);
     for (const auto& [rest, rest_sources] : unfinished)
       AddPass(rest, rest_sources, SumFunction(rest.operands[0].dtype));
   }

@@ -15,7 +15,7 @@ __device__ __forceinline__ T ShuffleXor(T value, int lanes) {
 }
 
 // One thread's part of a strip.
-template <class Codec, bool kRegular>
+template <class Codec>
 class StripThread {
  public:
   static constexpr int kWidth = Codec::kWidth;
@@ -38,40 +38,28 @@ class StripThread {
     rows_left_ = min(params.strip_rows, params.rows - strip * params.strip_rows);
   }
 
-  // A regular thread finds its first element once, and from there only adds strides.
-  __device__ void Start(int index) {
-    if (kRegular && Operand(index).mode > StripOperand::kConstant)
-      starts_[index] = FindRow(Operand(index), row_);
-  }
-
   // Every thread of a block takes the same number of steps, since warps shuffle on each.
   __device__ bool HasRow() const { return rows_left_ > 0; }
-  __device__ void Advance(int steps) {
-    rows_done_ += steps << params_.row_bits;
-    rows_left_ -= steps << params_.row_bits;
+  __device__ void NextRow() {
+    row_ += 1 << params_.row_bits;
+    rows_left_ -= 1 << params_.row_bits;
   }
 
-  // `step` counts this thread's rows from the current one.
   template <class C>
-  __device__ typename C::Raw Fetch(int index, int step) const {
-    if (Operand(index).mode <= StripOperand::kConstant || RowCount(step) == 0) return {};
-    return C::Fetch(Locate(index, step));
+  __device__ typename C::Raw Fetch(int index) const {
+    const StripOperand& operand = params_.operands[index];
+    if (operand.mode <= StripOperand::kConstant) return {};
+    return C::Fetch(Locate(operand, row_, RowCount()));
   }
 
-  __device__ void Deliver(int index, int step, Values values, Values& sums) const {
-    const StripOperand& output = Operand(index);
-    const int count = RowCount(step);
-    if (!output.sums_rows && !output.sums_cols) {
-      if (count > 0) Codec::Store(Locate(index, step), values);
-      return;
-    }
+  __device__ void Deliver(const StripOperand& output, Values values, Values& sums) const {
+    const int count = RowCount();
+    if (!output.sums_rows && !output.sums_cols)
+      return Codec::Store(Locate(output, row_, count), values);
 #pragma unroll
-    for (int i = 0; i < kWidth; ++i) {
-      if ((kRegular ? 0 : i) >= count) values[i] = Value{};
-    }
-    if (!output.sums_rows) return StoreColumnSum(output, RowOffset(index, step), values, count > 0);
-#pragma unroll
-    for (int i = 0; i < kWidth; ++i) sums[i] = sums[i] + values[i];
+    for (int i = 0; i < kWidth; ++i)
+      sums[i] = (output.sums_rows ? sums[i] : Value{}) + (i < count ? values[i] : Value{});
+    if (!output.sums_rows) StoreColumnSum(output, row_, sums, count > 0);
   }
 
   __device__ void FinishStrip(const StripOperand& output, Values sums, Values* shared) const {
@@ -87,48 +75,26 @@ class StripThread {
       __syncthreads();
     }
     const int count = row_in_block_ == 0 ? count_ : 0;
-    const std::int64_t start = FindRow(output, strip_);
-    if (output.sums_cols) return StoreColumnSum(output, start, sums, count > 0);
+    if (output.sums_cols) return StoreColumnSum(output, strip_, sums, count > 0);
+    const std::int64_t start = output.Offset(params_.terms, strip_) + col_ * output.col_stride;
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) {
       if (i < count) StoreSum(output, start + i * output.col_stride, sums[i]);
     }
   }
 
- private:
-  static constexpr int kWarpCols = 32 * kWidth;
+ protected:
+  __device__ int RowCount() const { return row_in_block_ < rows_left_ ? count_ : 0; }
 
-  __device__ const StripOperand& Operand(int index) const { return params_.operands[index]; }
-
-  __device__ int RowCount(int step) const {
-    return row_in_block_ + (step << params_.row_bits) < rows_left_ ? count_ : 0;
-  }
-
-  __device__ std::int64_t FindRow(const StripOperand& operand, std::int64_t row) const {
-    return operand.Offset(params_.terms, row) +
-           (operand.sums_cols ? col_ / kWarpCols : col_) * operand.col_stride;
-  }
-
-  __device__ std::int64_t RowOffset(int index, int step) const {
-    const std::int64_t rows = rows_done_ + (step << params_.row_bits);
-    return kRegular ? starts_[index] + rows * Operand(index).row_stride
-                    : FindRow(Operand(index), row_ + rows);
-  }
-
-  __device__ auto Locate(int index, int step) const {
-    const StripOperand& operand = Operand(index);
-    const std::int64_t start = RowOffset(index, step);
-    if constexpr (kRegular) {
-      return RegularPlace<kWidth>{operand.data, operand.dtype,
-                                  operand.mode != StripOperand::kVector, start};
-    } else {
-      Place<std::int64_t, kWidth> place{operand.data, operand.dtype,
-                                        operand.mode == StripOperand::kVector && count_ == kWidth,
-                                        count_};
+  __device__ Place<std::int64_t, kWidth> Locate(const StripOperand& operand, std::int64_t row,
+                                                int count) const {
+    Place<std::int64_t, kWidth> place{operand.data, operand.dtype,
+                                      operand.mode == StripOperand::kVector && count == kWidth,
+                                      count};
+    const std::int64_t start = operand.Offset(params_.terms, row) + col_ * operand.col_stride;
 #pragma unroll
-      for (int i = 0; i < kWidth; ++i) place.offsets[i] = start + i * operand.col_stride;
-      return place;
-    }
+    for (int i = 0; i < kWidth; ++i) place.offsets[i] = start + i * operand.col_stride;
+    return place;
   }
 
   __device__ static void StoreSum(const StripOperand& output, std::int64_t offset, Value sum) {
@@ -142,8 +108,8 @@ class StripThread {
     static_cast<Value*>(output.data)[offset] = sum;
   }
 
-  __device__ void StoreColumnSum(const StripOperand& output, std::int64_t offset,
-                                 const Values& values, bool exists) const {
+  __device__ void StoreColumnSum(const StripOperand& output, std::int64_t row, const Values& values,
+                                 bool exists) const {
     Value sum = values[0];
 #pragma unroll
     for (int i = 1; i < kWidth; ++i) sum = sum + values[i];
@@ -151,7 +117,10 @@ class StripThread {
     for (int bit = 0; bit < 5; ++bit) {
       if (bit < params_.col_bits) sum = sum + ShuffleXor(sum, 1 << bit);
     }
-    if (exists && (col_ & (kWarpCols - 1)) == 0) StoreSum(output, offset, sum);
+    constexpr int kWarpCols = 32 * kWidth;
+    if (exists && col_ % kWarpCols == 0)
+      StoreSum(output, output.Offset(params_.terms, row) + col_ / kWarpCols * output.col_stride,
+               sum);
   }
 
   const StripParams& params_;
@@ -159,8 +128,6 @@ class StripThread {
   std::int64_t row_;
   std::int64_t strip_;
   std::int64_t rows_left_;
-  std::int64_t rows_done_ = 0;
-  std::int64_t starts_[kSpaceOperands] = {};
   int row_in_block_;
   int count_;
 };
@@ -171,12 +138,11 @@ __device__ __forceinline__ auto ApplyToArguments(const Arguments& arguments,
   return ApplyToPacks<F>(std::get<kIndex>(arguments)...);
 }
 
-template <class Codec, bool kRegular, class... Functors, int... kIndex, int... kResult>
+template <class Codec, class... Functors, int... kIndex, int... kResult>
 __device__ __forceinline__ void WalkStrip(const StripParams& params,
                                           std::integer_sequence<int, kIndex...> /*arguments*/,
                                           std::integer_sequence<int, kResult...> /*results*/) {
-  using Thread = StripThread<Codec, kRegular>;
-  constexpr int kBatch = kRegular ? kStripBatch : 1;
+  using Thread = StripThread<Codec>;
   constexpr unsigned kReadMask = (Functors::kReadMask | ...);
   constexpr bool kHasCondition = (Functors::kHasCondition || ...);
   __shared__ typename Thread::Values shared[kStripThreads];
@@ -184,49 +150,29 @@ __device__ __forceinline__ void WalkStrip(const StripParams& params,
 
   Thread thread(params);
   typename Thread::Values sums[sizeof...(Functors)] = {};
-  const auto is_read = [](int index) { return (kReadMask >> index & 1) != 0; };
-  ((is_read(kIndex) ? thread.Start(kIndex) : void()), ...);
-  (thread.Start(kFirstResult + kResult), ...);
   AwaitPriorKernels();
 #pragma unroll 1
-  for (; thread.HasRow(); thread.Advance(kBatch)) {
-    std::tuple<typename ArgumentCodec<Codec, kHasCondition, kIndex>::Raw...> raws[kBatch] = {};
-#pragma unroll
-    for (int step = 0; step < kBatch; ++step) {
-      ((is_read(kIndex)
-            ? void(std::get<kIndex>(raws[step]) =
-                       thread.template Fetch<ArgumentCodec<Codec, kHasCondition, kIndex>>(kIndex,
-                                                                                          step))
-            : void()),
-       ...);
-    }
-#pragma unroll
-    for (int step = 0; step < kBatch; ++step) {
-      const std::tuple arguments{DecodeArgument<ArgumentCodec<Codec, kHasCondition, kIndex>>(
-          params.operands[kIndex], std::get<kIndex>(raws[step]))...};
-      ((outputs[kResult].mode != StripOperand::kUnused
-            ? thread.Deliver(kFirstResult + kResult, step,
-                             ApplyToArguments<Functors>(arguments, typename Functors::Reads{}),
-                             sums[kResult])
-            : void()),
-       ...);
-    }
+  for (; thread.HasRow(); thread.NextRow()) {
+    const std::tuple raw{
+        ((kReadMask >> kIndex & 1) != 0
+             ? thread.template Fetch<ArgumentCodec<Codec, kHasCondition, kIndex>>(kIndex)
+             : typename ArgumentCodec<Codec, kHasCondition, kIndex>::Raw{})...};
+    const std::tuple arguments{DecodeArgument<ArgumentCodec<Codec, kHasCondition, kIndex>>(
+        params.operands[kIndex], std::get<kIndex>(raw))...};
+    ((outputs[kResult].mode != StripOperand::kUnused
+          ? thread.Deliver(outputs[kResult],
+                           ApplyToArguments<Functors>(arguments, typename Functors::Reads{}),
+                           sums[kResult])
+          : void()),
+     ...);
   }
   (thread.FinishStrip(outputs[kResult], sums[kResult], shared), ...);
 }
 
-template <class Codec, bool kRegular, class... Functors>
-__global__ void __launch_bounds__(kStripThreads) Strip(const __grid_constant__ StripParams params) {
-  WalkStrip<Codec, kRegular, Functors...>(params, std::make_integer_sequence<int, kMaxArguments>{},
-                                          std::make_integer_sequence<int, sizeof...(Functors)>{});
-}
-
 template <class Codec, class... Functors>
-StripFunction StripFunctionOf() {
-  StripFunction function{Strip<Codec, false, Functors...>, nullptr, Codec::kWidth};
-  if constexpr (kHasRegularKernel<Codec, Functors...> && sizeof...(Functors) <= 2)
-    function.regular = Strip<Codec, true, Functors...>;
-  return function;
+__global__ void __launch_bounds__(kStripThreads) Strip(const __grid_constant__ StripParams params) {
+  WalkStrip<Codec, Functors...>(params, std::make_integer_sequence<int, kMaxArguments>{},
+                                std::make_integer_sequence<int, sizeof...(Functors)>{});
 }
 
 }  // namespace phi::inline v1::gpu

@@ -21,8 +21,8 @@ inline constexpr int kStripBatch = 4;
 struct StripOperand : DeviceOperand<std::uint64_t> {
   /// The base class indexes rows, counted through all layers; or strips, if it sums rows.
   std::int64_t col_stride;
-  /// Set if the rows are one dim.
-  std::int64_t row_stride;
+  /// For the regular kernel.
+  int row_stride;
   bool sums_rows;
   bool sums_cols;
 };
@@ -43,10 +43,11 @@ struct StripParams {
 
 struct StripFunction {
   KernelFunction<StripParams> function;
-  /// Optional. It takes whole vectors only, and rows that are one dim.
-  KernelFunction<StripParams> regular;
   /// Columns a thread.
   int width;
+  /// Optional. It takes whole vectors, rows that are one dim, and one dtype apart from its sums'.
+  KernelFunction<StripParams> regular = nullptr;
+  DType regular_dtype = DType::kFloat32;
 };
 
 /// The function that sums argument 0, of a dtype that is computed in, into output 0.
