@@ -130,7 +130,8 @@ def main() -> None:
     limits = measure_limits(device, dtype)
     where = f"{options.threads} CPU threads" if device == "cpu" else torch.cuda.get_device_name()
     print(
-        f"{where}, PyTorch {torch.__version__}: the limits are {limits.bytes_per_second / 1e9:.0f} GB/s and {limits.flops_per_second / 1e9:.0f} GFLOP/s"
+        f"{where}, PyTorch {torch.__version__}: the limits are "
+        f"{limits.bytes_per_second / 1e9:.0f} GB/s and {limits.flops_per_second / 1e9:.0f} GFLOP/s"
     )
     print(f"{'':56}{'ours us':>10}{'torch us':>10}{'speedup':>9}{'x limit':>9}")
     results = []
@@ -138,7 +139,8 @@ def main() -> None:
         row = run_contest(contest, new_context(), limits, options)
         results.append(row)
         print(
-            f"{row.group + '/' + row.name:56}{row.ours_us:10.1f}{row.peer_us:10.1f}{row.speedup:9.2f}{row.ours_us / row.limit_us:9.2f}",
+            f"{row.group + '/' + row.name:56}{row.ours_us:10.1f}{row.peer_us:10.1f}"
+            f"{row.speedup:9.2f}{row.ours_us / row.limit_us:9.2f}",
             flush=True,
         )
     print_summary(results)

@@ -85,14 +85,12 @@ class Conv : public TargetTest {
   void AddSomeVariants(const Signature& signature, std::vector<std::string>& kernels) {
     ContextOptions options = Options();
     options.tuning = true;
-    for (const std::string& candidate : std::vector(kernels)) {
-      if (candidate == "cudnn" || candidate == "patches") continue;
+    for (const char* candidate : {"banded", "depthwise", "thin", "resident"}) {
       options.force_kernel = candidate;
       Context context(options);
       for (const Verdict& verdict : Explain(context, signature)) {
-        if (verdict.kernels.size() > 1)
-          std::sample(verdict.kernels.begin() + 1, verdict.kernels.end(),
-                      std::back_inserter(kernels), 2, random_);
+        std::sample(verdict.kernels.begin(), verdict.kernels.end(), std::back_inserter(kernels), 2,
+                    random_);
       }
     }
   }

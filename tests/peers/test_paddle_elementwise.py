@@ -57,9 +57,16 @@ ATTRIBUTES = {
     "leaky_relu": {"negative_slope": 0.25},
 }
 OPERATORS = {
-    "add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "divide": operator.truediv, "floor_divide": operator.floordiv,
-    "remainder": operator.mod, "elementwise_pow": operator.pow, "less_than": operator.lt, "equal": operator.eq,
-}  # fmt: skip
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "floor_divide": operator.floordiv,
+    "remainder": operator.mod,
+    "elementwise_pow": operator.pow,
+    "less_than": operator.lt,
+    "equal": operator.eq,
+}
 
 
 def paddle_function(op):

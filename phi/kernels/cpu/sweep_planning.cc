@@ -60,8 +60,9 @@ Sweep::Lane Sweep::MakeLane(int operand) const {
 }
 
 void Sweep::AddOutputs(std::vector<SweepOutput> outputs) {
-  std::ranges::stable_partition(
-      outputs, [](const SweepOutput& output) { return output.summation != Summation::kNone; });
+  std::stable_partition(outputs.begin(), outputs.end(), [](const SweepOutput& output) {
+    return output.summation != Summation::kNone;
+  });
   for (const SweepOutput& given : outputs) {
     Output output{MakeLane(given.operand), given.loop, given.summation};
     if (given.summation != Summation::kNone) {
@@ -117,7 +118,7 @@ void Sweep::OrderTiles() {
     if (tile_counts_[dim] > 1) order_.push_back(dim);
     (is_grouped(dim) ? tiles_per_group_ : groups_) *= tile_counts_[dim];
   }
-  std::ranges::stable_partition(order_, is_grouped);
+  std::stable_partition(order_.begin(), order_.end(), is_grouped);
 }
 
 void Sweep::LayOutBuffers() {

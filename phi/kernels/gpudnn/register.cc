@@ -14,6 +14,9 @@ const char* Obstacle(const ConvProblem& problem, const ContextOptions& options) 
   const ConvShape& shape = problem.shape;
   if (shape.groups > 1 && options.strict)
     return "cuDNN joins narrow groups with zeros, which lets NaN cross between them";
+  if (problem.pass == ConvPass::kInputGrad && IsHalf(problem.dtype) && shape.in_channels < 8 &&
+      shape.taps() > 1)
+    return "cuDNN rounds each tap's sum to 16 bits when the result has few channels";
   if (problem.pass != ConvPass::kFilterGrad) return nullptr;
   if (!std::ranges::all_of(shape.axes, HasEvenPadding) &&
       std::ranges::max(shape.axes, {}, &ConvAxis::dilation).dilation > 1)

@@ -8,6 +8,9 @@ namespace phi::inline v1::gpu {
 /// One filter for each channel.
 ConvOffer OfferDepthwise(const ConvProblem& problem, Context& context);
 
+/// A large depthwise filter, on tensor cores.
+ConvOffer OfferBanded(const ConvProblem& problem, Context& context);
+
 /// Tensor cores on a patch of the image, with the filter resident in shared memory.
 ConvOffer OfferResident(const ConvProblem& problem, Context& context);
 

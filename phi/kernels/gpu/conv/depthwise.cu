@@ -224,7 +224,7 @@ __global__ void __launch_bounds__(Params::kMostThreads, 2)
 template <class T>
 KernelFunction<Params> FunctionOf(int run, bool filter_grad) {
   if (filter_grad) return run == 7 ? DepthwiseFilterGrad<T, 7> : DepthwiseFilterGrad<T, 8>;
-  return run == 7 ? Depthwise<T, 7> : Depthwise<T, 8>;
+  return run == 2 ? Depthwise<T, 2> : run == 7 ? Depthwise<T, 7> : Depthwise<T, 8>;
 }
 
 }  // namespace

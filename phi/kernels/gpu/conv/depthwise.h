@@ -60,7 +60,7 @@ struct DepthwiseParams {
   float* parts;
 };
 
-/// `run` is 7 or 8, one of which divides most image sizes.
+/// `run` is 7 or 8, one of which divides most image sizes; or 2, except for a filter gradient.
 KernelFunction<DepthwiseParams> DepthwiseFunction(DType dtype, int run, bool filter_grad);
 
 }  // namespace phi::inline v1::gpu

@@ -77,6 +77,8 @@ class Planner {
     tiling_.KeepDense();
     const std::int64_t width = tiling_[3].cells();
     run_ = RoundUp(width, 7) < RoundUp(width, 8) ? 7 : 8;
+    // A large stride leaves a patch so few cells that long runs would idle most threads.
+    if (!filter_grad_ && tiling_[2].stride * tiling_[3].stride >= 16) run_ = 2;
     ListRows();
   }
 

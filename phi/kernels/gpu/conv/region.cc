@@ -14,7 +14,7 @@ Region Shaped(BoxDims extents, std::int64_t interleave, int atoms, bool half_ato
   const std::int64_t pixel_bytes = half_atoms ? kAtomBytes / 2 : kAtomBytes;
   if (static_cast<double>(extents[0] * extents[1]) * static_cast<double>(extents[2] * extents[3]) *
           atoms >
-      kTooManyBytes / kAtomBytes) {
+      kTooManyBytes) {
     extents = {1, 1, 1, kTooManyBytes / kAtomBytes};
     atoms = 1;
   }

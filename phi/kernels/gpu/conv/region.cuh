@@ -16,7 +16,7 @@ __device__ __forceinline__ std::uint32_t SharedAddress(const void* pointer) {
   return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
-/// Copies an atom, or zeros, without waiting for it.
+/// Copies an atom without waiting for it. Unless it `exists`, it is zeros, and `from` is not read.
 __device__ __forceinline__ void CopyAtomAsync(void* to, const void* from, bool exists = true) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(SharedAddress(to)), "l"(from),
                "r"(exists ? kAtomBytes : 0)
@@ -37,7 +37,8 @@ __device__ __forceinline__ int Opaque(int value) {
 template <class Element>
 class RegionMover {
  public:
-  /// Moves `channels` from `first_channel` on, or as many as the region holds.
+  /// Moves `channels` from `first_channel` on, or as many as the region holds. The other channels
+  /// read as zeros, and so do whole atoms before the tensor's first.
   __device__ RegionMover(const Region& region, const IntDims& box, int first_channel, int channels,
                          std::byte* shared, Team team)
       : region_(region),
@@ -51,31 +52,48 @@ class RegionMover {
   }
 
   /// The region is whole after AwaitCopies and a barrier. `kDepth` rows a thread are in flight.
-  /// The rest of the last atom is zeros, or the last channel again.
+
   template <int kDepth>
   __device__ __forceinline__ void Load() const {
     if (region_.access != Region::Access::kAtoms)
       return WithItemShape(
           [&](auto pixels, auto channels) { LoadItems<pixels, channels, kDepth>(); });
-    ForEachColumn<1>([&](const Column& column) {
-#pragma unroll 2
-      for (int index = column.first_row; index < region_.rows.count; index += column.row_step) {
-        const Row row = RowAt(column, index);
-        CopyAtomAsync(shared_ + column.places[0] + index * region_.pitches[2],
-                      row.exists ? row.data : reinterpret_cast<Element*>(region_.data), row.exists);
-      }
-    });
+    ForEachAtom(
+        [&](std::byte* atom, const Row& row) { CopyAtomAsync(atom, row.data, row.exists); });
+  }
+
+  /// Asks L2 for the rows of a region of half atoms, whose few channels make Load's reads short.
+  __device__ __forceinline__ void Prefetch() const {
+    constexpr int kLine = 128 / sizeof(Element);
+    constexpr int kRowThreads = 4;
+    const int first = max(origin_[3], 0);
+    const int end = min(origin_[3] + region_.extents[3], region_.sizes[3]) * region_.strides[3];
+    const Column column{
+        0, 0,
+        Part(0, 0) + Part(1, 0) + static_cast<unsigned>(first_channel_ * region_.channel_stride),
+        1};
+#pragma unroll 1
+    for (int index = team_.rank / kRowThreads; index < region_.rows.count;
+         index += team_.size / kRowThreads) {
+      const Row row = RowAt(column, index);
+      // A row's threads take a channel each, or else take turns along it.
+      const int turn = team_.rank % kRowThreads;
+      const bool is_last = region_.channel_stride == 1;
+      if (!row.exists || (!is_last && turn >= channels_)) continue;
+#pragma unroll 1
+      for (int at = first * region_.strides[3] + (is_last ? turn * kLine : 0); at < end;
+           at += is_last ? kRowThreads * kLine : kLine)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(
+            row.data + (is_last ? 0 : turn * region_.channel_stride) + at));
+    }
   }
 
   __device__ __forceinline__ void Store() const {
     if (region_.access != Region::Access::kAtoms)
       return WithItemShape([&](auto pixels, auto channels) { StoreItems<pixels, channels>(); });
-    ForEachColumn<1>([&](const Column& column) {
-#pragma unroll 2
-      for (int index = column.first_row; index < region_.rows.count; index += column.row_step) {
-        const auto atom = LoadPack<uint4>(shared_ + column.places[0] + index * region_.pitches[2]);
-        if (const Row row = RowAt(column, index); row.exists) StorePack(row.data, atom);
-      }
+    ForEachAtom([&](const std::byte* atom, const Row& row) {
+      const auto bits = LoadPack<uint4>(atom);
+      if (row.exists) StorePack(row.data, bits);
     });
   }
 
@@ -137,7 +155,9 @@ class RegionMover {
       column.offset =
           Part(0, 0) + Part(1, 0) + Part(3, x) +
           static_cast<unsigned>(first_channel_ + atom * kAtomChannels) * region_.channel_stride;
-      column.channels = Inside(3, x) ? channels_ - atom * kAtomChannels : 0;
+      column.channels = Inside(3, x) && first_channel_ + atom * kAtomChannels >= 0
+                            ? channels_ - atom * kAtomChannels
+                            : 0;
 #pragma unroll
       for (int pixel = 0; pixel < kPixels; ++pixel) {
         const bool is_held = kPixels == 1 || static_cast<unsigned>(x + pixel) <
@@ -163,6 +183,32 @@ class RegionMover {
             exists && Inside(2, y) && column.channels > 0};
   }
 
+  template <class Visit>
+  __device__ __forceinline__ void ForEachAtom(const Visit& visit) const {
+    ForEachColumn<1>([&](const Column& column) {
+      std::byte* atom = shared_ + column.places[0] + column.first_row * region_.pitches[2];
+      const int atom_step = column.row_step * region_.pitches[2];
+      if (region_.rows.count > region_.extents[2]) {
+#pragma unroll 2
+        for (int index = column.first_row; index < region_.rows.count;
+             index += column.row_step, atom += atom_step)
+          visit(atom, RowAt(column, index));
+        return;
+      }
+      // Within one plane, everything moves by a constant.
+      const unsigned height =
+          column.channels > 0 && Inside(0, 0) && Inside(1, 0) ? region_.sizes[2] : 0;
+      const std::int64_t data_step = std::int64_t{column.row_step} * region_.strides[2];
+      int y = origin_[2] + column.first_row;
+      Element* data = reinterpret_cast<Element*>(region_.data) + static_cast<int>(column.offset) +
+                      std::int64_t{y} * region_.strides[2];
+#pragma unroll 1
+      for (; y < origin_[2] + region_.extents[2];
+           y += column.row_step, atom += atom_step, data += data_step)
+        visit(atom, Row{data, static_cast<unsigned>(y) < height});
+    });
+  }
+
   // A size that is not a constant makes this one multiply-add, and not a shift in two halves.
   __device__ Element* Advance(Element* pointer, int offset) const {
     return reinterpret_cast<Element*>(reinterpret_cast<std::byte*>(pointer) +
@@ -173,10 +219,7 @@ class RegionMover {
   __device__ __forceinline__ void LoadItems() const {
     using Pixels = Word<kPixels * sizeof(Element)>;
     ForEachColumn<kPixels>([&](const Column& column) {
-      int offsets[kChannels] = {};
-#pragma unroll
-      for (int c = 0; c < kChannels; ++c)
-        offsets[c] = min(c, column.channels - 1) * region_.channel_stride;
+
 #pragma unroll 1
       for (int first = column.first_row; first < region_.rows.count;
            first += kDepth * column.row_step) {
@@ -189,8 +232,10 @@ class RegionMover {
           const Row row = RowAt(column, index);
           if (!row.exists) continue;
 #pragma unroll
-          for (int c = 0; c < kChannels; ++c)
-            words[turn][c] = LoadPack<Pixels>(Advance(row.data, offsets[c]));
+          for (int c = 0; c < kChannels; ++c) {
+            if (c < column.channels)
+              words[turn][c] = LoadPack<Pixels>(Advance(row.data, c * region_.channel_stride));
+          }
         }
 #pragma unroll
         for (int turn = 0; turn < kDepth; ++turn) {

@@ -13,48 +13,46 @@ struct ColumnPair {
   float bias[2];
 };
 
-// Lays the weights out as [job][slice][step][pair of tiles][lane][tile][4], the order that warps
-// read them in.
+// Lays the weights out as [job][slice][step][tile][half of the step][column][8].
 __global__ void PackWeights(const __grid_constant__ Params params) {
-  const int columns = params.warp_tile.columns;
-  const int paired = min(columns, 2);
   int index = blockIdx.x * blockDim.x + threadIdx.x;
-  auto* const to = static_cast<std::uint32_t*>(params.workspace) + index;
-  const auto take = [&](int count) {
+  auto* const to = static_cast<std::uint16_t*>(params.workspace) + index;
+  const auto take = [&](unsigned count) {
     const int part = index % count;
     index /= count;
     return part;
   };
-  const int half = take(2);
-  int tile = take(paired);
-  const int lane = take(kWarpSize);
-  tile += take(columns / paired) * paired;
-  const int element = take(params.steps()) * 16 + half * 8 + lane % 4 * 2;
+  int element = take(8);
+  int column = take(8);
+  element += take(2) * 8;
+  column += take(params.warp_tile.columns) * 8;
+  element += take(params.steps()) * 16;
   const int slice = params.slices.Split(index);
-  int offsets[2];
-  bool exists[2];
-  for (int i = 0; i < 2; ++i)
-    exists[i] = FindWeight(params, ResidentJob(params, index), slice, element + i,
-                           tile * 8 + lane / 4, offsets[i]);
+  int offset = 0;
+  const bool exists =
+      FindWeight(params, ResidentJob(params, index), slice, element, column, offset);
   AwaitPriorKernels();
-  if (index >= params.jobs.value) return;
-  const auto* filter = static_cast<const std::uint16_t*>(params.filter);
-  *to = __byte_perm(exists[0] ? filter[offsets[0]] : 0, exists[1] ? filter[offsets[1]] : 0, 0x5410);
+  if (index < params.jobs.value)
+    *to = exists ? static_cast<const std::uint16_t*>(params.filter)[offset] : 0;
 }
 
-template <class T, int kRows, int kColumns>
+template <class T, int kRows, int kColumns, bool kInWarpgroups>
 class ResidentWarp {
  public:
   __device__ ResidentWarp(const Params& params, const ResidentTeam& team, std::byte* shared)
       : params_(params), lane_(Opaque(team.rank) % kWarpSize) {
-    int group = Opaque(team.rank) / kWarpSize;
+    constexpr int kTogether = kInWarpgroups ? 4 : 1;
+    // The shuffle tells the compiler that the warp agrees.
+    const int warp = __shfl_sync(~0U, Opaque(team.rank) / kWarpSize, 0);
+    int group = warp / kTogether;
     const int slice = params.slices.Split(group);
-    has_cells_ = group * kRows * 16 < params.cells.count;
+    has_cells_ = group * kTogether * kRows * 16 < params.cells.count;
+    group = group * kTogether + warp % kTogether;
     cells_ = reinterpret_cast<const int2*>(shared + params.cell_table) + group * kRows * 16;
     window_ = reinterpret_cast<const int*>(shared + params.window_table) + lane_ / 16;
     columns_ = reinterpret_cast<const ColumnPair*>(shared + params.column_table) +
                slice * kColumns * 4 + lane_ % 4;
-    weights_ = shared + slice * params.slice_weight_bytes() + lane_ * sizeof(Weights);
+    weights_ = SharedAddress(shared) + slice * params.slice_weight_bytes();
     slice_offset_ = slice * params.slice_source_step * params.patch.line_bytes;
   }
 
@@ -65,22 +63,24 @@ class ResidentWarp {
 #pragma unroll
     for (int i = 0; i < kRows; ++i)
       rows[i] = SharedAddress(patch) + slice_offset_ + cells_[i * 16 + lane_ % 16].x;
-    const std::byte* weights = weights_;
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+    if constexpr (kInWarpgroups) return MultiplyAsWarpgroup(rows);
+#endif
+    // A lone tile's matrices are loaded twice.
+    std::uint32_t weights = weights_ + lane_ * kAtomBytes % kStepBytes;
 #pragma unroll 2
-    for (int step = 0; step < params_.steps(); ++step) {
+    for (int step = 0; step < params_.steps(); ++step, weights += kStepBytes) {
       const int offset = window_[2 * step];
-      Weights b[kColumns / kPaired];
+      Fragment b[(kColumns + 1) / 2];
 #pragma unroll
-      for (Weights& pair : b) {
-        pair = LoadPack<Weights>(weights);
-        weights += kWarpSize * sizeof(Weights);
-      }
+      for (int j = 0; j < kColumns; j += 2)
+        b[j / 2] = LoadMatrices(weights + j * kStepBytes / kColumns);
 #pragma unroll
       for (int i = 0; i < kRows; ++i) {
         const Fragment a = LoadMatrices(rows[i] + offset);
 #pragma unroll
         for (int j = 0; j < kColumns; ++j)
-          MultiplyAdd<T>(a, b[j / kPaired][j % kPaired * 2], b[j / kPaired][j % kPaired * 2 + 1],
+          MultiplyAdd<T>(a, b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1],
                          &sums_[(i * kColumns + j) * 4]);
       }
     }
@@ -109,8 +109,42 @@ class ResidentWarp {
   }
 
  private:
-  static constexpr int kPaired = kColumns < 2 ? 1 : 2;
-  using Weights = Pack<std::uint32_t, 2 * kPaired>;
+  static constexpr int kStepBytes = kColumns * 16 * kAtomBytes;
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+  // A step's windows are loaded while the steps before it are multiplied.
+  __device__ __forceinline__ void MultiplyAsWarpgroup(const std::uint32_t (&rows)[kRows]) {
+    const std::uint64_t weights = warpgroup::Describe(weights_);
+    const auto issue = [&](int step) {
+      Fragment a[kRows];
+#pragma unroll
+      for (int i = 0; i < kRows; ++i) a[i] = LoadMatrices(rows[i] + window_[2 * step]);
+      warpgroup::Begin();
+#pragma unroll
+      for (int i = 0; i < kRows; ++i)
+        warpgroup::MultiplyAdd<T, kColumns>(a[i], weights + step * (kStepBytes / kAtomBytes),
+                                            &sums_[i * kColumns * 4]);
+      warpgroup::Commit();
+    };
+    constexpr int kStepsInFlight = kColumns == 8 ? 4 : 6;
+    const int steps = params_.steps();
+    int step = 0;
+#pragma unroll 1
+    for (; step + kStepsInFlight <= steps; step += kStepsInFlight) {
+#pragma unroll
+      for (int i = 0; i < kStepsInFlight; ++i) issue(step + i);
+      warpgroup::Await<0>();
+    }
+#pragma unroll 1
+    for (; step < steps; ++step) {
+      issue(step);
+      warpgroup::Await<0>();
+    }
+#pragma unroll
+    for (float& sum : sums_.elements) asm volatile("" : "+f"(sum)::"memory");
+  }
+
+#endif
 
   template <class Visit>
   __device__ __forceinline__ void ForEachPair(std::byte* tile, const Visit& visit) {
@@ -135,7 +169,7 @@ class ResidentWarp {
   const int2* cells_;
   const int* window_;
   const ColumnPair* columns_;
-  const std::byte* weights_;
+  std::uint32_t weights_;
   Pack<float, kRows * kColumns * 4> sums_;
 };
 
@@ -155,7 +189,7 @@ __device__ __forceinline__ void FillColumnTable(const Params& params, const Resi
   }
 }
 
-template <class T, int kRows, int kColumns>
+template <class T, int kRows, int kColumns, bool kInWarpgroups>
 __global__ void __launch_bounds__(Params::kThreads, 1)
     Resident(const __grid_constant__ Params params) {
   extern __shared__ __align__(kAtomBytes) std::byte shared[];
@@ -178,6 +212,7 @@ __global__ void __launch_bounds__(Params::kThreads, 1)
                                        job_index * weight_bytes + offset);
   FillColumnTable<T>(params, job, reinterpret_cast<ColumnPair*>(shared + params.column_table));
   AwaitCopies();
+  PublishToWarpgroups();
   __syncthreads();
 
   const int blocks = params.jobs.Divide(gridDim.x);
@@ -188,7 +223,12 @@ __global__ void __launch_bounds__(Params::kThreads, 1)
         .template Load<4>();
     AwaitCopies();
     team.Sync();
-    ResidentWarp<T, kRows, kColumns> warp(params, team, shared);
+    ResidentWarp<T, kRows, kColumns, kInWarpgroups> warp(params, team, shared);
+    if (const int next = index + team.count * blocks;
+        params.prefetches && next < params.boxes.count)
+      MoverOf<T>(params.patch, params.boxes.Split(next), job.first_source, job.sources, memory,
+                 team)
+          .Prefetch();
     warp.Multiply(memory);
     team.Sync();
     if (params.epilogue.residual != nullptr) {
@@ -211,10 +251,10 @@ __global__ void __launch_bounds__(Params::kThreads, 1)
 KernelFunction<Params> PackWeightsFunction() { return PackWeights; }
 
 KernelFunction<Params> ResidentFunction(DType dtype, WarpTile tile) {
-  return FunctionForTile<kGatherTiles>(
-      dtype, tile, []<class T, class Rows, class Columns>(T, Rows, Columns) {
-        return KernelFunction<Params>{Resident<T, Rows::value, Columns::value>};
-      });
+  return FunctionForTile<kGatherTiles>(dtype, tile, []<class T, class Index>(T, Index) {
+    constexpr WarpTile kTile = kGatherTiles[Index::value];
+    return KernelFunction<Params>{Resident<T, kTile.rows, kTile.columns, kTile.in_warpgroups>};
+  });
 }
 
 }  // namespace phi::inline v1::gpu

@@ -128,10 +128,8 @@ KernelFunction<ResidentParams> FunctionForTile(DType dtype, WarpTile tile, const
   if constexpr (kIndex + 1 < kTiles.size()) {
     if (tile != kTiles[kIndex]) return FunctionForTile<kTiles, kIndex + 1>(dtype, tile, make);
   }
-  const std::integral_constant<int, kTiles[kIndex].rows> rows;
-  const std::integral_constant<int, kTiles[kIndex].columns> columns;
-  return dtype == DType::kFloat16 ? make(Float16{}, rows, columns)
-                                  : make(BFloat16{}, rows, columns);
+  const std::integral_constant<std::size_t, kIndex> index;
+  return dtype == DType::kFloat16 ? make(Float16{}, index) : make(BFloat16{}, index);
 }
 
 }  // namespace phi::inline v1::gpu

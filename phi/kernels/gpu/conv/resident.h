@@ -17,11 +17,14 @@ namespace phi::inline v1::gpu {
 struct WarpTile {
   int rows;
   int columns;
+  /// Four warps share a slice, so that on Hopper they can multiply as a warpgroup.
+  bool in_warpgroups = false;
 
   friend bool operator==(WarpTile, WarpTile) = default;
 };
 
-inline constexpr std::array<WarpTile, 5> kGatherTiles = {{{2, 8}, {4, 4}, {8, 2}, {4, 2}, {2, 1}}};
+inline constexpr std::array<WarpTile, 7> kGatherTiles = {
+    {{2, 8}, {4, 4}, {8, 2}, {4, 2}, {2, 1}, {2, 8, true}, {2, 4, true}}};
 /// A filter gradient's rows are window atoms, and it sums over cells.
 inline constexpr std::array<WarpTile, 3> kFilterGradTiles = {{{2, 8}, {4, 4}, {9, 2}}};
 
@@ -76,6 +79,7 @@ struct ResidentParams {
 
   WarpTile warp_tile;
   int team_threads;
+  bool prefetches;
   /// Offsets in shared memory.
   int cell_table;
   int window_table;

@@ -54,6 +54,9 @@ __global__ void __launch_bounds__(Params::kThreads, 1)
         .template Load<2>();
     AwaitCopies();
     team.Sync();
+    if (const int next = index + team.count * parts; params.prefetches && next < params.boxes.count)
+      MoverOf<T>(params.patch, params.boxes.Split(next), job.first_source, job.sources, patch, team)
+          .Prefetch();
     std::uint32_t windows[kRows];
     std::uint32_t columns[kColumns / 2];
 #pragma unroll
@@ -106,7 +109,7 @@ __global__ void __launch_bounds__(Params::kThreads, 1)
   __syncthreads();
   float* const to =
       static_cast<float*>(params.workspace) + std::int64_t{part} * params.filter_elements;
-  // A thread finds a row's place once, and each column adds a multiple of one stride to it.
+  // Neighbouring columns of one group lie one stride apart, so they share the search.
   constexpr int kRun = 4;
   for (int index = threadIdx.x;
        index < min(params.block_tasks.value, params.tasks - first_task) * kHeight * (kWidth / kRun);
@@ -135,10 +138,10 @@ __global__ void __launch_bounds__(Params::kThreads, 1)
 }  // namespace
 
 KernelFunction<Params> ResidentFilterGradFunction(DType dtype, WarpTile tile) {
-  return FunctionForTile<kFilterGradTiles>(
-      dtype, tile, []<class T, class Rows, class Columns>(T, Rows, Columns) {
-        return KernelFunction<Params>{ResidentFilterGrad<T, Rows::value, Columns::value>};
-      });
+  return FunctionForTile<kFilterGradTiles>(dtype, tile, []<class T, class Index>(T, Index) {
+    constexpr WarpTile kTile = kFilterGradTiles[Index::value];
+    return KernelFunction<Params>{ResidentFilterGrad<T, kTile.rows, kTile.columns>};
+  });
 }
 
 }  // namespace phi::inline v1::gpu

@@ -32,7 +32,7 @@ class GatherKernel final : public ConvKernel {
             {std::int64_t{params.jobs.value} * params.slices.value * params.slice_weight_bytes()},
             {},
             problem.device},
-        pack_(PackWeightsFunction(), Grid(CeilDiv(packed_meta_.shape[0] / 4, kPackThreads)),
+        pack_(PackWeightsFunction(), Grid(CeilDiv(packed_meta_.shape[0] / 2, kPackThreads)),
               kPackThreads),
         epilogue_(problem.epilogue),
         name_(std::move(name)) {}
@@ -179,6 +179,11 @@ class Planner {
     const int phases = p.phases.count;
     p.warp_tile = design.tile;
     p.team_threads = design.team_threads;
+    p.prefetches =
+        half_patch_ && gather_.source.spatial[2] > 0 && gather_.source.spatial[2] <= kAtomChannels;
+    if (design.tile.in_warpgroups &&
+        (limits_.architecture != 90 || design.slices * 4 * kWarpThreads > design.team_threads))
+      return false;
     p.slices = Divisor(design.slices);
     if (slab_ > 0) {
       p.slice_columns = slab_ / (kAtomChannels / 2) * phases;
@@ -254,10 +259,13 @@ class Planner {
 
   // In a multiprocessor's cycles.
   double Cost(const Design& design, const Params& p) const {
-    const auto [rows, columns] = design.tile;
+    const auto [rows, columns, in_warpgroups] = design.tile;
     const int teams = Params::kThreads / design.team_threads;
-    // Shared memory gives 128 bytes a cycle, and the tensor cores take a tile about every 0.8.
-    const double step = std::max(4.0 * rows + 2 * columns + 1, 0.8 * rows * columns);
+    // Shared memory gives 128 bytes a cycle. A tile takes 1 cycle from a warpgroup, and 1.6 from a
+    // warp.
+    const double step =
+        in_warpgroups ? rows * std::max(4 + columns / 2.0, 1.0 * columns)
+                      : std::max(4.0 * rows + 2 * std::max(columns, 2) + 1, 1.6 * rows * columns);
     const std::int64_t steps =
         filter_grad_ ? CeilDiv(p.cells.count, 16) * p.block_tasks.value
                      : CeilDiv(p.cells.count, rows * 16) * design.slices * (p.steps() + 2);
@@ -302,9 +310,9 @@ class Planner {
     const Launch<Params> launch(
         (filter_grad_ ? ResidentFilterGradFunction : ResidentFunction)(problem_.dtype, design.tile),
         Grid(blocks * params.jobs.value * params.task_blocks.value), Params::kThreads, bytes);
-    const std::string name =
-        StrCat(Join(design.extents, "x"), "/", design.tile.rows * 16, "x", design.tile.columns * 8,
-               "x", design.slices, "/", design.team_threads);
+    const std::string name = StrCat(Join(design.extents, "x"), "/", design.tile.rows * 16, "x",
+                                    design.tile.columns * 8, "x", design.slices, "/",
+                                    design.team_threads, design.tile.in_warpgroups ? "/wgmma" : "");
     if (filter_grad_)
       return std::make_shared<FilterGradKernel>(params, launch, PartialSums(problem_, blocks),
                                                 name);

@@ -11,7 +11,7 @@ namespace {
 constexpr int kWarpBits = 5;
 constexpr int kBlockBits = std::countr_zero<unsigned>(kStripThreads);
 // Enough blocks for the last of them to be a small part of the work.
-constexpr std::int64_t kBlocksPerProcessor = 32;
+constexpr std::int64_t kBlocksPerProcessor = 24;
 
 int BitsFor(std::int64_t count) {
   return static_cast<int>(std::bit_width<std::uint64_t>(count - 1));
@@ -47,7 +47,8 @@ struct Arrangement {
     cols = space.dims[0];
     const std::vector<SpaceDim> others(space.dims.begin() + 1, space.dims.end());
     std::vector<int> results = ResultsOf(space);
-    std::ranges::stable_partition(results, [&](int result) { return cols.strides[result] != 0; });
+    std::stable_partition(results.begin(), results.end(),
+                          [&](int result) { return cols.strides[result] != 0; });
     const auto leader = std::ranges::find_if(results, [&](int result) {
       return std::ranges::any_of(others,
                                  [&](const SpaceDim& dim) { return dim.strides[result] == 0; });
