@@ -43,15 +43,15 @@ dnnl::primitive_desc Describe(const dnnl::engine& engine, dnnl::algorithm algori
   for (std::int64_t& gap : gaps) --gap;
   const auto kind =
       result == 2 ? dnnl::prop_kind::forward_inference : dnnl::prop_kind::forward_training;
-  const typename Forward::primitive_desc forward(engine, kind, algorithm, descs[0], descs[1],
-                                                 descs[2], strides, gaps, paddings, paddings);
+  typename Forward::primitive_desc forward(engine, kind, algorithm, descs[0], descs[1], descs[2],
+                                           strides, gaps, paddings, paddings);
   if (result == 0)
     return typename BackwardData::primitive_desc(engine, algorithm, descs[0], descs[1], descs[2],
                                                  strides, gaps, paddings, paddings, forward);
   if (result == 1)
     return typename BackwardWeights::primitive_desc(engine, algorithm, descs[0], descs[1], descs[2],
                                                     strides, gaps, paddings, paddings, forward);
-  return {forward};
+  return forward;
 }
 
 }  // namespace

@@ -51,7 +51,8 @@ Array Widened(const Array& array, int dim, std::int64_t groups, std::int64_t cop
 class Cases : public TargetTest {
  protected:
   void Check(const Case& given) {
-    const auto& [signature, arrays] = given;
+    const Signature& signature = given.signature;
+    const std::vector<Array>& arrays = given.arrays;
     std::vector<Attribute> attributes;
     for (const auto& [name, value] : signature.attributes) attributes.push_back({name, value});
     ContextOptions options = Options();

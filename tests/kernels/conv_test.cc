@@ -113,6 +113,7 @@ class Conv : public TargetTest {
     };
     reset_output();
     const Signature signature = SignatureOf(op, inputs, attributes, outputs);
+    if (std::getenv("PHI_TEST_TRACE") != nullptr) std::cerr << ToString(signature) << '\n';
     ContextOptions options = Options();
     options.allocator = context_.options().allocator;
     std::vector<std::string> kernels = AcceptingCandidates(context_, signature);

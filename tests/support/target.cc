@@ -1,6 +1,6 @@
 #include "tests/support/target.h"
 
-#include <cstring>
+#include <cstdlib>
 
 namespace phi::testing {
 
@@ -25,8 +25,11 @@ ContextOptions TargetTest::Options() { return {.threads = 3, .max_isa = GetParam
 std::vector<std::string> TargetTest::AcceptingCandidates(Context& context,
                                                          const Signature& signature) {
   std::map<std::string, bool> accepts;
+  // cuDNN's kernels fault under compute-sanitizer's racecheck.
+  const bool skips_cudnn = std::getenv("PHI_TEST_SKIP_CUDNN") != nullptr;
   for (const Verdict& verdict : Explain(context, signature))
-    accepts.emplace(verdict.candidate, true).first->second &= verdict.accepted;
+    accepts.emplace(verdict.candidate, true).first->second &=
+        verdict.accepted && !(skips_cudnn && verdict.backend == Backend::kGpuDnn);
   std::vector<std::string> names;
   for (const auto& [name, accepted] : accepts) {
     if (accepted) names.push_back(name);

@@ -44,6 +44,23 @@ std::int64_t TiledAxis::PatchIndex(std::int64_t offset) const {
                     : (std::ranges::lower_bound(offsets, offset) - offsets.begin()) * extent;
 }
 
+std::vector<std::vector<TiledAxis::Tap>> TiledAxis::TapRows(std::int64_t phase, int most) const {
+  std::vector<std::vector<Tap>> chains;
+  for (const Tap& tap : phases[phase]) {
+    const auto chain = std::ranges::find(chains, tap.offset - stride,
+                                         [](const auto& taps) { return taps.back().offset; });
+    (chain != chains.end() ? *chain : chains.emplace_back()).push_back(tap);
+  }
+  std::vector<std::vector<Tap>> rows;
+  for (const auto& chain : chains) {
+    const std::int64_t length = CeilDiv(std::ssize(chain), CeilDiv(std::ssize(chain), most));
+    for (std::int64_t first = 0; first < std::ssize(chain); first += length)
+      rows.emplace_back(chain.begin() + first,
+                        chain.begin() + std::min(first + length, std::ssize(chain)));
+  }
+  return rows;
+}
+
 TiledAxis::Run TiledAxis::RunOf(std::int64_t run, std::int64_t first_cell,
                                 std::int64_t cell_count) const {
   const std::int64_t source = first_cell * stride + offsets[run];

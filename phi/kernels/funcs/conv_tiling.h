@@ -92,6 +92,9 @@ struct TiledAxis {
   }
   std::int64_t cell_step() const { return is_dense() ? stride : 1; }
   std::int64_t PatchIndex(std::int64_t offset) const;
+  /// A phase's taps, in rows of at most `most` that lie one cell apart: a run of cells shares their
+  /// inputs.
+  std::vector<std::vector<Tap>> TapRows(std::int64_t phase, int most) const;
   std::int64_t runs() const { return is_dense() ? 1 : std::ssize(offsets); }
   Run RunOf(std::int64_t run, std::int64_t first_cell, std::int64_t cell_count) const;
   bool has_padding() const {

@@ -78,6 +78,11 @@ bool IsAllowed(cudnnBackendNumericalNote_t note, const ConvProblem& problem,
 
 bool IsAllowed(const Descriptor& engine, const ConvProblem& problem,
                const ContextOptions& options) {
+  // In cuDNN 9.14 and 9.19 it rounds partial sums to 16 bits, without a note that says so.
+  constexpr std::int64_t kRoundingFilterGradEngine = 47;
+  if (problem.pass == ConvPass::kFilterGrad && IsHalf(problem.dtype) &&
+      engine.GetInteger(CUDNN_ATTR_ENGINE_GLOBAL_INDEX) == kRoundingFilterGradEngine)
+    return false;
   const auto notes = engine.GetList<cudnnBackendNumericalNote_t>(
       CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
       2 * CUDNN_NUMERICAL_NOTE_TYPE_COUNT);

@@ -1,5 +1,7 @@
 #include "phi/kernels/gpudnn/register.h"
 
+#include <numeric>
+
 #include "phi/kernels/funcs/conv_candidate.h"
 #include "phi/kernels/gpu/conv/patches.h"
 #include "phi/kernels/gpu/conv/staging.h"
@@ -9,20 +11,29 @@
 namespace phi::inline v1::gpudnn {
 namespace {
 
-// The wrong results were seen in cuDNN 9.14 and 9.19.
+// In 16 bits, cuDNN 9.14 and 9.19 compute the gradients of other channel counts with older engines,
+// which round partial sums without a note that says so.
+constexpr int kChannelMultiple = 8;
+
+bool NeedsWholeChannels(const ConvProblem& problem) {
+  return IsHalf(problem.dtype) && problem.pass != ConvPass::kForward;
+}
+
 const char* Obstacle(const ConvProblem& problem, const ContextOptions& options) {
   const ConvShape& shape = problem.shape;
-  if (shape.groups > 1 && options.strict)
+  if (problem.pass == ConvPass::kFilterGrad && !std::ranges::all_of(shape.axes, HasEvenPadding))
+    return "cuDNN gets some filter gradients with uneven padding wrong";
+  const auto has_gaps_and_stride = [](const ConvAxis& axis) {
+    return axis.stride > 1 && axis.dilation > 1;
+  };
+  if (problem.pass == ConvPass::kInputGrad && std::ranges::any_of(shape.axes, has_gaps_and_stride))
+    return "cuDNN 9.14 can crash on an input gradient with both stride and dilation";
+  if (shape.groups == 1) return nullptr;
+  if (options.strict)
     return "cuDNN joins narrow groups with zeros, which lets NaN cross between them";
-  if (problem.pass == ConvPass::kInputGrad && IsHalf(problem.dtype) && shape.in_channels < 8 &&
-      shape.taps() > 1)
-    return "cuDNN rounds each tap's sum to 16 bits when the result has few channels";
-  if (problem.pass != ConvPass::kFilterGrad) return nullptr;
-  if (!std::ranges::all_of(shape.axes, HasEvenPadding) &&
-      std::ranges::max(shape.axes, {}, &ConvAxis::dilation).dilation > 1)
-    return "cuDNN gets some dilated filter gradients with uneven padding wrong";
-  if (shape.groups > 1 && IsHalf(problem.dtype) && shape.in_channels != shape.out_channels)
-    return "cuDNN rounds the partial sums of some grouped filter gradients to 16 bits";
+  if (NeedsWholeChannels(problem) &&
+      std::gcd(shape.group_in_channels(), shape.group_out_channels()) % kChannelMultiple != 0)
+    return "cuDNN rounds the partial sums of such grouped gradients to 16 bits";
   return nullptr;
 }
 
@@ -46,12 +57,13 @@ ConvOffer OfferCudnn(const ConvProblem& problem, Context& context) {
   const ChannelOrder own =
       (problem.input.sizes.channel > 1 ? problem.input : problem.output).order();
   const ChannelOrder first = tensor_cores ? ChannelOrder::kLast : own;
+  const int multiple = NeedsWholeChannels(problem) ? kChannelMultiple : 1;
   ConvOffer all;
   for (const ChannelOrder order :
        {first, first == ChannelOrder::kLast ? ChannelOrder::kFirst : ChannelOrder::kLast}) {
     if (!all.kernels.empty() && (!problem.tuning || (tensor_cores && order != own))) break;
     const ConvOffer offer =
-        gpu::OfferStaged(problem, context, {order, order, order},
+        gpu::OfferStaged(problem, context, {order, order, order, false, multiple},
                          [&](const ConvProblem& staged) { return OfferEngines(staged, context); });
     all.kernels.insert(all.kernels.end(), offer.kernels.begin(), offer.kernels.end());
     if (order == first) all.reason = offer.reason;

@@ -20,27 +20,26 @@ class DirectFilterGrad final : public FilterGradAlgorithm {
     panel_width = PanelWidth<Real>(outputs_);
     // Each block loads its own channels of both images, so a block about as wide as long loads
     // least.
-    const auto block_size = [&] { return taps * block_inputs_ * panels * panel_width; };
+    const auto block_size = [&] { return taps * block_inputs * panels * panel_width; };
     const auto input_vectors = CeilDiv(inputs_, kLanesOf<Real>);
-    block_inputs_ = inputs_;
+    block_inputs = inputs_;
     panels = CeilDiv(outputs_, panel_width);
-    while (block_size() > room / 3 && (panels > 1 || block_inputs_ > kLanesOf<Real>)) {
-      if (panels > 1 && (panels * panel_width > block_inputs_ || block_inputs_ <= kLanesOf<Real>)) {
+    while (block_size() > room / 3 && (panels > 1 || block_inputs > kLanesOf<Real>)) {
+      if (panels > 1 && (panels * panel_width > block_inputs || block_inputs <= kLanesOf<Real>)) {
         panels = CeilDiv(CeilDiv(outputs_, panel_width),
                          CeilDiv(CeilDiv(outputs_, panel_width), panels - 1));
       } else {
-        block_inputs_ =
-            CeilDiv(input_vectors,
-                    CeilDiv(input_vectors, CeilDiv(block_inputs_, kLanesOf<Real>) - 1)) *
-            kLanesOf<Real>;
+        block_inputs = CeilDiv(input_vectors,
+                               CeilDiv(input_vectors, CeilDiv(block_inputs, kLanesOf<Real>) - 1)) *
+                       kLanesOf<Real>;
       }
     }
-    blocks = given.shape.groups * CeilDiv(inputs_, block_inputs_) *
+    blocks = given.shape.groups * CeilDiv(inputs_, block_inputs) *
              CeilDiv(outputs_, panels * panel_width);
     sums_size = block_size();
     // The product steps from pixel to pixel, which a pitch of a power of two would keep in a few
     // cache sets.
-    patch_pitch = block_inputs_ % 64 == 0 ? block_inputs_ + 16 : block_inputs_;
+    patch_pitch = block_inputs % 64 == 0 ? block_inputs + 16 : block_inputs;
     Cut([&] {
       return Volume(tiling.patch_sizes()) * patch_pitch +
                  Volume(tiling.tile_sizes()) * panels * panel_width <=
@@ -48,20 +47,8 @@ class DirectFilterGrad final : public FilterGradAlgorithm {
     });
     taps_ = tiling.TapsOf({}, patch_strides);
     const BoxDims extents = tiling.extents();
-    scratch_bytes = taps * block_inputs_ * std::int64_t{sizeof(Site)} +
+    scratch_bytes = taps * block_inputs * std::int64_t{sizeof(Site)} +
                     Volume(extents) / extents.back() * std::int64_t{sizeof(Segment)};
-  }
-
-  Block BlockAt(std::int64_t index) const override {
-    const auto take = [&](std::int64_t count, std::int64_t size) {
-      const std::int64_t first = index % CeilDiv(count, size) * size;
-      index /= CeilDiv(count, size);
-      return Range{first, std::min(first + size, count)};
-    };
-    const Range outputs = take(outputs_, panels * panel_width);
-    const Range inputs = take(inputs_, block_inputs_);
-    return {{index * inputs_ + inputs.begin, index * inputs_ + inputs.end},
-            {index * outputs_ + outputs.begin, index * outputs_ + outputs.end}};
   }
 
   void Accumulate(const Work& work) const override {
@@ -71,7 +58,7 @@ class DirectFilterGrad final : public FilterGradAlgorithm {
       for (std::int64_t channel = 0; channel < work.block.inputs.end - work.block.inputs.begin;
            ++channel)
         *row++ = {tap.source + channel,
-                  (tap.result * block_inputs_ + channel) * panels * panel_width};
+                  (tap.result * block_inputs + channel) * panels * panel_width};
     }
     const BoxDims steps = tiling.CellSteps(patch_strides);
     const BoxDims& sizes = work.box.sizes;
@@ -84,16 +71,17 @@ class DirectFilterGrad final : public FilterGradAlgorithm {
       end[-1].length += sizes[3];
       pixel += sizes[3];
     });
-    Multiply<Real>({static_cast<const Real*>(work.patch),
-                    steps.back(),
-                    static_cast<const Real*>(work.tile),
-                    panel_width,
-                    pixel * panel_width,
-                    static_cast<Real*>(work.sums),
-                    work.block.outputs.end - work.block.outputs.begin,
-                    {rows, row},
-                    {segments, end},
-                    true});
+    const Product<Real> product{static_cast<const Real*>(work.patch),
+                                steps.back(),
+                                static_cast<const Real*>(work.tile),
+                                panel_width,
+                                pixel * panel_width,
+                                static_cast<Real*>(work.sums),
+                                work.block.outputs.end - work.block.outputs.begin,
+                                {rows, row},
+                                {segments, end},
+                                true};
+    Multiply(product);
   }
 
   void StoreBlock(const Block& block, void* sums, void* filter) const override {
@@ -101,7 +89,7 @@ class DirectFilterGrad final : public FilterGradAlgorithm {
     const std::int64_t pitch = panels * panel_width;
     Brick brick{problem.dtype, block.outputs.end - block.outputs.begin, strides.outer,
                 PixelDims(problem.filter.sizes), PixelDims(strides)};
-    brick.scratch_strides = PackedStrides(brick.sizes, block_inputs_ * pitch);
+    brick.scratch_strides = PackedStrides(brick.sizes, block_inputs * pitch);
     std::tie(brick.sizes[0], brick.strides[0], brick.scratch_strides[0]) =
         std::tuple(block.inputs.end - block.inputs.begin, strides.channel, pitch);
     const std::int64_t first =
@@ -113,7 +101,6 @@ class DirectFilterGrad final : public FilterGradAlgorithm {
   /// Of one group.
   std::int64_t inputs_;
   std::int64_t outputs_;
-  std::int64_t block_inputs_;
 
   std::vector<Site> taps_;
 };

@@ -67,18 +67,22 @@ class FilterGradKernel final : public ConvKernel {
     const Range boxes = Share(a.tiling.boxes(), a.splits, item / a.blocks);
     for (std::int64_t index = boxes.begin; index < boxes.end; ++index) {
       const Box& box = work.box = a.tiling.BoxAt(index);
-      LoadPatch(a.tiling, box, dtype, input,
-                Advance(args.input, inputs.begin * input.channel * SizeOf(dtype)),
-                inputs.end - inputs.begin, a.patch_pitch, memory + patch_);
+      const void* source = Advance(args.input, inputs.begin * input.channel * SizeOf(dtype));
+      const auto grads = [&](const Box& of, std::int64_t channel) {
+        return Advance(args.output, (Dot(of.first, PixelDims(output)) + channel * output.channel) *
+                                        SizeOf(dtype));
+      };
+      LoadPatch(a.tiling, box, dtype, input, source, inputs.end - inputs.begin, a.patch_pitch,
+                memory + patch_);
+      const BoxDims sizes = a.TileSizes(box);
+      const std::int64_t panel_bytes = Volume(sizes) * a.panel_width * kRealBytes;
       std::byte* panel = memory + tile_;
       for (std::int64_t channel = outputs.begin; channel < outputs.end;
-           channel += a.panel_width, panel += Volume(box.sizes) * a.panel_width * kRealBytes) {
-        LoadBrick(
-            {dtype, std::min(a.panel_width, outputs.end - channel), output.channel, box.sizes,
-             PixelDims(output), PackedStrides(box.sizes, a.panel_width)},
-            Advance(args.output,
-                    (Dot(box.first, PixelDims(output)) + channel * output.channel) * SizeOf(dtype)),
-            panel, ChannelTail::kZeroFilled);
+           channel += a.panel_width, panel += panel_bytes) {
+        if (sizes != box.sizes) std::memset(panel, 0, panel_bytes);
+        LoadBrick({dtype, std::min(a.panel_width, outputs.end - channel), output.channel, box.sizes,
+                   PixelDims(output), PackedStrides(sizes, a.panel_width)},
+                  grads(box, channel), panel, ChannelTail::kZeroFilled);
       }
       a.Accumulate(work);
     }
@@ -95,6 +99,26 @@ class FilterGradKernel final : public ConvKernel {
 };
 
 }  // namespace
+
+FilterGradAlgorithm::Block FilterGradAlgorithm::BlockAt(std::int64_t index) const {
+  const auto take = [&](std::int64_t count, std::int64_t size) {
+    const std::int64_t first = index % CeilDiv(count, size) * size;
+    index /= CeilDiv(count, size);
+    return Range{first, std::min(first + size, count)};
+  };
+  const std::int64_t group_inputs = problem.shape.group_in_channels();
+  const std::int64_t group_outputs = problem.shape.group_out_channels();
+  const Range outputs = take(group_outputs, panels * panel_width);
+  const Range inputs = take(group_inputs, block_inputs);
+  return {{index * group_inputs + inputs.begin, index * group_inputs + inputs.end},
+          {index * group_outputs + outputs.begin, index * group_outputs + outputs.end}};
+}
+
+BoxDims FilterGradAlgorithm::TileSizes(const Box& box) const {
+  BoxDims sizes = box.cells;
+  for (int dim = 0; dim < kBoxDims; ++dim) sizes[dim] *= tiling[dim].period;
+  return sizes;
+}
 
 void FilterGradAlgorithm::Cut(const std::function<bool()>& fits) {
   constexpr std::int64_t kLeastCells = 48;

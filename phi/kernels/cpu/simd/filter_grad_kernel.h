@@ -22,7 +22,7 @@ class FilterGradAlgorithm {
     Box box;
     Block block;
     const void* patch;
-    /// Panels of panel_width channels, each packed as the box's pixels are.
+    /// Panels of panel_width channels, each packed as TileSizes gives.
     const void* tile;
     void* sums;
     void* scratch;
@@ -32,10 +32,13 @@ class FilterGradAlgorithm {
       : problem(given), tiling(given), tasks(TasksFor(given, threads)) {}
   virtual ~FilterGradAlgorithm() = default;
 
-  virtual Block BlockAt(std::int64_t index) const = 0;
+  /// By default, blocks of block_inputs by all of the panels, within each group.
+  virtual Block BlockAt(std::int64_t index) const;
   virtual void Accumulate(const Work& work) const = 0;
   virtual void StoreBlock(const Block& block, void* sums, void* filter) const = 0;
 
+  /// Whole cells: the pixels past the output's edge are zeros.
+  BoxDims TileSizes(const Box& box) const;
   /// Chooses the splits, and cuts the boxes until `fits`.
   void Cut(const std::function<bool()>& fits);
 
@@ -44,6 +47,7 @@ class FilterGradAlgorithm {
   int tasks;
   std::int64_t blocks = 0;
   std::int64_t splits = 1;
+  std::int64_t block_inputs = 0;
   std::int64_t patch_pitch = 0;
   std::int64_t panel_width = 0;
   /// The most panels that a block has.
@@ -53,6 +57,9 @@ class FilterGradAlgorithm {
   std::int64_t sums_size = 0;
   std::int64_t scratch_bytes = 0;
 };
+
+std::shared_ptr<const FilterGradAlgorithm> MakeWinogradFilterGrad(const ConvProblem& problem,
+                                                                  int threads);
 
 ConvOffer OfferFilterGrad(std::shared_ptr<const FilterGradAlgorithm> algorithm);
 

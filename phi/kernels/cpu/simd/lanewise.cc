@@ -1,10 +1,8 @@
-// Convolutions whose groups fit in a vector: depthwise ones, and groups of 2, 4 or 8 channels.
-//
-// Each lane keeps its source channel. Within a group of G, lane c feeds result channel c ^ r in the
-// r-th of G sums, so lanes are swapped once for each result and not once for each product.
+
+#include "phi/kernels/cpu/simd/lanewise.h"
+
 #include "phi/kernels/cpu/simd/conv_algorithms.h"
 #include "phi/kernels/cpu/simd/filter_grad_kernel.h"
-#include "phi/kernels/cpu/simd/lanes.h"
 
 namespace phi::inline v1::cpu {
 namespace {
@@ -13,69 +11,20 @@ namespace {
 template <int kGroup>
 constexpr int kBatch = std::clamp(kRegisters * 3 / 4 / kGroup, 1, 8);
 
-// Channels-first, one vector's channels are as many streams as the prefetcher follows.
-std::int64_t SlabChannels(const ConvProblem& problem) {
-  constexpr std::int64_t kMost = 160;
-  const std::int64_t vectors = CeilDiv(problem.shape.in_channels, kLanes);
-  const bool wide = problem.input.order() == ChannelOrder::kLast && problem.shape.taps() <= 64;
-  return wide ? CeilDiv(vectors, CeilDiv(vectors, kMost / kLanes)) * kLanes : kLanes;
-}
-
-// Calls visit(offset in the filter, index among [tap][swap][lane]) for a vector of source channels.
-template <int kGroup, class Visit>
-void ForEachWeight(const ConvProblem& problem, std::int64_t first_channel, const Visit& visit) {
-  const ConvGather gather(problem);
-  const std::int64_t lanes =
-      std::min<std::int64_t>(kLanes, problem.shape.in_channels - first_channel);
-  BoxDims taps = PixelDims(problem.filter.sizes);
-  taps[0] = 1;
-  std::int64_t index = 0;
-  ForEachIndex(taps, [&](const BoxDims& tap) {
-    const std::int64_t start = Dot(tap, PixelDims(gather.filter));
-    for (int swap = 0; swap < kGroup; ++swap, index += kLanes) {
-      for (int lane = 0; lane < lanes; ++lane) {
-        const int source = lane % kGroup;
-        visit(start + (first_channel + lane) / kGroup * gather.filter_group +
-                  (source ^ swap) * gather.filter.outer + source * gather.filter.channel,
-              index + lane);
-      }
-    }
-  });
-}
-
 template <int kGroup>
-class Lanewise final : public GatherAlgorithm {
+class Lanewise final : public LanewiseAlgorithm<kGroup> {
  public:
-  Lanewise(const ConvProblem& given, int threads)
-      : GatherAlgorithm(given, threads), vector_size_(given.shape.taps() * kGroup * kLanes) {
-    slab_sources = slab_results = block_results = patch_pitch = tile_pitch = SlabChannels(given);
-    writes_in_place = CanWriteInPlace(kLanes);
-    filter_parts = CeilDiv(given.shape.in_channels, kLanes);
-    filter_bytes = filter_parts * vector_size_ * std::int64_t{sizeof(float)};
-    Cut([&] {
-      return (Volume(tiling.patch_sizes()) + Volume(tiling.tile_sizes())) * patch_pitch *
-                 std::int64_t{sizeof(float)} <=
-             CoreCacheBytes() / 2;
-    });
-    ForEachIndex(tiling.phases(), [&](const BoxDims& phase) {
-      for (Site& tap : taps_.emplace_back(tiling.TapsOf(phase, patch_strides)))
+  using Work = GatherAlgorithm::Work;
+
+  Lanewise(const ConvProblem& given, int threads) : LanewiseAlgorithm<kGroup>(given, threads) {
+    ForEachIndex(this->tiling.phases(), [&](const BoxDims& phase) {
+      for (Site& tap : taps_.emplace_back(this->tiling.TapsOf(phase, this->patch_strides)))
         tap.result *= kGroup * kLanes;
     });
   }
 
-  void PackFilter(std::int64_t part, const void* filter, void* packed) const override {
-    float* to = static_cast<float*>(packed) + part * vector_size_;
-    std::fill_n(to, vector_size_, 0.0F);
-    WithFloatType(problem.dtype, [&]<class T>(T) {
-      ForEachWeight<kGroup>(problem, part * kLanes, [&](std::int64_t offset, std::int64_t index) {
-        to[index] = Convert<float>(static_cast<const T*>(filter)[offset]);
-      });
-    });
-  }
-
   void Compute(const Work& work) const override {
-    const float* filter =
-        static_cast<const float*>(work.filter) + work.slab * slab_results / kLanes * vector_size_;
+    const float* filter = this->SlabFilter(work);
     for (std::size_t phase = 0; phase < taps_.size(); ++phase) {
       const std::span<const Site> sites = work.sites[phase];
       std::size_t done = 0;
@@ -95,7 +44,7 @@ class Lanewise final : public GatherAlgorithm {
     });
     auto* const tile = static_cast<float*>(work.tile);
     for (std::int64_t channel = 0, end = work.channels.end; channel < end;
-         channel += kLanes, filter += vector_size_) {
+         channel += kLanes, filter += this->vector_size) {
       Vec sums[kPixels][kGroup] = {};
       for (const Site& tap : taps) {
         const std::int64_t offset = tap.source + channel;
@@ -117,9 +66,7 @@ class Lanewise final : public GatherAlgorithm {
     }
   }
 
-  /// The packed weights of one vector of channels.
-  std::int64_t vector_size_;
-  /// For each phase: offsets in the patch and in those weights.
+  /// For each phase: offsets in the patch and in a vector's weights.
   std::vector<std::vector<Site>> taps_;
 };
 
@@ -223,7 +170,11 @@ ConvOffer OfferForGroup(const ConvProblem& problem, int threads) {
     if (problem.pass == ConvPass::kFilterGrad)
       return OfferFilterGrad(std::make_shared<LanewiseFilterGrad<kGroup>>(problem, threads));
     if (const char* obstacle = GatherObstacle(problem)) return ConvOffer::Decline(obstacle);
-    return OfferGather(std::make_shared<Lanewise<kGroup>>(problem, threads));
+    if constexpr (kGroup == 1) {
+      return OfferGather(MakeDepthwise(problem, threads));
+    } else {
+      return OfferGather(std::make_shared<Lanewise<kGroup>>(problem, threads));
+    }
   }
 }
 

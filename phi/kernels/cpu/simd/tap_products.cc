@@ -48,10 +48,11 @@ class TapProducts final : public GatherAlgorithm {
   // A part is one vector's worth of source channels.
   void PackFilter(std::int64_t part, const void* filter, void* packed) const override {
     const std::int64_t sources = gather.source_channels;
-    const auto [group, index] = std::div(part, CeilDiv(sources, kLanes));
+    const std::int64_t group = part / CeilDiv(sources, kLanes);
+    const std::int64_t first = part % CeilDiv(sources, kLanes) * kLanes;
     BoxDims taps = PixelDims(problem.filter.sizes);
     taps[0] = 1;
-    WithFloatType(problem.dtype, [&, group = group, first = index * kLanes]<class T>(T) {
+    WithFloatType(problem.dtype, [&]<class T>(T) {
       for (std::int64_t source = first; source < std::min(first + kLanes, sources); ++source) {
         const T* from = static_cast<const T*>(filter) + group * gather.filter_group +
                         source * gather.filter.channel;

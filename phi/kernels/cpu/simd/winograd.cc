@@ -1,12 +1,10 @@
 // Winograd's F(4x4, 3x3) over height and width: 36 products give what takes 144 directly.
-//
-// The depth axis, if there is one, stays a plain sum. With a dilation, a cell holds as many
-// interleaved squares as the dilation leaves gaps.
+// The depth axis, if there is one, stays a plain sum.
 #include "phi/kernels/cpu/simd/brick.h"
 #include "phi/kernels/cpu/simd/conv_algorithms.h"
-#include "phi/kernels/cpu/simd/gather_kernel.h"
+#include "phi/kernels/cpu/simd/filter_grad_kernel.h"
 #include "phi/kernels/cpu/simd/product.h"
-#include "phi/kernels/cpu/simd/winograd_transforms.h"
+#include "phi/kernels/cpu/simd/winograd_squares.h"
 
 namespace phi::inline v1::cpu {
 namespace {
@@ -21,11 +19,7 @@ class Winograd final : public GatherAlgorithm {
         panels_(CeilDiv(gather.result_channels, width_)),
         depth_(given.shape.axes[0].taps),
         matrix_size_(depth_ * gather.source_channels * width_),
-        row_gap_(given.shape.axes[1].dilation),
-        column_gap_(given.shape.axes[2].dilation) {
-    tiling.WidenCells(1, kOutputs * row_gap_);
-    tiling.WidenCells(2, kOutputs * column_gap_);
-    tiling.KeepDense();
+        squares_(given.shape, tiling) {
     block_results = tile_pitch = width_;
     patch_pitch = RoundUp(gather.source_channels, kLanes);
     filter_parts = gather.groups * panels_;
@@ -36,19 +30,19 @@ class Winograd final : public GatherAlgorithm {
     const std::int64_t least_squares =
         filter_bytes / gather.groups <= cache / 2 ? 2 * kProductRows : 8 * kProductRows;
     Cut([&] {
-      const std::int64_t bytes = (Volume(tiling.patch_sizes()) * patch_pitch +
-                                  kPoints * (SourceSquares() * patch_pitch + Squares() * width_)) *
-                                 std::int64_t{sizeof(float)};
+      const std::int64_t bytes =
+          (Volume(tiling.patch_sizes()) * patch_pitch +
+           kPoints * (squares_.in_patch() * patch_pitch + squares_.in_box() * width_)) *
+          std::int64_t{sizeof(float)};
       return bytes <= cache / 2 ||
-             (Squares() <= least_squares * 3 / 2 && bytes <= kMostScratchBytes / 2);
+             (squares_.in_box() <= least_squares * 3 / 2 && bytes <= kMostScratchBytes / 2);
     });
-    // An odd number of cache lines from point to point spreads a square over the cache's sets.
-    const auto spread = [](std::int64_t size) { return (CeilDiv(size, 16) | 1) * 16; };
-    source_stride_ = spread(SourceSquares() * patch_pitch);
-    product_stride_ = spread(Squares() * width_);
+
+    source_stride_ = Spread(squares_.in_patch() * patch_pitch);
+    product_stride_ = Spread(squares_.in_box() * width_);
     scratch_bytes = kPoints * (source_stride_ + product_stride_) * std::int64_t{sizeof(float)} +
-                    2 * Squares() * std::int64_t{sizeof(Site)};
-    const std::int64_t plane = Squares() / tiling[0].extent / tiling[1].extent * patch_pitch;
+                    2 * squares_.in_box() * std::int64_t{sizeof(Site)};
+    const std::int64_t plane = squares_.SourceIndex(0, 1, 0) * patch_pitch;
     for (const auto [tap, offset] : tiling[1].phases[0])
       segments_.push_back({tiling[1].PatchIndex(offset) * plane, tap * gather.source_channels,
                            gather.source_channels});
@@ -91,13 +85,15 @@ class Winograd final : public GatherAlgorithm {
     auto* const sources = static_cast<float*>(work.scratch);
     float* const products = sources + kPoints * source_stride_;
     auto* const rows = reinterpret_cast<Site*>(products + kPoints * product_stride_);
-    if (work.is_new_patch) TransformPatch(work, sources);
+    if (work.is_new_patch)
+      squares_.TransformPatch(work.box, static_cast<const float*>(work.patch), patch_strides,
+                              sources, source_stride_);
 
     // The second half of the list holds each square's place in the tile.
     std::size_t count = 0;
-    const std::int64_t places = Squares();
-    ForEachSquare(work.box, work.box.cells[1], [&](const BoxDims& at, std::int64_t in_plane) {
-      rows[count] = {SourceIndex(at[0], at[1] * tiling[1].stride, in_plane) * patch_pitch,
+    const std::int64_t places = squares_.in_box();
+    squares_.ForEach(work.box, work.box.cells[1], [&](const BoxDims& at, std::int64_t in_plane) {
+      rows[count] = {squares_.SourceIndex(at[0], at[1] * tiling[1].stride, in_plane) * patch_pitch,
                      static_cast<std::int64_t>(count) * width_};
       rows[places + count++].result = Dot(at, tile_strides);
     });
@@ -124,55 +120,18 @@ class Winograd final : public GatherAlgorithm {
         Transform<OutputTransform>(
             products + rows[square].result + channel, {kInputs * product_stride_, product_stride_},
             static_cast<float*>(work.tile) + rows[places + square].result + channel,
-            {row_gap_ * tile_strides[2], column_gap_ * tile_strides[3]});
+            squares_.StepsIn(tile_strides));
       }
     }
   }
 
  private:
-  std::int64_t Squares() const { return Volume(tiling.extents()) * row_gap_ * column_gap_; }
-  std::int64_t SourceSquares() const {
-    return Squares() / tiling[1].extent * tiling[1].patch_size();
-  }
-  std::int64_t SourceIndex(std::int64_t item, std::int64_t plane, std::int64_t in_plane) const {
-    return (item * tiling[1].patch_size() + plane) * tiling[2].extent * tiling[3].extent *
-               row_gap_ * column_gap_ +
-           in_plane;
-  }
-
-  // Calls visit(first pixel, index in its plane) for each square that holds a result.
-  template <class Visit>
-  void ForEachSquare(const Box& box, std::int64_t planes, const Visit& visit) const {
-    ForEachIndex({box.cells[0], planes, 1, 1}, [&](BoxDims at) {
-      std::int64_t index = 0;
-      ForEachIndex({box.cells[2], box.cells[3], row_gap_, column_gap_}, [&](const BoxDims& square) {
-        at[2] = square[0] * kOutputs * row_gap_ + square[2];
-        at[3] = square[1] * kOutputs * column_gap_ + square[3];
-        if (at[2] < box.sizes[2] && at[3] < box.sizes[3]) visit(at, index++);
-      });
-    });
-  }
-
-  void TransformPatch(const Work& work, float* sources) const {
-    ForEachSquare(
-        work.box, tiling[1].RunOf(0, 0, work.box.cells[1]).count,
-        [&](const BoxDims& at, std::int64_t in_plane) {
-          const float* from = static_cast<const float*>(work.patch) + Dot(at, patch_strides);
-          float* to = sources + SourceIndex(at[0], at[1], in_plane) * patch_pitch;
-          for (std::int64_t channel = 0; channel < patch_pitch; channel += kLanes)
-            Transform<InputTransform>(from + channel,
-                                      {row_gap_ * patch_strides[2], column_gap_ * patch_strides[3]},
-                                      to + channel, {kInputs * source_stride_, source_stride_});
-        });
-  }
-
   std::int64_t width_;
   std::int64_t panels_;
   std::int64_t depth_;
   /// One point's weights for one panel.
   std::int64_t matrix_size_;
-  std::int64_t row_gap_;
-  std::int64_t column_gap_;
+  Squares squares_;
   /// From one point to the next, in the transformed patch and in the products.
   std::int64_t source_stride_;
   std::int64_t product_stride_;
@@ -182,9 +141,10 @@ class Winograd final : public GatherAlgorithm {
 }  // namespace
 
 ConvOffer OfferWinograd(const ConvProblem& problem, Context& context) {
-  if (const char* obstacle = GatherObstacle(problem)) return ConvOffer::Decline(obstacle);
   if (const char* obstacle = Obstacle(problem, context.options()))
     return ConvOffer::Decline(obstacle);
+  if (problem.pass == ConvPass::kFilterGrad)
+    return OfferFilterGrad(MakeWinogradFilterGrad(problem, context.options().threads));
   return OfferGather(std::make_shared<Winograd>(problem, context.options().threads));
 }
 

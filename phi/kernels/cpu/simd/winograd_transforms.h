@@ -80,12 +80,45 @@ struct OutputTransform {
   }
 };
 
+/// The transpose of OutputTransform.
+struct OutputGradTransform {
+  static constexpr int kFrom = kOutputs;
+  static constexpr int kTo = kInputs;
+
+  PHI_INLINE static Line<kTo> Apply(const Line<kFrom>& y) {
+    const Vec p_even = Mix(kP * kP, y[2], y[0]);
+    const Vec p_odd = Mix(kP * kP, y[3], y[1]);
+    const Vec q_even = Mix(kQ * kQ, y[2], y[0]);
+    const Vec q_odd = Mix(kQ * kQ, y[3], y[1]);
+    return {y[0],
+            Mix(kP, p_odd, p_even),
+            Mix(-kP, p_odd, p_even),
+            Mix(kQ, q_odd, q_even),
+            Mix(-kQ, q_odd, q_even),
+            y[3]};
+  }
+};
+
+/// The transpose of FilterTransform.
+struct FilterGradTransform {
+  static constexpr int kFrom = kInputs;
+  static constexpr int kTo = kTaps;
+
+  PHI_INLINE static Line<kTo> Apply(const Line<kFrom>& u) {
+    const Vec p_even = Times(kPScale, u[1] + u[2]);
+    const Vec q_even = Times(kQScale, u[3] + u[4]);
+    return {Mix(kZeroScale, u[0], p_even + q_even),
+            Mix(kPScale * kP, u[1] - u[2], Times(kQScale * kQ, u[3] - u[4])),
+            Mix(kP * kP, p_even, Mix(kQ * kQ, q_even, u[5]))};
+  }
+};
+
 struct Steps {
   std::int64_t row;
   std::int64_t column;
 };
 
-/// Applies `T` down the columns and along the rows of a square of vectors.
+/// Applies `T` down the columns and along the rows of a square of vectors. `to` may be `from`.
 template <class T>
 PHI_INLINE void Transform(const float* from, Steps from_steps, float* to, Steps to_steps) {
   std::array<Line<T::kTo>, T::kFrom> columns;

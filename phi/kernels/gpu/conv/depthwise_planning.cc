@@ -16,25 +16,6 @@ struct Design {
   int threads;
 };
 
-// A phase's taps along the width, in rows of taps that lie one cell apart.
-std::vector<std::vector<TiledAxis::Tap>> RowsOf(const TiledAxis& axis, std::int64_t phase) {
-  std::vector<std::vector<TiledAxis::Tap>> chains;
-  for (const TiledAxis::Tap& tap : axis.phases[phase]) {
-    const auto chain = std::ranges::find(chains, tap.offset - axis.stride,
-                                         [](const auto& taps) { return taps.back().offset; });
-    (chain != chains.end() ? *chain : chains.emplace_back()).push_back(tap);
-  }
-  std::vector<std::vector<TiledAxis::Tap>> rows;
-  for (const auto& chain : chains) {
-    const std::int64_t length =
-        CeilDiv(std::ssize(chain), CeilDiv(std::ssize(chain), Params::kMostRowTaps));
-    for (std::int64_t first = 0; first < std::ssize(chain); first += length)
-      rows.emplace_back(chain.begin() + first,
-                        chain.begin() + std::min(first + length, std::ssize(chain)));
-  }
-  return rows;
-}
-
 class DepthwiseKernel final : public ConvKernel {
  public:
   DepthwiseKernel(const Params& params, const Launch<Params>& launch, const ConvEpilogue& epilogue,
@@ -128,7 +109,7 @@ class Planner {
     };
     ForEachIndex(tiling_.phases(), [&](const BoxDims& phase) {
       phase_rows_.push_back(static_cast<std::int16_t>(rows_.size()));
-      for (const auto& row : RowsOf(tiling_[3], phase[3])) {
+      for (const auto& row : tiling_[3].TapRows(phase[3], Params::kMostRowTaps)) {
         if (row.size() > 1) tap_step_ = static_cast<int>(row[1].index - row[0].index);
         longest_row_ = std::max(longest_row_, static_cast<int>(row.size()));
         for (const TiledAxis::Tap& z : tiling_[1].phases[phase[1]]) {
@@ -185,7 +166,7 @@ class Planner {
       const int resident = std::min(limits_.shared_bytes_per_processor / (bytes + 1024),
                                     (filter_grad_ ? 2 : 3) * Params::kMostThreads / threads);
       // Blocks hide one another's waits for memory.
-      const double stalls = 1 + 0.5 / resident + 96.0 / (resident * threads);
+      const double stalls = 1 + 1.0 / resident + 192.0 / (resident * threads);
       const double box_cost = patch.MoveCost(problem_.shape.in_channels) +
                               tile.MoveCost(problem_.shape.in_channels) +
                               ComputeCost(atoms, threads) + 250.0 * threads + 20000;

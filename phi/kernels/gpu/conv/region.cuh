@@ -16,7 +16,7 @@ __device__ __forceinline__ std::uint32_t SharedAddress(const void* pointer) {
   return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
-/// Copies an atom without waiting for it. Unless it `exists`, it is zeros, and `from` is not read.
+/// Copies an atom without waiting for it. Unless it `exists`, it is zeros.
 __device__ __forceinline__ void CopyAtomAsync(void* to, const void* from, bool exists = true) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(SharedAddress(to)), "l"(from),
                "r"(exists ? kAtomBytes : 0)
@@ -58,8 +58,10 @@ class RegionMover {
     if (region_.access != Region::Access::kAtoms)
       return WithItemShape(
           [&](auto pixels, auto channels) { LoadItems<pixels, channels, kDepth>(); });
-    ForEachAtom(
-        [&](std::byte* atom, const Row& row) { CopyAtomAsync(atom, row.data, row.exists); });
+    ForEachAtom([&](std::byte* atom, const Row& row) {
+      CopyAtomAsync(atom, row.exists ? static_cast<const void*>(row.data) : region_.data,
+                    row.exists);
+    });
   }
 
   /// Asks L2 for the rows of a region of half atoms, whose few channels make Load's reads short.

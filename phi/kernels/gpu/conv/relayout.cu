@@ -48,22 +48,21 @@ __global__ void __launch_bounds__(kThreads, 8) MoveBox(const __grid_constant__ P
   int index = blockIdx.x;
   const int first_channel =
       params.jobs.Split(index) * params.to.atoms.value * static_cast<int>(kAtomBytes / sizeof(T));
-  const auto mover = [&](const Region& region, std::byte* memory) {
-    return MoverOf<T>(region, params.boxes.Split(index), first_channel,
-                      params.channels - first_channel, memory,
-                      {static_cast<int>(threadIdx.x), kThreads});
+  const auto mover = [&](const Region& region, int channels, std::byte* memory) {
+    return MoverOf<T>(region, params.boxes.Split(index), first_channel, channels - first_channel,
+                      memory, {static_cast<int>(threadIdx.x), kThreads});
   };
   AwaitPriorKernels();
-  mover(params.from, shared).template Load<sizeof(T) == 2 ? 4 : 2>();
+  mover(params.from, params.from_channels, shared).template Load<sizeof(T) == 2 ? 4 : 2>();
   if (params.epilogue.residual != nullptr)
-    mover(params.residual, shared + params.to.bytes()).template Load<2>();
+    mover(params.residual, params.channels, shared + params.to.bytes()).template Load<2>();
   AwaitCopies();
   __syncthreads();
   if (!params.epilogue.empty()) {
     ApplyEpilogue<T>(params, first_channel, shared);
     __syncthreads();
   }
-  mover(params.to, shared).Store();
+  mover(params.to, params.channels, shared).Store();
 }
 
 bool IsFlat(const ConvTensor& tensor) {
@@ -119,7 +118,7 @@ Relayout::Relayout(DType dtype, ConvTensor from, ConvTensor to, const ConvEpilog
   params_ = {region.Over(from, dtype, atom_channels),     region.Over(to, dtype, atom_channels),
              region.Over(residual, dtype, atom_channels), BoxDivisor(counts),
              Divisor(CeilDiv(all_atoms, atoms)),          Divisor(extents[3]),
-             static_cast<int>(to.sizes.channel)};
+             static_cast<int>(from.sizes.channel),        static_cast<int>(to.sizes.channel)};
   launch_ = {WithFloatType(dtype, []<class T>(T) { return KernelFunction<Params>{MoveBox<T>}; }),
              Grid(Volume(counts) * params_.jobs.value), kThreads,
              region.bytes() * (epilogue.residual ? 2 : 1)};

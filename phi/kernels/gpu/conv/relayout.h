@@ -9,7 +9,8 @@ namespace phi::inline v1::gpu {
 
 class Relayout {
  public:
-  /// Region::Reaches each tensor.
+  /// Region::Reaches each tensor. They may differ in their first two dims: `to` is cut short, or
+  /// filled up with zeros.
   Relayout(DType dtype, ConvTensor from, ConvTensor to, const ConvEpilogue& epilogue = {});
 
   /// `from` may be `to`, if their layouts are the same.
@@ -23,6 +24,7 @@ class Relayout {
     /// The channels are cut into jobs of one region each.
     Divisor jobs;
     Divisor line_atoms;
+    int from_channels;
     int channels;
     Epilogue epilogue;
   };

@@ -54,9 +54,7 @@ __global__ void __launch_bounds__(Params::kThreads, 1)
         .template Load<2>();
     AwaitCopies();
     team.Sync();
-    if (const int next = index + team.count * parts; params.prefetches && next < params.boxes.count)
-      MoverOf<T>(params.patch, params.boxes.Split(next), job.first_source, job.sources, patch, team)
-          .Prefetch();
+
     std::uint32_t windows[kRows];
     std::uint32_t columns[kColumns / 2];
 #pragma unroll
@@ -100,7 +98,8 @@ __global__ void __launch_bounds__(Params::kThreads, 1)
     if (!has_task || turn != team.index * shares + share) continue;
 #pragma unroll
     for (int i = 0; i < kSums; ++i) {
-      float& total =
+      // Volatile, or a warp whose turn it is not may read it ahead of time.
+      volatile float& total =
           totals[(own_task * kHeight + i / 4 / kColumns * 16 + i % 4 / 2 * 8 + lane / 4) * kPitch +
                  i / 4 % kColumns * 8 + lane % 4 * 2 + i % 2];
       total = turn == 0 ? sums[i] : total + sums[i];

@@ -108,27 +108,30 @@ Staging PlanStaging(const ConvProblem& problem, const Demands& demands) {
   ConvProblem& inner = staging.inner;
   const std::optional<ConvTensor>& residual = problem.epilogue.residual;
   WorkspaceLayout layout;
-  const auto meet = [&](ConvTensor& tensor, std::optional<ChannelOrder> order,
-                        std::optional<Stage>& stage) {
+  ConvShape& shape = inner.shape;
+  shape.in_channels = RoundUp(shape.in_channels, demands.channel_multiple);
+  shape.out_channels = RoundUp(shape.out_channels, demands.channel_multiple);
+  const auto meet = [&](ConvTensor& tensor, std::int64_t outer, std::int64_t channels,
+                        std::optional<ChannelOrder> order, std::optional<Stage>& stage) {
     if (!order) return;
     const ConvTensor given = tensor;
-    tensor = ConvTensor::Packed(given.sizes, *order);
+    tensor = ConvTensor::Packed({outer, channels, given.sizes.spatial}, *order);
+    const bool serves = given.sizes == tensor.sizes && given.IsPacked(*order);
     const auto reserve = [&] { return layout.Reserve(tensor.elements() * SizeOf(problem.dtype)); };
     if (&tensor != &inner.result()) {
-      if (!given.IsPacked(*order)) stage = Stage{reserve(), Relayout(problem.dtype, given, tensor)};
+      if (!serves) stage = Stage{reserve(), Relayout(problem.dtype, given, tensor)};
       return;
     }
     // The residual may be the result, so a kernel that does not read it must not write there.
-    if (!given.IsPacked(*order) ||
-        (residual && !(demands.fuses_epilogue && residual->IsPacked(*order)))) {
+    if (!serves || (residual && !(demands.fuses_epilogue && residual->IsPacked(*order)))) {
       staging.result = Stage{reserve(), Relayout(problem.dtype, tensor, given, problem.epilogue)};
     } else if (residual) {
       inner.epilogue.residual = tensor;
     }
   };
-  meet(inner.input, demands.input, staging.input);
-  meet(inner.filter, demands.filter, staging.filter);
-  meet(inner.output, demands.output, staging.output);
+  meet(inner.input, shape.batch, shape.in_channels, demands.input, staging.input);
+  meet(inner.filter, shape.out_channels, shape.group_in_channels(), demands.filter, staging.filter);
+  meet(inner.output, shape.batch, shape.out_channels, demands.output, staging.output);
   if (!staging.result && !demands.fuses_epilogue && !problem.epilogue.empty())
     staging.finish.emplace(problem.dtype, problem.result(), problem.result(), problem.epilogue);
   if (staging.result || staging.finish) inner.epilogue = {};

@@ -17,6 +17,9 @@ struct Demands {
   std::optional<ChannelOrder> output;
   /// Otherwise it is given no epilogue, and a pass of its own applies that.
   bool fuses_epilogue = false;
+  /// Channels of zeros are added up to a multiple of this. It needs all three orders, and one
+  /// group.
+  int channel_multiple = 1;
 };
 
 /// `offer`'s kernels for the problem that meets `demands`, each between the copies that it takes.
