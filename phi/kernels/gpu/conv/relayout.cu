@@ -90,7 +90,8 @@ std::int64_t FoldedWidth(std::int64_t pixels) {
 
 }  // namespace
 
-Relayout::Relayout(DType dtype, ConvTensor from, ConvTensor to, const ConvEpilogue& epilogue) {
+Relayout::Relayout(DType dtype, ConvTensor from, ConvTensor to, const ConvEpilogue& epilogue)
+    : in_one_layout_(EpiloguePass::For(dtype, from, to, epilogue)) {
   ConvTensor residual = epilogue.residual.value_or(to);
   if (IsFlat(from) && IsFlat(to) && IsFlat(residual)) {
     const std::int64_t width = FoldedWidth(to.sizes.pixels());
@@ -125,6 +126,7 @@ Relayout::Relayout(DType dtype, ConvTensor from, ConvTensor to, const ConvEpilog
 }
 
 void Relayout::Run(Stream stream, const void* from, void* to, const Epilogue& epilogue) const {
+  if (in_one_layout_ && in_one_layout_->TryRun(stream, from, to, epilogue)) return;
   Params params = params_;
   params.from.Bind(from);
   params.to.Bind(to);

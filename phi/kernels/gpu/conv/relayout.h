@@ -1,7 +1,7 @@
 // Copies an image or a filter to another layout, applying an epilogue on the way.
 #pragma once
 
-#include "phi/kernels/gpu/conv/epilogue.h"
+#include "phi/kernels/gpu/conv/epilogue_pass.h"
 #include "phi/kernels/gpu/conv/region.h"
 #include "phi/kernels/gpu/launch.h"
 
@@ -30,6 +30,7 @@ class Relayout {
   };
 
  private:
+  std::optional<EpiloguePass> in_one_layout_;
   Params params_{};
   Launch<Params> launch_;
 };

@@ -46,8 +46,14 @@ __global__ void __launch_bounds__(Params::kThreads, 1)
 
   Pack<float, kSums> sums = {};
 #pragma unroll 1
-  for (int index = team.index * parts + part; index < params.boxes.count;
-       index += team.count * parts) {
+  for (int round = part; round < params.boxes.count; round += team.count * parts) {
+    const int index = round + team.index * parts;
+    if (index >= params.boxes.count) {
+      // compute-sanitizer's racecheck needs every team to pass as many barriers.
+      team.Sync();
+      team.Sync();
+      break;
+    }
     MoverOf<T>(params.tile, params.boxes.Split(index), job.first_result, job.results, tile, team)
         .template Load<2>();
     MoverOf<T>(params.patch, params.boxes.Split(index), job.first_source, job.sources, patch, team)
@@ -98,8 +104,7 @@ __global__ void __launch_bounds__(Params::kThreads, 1)
     if (!has_task || turn != team.index * shares + share) continue;
 #pragma unroll
     for (int i = 0; i < kSums; ++i) {
-      // Volatile, or a warp whose turn it is not may read it ahead of time.
-      volatile float& total =
+      float& total =
           totals[(own_task * kHeight + i / 4 / kColumns * 16 + i % 4 / 2 * 8 + lane / 4) * kPitch +
                  i / 4 % kColumns * 8 + lane % 4 * 2 + i % 2];
       total = turn == 0 ? sums[i] : total + sums[i];
