@@ -23,6 +23,10 @@ function(phi_add_simd_sources target)
     target_compile_options(
       ${objects} PRIVATE ${phi_${isa}_flags} -ffp-contract=off -fno-math-errno -fno-lto -Wno-ignored-attributes
       "$<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique;-Wno-maybe-uninitialized;-Wno-uninitialized>")
+    if(PHI_SANITIZE MATCHES "address")
+      # GCC 13 misaligns 64-byte vectors on the stack that this check keeps.
+      target_compile_options(${objects} PRIVATE $<$<CXX_COMPILER_ID:GNU>:--param=asan-use-after-return=0>)
+    endif()
     # clang-tidy sees each source once.
     if(NOT isa STREQUAL "avx2")
       set_target_properties(${objects} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
