@@ -69,7 +69,7 @@ int BestRun(std::int64_t cells) {
   const auto cost = [&](int index) {
     return kRuns[index] > cells ? INT64_MAX : CeilDiv(cells, kRuns[index]) * (kRuns[index] + 4);
   };
-  return std::ranges::min({0, 1, 2}, {}, cost);
+  return std::ranges::min(std::array{0, 1, 2}, {}, cost);
 }
 
 class Depthwise final : public LanewiseAlgorithm<1> {
