@@ -37,7 +37,7 @@ const char* Obstacle(const ConvProblem& problem, const ContextOptions& options) 
   return nullptr;
 }
 
-// Its tensor-core engines work channels-last, and our copies are faster than its own. But a
+// Its tensor-core engines work channels-last, and our copy back also applies the epilogue. But a
 // pointwise convolution is a matrix product in either layout.
 bool WantsChannelsLast(const ConvProblem& problem, const ContextOptions& options) {
   const ConvShape& shape = problem.shape;

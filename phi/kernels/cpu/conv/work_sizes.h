@@ -1,9 +1,15 @@
 // How much work a core, and a task, should be given.
 #pragma once
 
+#include "phi/core/arithmetic.h"
 #include "phi/kernels/funcs/conv_problem.h"
 
 namespace phi::inline v1::cpu {
+
+/// The size of the fewest parts, about equal and at most `most` each, that make up `count`.
+constexpr std::int64_t EvenPart(std::int64_t count, std::int64_t most) {
+  return CeilDiv(count, CeilDiv(count, most));
+}
 
 /// The bytes of a core's own cache.
 std::int64_t CoreCacheBytes();

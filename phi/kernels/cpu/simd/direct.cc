@@ -20,8 +20,7 @@ class Direct final : public GatherAlgorithm {
     const std::int64_t filter_room = room / 6;
     const std::int64_t phase_size = CeilDiv(panel_size_, gather.phases());
     block_results = tile_pitch =
-        width_ *
-        CeilDiv(panels_, CeilDiv(panels_, std::max<std::int64_t>(filter_room / phase_size, 1)));
+        width_ * EvenPart(panels_, std::max<std::int64_t>(filter_room / phase_size, 1));
     reads_in_place = CanReadInPlace();
     writes_in_place = CanWriteInPlace(kLanesOf<Real>);
     filter_parts = gather.groups * panels_;
@@ -86,7 +85,7 @@ class Direct final : public GatherAlgorithm {
     std::ranges::sort(taps, {}, &Site::result);
     const std::int64_t channels = gather.source_channels;
     const std::int64_t terms = std::max<std::int64_t>(std::ssize(taps) * channels, 1);
-    const std::int64_t chunk_terms = CeilDiv(terms, CeilDiv(terms, most_terms));
+    const std::int64_t chunk_terms = EvenPart(terms, most_terms);
     std::vector<Chunk> chunks(CeilDiv(terms, chunk_terms));
     std::int64_t done = 0;
     for (const Site& tap : taps) {

@@ -26,12 +26,10 @@ class DirectFilterGrad final : public FilterGradAlgorithm {
     panels = CeilDiv(outputs_, panel_width);
     while (block_size() > room / 3 && (panels > 1 || block_inputs > kLanesOf<Real>)) {
       if (panels > 1 && (panels * panel_width > block_inputs || block_inputs <= kLanesOf<Real>)) {
-        panels = CeilDiv(CeilDiv(outputs_, panel_width),
-                         CeilDiv(CeilDiv(outputs_, panel_width), panels - 1));
+        panels = EvenPart(CeilDiv(outputs_, panel_width), panels - 1);
       } else {
-        block_inputs = CeilDiv(input_vectors,
-                               CeilDiv(input_vectors, CeilDiv(block_inputs, kLanesOf<Real>) - 1)) *
-                       kLanesOf<Real>;
+        block_inputs =
+            EvenPart(input_vectors, CeilDiv(block_inputs, kLanesOf<Real>) - 1) * kLanesOf<Real>;
       }
     }
     blocks = given.shape.groups * CeilDiv(inputs_, block_inputs) *

@@ -63,17 +63,14 @@ class FilterGradKernel final : public ConvKernel {
     FilterGradAlgorithm::Work work{
         {}, a.BlockAt(item % a.blocks), memory + patch_, memory + tile_, sums, memory + scratch_};
     const auto [inputs, outputs] = work.block;
+    const void* source = Advance(args.input, inputs.begin * input.channel * SizeOf(dtype));
     std::memset(sums, 0, a.sums_size * kRealBytes);
     const Range boxes = Share(a.tiling.boxes(), a.splits, item / a.blocks);
     for (std::int64_t index = boxes.begin; index < boxes.end; ++index) {
       const Box& box = work.box = a.tiling.BoxAt(index);
-      const void* source = Advance(args.input, inputs.begin * input.channel * SizeOf(dtype));
-      const auto grads = [&](const Box& of, std::int64_t channel) {
-        return Advance(args.output, (Dot(of.first, PixelDims(output)) + channel * output.channel) *
-                                        SizeOf(dtype));
-      };
       LoadPatch(a.tiling, box, dtype, input, source, inputs.end - inputs.begin, a.patch_pitch,
                 memory + patch_);
+      const std::int64_t first_grad = Dot(box.first, PixelDims(output));
       const BoxDims sizes = a.TileSizes(box);
       const std::int64_t panel_bytes = Volume(sizes) * a.panel_width * kRealBytes;
       std::byte* panel = memory + tile_;
@@ -82,7 +79,8 @@ class FilterGradKernel final : public ConvKernel {
         if (sizes != box.sizes) std::memset(panel, 0, panel_bytes);
         LoadBrick({dtype, std::min(a.panel_width, outputs.end - channel), output.channel, box.sizes,
                    PixelDims(output), PackedStrides(sizes, a.panel_width)},
-                  grads(box, channel), panel, ChannelTail::kZeroFilled);
+                  Advance(args.output, (first_grad + channel * output.channel) * SizeOf(dtype)),
+                  panel, ChannelTail::kZeroFilled);
       }
       a.Accumulate(work);
     }

@@ -103,8 +103,7 @@ class LanewiseFilterGrad final : public FilterGradAlgorithm {
     const std::span<const Site> sites =
         tiling.ListSites(work.box, {}, patch_strides, PackedStrides(work.box.sizes, panel_width),
                          static_cast<Site*>(work.scratch));
-    const std::int64_t batches = CeilDiv(std::ssize(taps_), kTapBatch);
-    const std::int64_t batch = CeilDiv(std::ssize(taps_), batches);
+    const std::int64_t batch = EvenPart(std::ssize(taps_), kTapBatch);
     for (std::size_t first = 0; first < sites.size(); first += kPixels) {
       for (std::int64_t channel = 0; channel < work.block.inputs.end - work.block.inputs.begin;
            channel += kLanes) {

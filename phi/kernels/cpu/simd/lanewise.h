@@ -16,9 +16,7 @@ inline std::int64_t SlabChannels(const ConvProblem& problem) {
   const std::int64_t most = problem.shape.taps() <= 16   ? 160
                             : problem.shape.taps() <= 64 ? 96
                                                          : kLanes;
-  const std::int64_t vectors = CeilDiv(problem.shape.in_channels, kLanes);
-
-  return CeilDiv(vectors, CeilDiv(vectors, most / kLanes)) * kLanes;
+  return EvenPart(CeilDiv(problem.shape.in_channels, kLanes), most / kLanes) * kLanes;
 }
 
 /// Calls visit(offset in the filter, index among [tap][swap][lane]) for a vector of source

@@ -6,7 +6,7 @@
 
 #include <span>
 
-#include "phi/core/arithmetic.h"
+#include "phi/kernels/cpu/conv/work_sizes.h"
 #include "phi/kernels/cpu/simd/lanes.h"
 #include "phi/kernels/funcs/conv_tiling.h"
 
@@ -25,8 +25,7 @@ struct Segment {
 /// The width of B's panels: about equal, and as wide as the registers allow.
 template <class Real>
 constexpr std::int64_t PanelWidth(std::int64_t columns) {
-  const std::int64_t vectors = CeilDiv(columns, kLanesOf<Real>);
-  return CeilDiv(vectors, CeilDiv(vectors, kProductVectors)) * kLanesOf<Real>;
+  return EvenPart(CeilDiv(columns, kLanesOf<Real>), kProductVectors) * kLanesOf<Real>;
 }
 
 template <class Real>

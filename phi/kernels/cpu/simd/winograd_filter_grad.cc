@@ -18,15 +18,13 @@ class WinogradFilterGrad final : public FilterGradAlgorithm {
         squares_(given.shape, tiling) {
     // Each block transforms its own channels of both images, which this many pay for.
     constexpr std::int64_t kBlockChannels = 64;
-    const auto even_part = [](std::int64_t count, std::int64_t most) {
-      return CeilDiv(count, CeilDiv(count, most));
-    };
+
     const ConvShape& shape = given.shape;
     panel_width = PanelWidth<float>(shape.group_out_channels());
     panels =
-        even_part(CeilDiv(shape.group_out_channels(), panel_width), kBlockChannels / panel_width);
+        EvenPart(CeilDiv(shape.group_out_channels(), panel_width), kBlockChannels / panel_width);
     patch_pitch = block_inputs =
-        even_part(CeilDiv(shape.group_in_channels(), kLanes), kBlockChannels / kLanes) * kLanes;
+        EvenPart(CeilDiv(shape.group_in_channels(), kLanes), kBlockChannels / kLanes) * kLanes;
     pitch_ = panels * panel_width;
     blocks = shape.groups * CeilDiv(shape.group_in_channels(), block_inputs) *
              CeilDiv(shape.group_out_channels(), pitch_);
