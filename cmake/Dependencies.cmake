@@ -12,12 +12,12 @@ endif()
 
 if(NOT DEFINED PHI_WITH_CUDA)
   check_language(CUDA)
-  find_package(CUDAToolkit 12.3 QUIET)
+  find_package(CUDAToolkit 12.5 QUIET)
   if(CMAKE_CUDA_COMPILER AND CUDAToolkit_FOUND)
     set(phi_found_cuda ON)
   endif()
 endif()
-option(PHI_WITH_CUDA "Build the GPU backend (default: if CUDA 12.3 or later is found)" ${phi_found_cuda})
+option(PHI_WITH_CUDA "Build the GPU backend (default: if CUDA 12.5 or later is found)" ${phi_found_cuda})
 
 if(PHI_WITH_CUDA)
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
@@ -25,7 +25,7 @@ if(PHI_WITH_CUDA)
     set(CMAKE_CUDA_ARCHITECTURES "80;90a-real" CACHE STRING "The GPUs to compile for")
   endif()
   enable_language(CUDA)
-  find_package(CUDAToolkit 12.3 REQUIRED)
+  find_package(CUDAToolkit 12.5 REQUIRED)
 
   # Only cuDNN's headers are needed: the library is loaded on first use.
   find_path(PHI_CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ENV CUDNN_ROOT PATH_SUFFIXES include)

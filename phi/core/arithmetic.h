@@ -14,6 +14,11 @@ constexpr std::int64_t CeilDiv(std::int64_t a, std::int64_t b) {
 }
 constexpr std::int64_t RoundUp(std::int64_t a, std::int64_t b) { return CeilDiv(a, b) * b; }
 
+/// The size of the fewest parts, about equal and at most `most` each, that make up `count`.
+constexpr std::int64_t EvenPart(std::int64_t count, std::int64_t most) {
+  return CeilDiv(count, CeilDiv(count, most));
+}
+
 inline std::int64_t CheckedAdd(std::int64_t a, std::int64_t b) {
   std::int64_t sum = 0;
   if (__builtin_add_overflow(a, b, &sum)) Reject("a size overflows 64 bits: ", a, " + ", b);

@@ -25,6 +25,9 @@ struct ConvAxis {
 
   /// The input positions from a window's first tap to its last.
   constexpr std::int64_t window() const { return (taps - 1) * dilation + 1; }
+  constexpr bool is_trivial() const {
+    return input == 1 && output == 1 && taps == 1 && padding == 0;
+  }
   /// How far the last window reaches past the input. Negative if it stops short.
   constexpr std::int64_t overhang() const {
     return (output - 1) * stride + window() - padding - input;

@@ -85,7 +85,8 @@ class Conv : public TargetTest {
   void AddSomeVariants(const Signature& signature, std::vector<std::string>& kernels) {
     ContextOptions options = Options();
     options.tuning = true;
-    for (const char* candidate : {"banded", "depthwise", "thin", "resident"}) {
+    for (const char* candidate :
+         {"sliding", "banded", "depthwise", "thin", "streamed", "resident"}) {
       options.force_kernel = candidate;
       Context context(options);
       for (const Verdict& verdict : Explain(context, signature)) {

@@ -34,7 +34,7 @@ TiledAxis DescribeAxis(const PhasedAxis& phased, std::int64_t result_size) {
 // The next smaller extent that cuts the axis evenly.
 std::int64_t SmallerExtent(const TiledAxis& axis) {
   const std::int64_t most = axis.extent - std::max<std::int64_t>(1, axis.extent / 8);
-  return CeilDiv(axis.cells(), CeilDiv(axis.cells(), most));
+  return EvenPart(axis.cells(), most);
 }
 
 }  // namespace
@@ -53,7 +53,7 @@ std::vector<std::vector<TiledAxis::Tap>> TiledAxis::TapRows(std::int64_t phase, 
   }
   std::vector<std::vector<Tap>> rows;
   for (const auto& chain : chains) {
-    const std::int64_t length = CeilDiv(std::ssize(chain), CeilDiv(std::ssize(chain), most));
+    const std::int64_t length = EvenPart(std::ssize(chain), most);
     for (std::int64_t first = 0; first < std::ssize(chain); first += length)
       rows.emplace_back(chain.begin() + first,
                         chain.begin() + std::min(first + length, std::ssize(chain)));

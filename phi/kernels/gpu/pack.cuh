@@ -53,6 +53,14 @@ __device__ __forceinline__ void StorePack(void* to, const P& pack) {
   for (int i = 0; i < kWords; ++i) static_cast<W*>(to)[i] = words[i];
 }
 
+/// Moves a pointer to global memory on. The compiler would work out each place of a series afresh,
+/// at twice the cost.
+template <class T>
+__device__ __forceinline__ void StepBy(T*& pointer, std::int64_t bytes) {
+  asm("add.s64 %0, %0, %1;" : "+l"(pointer) : "l"(bytes));
+  __builtin_assume(__isGlobal(pointer));
+}
+
 template <class T, int kSize>
 __device__ __forceinline__ Pack<ComputeType<T>, kSize> Widen(const Pack<T, kSize>& narrow) {
   Pack<ComputeType<T>, kSize> wide;

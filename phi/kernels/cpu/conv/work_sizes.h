@@ -6,11 +6,6 @@
 
 namespace phi::inline v1::cpu {
 
-/// The size of the fewest parts, about equal and at most `most` each, that make up `count`.
-constexpr std::int64_t EvenPart(std::int64_t count, std::int64_t most) {
-  return CeilDiv(count, CeilDiv(count, most));
-}
-
 /// The bytes of a core's own cache.
 std::int64_t CoreCacheBytes();
 

@@ -12,16 +12,13 @@
 
 namespace phi::inline v1::gpu {
 
-struct BandedParams {
+struct BandedParams : BoxRegions {
   static constexpr int kThreads = 256;
   /// The side of a square of results, and of a block of the banded matrix.
   static constexpr int kSide = 16;
   /// The most blocks that the band may cross.
   static constexpr int kMostBlocks = 3;
 
-  Region patch;
-  Region tile;
-  Region residual;
   /// [batch, 1, rows, columns]. A thread block keeps its channels for all of its boxes.
   BoxDivisor boxes;
   Divisor jobs;
@@ -44,6 +41,7 @@ struct BandedParams {
 
   Epilogue epilogue;
   const void* filter;
+  void* workspace;
 };
 
 /// A box is `squares` wide: 1, 2 or 4.

@@ -17,35 +17,6 @@ struct Design {
   int channels;
 };
 
-class BandedKernel final : public ConvKernel {
- public:
-  BandedKernel(const Params& params, const Launch<Params>& launch, const ConvEpilogue& epilogue,
-               std::string name)
-      : params_(params), launch_(launch), epilogue_(epilogue), name_(std::move(name)) {}
-
-  void Run(const ConvArgs& args) const override {
-    Params params = params_;
-    params.patch.Bind(args.source());
-    params.tile.Bind(args.result);
-    params.residual.Bind(args.residual);
-    params.epilogue = Epilogue(epilogue_, args);
-    params.filter = args.filter;
-    launch_(args.context.stream(), params);
-  }
-
-  std::string variant() const override { return name_; }
-
- private:
-  Params params_;
-  Launch<Params> launch_;
-  ConvEpilogue epilogue_;
-  std::string name_;
-};
-
-bool IsTrivial(const ConvAxis& axis) {
-  return axis.input == 1 && axis.output == 1 && axis.taps == 1 && axis.padding == 0;
-}
-
 class Planner {
  public:
   explicit Planner(const ConvProblem& problem)
@@ -76,10 +47,8 @@ class Planner {
         }
       }
     }
-    ConvOffer offer = ConvOffer::Decline("a window does not fit in shared memory");
-    for (const Design& design : shortlist.Take(problem_.tuning))
-      offer.kernels.push_back(Build(design));
-    return offer;
+    return shortlist.Offer(problem_.tuning, "a window does not fit in shared memory",
+                           [&](const Design& design) { return Build(design); });
   }
 
  private:
@@ -92,7 +61,7 @@ class Planner {
   ConvTensor View(ConvTensor tensor) const {
     for (ConvDims* dims : {&tensor.sizes, &tensor.strides}) {
       std::swap(dims->channel, dims->spatial[2]);
-      if (IsTrivial(problem_.shape.axes[1])) std::swap(dims->outer, dims->spatial[1]);
+      if (problem_.shape.axes[1].is_trivial()) std::swap(dims->outer, dims->spatial[1]);
     }
     return tensor;
   }
@@ -112,25 +81,27 @@ class Planner {
       return region.Over(View(tensor), problem_.dtype, kAtomPixels);
     };
     const auto& filter = gather_.filter.spatial;
-    return {.patch = over(patch, problem_.source()),
-            .tile = over(tile, problem_.result()),
-            .residual = over(tile, problem_.epilogue.residual.value_or(problem_.result())),
-            .boxes = BoxDivisor({CeilDiv(sizes.outer, design.items), 1,
-                                 CeilDiv(sizes.spatial[1], rows), CeilDiv(sizes.channel, width)}),
-            .jobs = Divisor(CeilDiv(gather_.groups, design.channels)),
-            .job_channels = Divisor(design.channels),
-            .squares = Divisor(design.squares_high),
-            .channels = static_cast<int>(gather_.groups),
-            .source_width = static_cast<int>(x_.axis.input),
-            .result_width = static_cast<int>(x_.axis.output),
-            .margin = margin_,
-            .lead = static_cast<int>(margin_ - x_.axis.padding),
-            .taps_high = Divisor(y_.axis.taps),
-            .row_words = Divisor(x_.axis.taps + 2),
-            .filter_strides = {static_cast<int>(gather_.filter_group),
-                               static_cast<int>(y_.tap_step * filter[1]),
-                               static_cast<int>(x_.tap_step * filter[2])},
-            .first_tap = static_cast<int>(y_.first_tap * filter[1] + x_.first_tap * filter[2])};
+    Params params{
+        .boxes = BoxDivisor({CeilDiv(sizes.outer, design.items), 1, CeilDiv(sizes.spatial[1], rows),
+                             CeilDiv(sizes.channel, width)}),
+        .jobs = Divisor(CeilDiv(gather_.groups, design.channels)),
+        .job_channels = Divisor(design.channels),
+        .squares = Divisor(design.squares_high),
+        .channels = static_cast<int>(gather_.groups),
+        .source_width = static_cast<int>(x_.axis.input),
+        .result_width = static_cast<int>(x_.axis.output),
+        .margin = margin_,
+        .lead = static_cast<int>(margin_ - x_.axis.padding),
+        .taps_high = Divisor(y_.axis.taps),
+        .row_words = Divisor(x_.axis.taps + 2),
+        .filter_strides = {static_cast<int>(gather_.filter_group),
+                           static_cast<int>(y_.tap_step * filter[1]),
+                           static_cast<int>(x_.tap_step * filter[2])},
+        .first_tap = static_cast<int>(y_.first_tap * filter[1] + x_.first_tap * filter[2])};
+    params.patch = over(patch, problem_.source());
+    params.tile = over(tile, problem_.result());
+    params.residual = over(tile, problem_.epilogue.residual.value_or(problem_.result()));
+    return params;
   }
 
   static int SharedBytes(const Params& p) {
@@ -143,7 +114,7 @@ class Planner {
 
   std::int64_t BlocksAJob(const Params& p) const {
     const std::int64_t most = std::max(Resident(p) * limits_.processors / p.jobs.value, 1);
-    return CeilDiv(p.boxes.count, CeilDiv(p.boxes.count, most));
+    return EvenPart(p.boxes.count, most);
   }
 
   void Consider(const Design& design, Shortlist<Design>& shortlist) const {
@@ -175,8 +146,8 @@ class Planner {
     const Launch<Params> launch(BandedFunction(problem_.dtype, design.squares_wide, blocks_),
                                 Grid(BlocksAJob(params) * params.jobs.value), Params::kThreads,
                                 SharedBytes(params));
-    return std::make_shared<BandedKernel>(
-        params, launch, problem_.epilogue,
+    return std::make_shared<LaunchedKernel<Params>>(
+        problem_, params, launch,
         StrCat(design.items, "x", design.squares_high * kSide, "x", design.squares_wide * kSide,
                "x", design.channels));
   }
@@ -196,18 +167,18 @@ class Planner {
 ConvOffer OfferBanded(const ConvProblem& problem, Context& context) {
   constexpr std::int64_t kLeastTaps = 25;
   const ConvShape& shape = problem.shape;
-  if (shape.groups != shape.in_channels || shape.groups != shape.out_channels)
-    return ConvOffer::Decline("a group has more than one channel");
+  if (const char* obstacle = DepthwiseObstacle(problem, context))
+    return ConvOffer::Decline(obstacle);
   if (!IsHalf(problem.dtype) || problem.pass == ConvPass::kFilterGrad)
     return ConvOffer::Decline("it takes 16-bit floats, and no filter gradient");
   if (context.options().strict)
     return ConvOffer::Decline("it pads the filter with zeros, and the context is strict");
   const auto is_plain = [](const ConvAxis& axis) { return axis.stride == 1 && axis.dilation == 1; };
-  if (!IsTrivial(shape.axes[0]) || !std::ranges::all_of(shape.axes, is_plain))
+  if (!shape.axes[0].is_trivial() || !std::ranges::all_of(shape.axes, is_plain))
     return ConvOffer::Decline("it takes no depth, stride or dilation");
   if (shape.taps() < kLeastTaps)
     return ConvOffer::Decline("the filter is too small to need tensor cores");
-  if (const char* obstacle = RegionObstacle(problem)) return ConvOffer::Decline(obstacle);
+
   return Planner(problem).Offer();
 }
 

@@ -5,6 +5,15 @@
 
 namespace phi::inline v1::gpu {
 
+/// Why none of the next four candidates can take the problem, or null.
+const char* DepthwiseObstacle(const ConvProblem& problem, const Context& context);
+
+/// A small depthwise filter, channels-last.
+ConvOffer OfferSliding(const ConvProblem& problem, Context& context);
+
+/// A depthwise filter with a large stride, channels-first.
+ConvOffer OfferWideStride(const ConvProblem& problem, Context& context);
+
 /// One filter for each channel.
 ConvOffer OfferDepthwise(const ConvProblem& problem, Context& context);
 
@@ -13,6 +22,9 @@ ConvOffer OfferBanded(const ConvProblem& problem, Context& context);
 
 /// Tensor cores on a patch of the image, with the filter resident in shared memory.
 ConvOffer OfferResident(const ConvProblem& problem, Context& context);
+
+/// Hopper's tensor cores on a patch of the image, with the filter streamed past it.
+ConvOffer OfferStreamed(const ConvProblem& problem, Context& context);
 
 /// Any convolution, as an implicit GEMM with 64-bit offsets and no tensor cores.
 ConvOffer OfferGeneralConv(const ConvProblem& problem, Context& context);

@@ -216,8 +216,9 @@ __global__ void __launch_bounds__(Params::kMostThreads, 2)
     const float* first = all + index + tap * (blockDim.x - owners) * kQuad;
     float sum = 0;
     for (int other = 0; other < workers; ++other) sum += first[other * owners * kQuad];
-    params.parts[(std::int64_t{part} * params.channels + channel) * params.tap_count.value +
-                 owner.first_tap + tap * params.tap_step] = sum;
+    static_cast<float*>(params.workspace)[(std::int64_t{part} * params.channels + channel) *
+                                              params.tap_count.value +
+                                          owner.first_tap + tap * params.tap_step] = sum;
   }
 }
 

@@ -11,7 +11,7 @@
 
 namespace phi::inline v1::gpu {
 
-struct DepthwiseParams {
+struct DepthwiseParams : BoxRegions {
   static constexpr int kQuad = 4;
   static constexpr int kMostThreads = 256;
   static constexpr int kMostRowTaps = 8;
@@ -26,9 +26,6 @@ struct DepthwiseParams {
     std::int16_t taps;
   };
 
-  Region patch;
-  Region tile;
-  Region residual;
   BoxDivisor boxes;
   /// The channels are cut into jobs of `quads` times kQuad.
   Divisor jobs;
@@ -57,7 +54,7 @@ struct DepthwiseParams {
   Epilogue epilogue;
   const void* filter;
   /// A filter gradient's parts: [block of a job][channel][tap].
-  float* parts;
+  void* workspace;
 };
 
 /// `run` is 7 or 8, one of which divides most image sizes; or 2, except for a filter gradient.

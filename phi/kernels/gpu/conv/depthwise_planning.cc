@@ -16,41 +16,6 @@ struct Design {
   int threads;
 };
 
-class DepthwiseKernel final : public ConvKernel {
- public:
-  DepthwiseKernel(const Params& params, const Launch<Params>& launch, const ConvEpilogue& epilogue,
-                  const std::optional<PartialSums>& partial_sums, std::string name)
-      : params_(params),
-        launch_(launch),
-        epilogue_(epilogue),
-        partial_sums_(partial_sums),
-        name_(std::move(name)) {}
-
-  void Run(const ConvArgs& args) const override {
-    Params params = params_;
-    params.patch.Bind(args.source());
-    params.tile.Bind(partial_sums_ ? args.output : args.result);
-    params.residual.Bind(args.residual);
-    params.epilogue = Epilogue(epilogue_, args);
-    params.filter = args.filter;
-    params.parts = static_cast<float*>(args.workspace);
-    launch_(args.context.stream(), params);
-    if (partial_sums_) partial_sums_->Reduce(args.context.stream(), args.workspace, args.result);
-  }
-
-  std::size_t workspace_bytes() const override {
-    return partial_sums_ ? partial_sums_->bytes() : 0;
-  }
-  std::string variant() const override { return name_; }
-
- private:
-  Params params_;
-  Launch<Params> launch_;
-  ConvEpilogue epilogue_;
-  std::optional<PartialSums> partial_sums_;
-  std::string name_;
-};
-
 class Planner {
  public:
   explicit Planner(const ConvProblem& problem)
@@ -70,14 +35,12 @@ class Planner {
     for (const BoxDims& extents : CandidateExtents(tiling_.cells(), 4096, run_)) {
       tiling_.SetExtents(extents);
       for (int atoms = 1; atoms <= std::min<std::int64_t>(all_atoms, 10); ++atoms) {
-        if (atoms != CeilDiv(all_atoms, CeilDiv(all_atoms, atoms))) continue;
+        if (atoms != EvenPart(all_atoms, atoms)) continue;
         if (!Consider(atoms, shortlist)) break;
       }
     }
-    ConvOffer offer = ConvOffer::Decline("a window does not fit in shared memory");
-    for (const Design& design : shortlist.Take(problem_.tuning))
-      offer.kernels.push_back(Build(design));
-    return offer;
+    return shortlist.Offer(problem_.tuning, "a window does not fit in shared memory",
+                           [&](const Design& design) { return Build(design); });
   }
 
  private:
@@ -100,7 +63,7 @@ class Planner {
   Region TileOf(int atoms, const ConvTensor& tensor) const {
     return Region::Tile(tiling_, atoms).Over(tensor, problem_.dtype, AtomChannels());
   }
-  const ConvTensor& tiled() const { return filter_grad_ ? problem_.output : problem_.result(); }
+  const ConvTensor& tiled() const { return TiledImage(problem_); }
 
   void ListRows() {
     const auto& filter = problem_.filter.sizes.spatial;
@@ -181,10 +144,7 @@ class Planner {
     const BoxDims extents = tiling_.extents();
     BoxDims taps = PixelDims(problem_.filter.sizes);
     taps[0] = 1;
-    Params params{.patch = PatchOf(atoms),
-                  .tile = TileOf(atoms, tiled()),
-                  .residual = TileOf(atoms, problem_.epilogue.residual.value_or(tiled())),
-                  .boxes = BoxesOf(tiling_),
+    Params params{.boxes = BoxesOf(tiling_),
                   .jobs = Divisor(Jobs(atoms)),
                   .quads = Divisor(Quads(atoms)),
                   .channels = static_cast<int>(problem_.shape.in_channels),
@@ -197,6 +157,9 @@ class Planner {
                   .tap_step = tap_step_,
                   .longest_row = longest_row_,
                   .row_count = Divisor(std::max<std::int64_t>(std::ssize(rows_), 1))};
+    params.patch = PatchOf(atoms);
+    params.tile = TileOf(atoms, tiled());
+    params.residual = TileOf(atoms, problem_.epilogue.residual.value_or(tiled()));
     for (int dim = 0; dim < kBoxDims; ++dim) {
       params.patch_steps[dim] = static_cast<int>(tiling_[dim].stride) * params.patch.pitches[dim];
       params.tile_steps[dim] = static_cast<int>(tiling_[dim].period) * params.tile.pitches[dim];
@@ -216,21 +179,21 @@ class Planner {
     const KernelFunction<Params> function = DepthwiseFunction(problem_.dtype, run_, filter_grad_);
     const int bytes = SharedBytes(params.patch, params.tile, design.threads);
     std::int64_t blocks_a_job = params.boxes.count;
-    std::optional<PartialSums> partial_sums;
     if (filter_grad_) {
       const int resident =
           limits_.processors *
           ResidentBlocks(reinterpret_cast<const void*>(function), design.threads, bytes);
       const std::int64_t most = std::clamp<std::int64_t>(resident / params.jobs.value, 1,
                                                          PartialSums::MostParts(problem_));
-      blocks_a_job = CeilDiv(params.boxes.count, CeilDiv(params.boxes.count, most));
-      partial_sums.emplace(problem_, blocks_a_job);
+      blocks_a_job = EvenPart(params.boxes.count, most);
     }
-    return std::make_shared<DepthwiseKernel>(
-        params,
+    const auto kernel = std::make_shared<LaunchedKernel<Params>>(
+        problem_, params,
         Launch<Params>(function, Grid(blocks_a_job * params.jobs.value), design.threads, bytes),
-        problem_.epilogue, partial_sums,
+
         StrCat(Join(design.extents, "x"), "x", design.atoms * AtomChannels(), "/", design.threads));
+    if (filter_grad_) kernel->ReduceWith(PartialSums(problem_, blocks_a_job));
+    return kernel;
   }
 
   const ConvProblem& problem_;
@@ -246,21 +209,24 @@ class Planner {
 
 }  // namespace
 
-ConvOffer OfferDepthwise(const ConvProblem& problem, Context& context) {
+const char* DepthwiseObstacle(const ConvProblem& problem, const Context& context) {
   const ConvShape& shape = problem.shape;
   if (shape.groups != shape.in_channels || shape.groups != shape.out_channels)
-    return ConvOffer::Decline("a group has more than one channel");
-  if (const char* obstacle = RegionObstacle(problem)) return ConvOffer::Decline(obstacle);
-  if (ConvGather(problem).phases() > Params::kMostPhases ||
-      shape.taps() > Params::kMostRows * Params::kMostRowTaps)
-    return ConvOffer::Decline("there are too many phases or taps");
+    return "a group has more than one channel";
   if (problem.pass == ConvPass::kFilterGrad) {
     if (context.options().strict)
-      return ConvOffer::Decline(
-          "it pads the output gradient with zeros, and the context is strict");
-    if (PartialSums::MostParts(problem) < 1)
-      return ConvOffer::Decline("its sums do not fit in the workspace limit");
+      return "it pads the output gradient with zeros, and the context is strict";
+    if (PartialSums::MostParts(problem) < 1) return "its sums do not fit in the workspace limit";
   }
+  return RegionObstacle(problem);
+}
+
+ConvOffer OfferDepthwise(const ConvProblem& problem, Context& context) {
+  if (const char* obstacle = DepthwiseObstacle(problem, context))
+    return ConvOffer::Decline(obstacle);
+  if (ConvGather(problem).phases() > Params::kMostPhases ||
+      problem.shape.taps() > Params::kMostRows * Params::kMostRowTaps)
+    return ConvOffer::Decline("there are too many phases or taps");
   return Planner(problem).Offer();
 }
 

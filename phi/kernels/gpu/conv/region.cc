@@ -155,7 +155,7 @@ std::vector<BoxDims> CandidateExtents(const BoxDims& cells, std::int64_t most_ce
       const bool may_grow =
           dim > 0 || (box[1] == cells[1] && box[2] == cells[2] && box[3] >= cells[3]);
       for (std::int64_t most = may_grow ? std::min(units, room) : 1; most >= 1;) {
-        const std::int64_t extent = CeilDiv(units, CeilDiv(units, most));
+        const std::int64_t extent = EvenPart(units, most);
         box[dim] = extent * step;
         boxes.push_back(box);
         // Down by a quarter, without stepping over a power of two.

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "phi/kernels/gpu/conv/region.h"
-#include "phi/kernels/gpu/pack.cuh"
+#include "phi/kernels/gpu/shared_memory.cuh"
 
 namespace phi::inline v1::gpu {
 
@@ -11,19 +11,6 @@ struct Team {
   int rank;
   int size;
 };
-
-__device__ __forceinline__ std::uint32_t SharedAddress(const void* pointer) {
-  return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
-}
-
-/// Copies an atom without waiting for it. Unless it `exists`, it is zeros.
-__device__ __forceinline__ void CopyAtomAsync(void* to, const void* from, bool exists = true) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(SharedAddress(to)), "l"(from),
-               "r"(exists ? kAtomBytes : 0)
-               : "memory");
-}
-
-__device__ __forceinline__ void AwaitCopies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 /// Hides a value's origin. Otherwise all that follows from it is hoisted out of a kernel's loop
 /// over boxes, and takes the registers that its sums need.
@@ -52,7 +39,6 @@ class RegionMover {
   }
 
   /// The region is whole after AwaitCopies and a barrier. `kDepth` rows a thread are in flight.
-
   template <int kDepth>
   __device__ __forceinline__ void Load() const {
     if (region_.access != Region::Access::kAtoms)
@@ -64,7 +50,7 @@ class RegionMover {
     });
   }
 
-  /// Asks L2 for the rows of a region of half atoms, whose few channels make Load's reads short.
+  /// Asks L2 for the rows of an image of up to four channels, which make Load's reads short.
   __device__ __forceinline__ void Prefetch() const {
     constexpr int kLine = 128 / sizeof(Element);
     constexpr int kRowThreads = 4;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "phi/kernels/funcs/conv_tiling.h"
+#include "phi/kernels/gpu/conv/launched_kernel.h"
 #include "phi/kernels/gpu/divisor.h"
 
 namespace phi::inline v1::gpu {
@@ -98,6 +99,19 @@ struct Region {
   /// The pixels, or pairs of pixels, of one line, and of all the lines of one row.
   Divisor row_items;
   Divisor columns;
+};
+
+/// The regions of one box.
+struct BoxRegions {
+  void Bind(const ConvImages& images) {
+    patch.Bind(images.source);
+    tile.Bind(images.tiled);
+    residual.Bind(images.residual);
+  }
+
+  Region patch;
+  Region tile;
+  Region residual;
 };
 
 /// Why the kernels that work on regions cannot take the problem, or null.

@@ -34,9 +34,12 @@ ConvOffer OfferResidentIf(const ConvProblem& problem, Context& context) {
 // cuDNN's priority is 50.
 void RegisterConvKernels(Registry& registry) {
   AddConvCandidates(registry, Backend::kGpu,
-                    {{"banded", OfferBanded, 95},
+                    {{"sliding", OfferSliding, 97},
+                     {"wide_stride", OfferWideStride, 96},
+                     {"banded", OfferBanded, 95},
                      {"depthwise", OfferDepthwise, 90},
                      {"thin", OfferResidentIf<true>, 70},
+                     {"streamed", OfferStreamed, 30},
                      {"resident", OfferResidentIf<false>, 20},
                      {"general_gemm", OfferGeneralConv, 0, /*last_resort=*/true}});
 }

@@ -1,5 +1,6 @@
 #include "phi/kernels/gpu/conv/epilogue.cuh"
 #include "phi/kernels/gpu/conv/resident.cuh"
+#include "phi/kernels/gpu/warpgroup.cuh"
 
 namespace phi::inline v1::gpu {
 namespace {
@@ -114,7 +115,7 @@ class ResidentWarp {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   // A step's windows are loaded while the steps before it are multiplied.
   __device__ __forceinline__ void MultiplyAsWarpgroup(const std::uint32_t (&rows)[kRows]) {
-    const std::uint64_t weights = warpgroup::Describe(weights_);
+    const std::uint64_t weights = warpgroup::DescribeBlocks(weights_);
     const auto issue = [&](int step) {
       Fragment a[kRows];
 #pragma unroll
@@ -122,8 +123,8 @@ class ResidentWarp {
       warpgroup::Begin();
 #pragma unroll
       for (int i = 0; i < kRows; ++i)
-        warpgroup::MultiplyAdd<T, kColumns>(a[i], weights + step * (kStepBytes / kAtomBytes),
-                                            &sums_[i * kColumns * 4]);
+        warpgroup::MultiplyAdd<T, 8 * kColumns>(a[i], weights + step * (kStepBytes / kAtomBytes),
+                                                &sums_[i * kColumns * 4]);
       warpgroup::Commit();
     };
     constexpr int kStepsInFlight = kColumns == 8 ? 4 : 6;
@@ -140,8 +141,7 @@ class ResidentWarp {
       issue(step);
       warpgroup::Await<0>();
     }
-#pragma unroll
-    for (float& sum : sums_.elements) asm volatile("" : "+f"(sum)::"memory");
+    warpgroup::Pin(sums_);
   }
 
 #endif
@@ -212,7 +212,7 @@ __global__ void __launch_bounds__(Params::kThreads, 1)
                                        job_index * weight_bytes + offset);
   FillColumnTable<T>(params, job, reinterpret_cast<ColumnPair*>(shared + params.column_table));
   AwaitCopies();
-  PublishToWarpgroups();
+  PublishSharedMemory();
   __syncthreads();
 
   const int blocks = params.jobs.Divide(gridDim.x);

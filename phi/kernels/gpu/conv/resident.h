@@ -28,7 +28,7 @@ inline constexpr std::array<WarpTile, 7> kGatherTiles = {
 /// A filter gradient's rows are window atoms, and it sums over cells.
 inline constexpr std::array<WarpTile, 3> kFilterGradTiles = {{{2, 8}, {4, 4}, {9, 2}}};
 
-struct ResidentParams {
+struct ResidentParams : BoxRegions {
   static constexpr int kThreads = 512;
   static constexpr int kAtomChannels = 8;
 
@@ -41,9 +41,6 @@ struct ResidentParams {
     int filter_stride;
   };
 
-  Region patch;
-  Region tile;
-  Region residual;
   BoxDivisor boxes;
   BoxDivisor cells;
   /// In positions, from cell to cell.

@@ -61,6 +61,10 @@ __global__ void __launch_bounds__(Params::kThreads, 1)
     AwaitCopies();
     team.Sync();
 
+    if (const int next = index + team.count * parts; params.prefetches && next < params.boxes.count)
+      MoverOf<T>(params.patch, params.boxes.Split(next), job.first_source, job.sources, patch, team)
+          .Prefetch();
+
     std::uint32_t windows[kRows];
     std::uint32_t columns[kColumns / 2];
 #pragma unroll

@@ -21,86 +21,6 @@ struct Design {
   BoxDims extents;
 };
 
-class GatherKernel final : public ConvKernel {
- public:
-  GatherKernel(const Params& params, const Launch<Params>& launch, const ConvProblem& problem,
-               std::string name)
-      : params_(params),
-        launch_(launch),
-        packed_meta_{
-            DType::kUInt8,
-            {std::int64_t{params.jobs.value} * params.slices.value * params.slice_weight_bytes()},
-            {},
-            problem.device},
-        pack_(PackWeightsFunction(), Grid(CeilDiv(packed_meta_.shape[0] / 2, kPackThreads)),
-              kPackThreads),
-        epilogue_(problem.epilogue),
-        name_(std::move(name)) {}
-
-  void Run(const ConvArgs& args) const override {
-    Params params = params_;
-    params.patch.Bind(args.source());
-    params.tile.Bind(args.result);
-    params.residual.Bind(args.residual);
-    params.epilogue = Epilogue(epilogue_, args);
-    params.filter = args.filter;
-    params.workspace = packed_.defined() ? packed_.data() : args.workspace;
-    if (!packed_.defined()) pack_(args.context.stream(), params);
-    launch_(args.context.stream(), params);
-  }
-
-  std::size_t workspace_bytes() const override {
-    return packed_.defined() ? 0 : packed_meta_.shape[0];
-  }
-  std::string variant() const override { return name_; }
-
-  std::shared_ptr<const ConvKernel> WithPackedFilter(Context& context,
-                                                     const void* filter) const override {
-    const auto kernel = std::make_shared<GatherKernel>(*this);
-    kernel->packed_ = context.Allocate(packed_meta_);
-    Params params = params_;
-    params.filter = filter;
-    params.workspace = kernel->packed_.data();
-    pack_(context.stream(), params);
-    context.Synchronize();  // The plan may run on any stream.
-    return kernel;
-  }
-
- private:
-  Params params_;
-  Launch<Params> launch_;
-  TensorMeta packed_meta_;
-  Launch<Params> pack_;
-  Tensor packed_;
-  ConvEpilogue epilogue_;
-  std::string name_;
-};
-
-class FilterGradKernel final : public ConvKernel {
- public:
-  FilterGradKernel(const Params& params, const Launch<Params>& launch,
-                   const PartialSums& partial_sums, std::string name)
-      : params_(params), launch_(launch), partial_sums_(partial_sums), name_(std::move(name)) {}
-
-  void Run(const ConvArgs& args) const override {
-    Params params = params_;
-    params.patch.Bind(args.input);
-    params.tile.Bind(args.output);
-    params.workspace = args.workspace;
-    launch_(args.context.stream(), params);
-    partial_sums_.Reduce(args.context.stream(), args.workspace, args.result);
-  }
-
-  std::size_t workspace_bytes() const override { return partial_sums_.bytes(); }
-  std::string variant() const override { return name_; }
-
- private:
-  Params params_;
-  Launch<Params> launch_;
-  PartialSums partial_sums_;
-  std::string name_;
-};
-
 class Planner {
  public:
   explicit Planner(const ConvProblem& problem)
@@ -128,15 +48,13 @@ class Planner {
           ConsiderBoxes({tile, team_threads, slices}, ++family, shortlist);
       }
     }
-    ConvOffer offer =
-        ConvOffer::Decline("the filter does not fit in shared memory, or in the workspace limit");
-    for (const Design& design : shortlist.Take(problem_.tuning))
-      offer.kernels.push_back(Build(design));
-    return offer;
+    return shortlist.Offer(problem_.tuning,
+                           "the filter does not fit in shared memory, or in the workspace limit",
+                           [&](const Design& design) { return Build(design); });
   }
 
  private:
-  const ConvTensor& tiled() const { return filter_grad_ ? problem_.output : problem_.result(); }
+  const ConvTensor& tiled() const { return TiledImage(problem_); }
 
   void DescribeWindow() {
     Params& p = base_;
@@ -179,8 +97,8 @@ class Planner {
     const int phases = p.phases.count;
     p.warp_tile = design.tile;
     p.team_threads = design.team_threads;
-    p.prefetches =
-        half_patch_ && gather_.source.spatial[2] > 0 && gather_.source.spatial[2] <= kAtomChannels;
+    p.prefetches = gather_.groups * gather_.source_channels <= kAtomChannels / 2 &&
+                   gather_.source.spatial[2] > 0 && gather_.source.spatial[2] <= kAtomChannels;
     if (design.tile.in_warpgroups &&
         (limits_.architecture != 90 || design.slices * 4 * kWarpThreads > design.team_threads))
       return false;
@@ -198,7 +116,7 @@ class Planner {
       p.slice_columns = halves;
       p.bundle_sources = p.group_sources.value;
       p.bundle_results = p.group_results.value;
-      p.block_results = static_cast<int>(CeilDiv(atoms, CeilDiv(atoms, room))) * kAtomChannels;
+      p.block_results = static_cast<int>(EvenPart(atoms, room)) * kAtomChannels;
     }
     p.blocks = Divisor(CeilDiv(p.bundle_results, p.block_results));
     p.jobs = Divisor(CeilDiv(p.results, p.bundle_results) * p.blocks.value);
@@ -313,10 +231,17 @@ class Planner {
     const std::string name = StrCat(Join(design.extents, "x"), "/", design.tile.rows * 16, "x",
                                     design.tile.columns * 8, "x", design.slices, "/",
                                     design.team_threads, design.tile.in_warpgroups ? "/wgmma" : "");
-    if (filter_grad_)
-      return std::make_shared<FilterGradKernel>(params, launch, PartialSums(problem_, blocks),
-                                                name);
-    return std::make_shared<GatherKernel>(params, launch, problem_, name);
+    const auto kernel = std::make_shared<LaunchedKernel<Params>>(problem_, params, launch, name);
+    if (filter_grad_) {
+      kernel->ReduceWith(PartialSums(problem_, blocks));
+    } else {
+      const std::int64_t packed_bytes =
+          std::int64_t{params.jobs.value} * design.slices * params.slice_weight_bytes();
+      kernel->PackFilterWith(
+          {PackWeightsFunction(), Grid(CeilDiv(packed_bytes / 2, kPackThreads)), kPackThreads},
+          packed_bytes);
+    }
+    return kernel;
   }
 
   const ConvProblem& problem_;

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <algorithm>
+#include <limits>
 #include <map>
-#include <vector>
+
+#include "phi/kernels/funcs/conv_problem.h"
 
 namespace phi::inline v1::gpu {
 
@@ -13,22 +15,32 @@ class Shortlist {
   void Consider(int family, double cost, const Design& design) {
     const auto [entry, is_new] = best_.try_emplace(family, cost, design);
     if (cost < entry->second.first) entry->second = {cost, design};
+    least_ = std::min(least_, cost);
   }
 
-  /// Cheapest first: one, or several for tuning.
-  std::vector<Design> Take(bool tuning) const {
+  /// Whether a design that costs at least `bound` could still be offered.
+  bool MayTake(int family, double bound, bool tuning) const {
+    if (!tuning) return bound < least_;
+    const auto entry = best_.find(family);
+    return entry == best_.end() || bound < entry->second.first;
+  }
+
+  /// The kernels that `build` makes, cheapest first: one, or several for tuning.
+  template <class Build>
+  ConvOffer Offer(bool tuning, std::string reason_for_none, const Build& build) const {
     constexpr std::size_t kMostToTime = 16;
     std::multimap<double, Design> sorted;
     for (const auto& [family, entry] : best_) sorted.insert(entry);
-    std::vector<Design> designs;
+    ConvOffer offer = ConvOffer::Decline(std::move(reason_for_none));
     for (const auto& [cost, design] : sorted) {
-      if (designs.size() < (tuning ? kMostToTime : 1)) designs.push_back(design);
+      if (offer.kernels.size() < (tuning ? kMostToTime : 1)) offer.kernels.push_back(build(design));
     }
-    return designs;
+    return offer;
   }
 
  private:
   std::map<int, std::pair<double, Design>> best_;
+  double least_ = std::numeric_limits<double>::infinity();
 };
 
 }  // namespace phi::inline v1::gpu

@@ -1,0 +1,86 @@
+// Runs one of our CUDA kernels as a ConvKernel.
+#pragma once
+
+#include "phi/kernels/gpu/conv/epilogue.h"
+#include "phi/kernels/gpu/conv/partial_sums.h"
+#include "phi/kernels/gpu/launch.h"
+
+namespace phi::inline v1::gpu {
+
+/// The images of one call. A filter gradient reads `tiled`, and the other passes write it.
+struct ConvImages {
+  const void* source;
+  const void* tiled;
+  const void* residual;
+};
+
+/// The image that a kernel's boxes cut up.
+inline const ConvTensor& TiledImage(const ConvProblem& problem) {
+  return problem.pass == ConvPass::kInputGrad ? problem.input : problem.output;
+}
+
+/// `Params` has an `epilogue`, a `filter`, a `workspace`, and a Bind for the ConvImages.
+template <class Params>
+class LaunchedKernel final : public ConvKernel {
+ public:
+  LaunchedKernel(const ConvProblem& problem, const Params& params, const Launch<Params>& launch,
+                 std::string name)
+      : params_(params),
+        launch_(launch),
+        epilogue_(problem.epilogue),
+        device_(problem.device),
+        name_(std::move(name)) {}
+
+  /// `pack` comes first, and copies the filter to so many bytes of the workspace.
+  void PackFilterWith(const Launch<Params>& pack, std::int64_t bytes) {
+    pack_ = pack;
+    packed_bytes_ = bytes;
+  }
+
+  /// The kernel leaves a filter gradient's parts in the workspace.
+  void ReduceWith(const PartialSums& partial_sums) { partial_sums_ = partial_sums; }
+
+  void Run(const ConvArgs& args) const override {
+    const Stream stream = args.context.stream();
+    Params params = params_;
+    params.Bind(
+        ConvImages{args.source(), partial_sums_ ? args.output : args.result, args.residual});
+    params.epilogue = Epilogue(epilogue_, args);
+    params.filter = args.filter;
+    params.workspace = packed_.defined() ? packed_.data() : args.workspace;
+    if (pack_ && !packed_.defined()) (*pack_)(stream, params);
+    launch_(stream, params);
+    if (partial_sums_) partial_sums_->Reduce(stream, args.workspace, args.result);
+  }
+
+  std::size_t workspace_bytes() const override {
+    return partial_sums_ ? partial_sums_->bytes() : packed_.defined() ? 0 : packed_bytes_;
+  }
+  std::string variant() const override { return name_; }
+
+  std::shared_ptr<const ConvKernel> WithPackedFilter(Context& context,
+                                                     const void* filter) const override {
+    if (!pack_) return nullptr;
+    const auto kernel = std::make_shared<LaunchedKernel>(*this);
+    kernel->packed_ = context.Allocate({DType::kUInt8, {packed_bytes_}, {}, device_});
+    Params params = params_;
+    params.filter = filter;
+    params.workspace = kernel->packed_.data();
+    (*pack_)(context.stream(), params);
+    context.Synchronize();  // The plan may run on any stream.
+    return kernel;
+  }
+
+ private:
+  Params params_;
+  Launch<Params> launch_;
+  ConvEpilogue epilogue_;
+  Device device_;
+  std::string name_;
+  std::optional<Launch<Params>> pack_;
+  std::int64_t packed_bytes_ = 0;
+  Tensor packed_;
+  std::optional<PartialSums> partial_sums_;
+};
+
+}  // namespace phi::inline v1::gpu

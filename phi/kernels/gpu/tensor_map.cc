@@ -1,0 +1,60 @@
+#include "phi/kernels/gpu/tensor_map.h"
+
+#include "phi/core/cuda_status.h"
+
+namespace phi::inline v1::gpu {
+namespace {
+
+// Linking to the driver would keep the library from loading on a machine without one.
+template <class Function>
+Function* DriverFunction(const char* name) {
+  constexpr unsigned kVersion = 12000;
+  void* function = nullptr;
+  cuda::Check(cudaGetDriverEntryPointByVersion(name, &function, kVersion, cudaEnableDefault),
+              "find a driver function");
+  if (function == nullptr) throw DeviceError(StrCat("the CUDA driver lacks ", name));
+  return reinterpret_cast<Function*>(function);
+}
+
+// The driver, unlike the runtime, needs the thread to have a context already.
+void EnterContext(int device) { cuda::Check(cudaSetDevice(device), "select the GPU"); }
+
+void Check(CUresult status) {
+  if (status != CUDA_SUCCESS)
+    throw DeviceError(
+        StrCat("CUDA failed to describe a tensor: driver error ", static_cast<int>(status)));
+}
+
+}  // namespace
+
+TensorMap::TensorMap(std::int64_t width, const std::array<Dim, kRank - 1>& outer) {
+  static auto* const encode =
+      DriverFunction<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled");
+  constexpr int kElementBytes = 2;
+  std::array<cuuint64_t, kRank> sizes = {static_cast<cuuint64_t>(width)};
+  std::array<cuuint64_t, kRank - 1> strides = {};
+  std::array<cuuint32_t, kRank> spans = {kLineBytes / kElementBytes};
+  std::array<cuuint32_t, kRank> steps = {1};
+  for (int dim = 1; dim < kRank; ++dim) {
+    const auto& [size, stride, count, step] = outer[dim - 1];
+    sizes[dim] = size;
+    strides[dim - 1] = stride * kElementBytes;
+    spans[dim] = static_cast<cuuint32_t>(count * step);
+    steps[dim] = static_cast<cuuint32_t>(step);
+  }
+  cuda::Check(cudaGetDevice(&device_), "find a GPU");
+  EnterContext(device_);
+  Check(encode(&map_, CU_TENSOR_MAP_DATA_TYPE_UINT16, kRank, nullptr, sizes.data(), strides.data(),
+               spans.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+               CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+               CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
+}
+
+void TensorMap::Bind(const void* data) {
+  static auto* const replace =
+      DriverFunction<decltype(cuTensorMapReplaceAddress)>("cuTensorMapReplaceAddress");
+  EnterContext(device_);
+  Check(replace(&map_, const_cast<void*>(data)));
+}
+
+}  // namespace phi::inline v1::gpu

@@ -1,0 +1,42 @@
+// Describes a tensor to Hopper's copy engine, which moves boxes of it to shared memory.
+#pragma once
+
+#include <cuda.h>
+
+#include <array>
+#include <cstdint>
+
+namespace phi::inline v1::gpu {
+
+/// A box lands as swizzled lines of 128 bytes, with zeros for whatever lies outside the tensor.
+class TensorMap {
+ public:
+  static constexpr int kRank = 5;
+  static constexpr int kLineBytes = 128;
+  /// The most positions that a box may span in one dim, and the largest step between them.
+  static constexpr int kMostSpan = 256;
+  static constexpr int kMostStep = 8;
+
+  struct Dim {
+    std::int64_t size;
+    /// In elements: a multiple of 16 bytes.
+    std::int64_t stride;
+    /// A box takes `count` positions, `step` apart.
+    std::int64_t count;
+    std::int64_t step;
+  };
+
+  TensorMap() = default;
+  /// For 16-bit elements on the current GPU. The innermost dim has `width` neighbouring elements,
+  /// of which a box takes one line.
+  TensorMap(std::int64_t width, const std::array<Dim, kRank - 1>& outer);
+
+  /// `data` is aligned to 16 bytes.
+  void Bind(const void* data);
+
+ private:
+  CUtensorMap map_;
+  int device_;
+};
+
+}  // namespace phi::inline v1::gpu
