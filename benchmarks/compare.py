@@ -96,6 +96,11 @@ def parse_options() -> argparse.Namespace:
         choices=["float32", "float16", "bfloat16"],
         help="of the convolutions (default: float32 on the CPU, else bfloat16)",
     )
+    parser.add_argument(
+        "--layers",
+        default="conv.csv",
+        help="the convolutions: a file of benchmarks/workloads, or an absolute path",
+    )
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--tuning", action="store_true", help="turn this library's tuning on")
@@ -123,7 +128,7 @@ def main() -> None:
         allow_tf32=options.tf32,
     )
 
-    contests = [*conv_contests(dtype, device), *elementwise_contests(device)]
+    contests = [*conv_contests(dtype, device, options.layers), *elementwise_contests(device)]
     contests = [each for each in contests if options.pattern.search(f"{each.group}/{each.name}")]
     if not contests:
         sys.exit(f"no row matches '{options.pattern.pattern}'")

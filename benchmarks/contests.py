@@ -108,8 +108,8 @@ def conv_calls(
     )
 
 
-def conv_contests(dtype: torch.dtype, device: str) -> Iterator[Contest]:
-    for row in read_rows("conv.csv"):
+def conv_contests(dtype: torch.dtype, device: str, file: str) -> Iterator[Contest]:
+    for row in read_rows(file):
         for which in PASSES:
             for layout in LAYOUTS:
                 if which != "fused" or row["family"] == "dense":

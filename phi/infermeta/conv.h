@@ -1,6 +1,7 @@
 // The sizes of a convolution, parsed and checked once for every backend. Internal.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <string_view>
 
@@ -50,6 +51,12 @@ struct ConvShape {
   std::int64_t input_pixels() const { return axes[0].input * axes[1].input * axes[2].input; }
   std::int64_t output_pixels() const { return axes[0].output * axes[1].output * axes[2].output; }
   std::int64_t taps() const { return axes[0].taps * axes[1].taps * axes[2].taps; }
+  /// Each output pixel reads the input pixel at its own position, and no other.
+  bool is_pointwise() const {
+    return std::ranges::all_of(axes, [](const ConvAxis& axis) {
+      return axis.taps == 1 && axis.stride == 1 && axis.padding == 0 && axis.input == axis.output;
+    });
+  }
 };
 
 struct ConvGeometry {

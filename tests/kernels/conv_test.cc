@@ -86,7 +86,7 @@ class Conv : public TargetTest {
     ContextOptions options = Options();
     options.tuning = true;
     for (const char* candidate :
-         {"sliding", "banded", "depthwise", "thin", "streamed", "resident"}) {
+         {"sliding", "banded", "depthwise", "wide", "thin", "streamed", "resident"}) {
       options.force_kernel = candidate;
       Context context(options);
       for (const Verdict& verdict : Explain(context, signature)) {

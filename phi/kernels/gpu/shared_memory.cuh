@@ -107,15 +107,18 @@ struct RingCursor {
 /// The barriers of a ring of buffers that one thread fills and others read.
 template <int kMostStages>
 struct Ring {
-  __device__ void Reset(int readers) {
+  __device__ void Reset(int copies, int readers) {
     for (int stage = 0; stage < kMostStages; ++stage) {
-      full[stage].Reset(1);
+      full[stage].Reset(copies);
       free[stage].Reset(readers);
     }
   }
 
   __device__ bool IsFree(const RingCursor& cursor) {
     return free[cursor.stage].HasEnded(cursor.parity ^ 1);
+  }
+  __device__ void AwaitFree(const RingCursor& cursor) {
+    free[cursor.stage].Await(cursor.parity ^ 1);
   }
   __device__ void AwaitFull(const RingCursor& cursor) { full[cursor.stage].Await(cursor.parity); }
 

@@ -18,11 +18,13 @@ __device__ __forceinline__ std::uint64_t DescribeBlocks(std::uint32_t address) {
   return (address >> 4) | std::uint64_t{128 >> 4} << 16 | std::uint64_t{256 >> 4} << 32;
 }
 
-/// A matrix as swizzled lines of 128 bytes of terms, with `group_bytes` from each 8 lines to the
-/// next 8. The swizzle is a function of the address, so the matrix may start on any line.
+/// A matrix as swizzled lines of 128 bytes, with `group_bytes` from each 8 lines to the next 8.
+/// Where lines are terms, each holds 64 columns, and the next 64 are `block_bytes` on. The swizzle
+/// is a function of the address, so the matrix may start on any line.
 __device__ __forceinline__ std::uint64_t DescribeLines(std::uint32_t address,
-                                                       std::uint32_t group_bytes) {
-  return (address >> 4) | 1U << 16 | std::uint64_t{group_bytes >> 4 | 1U << 30} << 32;
+                                                       std::uint32_t group_bytes,
+                                                       std::uint32_t block_bytes = 16) {
+  return (address >> 4) | block_bytes >> 4 << 16 | std::uint64_t{group_bytes >> 4 | 1U << 30} << 32;
 }
 
 __device__ __forceinline__ void Begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
@@ -39,7 +41,7 @@ __device__ __forceinline__ void Await() {
 template <int kSize>
 __device__ __forceinline__ void Pin(Pack<float, kSize>& sums) {
 #pragma unroll
-  for (float& sum : sums.elements) asm volatile("" : "+f"(sum)::"memory");
+  for (int i = 0; i < kSize; ++i) asm volatile("" : "+f"(sums[i])::"memory");
 }
 
 // The instruction names each of its sums.
@@ -84,14 +86,15 @@ __device__ __forceinline__ void MultiplyAdd(const Pack<std::uint32_t, 4>& a, std
 #undef PHI_FACTORS
 }
 
-/// The same, with both factors in shared memory.
-template <class T, int kColumns>
+/// The same, with both factors in shared memory. A line is one row or column, unless
+/// `kLinesAreTerms`.
+template <class T, int kColumns, bool kLinesAreTerms = false>
 __device__ __forceinline__ void MultiplyAdd(std::uint64_t a, std::uint64_t b, Sums& s) {
   static_assert(kColumns % 16 == 0 && kColumns >= 64 && kColumns <= kMostColumns);
-#define PHI_CASE(columns)                                                           \
-  PHI_WGMMA(columns, "%128, %129, 1, 1, 1, 0, 0;", PHI_32_SUMS(0), PHI_32_SUMS(32), \
-            PHI_32_SUMS(64), PHI_32_SUMS(96)                                        \
-            : "l"(a), "l"(b))
+#define PHI_CASE(columns)                                                                 \
+  PHI_WGMMA(columns, "%128, %129, 1, 1, 1, %130, %130;", PHI_32_SUMS(0), PHI_32_SUMS(32), \
+            PHI_32_SUMS(64), PHI_32_SUMS(96)                                              \
+            : "l"(a), "l"(b), "n"(int{kLinesAreTerms}))
   PHI_CASE(64);
   PHI_CASE(80);
   PHI_CASE(96);

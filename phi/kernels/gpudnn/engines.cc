@@ -76,13 +76,32 @@ bool IsAllowed(cudnnBackendNumericalNote_t note, const ConvProblem& problem,
   }
 }
 
+// What random tests found engines of cuDNN 9.14 and 9.19 to do without a note that says so.
+struct MissingNote {
+  ConvPass pass;
+  std::int64_t engine;
+  cudnnBackendNumericalNote_t note;
+  bool in_16_bits;
+};
+
+constexpr std::array<MissingNote, 5> kMissingNotes = {{
+    {ConvPass::kFilterGrad, 17, CUDNN_NUMERICAL_NOTE_WINOGRAD, false},
+    {ConvPass::kFilterGrad, 47, CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION, true},
+    // These three call cuBLASLt, and let it round the parts of a split sum.
+    {ConvPass::kForward, 58, CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION, true},
+    {ConvPass::kInputGrad, 63, CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION, true},
+    {ConvPass::kFilterGrad, 62, CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION, true},
+}};
+
 bool IsAllowed(const Descriptor& engine, const ConvProblem& problem,
                const ContextOptions& options) {
-  // In cuDNN 9.14 and 9.19 it rounds partial sums to 16 bits, without a note that says so.
-  constexpr std::int64_t kRoundingFilterGradEngine = 47;
-  if (problem.pass == ConvPass::kFilterGrad && IsHalf(problem.dtype) &&
-      engine.GetInteger(CUDNN_ATTR_ENGINE_GLOBAL_INDEX) == kRoundingFilterGradEngine)
-    return false;
+  const std::int64_t index = engine.GetInteger(CUDNN_ATTR_ENGINE_GLOBAL_INDEX);
+  for (const MissingNote& missing : kMissingNotes) {
+    if (missing.pass == problem.pass && missing.engine == index &&
+        (!missing.in_16_bits || IsHalf(problem.dtype)) &&
+        !IsAllowed(missing.note, problem, options))
+      return false;
+  }
   const auto notes = engine.GetList<cudnnBackendNumericalNote_t>(
       CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
       2 * CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
@@ -113,6 +132,9 @@ void AddEngines(const ConvProblem& problem, Context& context, ConvOffer& offer) 
         const Descriptor engine =
             config.GetParts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
         if (!IsAllowed(engine, problem, context.options())) continue;
+        // The plain loop nest is up to 80 times slower than the rest, and would make tuning so too.
+        if (engine.GetInteger(CUDNN_ATTR_ENGINE_GLOBAL_INDEX) == 0 && !offer.kernels.empty())
+          continue;
         auto kernel = std::make_shared<EngineKernel>(
             handle, config,
             StrCat("engine", engine.GetInteger(CUDNN_ATTR_ENGINE_GLOBAL_INDEX), "#", rank));
@@ -123,7 +145,6 @@ void AddEngines(const ConvProblem& problem, Context& context, ConvOffer& offer) 
       }
       if (offer.kernels.size() == (problem.tuning ? kEnginesToTime : 1)) return;
     }
-    if (!offer.kernels.empty()) return;
   }
 }
 

@@ -1,33 +1,27 @@
 #include "phi/kernels/gpudnn/library.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 
-#include "phi/core/text.h"
+#include "phi/kernels/gpu/shared_library.h"
 
 namespace phi::inline v1::gpudnn {
 namespace {
 
 Library Load() {
   Library library{};
-  void* file = dlopen("libcudnn.so.9", RTLD_NOW | RTLD_LOCAL);
-  if (file == nullptr) return {StrCat("cuDNN 9 did not load: ", dlerror())};
-  const auto find = [&]<class Function>(Function& function, const char* name) {
-    function = reinterpret_cast<Function>(dlsym(file, name));
-    if (function == nullptr) library.failure = StrCat("cuDNN lacks ", name);
-  };
-  find(library.error_string, "cudnnGetErrorString");
-  find(library.version, "cudnnGetVersion");
-  find(library.create, "cudnnCreate");
-  find(library.destroy, "cudnnDestroy");
-  find(library.set_stream, "cudnnSetStream");
-  find(library.create_descriptor, "cudnnBackendCreateDescriptor");
-  find(library.destroy_descriptor, "cudnnBackendDestroyDescriptor");
-  find(library.set_attribute, "cudnnBackendSetAttribute");
-  find(library.get_attribute, "cudnnBackendGetAttribute");
-  find(library.finalize, "cudnnBackendFinalize");
-  find(library.execute, "cudnnBackendExecute");
+  gpu::SharedLibrary file("libcudnn.so.9");
+  file.Find(library.error_string, "cudnnGetErrorString");
+  file.Find(library.version, "cudnnGetVersion");
+  file.Find(library.create, "cudnnCreate");
+  file.Find(library.destroy, "cudnnDestroy");
+  file.Find(library.set_stream, "cudnnSetStream");
+  file.Find(library.create_descriptor, "cudnnBackendCreateDescriptor");
+  file.Find(library.destroy_descriptor, "cudnnBackendDestroyDescriptor");
+  file.Find(library.set_attribute, "cudnnBackendSetAttribute");
+  file.Find(library.get_attribute, "cudnnBackendGetAttribute");
+  file.Find(library.finalize, "cudnnBackendFinalize");
+  file.Find(library.execute, "cudnnBackendExecute");
+  library.failure = file.failure();
   return library;
 }
 

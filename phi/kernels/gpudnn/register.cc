@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "phi/kernels/funcs/conv_candidate.h"
-#include "phi/kernels/gpu/conv/patches.h"
+
 #include "phi/kernels/gpu/conv/staging.h"
 #include "phi/kernels/gpudnn/engines.h"
 #include "phi/kernels/gpudnn/graph.h"
@@ -37,13 +37,8 @@ const char* Obstacle(const ConvProblem& problem, const ContextOptions& options) 
   return nullptr;
 }
 
-// Its tensor-core engines work channels-last, and our copy back also applies the epilogue. But a
-// pointwise convolution is a matrix product in either layout.
+// Its tensor-core engines work channels-last, and our copy back also applies the epilogue.
 bool WantsChannelsLast(const ConvProblem& problem, const ContextOptions& options) {
-  const ConvShape& shape = problem.shape;
-  if (shape.taps() == 1 && shape.input_pixels() == shape.output_pixels() &&
-      shape.input_pixels() % 8 == 0)
-    return false;
   return IsHalf(problem.dtype) || (problem.dtype == DType::kFloat32 && options.allow_tf32);
 }
 
@@ -71,15 +66,10 @@ ConvOffer OfferCudnn(const ConvProblem& problem, Context& context) {
   return all;
 }
 
-ConvOffer OfferPatches(const ConvProblem& problem, Context& context) {
-  return gpu::OfferAsPatches(problem, context, OfferCudnn);
-}
-
 }  // namespace
 
 void RegisterConvKernels(Registry& registry) {
-  AddConvCandidates(registry, Backend::kGpuDnn,
-                    {{"patches", OfferPatches, 80}, {"cudnn", OfferCudnn, 50}});
+  AddConvCandidates(registry, Backend::kGpuDnn, {{"cudnn", OfferCudnn, 50}});
 }
 
 std::size_t Version() { return Library::Get().failure.empty() ? Library::Get().version() : 0; }

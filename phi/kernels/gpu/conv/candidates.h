@@ -26,6 +26,21 @@ ConvOffer OfferResident(const ConvProblem& problem, Context& context);
 /// Hopper's tensor cores on a patch of the image, with the filter streamed past it.
 ConvOffer OfferStreamed(const ConvProblem& problem, Context& context);
 
+/// OfferStreamed's part for filter gradients, once it has checked the GPU and the dtype.
+ConvOffer OfferStreamedFilterGrad(const ConvProblem& problem, Context& context);
+
+/// One tap, through cuBLASLt.
+ConvOffer OfferPointwise(const ConvProblem& problem, Context& context);
+
+/// Windows that tile an image of few channels.
+ConvOffer OfferPatches(const ConvProblem& problem, Context& context);
+
+/// float32 3x3 filters, through cuBLASLt.
+ConvOffer OfferWinograd(const ConvProblem& problem, Context& context);
+
+/// Any float32 filter of one group, through cuBLASLt.
+ConvOffer OfferUnfolded(const ConvProblem& problem, Context& context);
+
 /// Any convolution, as an implicit GEMM with 64-bit offsets and no tensor cores.
 ConvOffer OfferGeneralConv(const ConvProblem& problem, Context& context);
 

@@ -1,4 +1,5 @@
-#include "phi/kernels/gpu/conv/patches.h"
+// Windows that tile the image are gathered by one copy, which leaves a pointwise convolution.
+#include "phi/kernels/gpu/conv/candidates.h"
 
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/gpu/conv/relayout.h"
@@ -85,8 +86,7 @@ class PatchKernel final : public ConvKernel {
 
 }  // namespace
 
-ConvOffer OfferAsPatches(const ConvProblem& problem, Context& context,
-                         ConvOffer (*pointwise)(const ConvProblem&, Context&)) {
+ConvOffer OfferPatches(const ConvProblem& problem, Context& context) {
   const ConvShape& shape = problem.shape;
   const auto tiles = [](const ConvAxis& axis) {
     return axis.padding == 0 && axis.dilation == 1 && axis.stride == axis.taps &&
@@ -104,7 +104,7 @@ ConvOffer OfferAsPatches(const ConvProblem& problem, Context& context,
     const PatchCopy copy = PlanCopy(staged, order);
     ConvProblem inner = AsPointwise(staged);
     inner.workspace_limit -= std::min<std::size_t>(inner.workspace_limit, copy.bytes);
-    ConvOffer offer = pointwise(inner, context);
+    ConvOffer offer = OfferPointwise(inner, context);
     for (auto& kernel : offer.kernels) kernel = std::make_shared<PatchKernel>(copy, kernel);
     return offer;
   });

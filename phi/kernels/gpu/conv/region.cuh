@@ -39,11 +39,12 @@ class RegionMover {
   }
 
   /// The region is whole after AwaitCopies and a barrier. `kDepth` rows a thread are in flight.
-  template <int kDepth>
+  /// With `kReadsOnce`, what it reads is the first to leave L2.
+  template <int kDepth, bool kReadsOnce = false>
   __device__ __forceinline__ void Load() const {
     if (region_.access != Region::Access::kAtoms)
       return WithItemShape(
-          [&](auto pixels, auto channels) { LoadItems<pixels, channels, kDepth>(); });
+          [&](auto pixels, auto channels) { LoadItems<pixels, channels, kDepth, kReadsOnce>(); });
     ForEachAtom([&](std::byte* atom, const Row& row) {
       CopyAtomAsync(atom, row.exists ? static_cast<const void*>(row.data) : region_.data,
                     row.exists);
@@ -203,7 +204,7 @@ class RegionMover {
                                       std::int64_t{offset} * region_.element_bytes);
   }
 
-  template <int kPixels, int kChannels, int kDepth>
+  template <int kPixels, int kChannels, int kDepth, bool kReadsOnce>
   __device__ __forceinline__ void LoadItems() const {
     using Pixels = Word<kPixels * sizeof(Element)>;
     ForEachColumn<kPixels>([&](const Column& column) {
@@ -221,8 +222,9 @@ class RegionMover {
           if (!row.exists) continue;
 #pragma unroll
           for (int c = 0; c < kChannels; ++c) {
-            if (c < column.channels)
-              words[turn][c] = LoadPack<Pixels>(Advance(row.data, c * region_.channel_stride));
+            const auto* from =
+                reinterpret_cast<const Pixels*>(Advance(row.data, c * region_.channel_stride));
+            if (c < column.channels) words[turn][c] = kReadsOnce ? __ldcs(from) : *from;
           }
         }
 #pragma unroll

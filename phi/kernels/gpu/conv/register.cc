@@ -8,7 +8,7 @@ namespace {
 
 // Where cuDNN's tiles would be mostly padding, or its changes of layout would cost more than its
 // arithmetic.
-bool IsThin(const ConvProblem& problem) {
+bool IsThin(const ConvProblem& problem, const ContextOptions& /*options*/) {
   const ConvShape& shape = problem.shape;
   if (std::min(shape.group_in_channels(), shape.group_out_channels()) <= 32) return true;
   if (problem.pass == ConvPass::kFilterGrad || problem.source().order() == ChannelOrder::kLast ||
@@ -21,12 +21,41 @@ bool IsThin(const ConvProblem& problem) {
   return problem.filter.elements() <= (upsamples ? 1 << 17 : 40 << 10);
 }
 
-template <bool kThin>
-ConvOffer OfferResidentIf(const ConvProblem& problem, Context& context) {
-  if (IsThin(problem) != kThin)
-    return ConvOffer::Decline(kThin ? "the filter is large"
-                                    : "the same kernel serves it as 'thin'");
-  return OfferResident(problem, context);
+// Where the streamed kernel is ahead of cuDNN and of the resident one.
+bool IsWide(const ConvProblem& problem, const ContextOptions& /*options*/) {
+  constexpr std::int64_t kLeastChannels = 48;
+  // It packs the filter on every call, which only so many pixels pay for.
+  constexpr std::int64_t kLeastPixels = 8000;
+  const ConvShape& shape = problem.shape;
+  const bool is_last = problem.source().order() == ChannelOrder::kLast;
+  if (std::min(shape.group_in_channels(), shape.group_out_channels()) < kLeastChannels)
+    return is_last && shape.group_in_channels() == shape.group_out_channels() &&
+           shape.in_channels >= kLeastChannels && shape.taps() > 1;
+  // Its sums take one thread block for each 64 by 64 channels, and more write too many parts.
+  if (problem.pass == ConvPass::kFilterGrad)
+    return shape.in_channels * shape.out_channels <= 320 * 320 && shape.axes[2].dilation == 1;
+  const std::int64_t pixels = shape.batch * shape.output_pixels();
+  if (is_last) return (shape.taps() > 1 || !problem.epilogue.empty()) && pixels >= kLeastPixels;
+  // Channels-first it saves cuDNN's copy of the result, which a pointwise product does not make.
+  return !shape.is_pointwise() && pixels >= kLeastPixels / 4;
+}
+
+// Where cuBLASLt's float32 product gains more on cuDNN's than the copy of the windows costs.
+bool IsWorthUnfolding(const ConvProblem& problem, const ContextOptions& options) {
+  const bool is_last = problem.source().order() == ChannelOrder::kLast;
+  if (options.allow_tf32) return false;
+  if (std::min(problem.shape.in_channels, problem.shape.out_channels) < 32)
+    return is_last && problem.pass == ConvPass::kInputGrad && problem.shape.out_channels >= 32;
+  return is_last || problem.pass != ConvPass::kForward;
+}
+
+// A kernel has two candidates: one ahead of cuDNN for the class that it wins, and one behind.
+template <auto kOffer, auto kIsInClass, bool kWanted>
+ConvOffer OfferIf(const ConvProblem& problem, Context& context) {
+  if (kIsInClass(problem, context.options()) != kWanted)
+    return ConvOffer::Decline(kWanted ? "other kernels are usually faster for such shapes"
+                                      : "an earlier candidate has the same kernel");
+  return kOffer(problem, context);
 }
 
 }  // namespace
@@ -38,9 +67,15 @@ void RegisterConvKernels(Registry& registry) {
                      {"wide_stride", OfferWideStride, 96},
                      {"banded", OfferBanded, 95},
                      {"depthwise", OfferDepthwise, 90},
-                     {"thin", OfferResidentIf<true>, 70},
-                     {"streamed", OfferStreamed, 30},
-                     {"resident", OfferResidentIf<false>, 20},
+                     {"patches", OfferPatches, 80},
+                     {"wide", OfferIf<OfferStreamed, IsWide, true>, 75},
+                     {"thin", OfferIf<OfferResident, IsThin, true>, 70},
+                     {"winograd", OfferWinograd, 60},
+                     {"pointwise", OfferPointwise, 58},
+                     {"unfolded", OfferIf<OfferUnfolded, IsWorthUnfolding, true>, 55},
+                     {"windows", OfferIf<OfferUnfolded, IsWorthUnfolding, false>, 40},
+                     {"streamed", OfferIf<OfferStreamed, IsWide, false>, 30},
+                     {"resident", OfferIf<OfferResident, IsThin, false>, 20},
                      {"general_gemm", OfferGeneralConv, 0, /*last_resort=*/true}});
 }
 

@@ -53,7 +53,8 @@ __global__ void __launch_bounds__(kThreads, 8) MoveBox(const __grid_constant__ P
                       memory, {static_cast<int>(threadIdx.x), kThreads});
   };
   AwaitPriorKernels();
-  mover(params.from, params.from_channels, shared).template Load<sizeof(T) == 2 ? 4 : 2>();
+  mover(params.from, params.from_channels, shared)
+      .template Load<sizeof(T) == 2 ? 4 : 2, /*kReadsOnce=*/true>();
   if (params.epilogue.residual != nullptr)
     mover(params.residual, params.channels, shared + params.to.bytes()).template Load<2>();
   AwaitCopies();

@@ -24,19 +24,13 @@ struct SlidingShape {
   constexpr int source_columns() const { return (columns - 1) * stride + taps; }
 };
 
-inline constexpr std::array<SlidingShape, 13> kSlidingShapes = {{{3, 1, 4, 4},
-                                                                 {3, 1, 2, 7},
-                                                                 {3, 1, 2, 4},
-                                                                 {3, 2, 4, 2},
-                                                                 {3, 2, 2, 4},
-                                                                 {5, 1, 2, 4},
-                                                                 {5, 1, 2, 7},
-                                                                 {5, 1, 1, 7},
-                                                                 {5, 2, 2, 2},
-                                                                 {5, 2, 2, 4},
-                                                                 {7, 1, 1, 7},
-                                                                 {7, 1, 2, 4},
-                                                                 {7, 1, 2, 7}}};
+inline constexpr std::array<SlidingShape, 7> kSlidingShapes = {{{3, 1, 2, 7},
+                                                                {3, 1, 4, 4},
+                                                                {3, 2, 2, 4},
+                                                                {5, 1, 1, 7},
+                                                                {5, 1, 2, 7},
+                                                                {5, 2, 2, 4},
+                                                                {7, 1, 1, 7}}};
 
 struct SlidingParams {
   static constexpr int kThreads = 128;

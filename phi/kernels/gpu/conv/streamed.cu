@@ -231,8 +231,8 @@ __device__ __forceinline__ void PlayRole(const Params& params) {
   extern __shared__ __align__(8 * Params::kLineBytes) std::byte shared[];
   auto& barriers = *reinterpret_cast<Barriers*>(shared + params.barriers_offset);
   if (threadIdx.x == 0) {
-    barriers.patches.Reset(kProductWarps);
-    barriers.weights.Reset(kProductWarps);
+    barriers.patches.Reset(/*copies=*/1, /*readers=*/kProductWarps);
+    barriers.weights.Reset(/*copies=*/1, /*readers=*/kProductWarps);
     barriers.tile_full.Reset(kProductWarps * kWarpSize);
     barriers.tile_free.Reset(kStoreWarps * kWarpSize);
     PublishSharedMemory();

@@ -236,7 +236,7 @@ class Planner {
 
   // In a multiprocessor's cycles.
   double Cost(const Design& design) const {
-    constexpr double kL2BytesPerCycle = 28;
+    constexpr double kL2BytesPerCycle = 38;
     constexpr double kCopyLatency = 1300;
     constexpr double kEpilogueCycles = 500;
     const Scheme& scheme = *design.scheme;
@@ -247,8 +247,8 @@ class Planner {
                  (kCopyLatency + design.patch_lines * kLineBytes / kL2BytesPerCycle) /
                      design.patch_lead());
     const double products = std::max(ProductCycles(design), waiting) + kEpilogueCycles;
-    const double result_bytes = static_cast<double>(Volume(design.extents)) * scheme.rows * 2;
-    const double stores = result_bytes * Scatter(design) / kL2BytesPerCycle;
+    const double stores = static_cast<double>(Volume(design.extents)) * scheme.rows * 2 *
+                          Scatter(design) / kL2BytesPerCycle;
     const double traffic =
         chunks *
             static_cast<double>(scheme.steps * scheme.rows + scheme.patches * design.patch_lines) *
@@ -417,8 +417,7 @@ void StreamedParams::Bind(const ConvImages& images) {
 }
 
 ConvOffer OfferStreamed(const ConvProblem& problem, Context& context) {
-  if (!IsHalf(problem.dtype) || problem.pass == ConvPass::kFilterGrad)
-    return ConvOffer::Decline("it takes 16-bit floats, and no filter gradient");
+  if (!IsHalf(problem.dtype)) return ConvOffer::Decline("it takes 16-bit floats");
   if (CurrentDeviceLimits().architecture != 90 ||
       ResidentBlocks(reinterpret_cast<const void*>(StreamedFunction(problem.dtype)),
                      Params::kThreads, 0) == 0)
@@ -429,6 +428,7 @@ ConvOffer OfferStreamed(const ConvProblem& problem, Context& context) {
     return ConvOffer::Decline("the channels that it reads are not a multiple of 8");
   if (shape.groups > 1 && shape.groups == shape.in_channels)
     return ConvOffer::Decline("it is depthwise");
+  if (problem.pass == ConvPass::kFilterGrad) return OfferStreamedFilterGrad(problem, context);
   if (ConvGather(problem).phases() > Params::kMostPhases ||
       shape.taps() > Params::kMostSteps * TensorMap::kMostStep ||
       std::ranges::any_of(shape.axes,

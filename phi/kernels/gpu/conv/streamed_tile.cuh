@@ -156,17 +156,16 @@ class TileMover {
   template <class Visit>
   __device__ __forceinline__ static void ForEachChannel(const StreamedParams::Image& image,
                                                         const Column& column, const Visit& visit) {
-    const auto visit_all = [&](int count) {
+    const auto visit_all = [&](bool in_whole_atoms) {
       std::uint16_t* data = column.data;
 #pragma unroll
       for (int c = 0; c < kTaskAtoms * kChannels;
            ++c, StepBy(data, std::int64_t{image.channel_stride} * 2)) {
-        if (c < count) visit(c, data);
+        if ((c % kChannels == 0 || !in_whole_atoms) && c >= column.channels) break;
+        visit(c, data);
       }
     };
-    // The common counts need no test for each channel.
-    if (column.channels == kTaskAtoms * kChannels) return visit_all(kTaskAtoms * kChannels);
-    column.channels == 2 * kChannels ? visit_all(2 * kChannels) : visit_all(column.channels);
+    column.channels % kChannels == 0 ? visit_all(true) : visit_all(false);
   }
 
   // A warp's task is 32 pixels by up to kTaskAtoms. Its lanes go along whichever the image has side

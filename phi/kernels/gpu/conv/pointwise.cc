@@ -1,0 +1,81 @@
+// A pointwise convolution is a matrix product as it lies: one in all channels-last, and one for
+// each batch item channels-first.
+#include "phi/core/arithmetic.h"
+#include "phi/kernels/gpu/conv/candidates.h"
+#include "phi/kernels/gpu/conv/lowering.h"
+#include "phi/kernels/gpu/conv/partial_sums.h"
+#include "phi/kernels/gpu/conv/staging.h"
+
+namespace phi::inline v1::gpu {
+namespace {
+
+ConvOffer OfferChannelsFirst(const ConvProblem& problem, Context& context) {
+  const std::int64_t batch = problem.shape.batch;
+  const std::int64_t pixels = problem.shape.output_pixels();
+  const std::int64_t inputs = problem.shape.in_channels;
+  const std::int64_t outputs = problem.shape.out_channels;
+  const MatrixStrides input{1, pixels, inputs * pixels};
+  const MatrixStrides output{1, pixels, outputs * pixels};
+  if (problem.pass == ConvPass::kForward)
+    return OfferLowered(
+        problem, context,
+        {{problem.dtype, batch, pixels, outputs, inputs, input, {1, inputs}, output}});
+  if (problem.pass == ConvPass::kInputGrad)
+    return OfferLowered(
+        problem, context,
+        {{problem.dtype, batch, pixels, inputs, outputs, output, {inputs, 1}, input}});
+  const PartialSums sums(problem, batch);
+  const Lowering::Pass reduce{static_cast<std::int64_t>(sums.bytes()),
+                              [sums](Stream stream, const void* parts, void* filter,
+                                     const Epilogue&) { sums.Reduce(stream, parts, filter); }};
+  GemmProblem product{problem.dtype, batch,
+                      outputs,       inputs,
+                      pixels,        {pixels, 1, output.batch},
+                      input,         {inputs, 1, outputs * inputs}};
+  product.keeps_sums = true;
+  return OfferLowered(problem, context, {.product = product, .c = reduce});
+}
+
+// Otherwise changing the layout costs less than the small or unaligned products would.
+bool StaysChannelsFirst(const ConvProblem& problem) {
+  const ConvShape& shape = problem.shape;
+  if (problem.output.order() == ChannelOrder::kLast ||
+      shape.output_pixels() * SizeOf(problem.dtype) % kStagedAlignment != 0)
+    return false;
+  if (problem.pass != ConvPass::kFilterGrad) return shape.output_pixels() >= 128;
+  return shape.batch <= PartialSums::MostParts(problem) &&
+         shape.output_pixels() >= 2 * std::min(shape.in_channels, shape.out_channels);
+}
+
+}  // namespace
+
+GemmProblem ProductOfWindows(const ConvProblem& problem) {
+  const std::int64_t pixels = problem.shape.batch * problem.shape.output_pixels();
+  const std::int64_t window = problem.shape.taps() * problem.shape.in_channels;
+  const std::int64_t outputs = problem.shape.out_channels;
+  if (problem.pass == ConvPass::kForward)
+    return {problem.dtype, 1, pixels, outputs, window, {window, 1}, {1, window}, {outputs, 1}};
+  if (problem.pass == ConvPass::kInputGrad)
+    return {problem.dtype, 1, pixels, window, outputs, {outputs, 1}, {window, 1}, {window, 1}};
+  return {problem.dtype, 1, outputs, window, pixels, {1, outputs}, {window, 1}, {window, 1}};
+}
+
+ConvOffer OfferPointwise(const ConvProblem& problem, Context& context) {
+  if (problem.shape.groups > 1 || !problem.shape.is_pointwise())
+    return ConvOffer::Decline("it takes one group and one tap, with no stride or padding");
+  const auto offer_in = [&](ChannelOrder order) {
+    return OfferStaged(problem, context, {order, ChannelOrder::kLast, order},
+                       [&](const ConvProblem& staged) {
+                         return order == ChannelOrder::kFirst
+                                    ? OfferChannelsFirst(staged, context)
+                                    : OfferLowered(staged, context, {ProductOfWindows(staged)});
+                       });
+  };
+  if (!StaysChannelsFirst(problem)) return offer_in(ChannelOrder::kLast);
+  ConvOffer offer = offer_in(ChannelOrder::kFirst);
+  if (problem.tuning)
+    std::ranges::copy(offer_in(ChannelOrder::kLast).kernels, std::back_inserter(offer.kernels));
+  return offer;
+}
+
+}  // namespace phi::inline v1::gpu
