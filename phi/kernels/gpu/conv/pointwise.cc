@@ -36,15 +36,20 @@ ConvOffer OfferChannelsFirst(const ConvProblem& problem, Context& context) {
   return OfferLowered(problem, context, {.product = product, .c = reduce});
 }
 
+bool CanStayChannelsFirst(const ConvProblem& problem) {
+  return problem.output.order() == ChannelOrder::kFirst &&
+         (problem.pass != ConvPass::kFilterGrad ||
+          problem.shape.batch <= PartialSums::MostParts(problem));
+}
+
 // Otherwise changing the layout costs less than the small or unaligned products would.
-bool StaysChannelsFirst(const ConvProblem& problem) {
+bool ShouldStayChannelsFirst(const ConvProblem& problem) {
   const ConvShape& shape = problem.shape;
-  if (problem.output.order() == ChannelOrder::kLast ||
-      shape.output_pixels() * SizeOf(problem.dtype) % kStagedAlignment != 0)
-    return false;
-  if (problem.pass != ConvPass::kFilterGrad) return shape.output_pixels() >= 128;
-  return shape.batch <= PartialSums::MostParts(problem) &&
-         shape.output_pixels() >= 2 * std::min(shape.in_channels, shape.out_channels);
+  const std::int64_t row_bytes = shape.output_pixels() * SizeOf(problem.dtype);
+  if (problem.pass == ConvPass::kFilterGrad)
+    return row_bytes % kStagedAlignment == 0 &&
+           shape.output_pixels() >= 2 * std::min(shape.in_channels, shape.out_channels);
+  return row_bytes % (kStagedAlignment / 2) == 0 && shape.output_pixels() >= 128;
 }
 
 }  // namespace
@@ -71,10 +76,12 @@ ConvOffer OfferPointwise(const ConvProblem& problem, Context& context) {
                                     : OfferLowered(staged, context, {ProductOfWindows(staged)});
                        });
   };
-  if (!StaysChannelsFirst(problem)) return offer_in(ChannelOrder::kLast);
-  ConvOffer offer = offer_in(ChannelOrder::kFirst);
-  if (problem.tuning)
-    std::ranges::copy(offer_in(ChannelOrder::kLast).kernels, std::back_inserter(offer.kernels));
+  if (!CanStayChannelsFirst(problem)) return offer_in(ChannelOrder::kLast);
+  const bool stays = ShouldStayChannelsFirst(problem);
+  ConvOffer offer = offer_in(stays ? ChannelOrder::kFirst : ChannelOrder::kLast);
+  if (problem.tuning || offer.kernels.empty())
+    std::ranges::copy(offer_in(stays ? ChannelOrder::kLast : ChannelOrder::kFirst).kernels,
+                      std::back_inserter(offer.kernels));
   return offer;
 }
 

@@ -39,12 +39,11 @@ class RegionMover {
   }
 
   /// The region is whole after AwaitCopies and a barrier. `kDepth` rows a thread are in flight.
-  /// With `kReadsOnce`, what it reads is the first to leave L2.
-  template <int kDepth, bool kReadsOnce = false>
+  template <int kDepth>
   __device__ __forceinline__ void Load() const {
     if (region_.access != Region::Access::kAtoms)
       return WithItemShape(
-          [&](auto pixels, auto channels) { LoadItems<pixels, channels, kDepth, kReadsOnce>(); });
+          [&](auto pixels, auto channels) { LoadItems<pixels, channels, kDepth>(); });
     ForEachAtom([&](std::byte* atom, const Row& row) {
       CopyAtomAsync(atom, row.exists ? static_cast<const void*>(row.data) : region_.data,
                     row.exists);
@@ -204,7 +203,7 @@ class RegionMover {
                                       std::int64_t{offset} * region_.element_bytes);
   }
 
-  template <int kPixels, int kChannels, int kDepth, bool kReadsOnce>
+  template <int kPixels, int kChannels, int kDepth>
   __device__ __forceinline__ void LoadItems() const {
     using Pixels = Word<kPixels * sizeof(Element)>;
     ForEachColumn<kPixels>([&](const Column& column) {
@@ -222,9 +221,8 @@ class RegionMover {
           if (!row.exists) continue;
 #pragma unroll
           for (int c = 0; c < kChannels; ++c) {
-            const auto* from =
-                reinterpret_cast<const Pixels*>(Advance(row.data, c * region_.channel_stride));
-            if (c < column.channels) words[turn][c] = kReadsOnce ? __ldcs(from) : *from;
+            if (c < column.channels)
+              words[turn][c] = LoadPack<Pixels>(Advance(row.data, c * region_.channel_stride));
           }
         }
 #pragma unroll

@@ -1,6 +1,7 @@
 #include "phi/kernels/gpu/register.h"
 
 #include "phi/kernels/funcs/conv_candidate.h"
+#include "phi/kernels/funcs/conv_phases.h"
 #include "phi/kernels/gpu/conv/candidates.h"
 
 namespace phi::inline v1::gpu {
@@ -28,6 +29,11 @@ bool IsWide(const ConvProblem& problem, const ContextOptions& /*options*/) {
   constexpr std::int64_t kLeastPixels = 8000;
   const ConvShape& shape = problem.shape;
   const bool is_last = problem.source().order() == ChannelOrder::kLast;
+  // With so many source channels, even a few rows of weights keep the tensor cores ahead.
+  if (is_last && problem.pass != ConvPass::kFilterGrad &&
+      ConvGather(problem).source_channels >= 128 && ConvGather(problem).phases() == 1 &&
+      shape.taps() > 1 && shape.batch * shape.output_pixels() >= kLeastPixels)
+    return true;
   if (std::min(shape.group_in_channels(), shape.group_out_channels()) < kLeastChannels)
     return is_last && shape.group_in_channels() == shape.group_out_channels() &&
            shape.in_channels >= kLeastChannels && shape.taps() > 1;

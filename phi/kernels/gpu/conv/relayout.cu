@@ -1,4 +1,5 @@
 #include "phi/core/arithmetic.h"
+#include "phi/kernels/gpu/alongside.cuh"
 #include "phi/kernels/gpu/conv/epilogue.cuh"
 #include "phi/kernels/gpu/conv/region.cuh"
 #include "phi/kernels/gpu/conv/relayout.h"
@@ -52,9 +53,8 @@ __global__ void __launch_bounds__(kThreads, 8) MoveBox(const __grid_constant__ P
     return MoverOf<T>(region, params.boxes.Split(index), first_channel, channels - first_channel,
                       memory, {static_cast<int>(threadIdx.x), kThreads});
   };
-  AwaitPriorKernels();
-  mover(params.from, params.from_channels, shared)
-      .template Load<sizeof(T) == 2 ? 4 : 2, /*kReadsOnce=*/true>();
+  AwaitPriorKernelsUnless(params.runs_alongside);
+  mover(params.from, params.from_channels, shared).template Load<sizeof(T) == 2 ? 4 : 2>();
   if (params.epilogue.residual != nullptr)
     mover(params.residual, params.channels, shared + params.to.bytes()).template Load<2>();
   AwaitCopies();
@@ -64,6 +64,7 @@ __global__ void __launch_bounds__(kThreads, 8) MoveBox(const __grid_constant__ P
     __syncthreads();
   }
   mover(params.to, params.channels, shared).Store();
+  OutlastPriorKernelIf(params.runs_alongside);
 }
 
 bool IsFlat(const ConvTensor& tensor) {
@@ -126,13 +127,23 @@ Relayout::Relayout(DType dtype, ConvTensor from, ConvTensor to, const ConvEpilog
              region.bytes() * (epilogue.residual ? 2 : 1)};
 }
 
-void Relayout::Run(Stream stream, const void* from, void* to, const Epilogue& epilogue) const {
-  if (in_one_layout_ && in_one_layout_->TryRun(stream, from, to, epilogue)) return;
+Params Relayout::Bound(const void* from, void* to, const Epilogue& epilogue) const {
   Params params = params_;
   params.from.Bind(from);
   params.to.Bind(to);
   params.residual.Bind(epilogue.residual);
   params.epilogue = epilogue;
+  return params;
+}
+
+void Relayout::Run(Stream stream, const void* from, void* to, const Epilogue& epilogue) const {
+  if (!in_one_layout_ || !in_one_layout_->TryRun(stream, from, to, epilogue))
+    launch_(stream, Bound(from, to, epilogue));
+}
+
+void Relayout::RunAlongside(Stream stream, const void* from, void* to) const {
+  Params params = Bound(from, to, {});
+  params.runs_alongside = true;
   launch_(stream, params);
 }
 

@@ -16,6 +16,10 @@ class Relayout {
   /// `from` may be `to`, if their layouts are the same.
   void Run(Stream stream, const void* from, void* to, const Epilogue& epilogue = {}) const;
 
+  /// Starts while the kernel before it still runs. That must be one of ours, and share no memory
+  /// with it.
+  void RunAlongside(Stream stream, const void* from, void* to) const;
+
   struct Params {
     Region from;
     Region to;
@@ -26,10 +30,13 @@ class Relayout {
     Divisor line_atoms;
     int from_channels;
     int channels;
+    bool runs_alongside;
     Epilogue epilogue;
   };
 
  private:
+  Params Bound(const void* from, void* to, const Epilogue& epilogue) const;
+
   std::optional<EpiloguePass> in_one_layout_;
   Params params_{};
   Launch<Params> launch_;

@@ -1,5 +1,7 @@
 #include "phi/kernels/gpu/conv/staging.h"
 
+#include <utility>
+
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/gpu/conv/candidates.h"
 #include "phi/kernels/gpu/conv/relayout.h"
@@ -37,16 +39,18 @@ class StagedKernel final : public ConvKernel {
     const Staging& staging = *staging_;
     if (!Aligned(args)) return staging.fallback->Run(args);
     const Stream stream = args.context.stream();
-    const auto staged = [&](const std::optional<Stage>& stage, const void* data) -> const void* {
-      if (!stage) return data;
-      stage->copy.Run(stream, data, Advance(args.workspace, stage->offset));
-      return Advance(args.workspace, stage->offset);
-    };
     ConvArgs inner = args;
-    inner.filter =
-        packed_filter_.defined() ? packed_filter_.data() : staged(staging.filter, args.filter);
-    inner.input = staged(staging.input, args.input);
-    inner.output = staged(staging.output, args.output);
+    if (packed_filter_.defined()) inner.filter = packed_filter_.data();
+    bool is_first = true;
+    for (const auto& [stage, data] :
+         {std::pair(&staging.filter, &inner.filter), std::pair(&staging.input, &inner.input),
+          std::pair(&staging.output, &inner.output)}) {
+      if (!*stage || (data == &inner.filter && packed_filter_.defined())) continue;
+      void* const stand_in = Advance(args.workspace, (*stage)->offset);
+      std::exchange(is_first, false) ? (*stage)->copy.Run(stream, *data, stand_in)
+                                     : (*stage)->copy.RunAlongside(stream, *data, stand_in);
+      *data = stand_in;
+    }
     inner.workspace = Advance(args.workspace, staging.bytes);
     if (staging.result) inner.result = Advance(args.workspace, staging.result->offset);
     if (staging.result || staging.finish) inner.bias = inner.residual = nullptr;

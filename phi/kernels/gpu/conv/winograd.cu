@@ -25,8 +25,8 @@ struct FloatMath {
 };
 using Transforms = winograd::Transforms<FloatMath>;
 
-// Between squares of an image or a filter, and a matrix [square][depth tap][channel] for each
-// point.
+// Between squares of an image or a filter, and matrices [point][bundle][part][square][depth
+// tap][channel].
 struct Params {
   /// Of one part of all the bundles, and of one matrix.
   int elements;
