@@ -214,6 +214,27 @@ TEST_P(Conv, DoubleGradientsMatchTheReference) {
   });
 }
 
+// The CPU writes these around its caches, and on the GPU a thread block takes several tiles.
+TEST_P(Conv, LargeResultsMatchTheReference) {
+  dtype_ = device().is_cuda() ? DType::kBFloat16 : DType::kFloat32;
+  const std::int64_t inputs = device().is_cuda() ? 8 : 3;
+  const std::array<ConvCase, 3> cases = {
+      {{false, 2, 1, inputs, 32, {200, 200}, {1, 3}, {1, 1}, {1, 1}, {0, 0, 1, 1}, {0, 0}},
+       {true, 1, 21, 1, 1, {171, 173}, {4, 2}, {2, 2}, {1, 1}, {1, 1, 0, 0}, {0, 0}},
+       {false, 1, 48, 1, 1, {229, 227}, {3, 1}, {1, 1}, {1, 1}, {1, 1, 0, 0}, {0, 0}}}};
+  for (const ConvCase& c : cases) {
+    const Array input = Draw(c.input_shape());
+    const Array filter = Draw(c.filter_shape());
+    Expectation expected = Exactly(0, c.Forward(input, filter));
+    for (const Layout layout : {Layout::kRowMajor, Layout::kChannelsLast}) {
+      layout_ = layout;
+      Check(c.op(), {input, filter}, c.attributes(), expected);
+    }
+    for (Value& value : expected.values.values) value = Activate(Activation::kRelu, value.real());
+    Check("fused_" + c.op() + "_add_act", {input, filter, {}, {}}, c.attributes(), expected);
+  }
+}
+
 TEST_P(Conv, SumsOverNothingAreZero) {
   for (const bool transposed : {false, true}) {
     for (std::int64_t ConvCase::*emptied :

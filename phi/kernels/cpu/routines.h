@@ -20,9 +20,11 @@ struct Routines {
   Loop convert_floats;
   AccumulateFunction accumulate_floats;
 
+  ConvRoutine columnwise;
   ConvRoutine direct;
   ConvRoutine lanewise;
   ConvRoutine tap_products;
+  ConvRoutine vector_groups;
   ConvRoutine winograd;
 };
 

@@ -34,7 +34,8 @@ TiledAxis DescribeAxis(const PhasedAxis& phased, std::int64_t result_size) {
 // The next smaller extent that cuts the axis evenly.
 std::int64_t SmallerExtent(const TiledAxis& axis) {
   const std::int64_t most = axis.extent - std::max<std::int64_t>(1, axis.extent / 8);
-  return EvenPart(axis.cells(), most);
+  const std::int64_t step = most >= axis.extent_step ? axis.extent_step : 1;
+  return EvenPart(CeilDiv(axis.cells(), step), most / step) * step;
 }
 
 }  // namespace
@@ -89,6 +90,13 @@ void Tiling::SetExtents(const BoxDims& extents) {
   for (int dim = 0; dim < kBoxDims; ++dim) axes_[dim].extent = extents[dim];
 }
 
+std::int64_t Tiling::PatchOffset(const Box& box, const BoxDims& strides) const {
+  std::int64_t offset = 0;
+  for (int dim = 0; dim < kBoxDims; ++dim)
+    offset += axes_[dim].RunOf(0, box.first_cell[dim], 1).source * strides[dim];
+  return offset;
+}
+
 void Tiling::KeepDense() {
   for (TiledAxis& axis : axes_) axis.must_be_dense = true;
 }
@@ -104,7 +112,7 @@ void Tiling::CutUntil(const std::function<bool()>& fits) {
     double least = INFINITY;
     const double before = copied_per_cell();
     for (TiledAxis& axis : axes_) {
-      if (axis.extent == 1) continue;
+      if (axis.extent == 1 || axis.must_be_whole) continue;
       const std::int64_t extent = std::exchange(axis.extent, SmallerExtent(axis));
       const double growth =
           (copied_per_cell() - before) /

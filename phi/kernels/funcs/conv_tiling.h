@@ -82,6 +82,9 @@ struct TiledAxis {
   std::vector<std::int64_t> offsets = {0};
   /// Cells a box.
   std::int64_t extent = 1;
+  /// A cut leaves a multiple of this, while it can.
+  std::int64_t extent_step = 1;
+  bool must_be_whole = false;
   bool must_be_dense = false;
 
   std::int64_t cells() const { return (result_size + period - 1) / period; }
@@ -118,6 +121,10 @@ class Tiling {
   void WidenCells(int axis, std::int64_t size);
   /// Shrinks the boxes until `fits`, or to single cells, keeping their overlap small.
   void CutUntil(const std::function<bool()>& fits);
+  void KeepWhole(int dim) { axes_[dim].must_be_whole = true; }
+  void CutInSteps(int dim, std::int64_t cells) { axes_[dim].extent_step = cells; }
+  /// In elements, from a source's start to where a box's dense patch would start in it.
+  std::int64_t PatchOffset(const Box& box, const BoxDims& strides) const;
   void SetExtents(const BoxDims& extents);
   /// Patches keep the source's spacing, whatever gaps the windows leave.
   void KeepDense();

@@ -16,7 +16,9 @@ ConvOffer OfferForIsa(const ConvProblem& problem, Context& context) {
 
 void RegisterConvKernels(Registry& registry) {
   AddConvCandidates(registry, Backend::kCpu,
-                    {{"lanewise", OfferForIsa<&Routines::lanewise>, 40},
+                    {{"columnwise", OfferForIsa<&Routines::columnwise>, 50},
+                     {"lanewise", OfferForIsa<&Routines::lanewise>, 40},
+                     {"vector_groups", OfferForIsa<&Routines::vector_groups>, 35},
                      {"tap_products", OfferForIsa<&Routines::tap_products>, 30},
                      {"winograd", OfferForIsa<&Routines::winograd>, 20},
                      {"direct", OfferForIsa<&Routines::direct>, 10},

@@ -27,6 +27,12 @@ int TasksFor(const ConvProblem& problem, int threads) {
       1, threads));
 }
 
+bool IsWorthStreaming(const ConvProblem& problem, int tasks) {
+  return problem.dtype == DType::kFloat32 &&
+         problem.result().elements() * SizeOf(problem.dtype) >
+             std::max<std::int64_t>(4, 2 * tasks) * CoreCacheBytes() * 3 / 4;
+}
+
 bool SharesEvenly(std::int64_t items, int tasks) {
   return RoundUp(items, tasks) - items <= items / 15;
 }

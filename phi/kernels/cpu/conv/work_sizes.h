@@ -12,6 +12,10 @@ std::int64_t CoreCacheBytes();
 /// How many tasks a problem is worth.
 int TasksFor(const ConvProblem& problem, int threads);
 
+/// Whether the result is so far past the cores' caches that it should be written around them. That
+/// saves reading each line before it is overwritten.
+bool IsWorthStreaming(const ConvProblem& problem, int tasks);
+
 /// Whether equal `items` keep `tasks` about equally busy.
 bool SharesEvenly(std::int64_t items, int tasks);
 

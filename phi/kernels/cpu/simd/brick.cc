@@ -1,13 +1,18 @@
 #include "phi/kernels/cpu/simd/brick.h"
 
+#include <numeric>
+
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/cpu/parallel.h"
-#include "phi/kernels/cpu/simd/lanes.h"
+#include "phi/kernels/cpu/simd/memory_hints.h"
 #include "phi/kernels/cpu/simd/vec_math.h"
 #include "phi/kernels/funcs/unary_functors.h"
 
 namespace phi::inline v1::cpu {
 namespace {
+
+// How far a copy's prefetches run ahead of it.
+constexpr std::int64_t kPrefetchVectors = 64;
 
 // Pixels that are evenly spaced in the tensor. In scratch they are rows with a gap after each.
 struct Strand {
@@ -130,35 +135,84 @@ struct Mover {
     if (written == channels && strand.pitch == channels && strand.stride == channels &&
         (brick.channel_stride == 1 || channels == 1))
       return LoadRows(strand, from, to);
+    if constexpr (std::same_as<Real, float>) {
+      if (Transposes(strand) && channels == 3 && strand.pitch == 3)
+        return LoadThreePlanes(strand, from, to);
+    }
     if (Transposes(strand)) return LoadTransposed(strand, from, to, written);
-    const std::int64_t channel_stride = brick.channel_stride;
+    const auto [channel_stride, stride, count] =
+        std::tuple(brick.channel_stride, strand.stride, strand.count);
+    // The processor's own prefetcher does not follow pixels that lie far apart.
+    const std::int64_t ahead = stride * CeilDiv(kPrefetchVectors * kWidth, channels);
     ScratchCursor cursor(strand);
-    for (std::int64_t pixel = 0; pixel < strand.count; ++pixel, from += strand.stride) {
+    for (std::int64_t pixel = 0; pixel < count; ++pixel, from += stride) {
       Real* place = to + cursor.Next();
-      for (std::int64_t c = 0; c < channels; c += kWidth)
+      std::int64_t c = 0;
+      for (; channel_stride == 1 && c + kWidth <= channels; c += kWidth) {
+        Prefetch(from + ahead + c);
+        Store(place + c, Load(from + c));
+      }
+      for (; c < channels; c += kWidth)
         StoreFirst(place + c, Read(from + c * channel_stride, channel_stride, channels - c),
                    written - c);
     }
   }
 
   // Whole rows are contiguous on both sides.
-  static void LoadRows(const Strand& strand, const T* from, Real* to) {
+  static void LoadRows(const Strand strand, const T* from, Real* to) {
     const std::int64_t length = strand.row_length * strand.pitch;
     for (std::int64_t pixel = 0; pixel < strand.count;
          pixel += strand.row_length, from += length, to += length + strand.row_gap) {
-      for (std::int64_t i = 0; i < length; i += kWidth)
-        StoreFirst(to + i, LoadFirst(from + i, length - i), length - i);
+      std::int64_t i = 0;
+      for (; i + kWidth <= length; i += kWidth) {
+        Prefetch(from + i + kPrefetchVectors * kWidth);
+        Store(to + i, Load(from + i));
+      }
+      if (i < length) StoreFirst(to + i, LoadFirst(from + i, length - i), length - i);
+    }
+  }
+
+  // A colour image would leave most of a square empty.
+  void LoadThreePlanes(const Strand strand, const T* from, float* to) const {
+    const std::int64_t plane = brick.channel_stride;
+    for (std::int64_t pixel = 0; pixel < strand.count; pixel += strand.row_length,
+                      from += strand.row_length, to += 3 * strand.row_length + strand.row_gap) {
+      for (std::int64_t x = 0; x < strand.row_length; x += kLanes) {
+        const std::int64_t left = strand.row_length - x;
+        const std::array planes = {LoadFirst(from + x, left), LoadFirst(from + plane + x, left),
+                                   LoadFirst(from + 2 * plane + x, left)};
+        Unroll<3>([&](auto part) {
+          if (3 * left > part * kLanes)
+            StoreFirst(to + 3 * x + part * kLanes, Interleave<part>(planes),
+                       3 * left - part * kLanes);
+        });
+      }
     }
   }
 
   void LoadTransposed(const Strand& strand, const T* from, Real* to, std::int64_t written) const {
     const auto [channels, channel_stride, count] =
         std::tuple(brick.channels, brick.channel_stride, strand.count);
+    const std::int64_t lead = std::min<std::int64_t>(kPrefetchVectors, RoundUp(count, kWidth));
     for (std::int64_t c = 0; c < channels; c += kWidth) {
       ScratchCursor cursor(strand);
       for (std::int64_t pixel = 0; pixel < count; pixel += kWidth) {
         Square square;
         const T* row = from + c * channel_stride + pixel;
+        // Further along these rows, and then at the start of the next ones.
+        const std::int64_t next =
+            pixel + lead < count ? lead : kWidth * channel_stride + lead - RoundUp(count, kWidth);
+        if (c + kWidth <= channels && pixel + kWidth <= count) {
+#pragma GCC unroll 16
+          for (int i = 0; i < kWidth; ++i, row += channel_stride) {
+            Prefetch(row + next);
+            square.packet[i] = Load(row);
+          }
+          packet::ptranspose(square);
+#pragma GCC unroll 16
+          for (int i = 0; i < kWidth; ++i) Store(to + cursor.Next() + c, square.packet[i]);
+          continue;
+        }
 #pragma GCC unroll 16
         for (int i = 0; i < kWidth; ++i)
           square.packet[i] =
@@ -175,17 +229,49 @@ struct Mover {
   void StoreStrand(const Strand& strand, const Real* from, const T* residual, T* to) const {
     if (Transposes(strand)) return StoreTransposed(strand, from, residual, to);
     const auto [channels, channel_stride] = std::pair(brick.channels, brick.channel_stride);
+    if constexpr (std::same_as<T, float>) {
+      if (epilogue.streams && channel_stride == 1 &&
+          IsWholeLines(to, std::gcd(channels, strand.stride)))
+        return Finish(strand, from, residual, [&](std::int64_t pixel, std::int64_t c, V values) {
+          Stream(to + pixel * strand.stride + c, values);
+        });
+      if (epilogue.streams && channel_stride == 1 && strand.stride == channels) {
+        StreamWriter writer(to);
+        return Finish(strand, from, residual, [&](std::int64_t, std::int64_t c, V values) {
+          writer.Append(values, channels - c);
+        });
+      }
+    }
+    Finish(strand, from, residual, [&](std::int64_t pixel, std::int64_t c, V values) {
+      Write(to + pixel * strand.stride + c * channel_stride, channel_stride, values, channels - c);
+    });
+  }
+
+  static bool IsWholeLines(const T* start, std::int64_t step) {
+    return IsAligned(start, kLineBytes) && step * std::int64_t{sizeof(T)} % kLineBytes == 0;
+  }
+
+  // Calls write(pixel, channel, values) with each vector after the epilogue.
+  template <class Writer>
+  PHI_INLINE void Finish(const Strand strand, const Real* from, const T* residual,
+                         const Writer& write) const {
+    const std::int64_t channels = brick.channels;
+    const std::int64_t stride = epilogue.residual_channel_stride;
+    const bool is_plain = residual == nullptr && epilogue.bias == nullptr &&
+                          epilogue.activation == Activation::kIdentity;
     ScratchCursor cursor(strand);
-    for (std::int64_t pixel = 0; pixel < strand.count; ++pixel, to += strand.stride) {
+    for (std::int64_t pixel = 0; pixel < strand.count; ++pixel) {
       const Real* place = from + cursor.Next();
       for (std::int64_t c = 0; c < channels; c += kWidth) {
-        V values = Load(place + c) + Bias(c);
-        if (residual != nullptr) {
-          const std::int64_t stride = epilogue.residual_channel_stride;
-          values +=
-              Read(residual + pixel * strand.residual_stride + c * stride, stride, channels - c);
+        V values = Load(place + c);
+        if (!is_plain) {
+          values += Bias(c);
+          if (residual != nullptr)
+            values +=
+                Read(residual + pixel * strand.residual_stride + c * stride, stride, channels - c);
+          values = Activate(values);
         }
-        Write(to + c * channel_stride, channel_stride, Activate(values), channels - c);
+        write(pixel, c, values);
       }
     }
   }
@@ -194,20 +280,35 @@ struct Mover {
     const auto [channels, channel_stride, count] =
         std::tuple(brick.channels, brick.channel_stride, strand.count);
     const bool is_plain = residual == nullptr && epilogue.activation == Activation::kIdentity;
+    // Only the pixels from the first whole line to the last are streamed.
+    Range lines = {count, count};
+    if (std::same_as<T, float> && epilogue.streams && IsWholeLines(nullptr, channel_stride)) {
+      constexpr std::int64_t kLine = kLineBytes / sizeof(T);
+      lines.begin =
+          std::min<std::int64_t>(reinterpret_cast<T*>(AlignUp(to, kLineBytes)) - to, count);
+      lines.end = lines.begin + (count - lines.begin) / kLine * kLine;
+    }
     for (std::int64_t c = 0; c < channels; c += kWidth) {
       ScratchCursor cursor(strand);
       const V bias = Bias(c);
-      for (std::int64_t pixel = 0; pixel < count; pixel += kWidth) {
+      for (std::int64_t pixel = 0, width = 0; pixel < count; pixel += width) {
+        width = std::min<std::int64_t>(kWidth, (pixel < lines.begin ? lines.begin : count) - pixel);
+        const bool streams = pixel >= lines.begin && pixel < lines.end;
+        const auto put = [&](T* place, V values) {
+          if constexpr (std::same_as<T, float>) {
+            if (streams) return Stream(place, values);
+          }
+          StoreFirst(place, values, width);
+        };
         Square square;
 #pragma GCC unroll 16
         for (int i = 0; i < kWidth; ++i)
-          square.packet[i] = pixel + i < count ? Load(from + cursor.Next() + c) + bias : V{};
+          square.packet[i] = i < width ? Load(from + cursor.Next() + c) + bias : V{};
         packet::ptranspose(square);
         T* row = to + c * channel_stride + pixel;
         if (is_plain && c + kWidth <= channels) {
 #pragma GCC unroll 16
-          for (int i = 0; i < kWidth; ++i)
-            StoreFirst(row + i * channel_stride, square.packet[i], count - pixel);
+          for (int i = 0; i < kWidth; ++i) put(row + i * channel_stride, square.packet[i]);
           continue;
         }
         const Square rows = square;  // Indexing this one leaves the other in registers.
@@ -216,8 +317,8 @@ struct Mover {
           if (residual != nullptr)
             values += Read(residual + (c + i) * epilogue.residual_channel_stride +
                                pixel * strand.residual_stride,
-                           strand.residual_stride, count - pixel);
-          StoreFirst(row + i * channel_stride, Activate(values), count - pixel);
+                           strand.residual_stride, width);
+          put(row + i * channel_stride, Activate(values));
         }
       }
     }

@@ -25,6 +25,8 @@ struct BrickEpilogue {
   BoxDims residual_strides = {};
   Activation activation = Activation::kIdentity;
   double slope = 0;
+  /// Whole lines of a float32 tensor are written around the cache. A fence must follow.
+  bool streams = false;
 };
 
 enum class ChannelTail : std::uint8_t {

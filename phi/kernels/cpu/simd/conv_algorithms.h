@@ -17,6 +17,12 @@ inline constexpr const char* kIsaName = "baseline";
 ConvOffer OfferDirect(const ConvProblem& problem, Context& context);
 ConvOffer OfferDirectFilterGrad(const ConvProblem& problem, Context& context);
 
+/// Depthwise with few taps, channels-last.
+ConvOffer OfferColumnwise(const ConvProblem& problem, Context& context);
+
+/// The filter gradient of groups that are one vector wide, channels-last.
+ConvOffer OfferVectorGroups(const ConvProblem& problem, Context& context);
+
 /// Depthwise, and groups narrower than a vector.
 ConvOffer OfferLanewise(const ConvProblem& problem, Context& context);
 

@@ -20,6 +20,7 @@ struct Slide {
   std::int64_t source_step;
   std::int64_t result_step;
   std::int64_t weight_step;
+  bool streams;
 };
 
 template <int kRun, int kTaps>
@@ -59,9 +60,10 @@ void SumRun(const Slide& slide, const float* patch, const float* filter, float* 
     }
     (std::make_integer_sequence<int, kMostRowTaps>{});
   }
-  const std::int64_t step = slide.result_step;
+  const auto [step, streams] = std::pair(slide.result_step, slide.streams);
 #pragma GCC unroll 16
-  for (int cell = 0; cell < kRun; ++cell, tile += step) Store(tile, sums[cell]);
+  for (int cell = 0; cell < kRun; ++cell, tile += step)
+    streams ? Stream(tile, sums[cell]) : Store(tile, sums[cell]);
 }
 
 // The place in kRuns of the run that covers `cells` in the least time.
@@ -98,7 +100,11 @@ class Depthwise final : public LanewiseAlgorithm<1> {
     static constexpr std::array kSumRun = {SumRun<kRuns[0]>, SumRun<kRuns[1]>, SumRun<kRuns[2]>};
     const std::int64_t period = tiling[3].period;
     const float* const filter = SlabFilter(work);
-    Slide slide{{}, tiling.CellSteps(patch_strides)[3], period * tile_strides[3], weight_step_};
+    Slide slide{{},
+                tiling.CellSteps(patch_strides)[3],
+                period * tile_strides[3],
+                weight_step_,
+                work.streams};
     for (std::int64_t phase = 0; phase < std::ssize(rows_); ++phase) {
       slide.rows = rows_[phase];
       const std::span<const Site> sites = work.sites[phase];

@@ -57,12 +57,22 @@ class Direct final : public GatherAlgorithm {
                         (work.slab * panels_ + work.channels.begin / width_) * panel_size_;
     Product<Real> product{static_cast<const Real*>(work.patch), 1,      block, width_, panel_size_,
                           static_cast<Real*>(work.tile),        columns};
+    // A filter that stays in the cache leaves the prefetches free for the next box.
+    const bool fetches_source = blocks() == 1 && chunks_[0].size() == 1 && work.upcoming.bytes > 0;
     for (std::size_t phase = 0; phase < chunks_.size(); ++phase) {
+      if (fetches_source) {
+        const Range part =
+            Share(work.upcoming.bytes, std::ssize(chunks_), static_cast<std::int64_t>(phase));
+        product.upcoming = Advance(work.upcoming.start, part.begin);
+        product.upcoming_bytes = part.end - part.begin;
+      }
       product.rows = work.sites[phase];
       product.adds_to_c = false;
+      product.streams = work.streams && chunks_[phase].size() == 1;
       for (const Chunk& chunk : chunks_[phase]) {
         product.segments = chunk;
-        if (chunks_.size() == 1 && filter_parts * chunks_[0].size() > 1 && !chunk.empty()) {
+        if (!fetches_source && chunks_.size() == 1 && filter_parts * chunks_[0].size() > 1 &&
+            !chunk.empty()) {
           // With one phase, the packed filter is read from start to end.
           const std::int64_t end = (chunk.back().b_row + chunk.back().length) * width_ +
                                    (CeilDiv(columns, width_) - 1) * panel_size_;

@@ -24,7 +24,17 @@ class DirectFilterGrad final : public FilterGradAlgorithm {
     const auto input_vectors = CeilDiv(inputs_, kLanesOf<Real>);
     block_inputs = inputs_;
     panels = CeilDiv(outputs_, panel_width);
-    while (block_size() > room / 3 && (panels > 1 || block_inputs > kLanesOf<Real>)) {
+    const auto count_blocks = [&] {
+      return given.shape.groups * CeilDiv(inputs_, block_inputs) *
+             CeilDiv(outputs_, panels * panel_width);
+    };
+    // Tasks that split the pixels must add their sums afterwards, which a large filter makes dear.
+    const auto is_uneven = [&] {
+      return block_size() > room / 12 && !SharesEvenly(count_blocks(), tasks) &&
+             given.filter.elements() * 8 > given.input.elements() + given.output.elements();
+    };
+    while ((block_size() > room / 3 || is_uneven()) &&
+           (panels > 1 || block_inputs > kLanesOf<Real>)) {
       if (panels > 1 && (panels * panel_width > block_inputs || block_inputs <= kLanesOf<Real>)) {
         panels = EvenPart(CeilDiv(outputs_, panel_width), panels - 1);
       } else {
@@ -32,12 +42,21 @@ class DirectFilterGrad final : public FilterGradAlgorithm {
             EvenPart(input_vectors, CeilDiv(block_inputs, kLanesOf<Real>) - 1) * kLanesOf<Real>;
       }
     }
-    blocks = given.shape.groups * CeilDiv(inputs_, block_inputs) *
-             CeilDiv(outputs_, panels * panel_width);
+    blocks = count_blocks();
     sums_size = block_size();
     // The product steps from pixel to pixel, which a pitch of a power of two would keep in a few
     // cache sets.
     patch_pitch = block_inputs % 64 == 0 ? block_inputs + 16 : block_inputs;
+    reads_tile_in_place = !IsHalf(given.dtype) && outputs_ == panels * panel_width &&
+                          given.shape.groups == 1 && given.output.IsPacked(ChannelOrder::kLast);
+    // A few channels are read one at a time anyway, so their layout does not matter.
+    reads_patch_in_place =
+        !IsHalf(given.dtype) && !tiling.has_padding() && inputs_ < kLanesOf<Real>;
+    // Whole rows make a box one range of memory, which can be fetched ahead.
+    const std::int64_t row_size =
+        given.shape.axes[2].output * outputs_ +
+        given.shape.axes[2].input * inputs_ * taps / given.shape.axes[2].taps;
+    if (reads_tile_in_place && row_size <= room / 6) tiling.KeepWhole(3);
     Cut([&] {
       return Volume(tiling.patch_sizes()) * patch_pitch +
                  Volume(tiling.tile_sizes()) * panels * panel_width <=
@@ -55,30 +74,36 @@ class DirectFilterGrad final : public FilterGradAlgorithm {
     for (const Site& tap : taps_) {
       for (std::int64_t channel = 0; channel < work.block.inputs.end - work.block.inputs.begin;
            ++channel)
-        *row++ = {tap.source + channel,
+        *row++ = {tap.source + channel * (reads_patch_in_place ? problem.input.strides.channel : 1),
                   (tap.result * block_inputs + channel) * panels * panel_width};
     }
     const BoxDims steps = tiling.CellSteps(patch_strides);
     const BoxDims& sizes = work.box.sizes;
     auto* const segments = reinterpret_cast<Segment*>(row);
     Segment* end = segments;
-    std::int64_t pixel = 0;
+    const BoxDims pixel_steps =
+        PackedStrides(reads_tile_in_place ? PixelDims(problem.output.sizes) : sizes, 1);
     ForEachIndex({sizes[0], sizes[1], sizes[2], 1}, [&](const BoxDims& cell) {
-      if (end == segments || end[-1].a + end[-1].length * steps.back() != Dot(cell, steps))
-        *end++ = {Dot(cell, steps), pixel, 0};
+      const Segment next{Dot(cell, steps), Dot(cell, pixel_steps), 0};
+      if (end == segments || end[-1].a + end[-1].length * steps.back() != next.a ||
+          end[-1].b_row + end[-1].length != next.b_row)
+        *end++ = next;
       end[-1].length += sizes[3];
-      pixel += sizes[3];
     });
-    const Product<Real> product{static_cast<const Real*>(work.patch),
-                                steps.back(),
-                                static_cast<const Real*>(work.tile),
-                                panel_width,
-                                pixel * panel_width,
-                                static_cast<Real*>(work.sums),
-                                work.block.outputs.end - work.block.outputs.begin,
-                                {rows, row},
-                                {segments, end},
-                                true};
+    Product<Real> product{static_cast<const Real*>(work.patch),
+                          steps.back(),
+                          static_cast<const Real*>(work.tile),
+                          panel_width,
+                          Volume(sizes) * panel_width,
+                          static_cast<Real*>(work.sums),
+                          work.block.outputs.end - work.block.outputs.begin,
+                          {rows, row},
+                          {segments, end},
+                          true,
+                          work.upcoming.start,
+                          work.upcoming.bytes};
+    if (reads_tile_in_place)
+      std::tie(product.panel_stride, product.b_step) = std::pair(panel_width, outputs_);
     Multiply(product);
   }
 

@@ -15,8 +15,11 @@ class FilterGradKernel final : public ConvKernel {
       : algorithm_(std::move(algorithm)) {
     const FilterGradAlgorithm& a = *algorithm_;
     WorkspaceLayout layout;
-    patch_ = layout.Reserve(Volume(a.tiling.patch_sizes()) * a.patch_pitch * kRealBytes);
-    tile_ = layout.Reserve(Volume(a.tiling.tile_sizes()) * a.panels * a.panel_width * kRealBytes);
+    patch_ = layout.Reserve(
+        a.reads_patch_in_place ? 0 : Volume(a.tiling.patch_sizes()) * a.patch_pitch * kRealBytes);
+    tile_ = layout.Reserve(a.reads_tile_in_place ? 0
+                                                 : Volume(a.tiling.tile_sizes()) * a.panels *
+                                                       a.panel_width * kRealBytes);
     sums_ = layout.Reserve(a.splits == 1 ? a.sums_size * kRealBytes : 0);
     scratch_ = layout.Reserve(a.scratch_bytes);
     task_bytes_ = static_cast<std::int64_t>(layout.size());
@@ -59,32 +62,63 @@ class FilterGradKernel final : public ConvKernel {
     const FilterGradAlgorithm& a = *algorithm_;
     const DType dtype = a.problem.dtype;
     const ConvDims& input = a.problem.input.strides;
-    const ConvDims& output = a.problem.output.strides;
+
     FilterGradAlgorithm::Work work{
         {}, a.BlockAt(item % a.blocks), memory + patch_, memory + tile_, sums, memory + scratch_};
-    const auto [inputs, outputs] = work.block;
+    const Range inputs = work.block.inputs;
     const void* source = Advance(args.input, inputs.begin * input.channel * SizeOf(dtype));
     std::memset(sums, 0, a.sums_size * kRealBytes);
     const Range boxes = Share(a.tiling.boxes(), a.splits, item / a.blocks);
     for (std::int64_t index = boxes.begin; index < boxes.end; ++index) {
       const Box& box = work.box = a.tiling.BoxAt(index);
-      LoadPatch(a.tiling, box, dtype, input, source, inputs.end - inputs.begin, a.patch_pitch,
-                memory + patch_);
-      const std::int64_t first_grad = Dot(box.first, PixelDims(output));
-      const BoxDims sizes = a.TileSizes(box);
-      const std::int64_t panel_bytes = Volume(sizes) * a.panel_width * kRealBytes;
-      std::byte* panel = memory + tile_;
-      for (std::int64_t channel = outputs.begin; channel < outputs.end;
-           channel += a.panel_width, panel += panel_bytes) {
-        if (sizes != box.sizes) std::memset(panel, 0, panel_bytes);
-        LoadBrick({dtype, std::min(a.panel_width, outputs.end - channel), output.channel, box.sizes,
-                   PixelDims(output), PackedStrides(sizes, a.panel_width)},
-                  Advance(args.output, (first_grad + channel * output.channel) * SizeOf(dtype)),
-                  panel, ChannelTail::kZeroFilled);
+      if (a.reads_patch_in_place) {
+        work.patch = Advance(source, a.tiling.PatchOffset(box, a.patch_strides) * kRealBytes);
+      } else {
+        LoadPatch(a.tiling, box, dtype, input, source, inputs.end - inputs.begin, a.patch_pitch,
+                  memory + patch_);
       }
+      work.tile = Tile(args, work, memory + tile_);
+      work.upcoming = index + 1 < boxes.end && a.blocks == 1
+                          ? UpcomingOf(args, a.tiling.BoxAt(index + 1))
+                          : Upcoming{};
       a.Accumulate(work);
     }
     if (a.splits == 1) a.StoreBlock(work.block, sums, args.result);
+  }
+
+  const void* Tile(const ConvArgs& args, const FilterGradAlgorithm::Work& work,
+                   std::byte* tile) const {
+    const FilterGradAlgorithm& a = *algorithm_;
+    const ConvDims& strides = a.problem.output.strides;
+    const auto first_of = [&](std::int64_t channel) {
+      return Advance(args.output,
+                     (Dot(work.box.first, PixelDims(strides)) + channel * strides.channel) *
+                         SizeOf(a.problem.dtype));
+    };
+    const auto [begin, end] = work.block.outputs;
+    if (a.reads_tile_in_place) return first_of(begin);
+    const BoxDims sizes = a.TileSizes(work.box);
+    const std::int64_t panel_bytes = Volume(sizes) * a.panel_width * kRealBytes;
+    std::byte* panel = tile;
+    for (std::int64_t channel = begin; channel < end;
+         channel += a.panel_width, panel += panel_bytes) {
+      if (sizes != work.box.sizes) std::memset(panel, 0, panel_bytes);
+      LoadBrick({a.problem.dtype, std::min(a.panel_width, end - channel), strides.channel,
+                 work.box.sizes, PixelDims(strides), PackedStrides(sizes, a.panel_width)},
+                first_of(channel), panel, ChannelTail::kZeroFilled);
+    }
+    return tile;
+  }
+
+  Upcoming UpcomingOf(const ConvArgs& args, const Box& box) const {
+    const ConvProblem& problem = algorithm_->problem;
+    const Tiling& tiling = algorithm_->tiling;
+    if (problem.output.elements() >= problem.input.elements())
+      return Upcoming::InImage(problem.output, problem.dtype, args.output,
+                               Dot(box.first, PixelDims(problem.output.strides)), box.sizes);
+    return Upcoming::InImage(problem.input, problem.dtype, args.input,
+                             tiling.PatchOffset(box, PixelDims(problem.input.strides)),
+                             tiling.patch_sizes());
   }
 
   std::shared_ptr<const FilterGradAlgorithm> algorithm_;
@@ -129,11 +163,13 @@ void FilterGradAlgorithm::Cut(const std::function<bool()>& fits) {
   while (splits < most_splits && !SharesEvenly(splits * blocks, tasks) && splits_fit(splits + 1))
     ++splits;
   tasks = static_cast<int>(std::min<std::int64_t>(tasks, splits * blocks));
+  if (reads_patch_in_place) tiling.KeepDense();
   tiling.CutUntil([&] {
     return fits() && (SharesEvenly(tiling.boxes(), static_cast<int>(splits)) ||
                       Volume(tiling.extents()) < kLeastCells / 2);
   });
-  patch_strides = PackedStrides(tiling.patch_sizes(), patch_pitch);
+  patch_strides = reads_patch_in_place ? PixelDims(problem.input.strides)
+                                       : PackedStrides(tiling.patch_sizes(), patch_pitch);
 }
 
 ConvOffer OfferFilterGrad(std::shared_ptr<const FilterGradAlgorithm> algorithm) {

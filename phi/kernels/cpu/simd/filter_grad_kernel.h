@@ -26,6 +26,8 @@ class FilterGradAlgorithm {
     const void* tile;
     void* sums;
     void* scratch;
+    /// Of the larger image.
+    Upcoming upcoming;
   };
 
   FilterGradAlgorithm(const ConvProblem& given, int threads)
@@ -52,6 +54,9 @@ class FilterGradAlgorithm {
   std::int64_t panel_width = 0;
   /// The most panels that a block has.
   std::int64_t panels = 1;
+  /// The patch then has the input's strides, and the tile the output's.
+  bool reads_patch_in_place = false;
+  bool reads_tile_in_place = false;
   BoxDims patch_strides = {};
   /// The elements of a block's sums.
   std::int64_t sums_size = 0;

@@ -1,13 +1,25 @@
 #include "phi/kernels/cpu/simd/gather_kernel.h"
 
+#include <atomic>
+
 #include "phi/kernels/cpu/simd/brick.h"
 #include "phi/kernels/cpu/simd/conv_algorithms.h"
+#include "phi/kernels/cpu/simd/memory_hints.h"
 
 namespace phi::inline v1::cpu {
 namespace {
 
 // Below this, a box's fixed costs outweigh an even share.
 constexpr std::int64_t kLeastCells = 24;
+
+// Part of a line cannot be streamed at any speed.
+bool HasWholeLines(const GatherAlgorithm& a) {
+  const auto is_whole = [](std::int64_t floats) {
+    return floats * std::int64_t{sizeof(float)} % kLineBytes == 0;
+  };
+  return std::ranges::all_of(a.tile_strides, is_whole) && is_whole(a.block_results) &&
+         is_whole(a.slab_results);
+}
 
 class GatherKernel final : public ConvKernel {
  public:
@@ -22,7 +34,8 @@ class GatherKernel final : public ConvKernel {
     tile_ = layout.Reserve(
         a.writes_in_place ? 0 : Volume(a.tiling.tile_sizes()) * a.tile_pitch * real_bytes);
     // After the tile, since a narrow one's last pixel is read as a whole vector.
-    sites_ = layout.Reserve(Volume(a.tiling.extents()) * phases * std::int64_t{sizeof(Site)});
+    sites_ = layout.Reserve(
+        !a.needs_sites ? 0 : Volume(a.tiling.extents()) * phases * std::int64_t{sizeof(Site)});
     phases_ = layout.Reserve(phases * std::int64_t{sizeof(std::span<Site>)});
     scratch_ = layout.Reserve(a.scratch_bytes);
     task_bytes_ = static_cast<std::int64_t>(layout.size());
@@ -71,15 +84,24 @@ class GatherKernel final : public ConvKernel {
     const GatherAlgorithm& a = *algorithm_;
     const std::int64_t channels = a.gather.groups * a.gather.result_channels;
     GatherAlgorithm::Work work{.filter = filter, .scratch = memory + scratch_};
+    work.streams = a.streams_result && a.writes_in_place && IsAligned(args.result, kLineBytes) &&
+                   HasWholeLines(a);
     for (std::int64_t item = items.begin; item < items.end; ++item) {
       const std::int64_t block = item % a.blocks();
       work.is_new_patch = block == 0 || item == items.begin;
       if (work.is_new_patch) {
         const Box box = a.tiling.BoxAt(item / a.blocks() / a.slabs());
-        if (box.sizes != work.box.sizes) work.sites = ListSites(box, memory);
+        if (a.needs_sites && box.sizes != work.box.sizes) work.sites = ListSites(box, memory);
         work.box = box;
         work.slab = item / a.blocks() % a.slabs();
         work.patch = Patch(args, work, memory + patch_);
+        work.upcoming = {};
+        if (const std::int64_t next = item / a.blocks() + 1;
+            a.slabs() == 1 && next < a.tiling.boxes())
+          work.upcoming = Upcoming::InImage(
+              a.problem.source(), a.problem.dtype, args.source(),
+              a.tiling.PatchOffset(a.tiling.BoxAt(next), PixelDims(a.gather.source)),
+              a.tiling.patch_sizes());
       }
       const std::int64_t slab_start = work.slab * a.slab_results;
       work.channels = {block * a.block_results, std::min({(block + 1) * a.block_results,
@@ -93,6 +115,7 @@ class GatherKernel final : public ConvKernel {
                   work.box.sizes, PixelDims(a.gather.result), a.tile_strides},
                  work.tile, result, EpilogueOf(args, work.box, channel));
     }
+    if (a.streams_result) std::atomic_thread_fence(std::memory_order_seq_cst);
   }
 
   std::span<const std::span<Site>> ListSites(const Box& box, std::byte* memory) const {
@@ -113,12 +136,8 @@ class GatherKernel final : public ConvKernel {
     const std::int64_t size = SizeOf(a.problem.dtype);
     const std::int64_t channel = work.slab * a.slab_sources;
     const std::byte* source = Advance(args.source(), channel * a.gather.source.channel * size);
-    if (a.reads_in_place) {
-      for (int dim = 0; dim < kBoxDims; ++dim)
-        source += a.tiling[dim].RunOf(0, work.box.first_cell[dim], 1).source *
-                  a.patch_strides[dim] * size;
-      return source;
-    }
+    if (a.reads_in_place)
+      return source + a.tiling.PatchOffset(work.box, PixelDims(a.gather.source)) * size;
     LoadPatch(a.tiling, work.box, a.problem.dtype, a.gather.source, source,
               std::min(a.slab_sources, a.gather.groups * a.gather.source_channels - channel),
               a.patch_pitch, patch);
@@ -133,7 +152,9 @@ class GatherKernel final : public ConvKernel {
 
   BrickEpilogue EpilogueOf(const ConvArgs& args, const Box& box, std::int64_t channel) const {
     const ConvEpilogue& given = algorithm_->problem.epilogue;
-    BrickEpilogue epilogue{.activation = given.activation, .slope = given.slope};
+    BrickEpilogue epilogue{.activation = given.activation,
+                           .slope = given.slope,
+                           .streams = algorithm_->streams_result};
     if (given.bias_stride) {
       epilogue.bias_stride = *given.bias_stride;
       epilogue.bias = Advance(args.bias, OffsetOf({.channel = epilogue.bias_stride}, box, channel));
@@ -159,9 +180,21 @@ class GatherKernel final : public ConvKernel {
 
 }  // namespace
 
+Upcoming Upcoming::InImage(const ConvTensor& image, DType dtype, const void* data,
+                           std::int64_t offset, const BoxDims& sizes) {
+  const BoxDims strides = PixelDims(image.strides);
+  const std::int64_t span = Dot(sizes, strides) - Dot({1, 1, 1, 1}, strides) + image.sizes.channel;
+  if (image.strides.channel != 1 || span <= 0 || span > 2 * Volume(sizes) * image.sizes.channel)
+    return {};
+  return {Advance(data, offset * SizeOf(dtype)), span * SizeOf(dtype)};
+}
+
 bool GatherAlgorithm::CanWriteInPlace(int lanes) const {
-  return !IsHalf(problem.dtype) && !problem.epilogue.residual && gather.result.channel == 1 &&
-         slab_results % lanes == 0 && gather.groups * gather.result_channels % lanes == 0;
+  // An epilogue would read back what was streamed.
+  return !IsHalf(problem.dtype) &&
+         (streams_result ? problem.epilogue.empty() : !problem.epilogue.residual) &&
+         gather.result.channel == 1 && slab_results % lanes == 0 &&
+         gather.groups * gather.result_channels % lanes == 0;
 }
 
 bool GatherAlgorithm::CanReadInPlace() const {

@@ -14,6 +14,17 @@ namespace phi::inline v1::cpu {
 /// No task's scratch is larger, whatever the problem.
 inline constexpr std::int64_t kMostScratchBytes = std::int64_t{15} << 20;
 
+/// Memory that is read next, and that an algorithm may fetch while it computes.
+struct Upcoming {
+  /// The part of a packed channels-last image from `offset` on that a box of `sizes` spans; or
+  /// nothing, if most of that is not in the box.
+  static Upcoming InImage(const ConvTensor& image, DType dtype, const void* data,
+                          std::int64_t offset, const BoxDims& sizes);
+
+  const void* start = nullptr;
+  std::int64_t bytes = 0;
+};
+
 class GatherAlgorithm {
  public:
   struct Work {
@@ -29,6 +40,9 @@ class GatherAlgorithm {
     void* scratch;
     /// Otherwise the patch and the scratch are as the last call left them.
     bool is_new_patch;
+    /// The tile is the result, and its vectors may be streamed to it.
+    bool streams;
+    Upcoming upcoming;
   };
 
   GatherAlgorithm(const ConvProblem& given, int threads)
@@ -60,8 +74,10 @@ class GatherAlgorithm {
   std::int64_t block_results = 0;
   std::int64_t patch_pitch = gather.source_channels;
   std::int64_t tile_pitch = 0;
+  bool streams_result = IsWorthStreaming(problem, tasks);
   bool reads_in_place = false;
   bool writes_in_place = false;
+  bool needs_sites = true;
   BoxDims patch_strides = {};
   BoxDims tile_strides = {};
   std::int64_t filter_parts = 0;

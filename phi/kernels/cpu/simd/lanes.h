@@ -25,9 +25,14 @@ PHI_INLINE void Store(double* to, DoubleVec values) {
   packet::pstoreu<double, PacketOf<double>>(to, values);
 }
 
+PHI_INLINE IntVec LaneNumbers() {
+  return []<int... kLane>(std::integer_sequence<int, kLane...>) { return IntVec{kLane...}; }
+  (std::make_integer_sequence<int, kLanes>{});
+}
+
 #if defined(__AVX2__) && !defined(__AVX512F__)
 PHI_INLINE __m256i FirstLanes(std::int64_t count) {
-  return std::bit_cast<__m256i>(IntVec{0, 1, 2, 3, 4, 5, 6, 7} < static_cast<int>(count));
+  return std::bit_cast<__m256i>(LaneNumbers() < static_cast<int>(count));
 }
 #endif
 
@@ -67,6 +72,20 @@ PHI_INLINE void Unroll(const Body& body) {
     (body(std::integral_constant<int, kIndex>{}), ...);
   }
   (std::make_integer_sequence<int, kCount>{});
+}
+
+/// Vector `kPart` of the three that hold lane 0 of each of `planes`, then lane 1 of each, and so
+/// on.
+template <int kPart>
+PHI_INLINE Vec Interleave(const std::array<Vec, 3>& planes) {
+  return [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
+    constexpr int kFirst = kPart * kLanes;
+    const Vec two = __builtin_shufflevector(
+        planes[0], planes[1], (kFirst + kLane) / 3 + (kFirst + kLane) % 3 % 2 * kLanes...);
+    return __builtin_shufflevector(
+        two, planes[2], (kFirst + kLane) % 3 == 2 ? (kFirst + kLane) / 3 + kLanes : kLane...);
+  }
+  (std::make_integer_sequence<int, kLanes>{});
 }
 
 /// Lane i of the result is lane i ^ kMask of `values`.

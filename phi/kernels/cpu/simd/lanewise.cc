@@ -78,6 +78,8 @@ class LanewiseFilterGrad final : public FilterGradAlgorithm {
     patch_pitch = panel_width = SlabChannels(given);
     blocks = CeilDiv(given.shape.in_channels, patch_pitch);
     sums_size = patch_pitch / kLanes * vector_size_;
+    reads_tile_in_place = given.dtype == DType::kFloat32 && given.output.strides.channel == 1 &&
+                          given.shape.in_channels == patch_pitch;
     Cut([&] {
       return (Volume(tiling.patch_sizes()) + Volume(tiling.tile_sizes())) * patch_pitch *
                  std::int64_t{sizeof(float)} <=
@@ -94,14 +96,16 @@ class LanewiseFilterGrad final : public FilterGradAlgorithm {
   }
 
   void Accumulate(const Work& work) const override {
-    // Few enough that what they read stays in the first-level cache for all of the taps.
-    constexpr std::size_t kPixels = 64;
+    // Their sums are added up apart, which keeps the rounding error of a long sum small.
+    constexpr std::size_t kPixels = 256;
     static constexpr auto kSumTaps = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
       return std::array{SumTaps<kIndex + 1>...};
     }
     (std::make_integer_sequence<int, kTapBatch>{});
     const std::span<const Site> sites =
-        tiling.ListSites(work.box, {}, patch_strides, PackedStrides(work.box.sizes, panel_width),
+        tiling.ListSites(work.box, {}, patch_strides,
+                         reads_tile_in_place ? PixelDims(problem.output.strides)
+                                             : PackedStrides(work.box.sizes, panel_width),
                          static_cast<Site*>(work.scratch));
     const std::int64_t batch = EvenPart(std::ssize(taps_), kTapBatch);
     for (std::size_t first = 0; first < sites.size(); first += kPixels) {

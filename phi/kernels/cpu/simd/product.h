@@ -46,7 +46,21 @@ struct Product {
   /// Memory that is needed next. It is fetched bit by bit, while the arithmetic goes on.
   const void* upcoming = nullptr;
   std::int64_t upcoming_bytes = 0;
+  /// C is floats, aligned to vectors, and is written around the cache.
+  bool streams = false;
+  /// If not 0, the rows are this far apart in A.
+  std::int64_t row_step = 0;
+  /// From one row of a panel to the next.
+  std::int64_t b_step = panel_width;
 };
+
+/// A Product's row_step.
+inline std::int64_t RowStepOf(std::span<const Site> rows) {
+  if (rows.size() < 2) return 0;
+  const std::int64_t step = rows[1].source - rows[0].source;
+  const auto is_uneven = [&](const Site& a, const Site& b) { return b.source - a.source != step; };
+  return std::adjacent_find(rows.begin(), rows.end(), is_uneven) == rows.end() ? step : 0;
+}
 
 template <class Real>
 void Multiply(const Product<Real>& product);

@@ -9,9 +9,11 @@ extern "C" constinit const Routines PHI_ROUTINES = {
     .float_loops = FloatLoops,
     .convert_floats = ConvertFloats,
     .accumulate_floats = AccumulateTile<float, double>,
+    .columnwise = OfferColumnwise,
     .direct = OfferDirect,
     .lanewise = OfferLanewise,
     .tap_products = OfferTapProducts,
+    .vector_groups = OfferVectorGroups,
     .winograd = OfferWinograd,
 };
 

@@ -23,15 +23,20 @@ class TapProducts final : public GatherAlgorithm {
         group_size_(RoundUp(columns_, width_) * gather.source_channels) {
     block_results = gather.result_channels;
     tile_pitch = kMostChannels;
+    // Padding has products of zero, so it needs no patch.
+    reads_in_place = given.dtype == DType::kFloat32 && gather.source.channel == 1;
 
     filter_parts = gather.groups * CeilDiv(gather.source_channels, kLanes);
     filter_bytes = gather.groups * group_size_ * std::int64_t{sizeof(float)};
     tiling.KeepDense();
     Cut([&] {
-      const std::int64_t floats = Volume(tiling.patch_sizes()) * (patch_pitch + pitch_) +
-                                  Volume(tiling.tile_sizes()) * 2 * kMostChannels;
-      return floats * std::int64_t{sizeof(float)} <= CoreCacheBytes() * 3 / 4;
+      const std::int64_t floats =
+          Volume(tiling.patch_sizes()) * ((reads_in_place ? 0 : patch_pitch) + pitch_) +
+          Volume(tiling.tile_sizes()) * 2 * kMostChannels;
+      return floats * std::int64_t{sizeof(float)} <=
+             CoreCacheBytes() * (reads_in_place ? 2 : 3) / 4;
     });
+    source_strides_ = patch_strides;
     // The sites are to point into the products, and not into the patch.
     patch_strides = PackedStrides(tiling.patch_sizes(), pitch_);
     const std::int64_t pixels = Volume(tiling.patch_sizes());
@@ -73,40 +78,26 @@ class TapProducts final : public GatherAlgorithm {
   void Compute(const Work& work) const override {
     auto* const products = static_cast<float*>(work.scratch);
     auto* const rows = reinterpret_cast<Site*>(products + products_size_);
-    Site* row = rows;
+    // The patch's positions, and those of them that are in the image.
     BoxDims sizes;
-    for (int dim = 0; dim < kBoxDims; ++dim)
-      sizes[dim] = tiling[dim].RunOf(0, 0, work.box.cells[dim]).count;
-    const BoxDims pixel_strides = PackedStrides(tiling.patch_sizes(), 1);
-    ForEachIndex(sizes, [&](const BoxDims& at) {
-      *row++ = {Dot(at, pixel_strides) * patch_pitch, Dot(at, pixel_strides) * pitch_};
-    });
-    const Segment channels{0, 0, gather.source_channels};
-    const float* filter = static_cast<const float*>(work.filter) + work.slab * group_size_;
-    const std::int64_t panel_size = gather.source_channels * width_;
-    // As many panels at a time as stay in the cache.
-    const std::int64_t step =
-        std::max<std::int64_t>(CoreCacheBytes() / 6 / (panel_size * std::int64_t{sizeof(float)}),
-                               1) *
-        width_;
-    for (std::int64_t column = 0; column < columns_; column += step) {
-      const float* panels = filter + column / width_ * panel_size;
-      const std::int64_t count = std::min(step, columns_ - column);
-      const std::int64_t upcoming =
-          std::min(step, columns_ - column - count) * gather.source_channels;
-      Multiply<float>({static_cast<const float*>(work.patch),
-                       1,
-                       panels,
-                       width_,
-                       panel_size,
-                       products + column,
-                       count,
-                       {rows, row},
-                       {&channels, 1},
-                       false,
-                       panels + CeilDiv(count, width_) * panel_size,
-                       upcoming * std::int64_t{sizeof(float)}});
+    std::array<Range, kBoxDims> inside;
+    for (int dim = 0; dim < kBoxDims; ++dim) {
+      const TiledAxis::Run run =
+          tiling[dim].RunOf(0, work.box.first_cell[dim], work.box.cells[dim]);
+      sizes[dim] = run.count;
+      inside[dim] = Inside(run.source, 1, run.count, tiling[dim].source_size);
     }
+    Site* row = rows;
+    ForEachIndex(sizes, [&](const BoxDims& at) {
+      if (std::ranges::equal(at, inside, [](std::int64_t i, Range range) {
+            return i >= range.begin && i < range.end;
+          })) {
+        *row++ = {Dot(at, source_strides_), Dot(at, patch_strides)};
+      } else {
+        std::fill_n(products + Dot(at, patch_strides), pitch_, 0.0F);
+      }
+    });
+    MultiplyPixels(work, {rows, row}, products);
 
     for (std::size_t phase = 0; phase < offsets_.size(); ++phase) {
       for (const Site& site : work.sites[phase]) {
@@ -119,6 +110,44 @@ class TapProducts final : public GatherAlgorithm {
   }
 
  private:
+  void MultiplyPixels(const Work& work, std::span<const Site> rows, float* products) const {
+    constexpr std::int64_t kFloat = sizeof(float);
+    const Segment channels{0, 0, gather.source_channels};
+    const std::int64_t panel_size = gather.source_channels * width_;
+    Product<float> product{static_cast<const float*>(work.patch),
+                           1,
+                           static_cast<const float*>(work.filter) + work.slab * group_size_,
+                           width_,
+                           panel_size,
+                           products,
+                           columns_,
+                           rows,
+                           {&channels, 1}};
+    // As many panels at a time as stay in the cache.
+    const std::int64_t step =
+        std::max<std::int64_t>(CoreCacheBytes() / 6 / (panel_size * kFloat), 1) * width_;
+    if (step >= columns_ && reads_in_place) {
+      // Each few pixels are fetched while those before them are multiplied.
+      constexpr std::size_t kPixels = 8 * kProductRows;
+      for (; !rows.empty(); rows = rows.subspan(product.rows.size())) {
+        product.rows = rows.first(std::min(kPixels, rows.size()));
+        product.upcoming = product.a + rows[std::min(kPixels, rows.size() - 1)].source;
+        product.upcoming_bytes = std::ssize(product.rows) * source_strides_.back() * kFloat;
+        Multiply(product);
+      }
+      return;
+    }
+    for (std::int64_t column = 0; column < columns_; column += step, product.c += step) {
+      product.columns = std::min(step, columns_ - column);
+      const float* const next = product.b + CeilDiv(product.columns, width_) * panel_size;
+      product.upcoming = next;
+      product.upcoming_bytes =
+          std::min(step, columns_ - column - product.columns) * gather.source_channels * kFloat;
+      Multiply(product);
+      product.b = next;
+    }
+  }
+
   /// One for each tap and result channel.
   std::int64_t columns_;
   std::int64_t width_;
@@ -126,6 +155,8 @@ class TapProducts final : public GatherAlgorithm {
   std::int64_t pitch_;
   std::int64_t group_size_;
   std::int64_t products_size_;
+  /// Of the patch, or of the source itself.
+  BoxDims source_strides_;
   /// For each phase: where its taps' products lie, from a site.
   std::vector<std::vector<std::int64_t>> offsets_;
 };

@@ -101,19 +101,21 @@ class Winograd final : public GatherAlgorithm {
     const float* matrix =
         static_cast<const float*>(work.filter) +
         (work.slab * panels_ + work.channels.begin / width_) * kPoints * matrix_size_;
-    for (int point = 0; point < kPoints; ++point, matrix += matrix_size_) {
-      Multiply<float>({sources + point * source_stride_,
-                       1,
-                       matrix,
-                       width_,
-                       0,
-                       products + point * product_stride_,
-                       columns,
-                       {rows, count},
-                       segments_,
-                       false,
-                       matrix + matrix_size_,
-                       matrix_size_ * std::int64_t{sizeof(float)}});
+    Product<float> product{.a = sources,
+                           .a_step = 1,
+                           .b = matrix,
+                           .panel_width = width_,
+                           .panel_stride = 0,
+                           .c = products,
+                           .columns = columns,
+                           .rows = {rows, count},
+                           .segments = segments_,
+                           .upcoming_bytes = matrix_size_ * std::int64_t{sizeof(float)},
+                           .row_step = RowStepOf({rows, count})};
+    for (int point = 0; point < kPoints; ++point, product.a += source_stride_,
+             product.b += matrix_size_, product.c += product_stride_) {
+      product.upcoming = product.b + matrix_size_;
+      Multiply(product);
     }
     for (std::size_t square = 0; square < count; ++square) {
       for (std::int64_t channel = 0; channel < columns; channel += kLanes) {

@@ -90,6 +90,7 @@ class WinogradFilterGrad final : public FilterGradAlgorithm {
                            panel_width, grad_panel,  static_cast<float*>(work.sums),
                            columns,     {rows, row}, {segments, end},
                            true,        nullptr,     sum_stride_ * std::int64_t{sizeof(float)}};
+    product.row_step = RowStepOf(product.rows);
     for (int point = 0; point < kPoints; ++point, product.a += source_stride_,
              product.b += grad_stride_, product.c += sum_stride_) {
       product.upcoming = product.c + sum_stride_;
