@@ -11,6 +11,9 @@ if(PHI_WITH_CUDA)
   target_sources(phi_benchmarks PRIVATE gpu_timing.cu)
 endif()
 
+add_executable(phi_scaling scaling.cc)
+target_link_libraries(phi_scaling PRIVATE phi_workloads)
+
 find_package(dnnl 3 CONFIG QUIET)
 if(dnnl_FOUND)
   add_executable(phi_onednn_compare onednn_compare.cc onednn_conv.cc)

@@ -1,4 +1,4 @@
-"""Times the workloads beside PyTorch, after checking that the results agree."""
+"""Times the workloads beside PyTorch or Paddle, after checking that the results agree."""
 
 import argparse
 import csv
@@ -101,12 +101,21 @@ def parse_options() -> argparse.Namespace:
         default="conv.csv",
         help="the convolutions: a file of benchmarks/workloads, or an absolute path",
     )
+    parser.add_argument(
+        "--peer",
+        choices=["torch", "paddle"],
+        default="torch",
+        help="Paddle runs float32 convolutions on the CPU; OMP_NUM_THREADS sets its threads",
+    )
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--tuning", action="store_true", help="turn this library's tuning on")
     parser.add_argument("--tf32", action="store_true", help="allow TF32 on both sides")
     parser.add_argument("--csv", type=Path, help="also write the rows to this file")
-    return parser.parse_args()
+    options = parser.parse_args()
+    if options.peer == "paddle" and (options.device != "cpu" or options.dtype):
+        parser.error("--peer paddle needs --device cpu, and takes no --dtype")
+    return options
 
 
 def main() -> None:
@@ -128,7 +137,9 @@ def main() -> None:
         allow_tf32=options.tf32,
     )
 
-    contests = [*conv_contests(dtype, device, options.layers), *elementwise_contests(device)]
+    contests = list(conv_contests(dtype, device, options.layers, options.peer))
+    if options.peer == "torch":
+        contests += elementwise_contests(device)
     contests = [each for each in contests if options.pattern.search(f"{each.group}/{each.name}")]
     if not contests:
         sys.exit(f"no row matches '{options.pattern.pattern}'")
@@ -138,7 +149,7 @@ def main() -> None:
         f"{where}, PyTorch {torch.__version__}: the limits are "
         f"{limits.bytes_per_second / 1e9:.0f} GB/s and {limits.flops_per_second / 1e9:.0f} GFLOP/s"
     )
-    print(f"{'':56}{'ours us':>10}{'torch us':>10}{'speedup':>9}{'x limit':>9}")
+    print(f"{'':56}{'ours us':>10}{options.peer + ' us':>10}{'speedup':>9}{'x limit':>9}")
     results = []
     for contest in contests:
         row = run_contest(contest, new_context(), limits, options)

@@ -53,7 +53,13 @@ def size_in_bytes(*tensors: Tensor) -> int:
 
 
 def conv_calls(
-    row: Row, layout: str, which: str, dtype: torch.dtype, device: str, context: phi.Context
+    row: Row,
+    layout: str,
+    which: str,
+    dtype: torch.dtype,
+    device: str,
+    peer: str,
+    context: phi.Context,
 ) -> Calls:
     rank = len(sizes(row["kernel"]))
     last = torch.channels_last if rank == 2 else torch.channels_last_3d
@@ -85,10 +91,6 @@ def conv_calls(
         2.0 * (x if transposed else y).numel() * math.prod(w.shape[1:]),
     )
 
-    if which == "forward":
-        return Calls(
-            lambda: call(op, x, w), lambda: torch.convolution(x, w, None, *geometry), moved, flops
-        )
     if which == "fused":
         bias = torch.randn(outputs, dtype=dtype, device=device)
         return Calls(
@@ -97,23 +99,33 @@ def conv_calls(
             moved + size_in_bytes(y),
             flops,
         )
-    index = 0 if which == "input_grad" else 1
-    out = (None, phi.SKIP) if index == 0 else (phi.SKIP, None)
-    mask = [index == 0, index == 1, False]
-    return Calls(
-        lambda: call(f"{op}_grad", x, w, y, out=out)[index],
-        lambda: torch.ops.aten.convolution_backward(y, x, w, None, *geometry, mask)[index],
-        moved,
-        flops,
-    )
+    if which == "forward":
+        calls = Calls(
+            lambda: call(op, x, w), lambda: torch.convolution(x, w, None, *geometry), moved, flops
+        )
+    else:
+        index = 0 if which == "input_grad" else 1
+        out = (None, phi.SKIP) if index == 0 else (phi.SKIP, None)
+        mask = [index == 0, index == 1, False]
+        calls = Calls(
+            lambda: call(f"{op}_grad", x, w, y, out=out)[index],
+            lambda: torch.ops.aten.convolution_backward(y, x, w, None, *geometry, mask)[index],
+            moved,
+            flops,
+        )
+    if peer == "paddle":
+        from benchmarks.paddle_peer import paddle_call  # The other peer does not need Paddle.
+
+        calls.peer = paddle_call(op, which, layout, attributes, x, w, y)
+    return calls
 
 
-def conv_contests(dtype: torch.dtype, device: str, file: str) -> Iterator[Contest]:
+def conv_contests(dtype: torch.dtype, device: str, file: str, peer: str) -> Iterator[Contest]:
     for row in read_rows(file):
         for which in PASSES:
             for layout in LAYOUTS:
-                if which != "fused" or row["family"] == "dense":
-                    make = partial(conv_calls, row, layout, which, dtype, device)
+                if which != "fused" or (row["family"] == "dense" and peer == "torch"):
+                    make = partial(conv_calls, row, layout, which, dtype, device, peer)
                     yield Contest(row["name"], f"{row['family']}/{which}/{layout}", make)
 
 

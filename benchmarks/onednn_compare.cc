@@ -1,34 +1,13 @@
 // Times held plans beside oneDNN on the convolution rows, after checking that the results agree.
-//   phi_onednn_compare [PATTERN [ROUNDS]]
-#include <chrono>
-#include <cmath>
+//   phi_onednn_compare [PATTERN [ROUNDS [LAYERS]]]
 #include <cstdio>
-#include <numeric>
 #include <regex>
-#include <thread>
 
+#include "benchmarks/cpu_timing.h"
 #include "benchmarks/onednn_conv.h"
 
 namespace phi::benchmarks {
 namespace {
-
-using Run = std::function<void()>;
-
-double Microseconds(const Run& run) {
-  using Clock = std::chrono::steady_clock;
-  // Lets the other side's spinning threads go to sleep, and wakes this side's.
-  std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  run();
-  const Clock::time_point start = Clock::now();
-  int count = 0;
-  for (; Clock::now() - start < std::chrono::milliseconds(15); ++count) run();
-  return std::chrono::duration<double, std::micro>(Clock::now() - start).count() / count;
-}
-
-double Median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
 
 double RelativeError(const Tensor& actual, const Tensor& expected) {
   double error = 0;
@@ -45,7 +24,7 @@ double Compare(Context& context, const Workload& workload, int rounds) {
   const Plan plain(context, workload.signature);
   Operands operands(context, plain, 0);
   const Plan plan = plain.Packed(context, "filter", operands.inputs[1]);
-  const Run ours = [&] { operands.Run(context, plan); };
+  const auto ours = [&] { operands.Run(context, plan); };
   ours();
   std::array peers = {OneDnnConv(context, workload.signature, operands, false),
                       OneDnnConv(context, workload.signature, operands, true)};
@@ -73,23 +52,21 @@ double Compare(Context& context, const Workload& workload, int rounds) {
   return peer_time / our_time;
 }
 
-void CompareAll(const std::regex& pattern, int rounds) {
+void CompareAll(const std::regex& pattern, int rounds, const std::filesystem::path& layers) {
   Context context;
   const dnnl::version_t& version = *dnnl::version();
   std::printf("%d threads, oneDNN %d.%d\n%54s%10s%10s%9s%9s\n", context.options().threads,
               version.major, version.minor, "", "ours us", "peer us", "speedup", "GFLOP/s");
   std::map<std::string, std::vector<double>> groups;
   for (const Workload& workload :
-       ConvWorkloads(PHI_WORKLOADS "/conv.csv", Device::Cpu(), DType::kFloat32)) {
+       ConvWorkloads(PHI_WORKLOADS / layers, Device::Cpu(), DType::kFloat32)) {
     if (!std::regex_search(workload.name, pattern)) continue;
     groups[std::regex_replace(workload.name, std::regex("/\\w+/(\\w+)/(\\w+)"), "/$2/$1")]
         .push_back(Compare(context, workload, rounds));
   }
   std::printf("\n%-38s%5s%9s%7s\n", "geometric means", "rows", "speedup", "worst");
   for (const auto& [group, speedups] : groups) {
-    const double product = std::reduce(speedups.begin(), speedups.end(), 1.0, std::multiplies());
-    std::printf("%-38s%5zu%9.2f%7.2f\n", group.c_str(), speedups.size(),
-                std::pow(product, 1 / static_cast<double>(speedups.size())),
+    std::printf("%-38s%5zu%9.2f%7.2f\n", group.c_str(), speedups.size(), GeometricMean(speedups),
                 std::ranges::min(speedups));
   }
 }
@@ -99,7 +76,8 @@ void CompareAll(const std::regex& pattern, int rounds) {
 
 int main(int argc, char** argv) try {
   phi::benchmarks::CompareAll(std::regex(argc > 1 ? argv[1] : ""),
-                              argc > 2 ? std::max(1, std::stoi(argv[2])) : 7);
+                              argc > 2 ? std::max(1, std::stoi(argv[2])) : 7,
+                              argc > 3 ? argv[3] : "conv.csv");
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

@@ -35,7 +35,7 @@ Dims Sizes(const std::string& text, Dims front = {}) {
   return front;
 }
 
-void AddPasses(Row& row, Device device, DType dtype, bool channels_last,
+void AddPasses(Row& row, Device device, DType dtype, bool channels_last, const Growth& growth,
                std::vector<Workload>& workloads) {
   const auto number = [&](const char* name) { return std::stoll(row[name]); };
   const auto tensor = [&](const Dims& shape) {
@@ -45,8 +45,10 @@ void AddPasses(Row& row, Device device, DType dtype, bool channels_last,
   const std::int64_t groups = number("groups");
   const std::int64_t in = number("in_channels");
   const std::int64_t out = number("out_channels");
-  const TensorMeta input =
-      tensor(Sizes(row["input"], {number(device.is_cuda() ? "gpu_batch" : "cpu_batch"), in}));
+  Dims shape = Sizes(row["input"],
+                     {number(device.is_cuda() ? "gpu_batch" : "cpu_batch") * growth.batch, in});
+  shape[shape.size() - 1] *= growth.width;
+  const TensorMeta input = tensor(shape);
   const TensorMeta filter =
       tensor(Sizes(row["kernel"], transposed ? Dims{in, out / groups} : Dims{out, in / groups}));
   Signature signature{
@@ -90,11 +92,12 @@ Tensor RandomTensor(Context& context, const TensorMeta& meta, std::int64_t offse
 
 }  // namespace
 
-std::vector<Workload> ConvWorkloads(const std::filesystem::path& file, Device device, DType dtype) {
+std::vector<Workload> ConvWorkloads(const std::filesystem::path& file, Device device, DType dtype,
+                                    const Growth& growth) {
   std::vector<Workload> workloads;
   for (Row& row : ReadRows(file)) {
     for (const bool channels_last : {true, false})
-      AddPasses(row, device, dtype, channels_last, workloads);
+      AddPasses(row, device, dtype, channels_last, growth, workloads);
   }
   return workloads;
 }

@@ -15,8 +15,15 @@ struct Workload {
   std::int64_t offset = 0;
 };
 
+/// Factors for each row's sizes.
+struct Growth {
+  int batch = 1;
+  int width = 1;
+};
+
 /// Every row in both layouts and all three passes.
-std::vector<Workload> ConvWorkloads(const std::filesystem::path& file, Device device, DType dtype);
+std::vector<Workload> ConvWorkloads(const std::filesystem::path& file, Device device, DType dtype,
+                                    const Growth& growth = {});
 /// Every row, and the gradient of each that multiplies.
 std::vector<Workload> ElementwiseWorkloads(const std::filesystem::path& file, Device device);
 
