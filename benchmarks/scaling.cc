@@ -1,5 +1,6 @@
 // How the CPU convolutions' time and scratch change with the threads, the batch or the image.
 //   phi_scaling threads|batch|area [PATTERN]
+#include <barrier>
 #include <cstdio>
 #include <regex>
 
@@ -35,6 +36,32 @@ class HeldPlan {
   std::vector<double> times_;
 };
 
+// What the machine itself gives: processors may share a core, or slow down when all are busy.
+double ThroughputOfIndependentCalls(int threads) {
+  const auto microseconds = [](int count) {
+    std::vector<double> times(count);
+    std::barrier start(count);
+    std::vector<std::jthread> workers;
+    for (double& time : times) {
+      workers.emplace_back([&] {
+        Context context({.threads = 1});
+        HeldPlan plan(
+            context,
+            ParseProblem(
+                "conv2d input=float32[1,32,32,64] filter=float32[64,64,1,3] data_format=NHWC"));
+        for (int round = 0; round < 5 * kRounds; ++round) {
+          start.arrive_and_wait();
+          plan.Time();
+        }
+        time = plan.microseconds();
+      });
+    }
+    workers.clear();
+    return GeometricMean(times);
+  };
+  return threads * microseconds(1) / microseconds(threads);
+}
+
 void Measure(const std::string& what, const std::regex& pattern) {
   if (what != "threads" && what != "batch" && what != "area")
     throw std::invalid_argument("usage: phi_scaling threads|batch|area [PATTERN]");
@@ -65,6 +92,9 @@ void Measure(const std::string& what, const std::regex& pattern) {
     std::fflush(stdout);
     if (what != "threads" || after.microseconds() >= kLargeMicroseconds) ratios.push_back(ratio);
   }
+  if (what == "threads")
+    std::printf("\nIndependent one-thread calls that fit in a core's cache: %.1f",
+                ThroughputOfIndependentCalls(all.options().threads));
   if (ratios.empty()) return;
   std::printf("\n%zu %s: geometric mean %.1f, from %.1f to %.1f\n", ratios.size(),
               what == "threads" ? "rows of 10 ms or more" : "rows", GeometricMean(ratios),

@@ -214,6 +214,30 @@ TEST_P(Conv, DoubleGradientsMatchTheReference) {
   });
 }
 
+// Kernels skip the taps that meet only padding, and have other code for upsampling by 16.
+TEST_P(Conv, WideWindowsMatchTheReference) {
+  const std::array<ConvCase, 4> cases = {
+      {{false, 2, 1, 24, 40, {21, 33}, {3, 3}, {1, 1}, {12, 9}, {12, 12, 9, 9}, {0, 0}},
+       {false, 2, 20, 1, 1, {9, 14}, {13, 13}, {1, 1}, {1, 1}, {6, 6, 6, 6}, {0, 0}},
+       {true, 2, 21, 1, 1, {4, 5}, {32, 32}, {16, 16}, {1, 1}, {8, 8, 8, 8}, {0, 0}},
+       {true, 2, 19, 1, 1, {9, 6}, {8, 8}, {4, 4}, {1, 1}, {2, 2, 2, 2}, {0, 0}}}};
+  for (const ConvCase& c : cases) {
+    for (const Layout layout : {Layout::kRowMajor, Layout::kChannelsLast}) {
+      for (const DType dtype : {DType::kFloat32, DType::kFloat16}) {
+        std::tie(layout_, dtype_) = std::pair(layout, dtype);
+        const std::vector<Array> arrays = {Draw(c.input_shape()), Draw(c.filter_shape()),
+                                           Draw(c.output_shape())};
+        Check(c.op(), {arrays[0], arrays[1]}, c.attributes(),
+              Exactly(0, c.Forward(arrays[0], arrays[1])));
+        Check(c.op() + "_grad", arrays, c.attributes(),
+              Exactly(0, c.InputGrad(arrays[1], arrays[2])));
+        Check(c.op() + "_grad", arrays, c.attributes(),
+              Exactly(1, c.FilterGrad(arrays[0], arrays[2])));
+      }
+    }
+  }
+}
+
 // The CPU writes these around its caches, and on the GPU a thread block takes several tiles.
 TEST_P(Conv, LargeResultsMatchTheReference) {
   dtype_ = device().is_cuda() ? DType::kBFloat16 : DType::kFloat32;

@@ -6,12 +6,14 @@ namespace {
 
 constexpr int kMostRowTaps = 7;
 constexpr int kLongestRun = kRegisters == 32 ? 14 : 7;
-constexpr std::array kRuns = {kLongestRun, kLongestRun / 2 + 1, 1};
+constexpr std::array kRuns = {kLongestRun, kLongestRun / 2 + 1, kLongestRun / 2, 1};
 
 struct TapRow {
   std::int64_t source;
   std::int64_t weights;
   std::int64_t taps;
+  /// Its source row, from the cell's.
+  std::int64_t y;
 };
 
 struct Slide {
@@ -71,7 +73,7 @@ int BestRun(std::int64_t cells) {
   const auto cost = [&](int index) {
     return kRuns[index] > cells ? INT64_MAX : CeilDiv(cells, kRuns[index]) * (kRuns[index] + 4);
   };
-  return std::ranges::min(std::array{0, 1, 2}, {}, cost);
+  return std::ranges::min(std::array{0, 1, 2, 3}, {}, cost);
 }
 
 class Depthwise final : public LanewiseAlgorithm<1> {
@@ -90,14 +92,16 @@ class Depthwise final : public LanewiseAlgorithm<1> {
           for (const TiledAxis::Tap& y : tiling[2].phases[phase[2]])
             rows.push_back({place(1, z) + place(2, y) + place(3, row[0]),
                             ((z.index * filter[1] + y.index) * filter[2] + row[0].index) * kLanes,
-                            std::ssize(row)});
+                            std::ssize(row), y.offset});
         }
       }
+      scratch_bytes = std::max(scratch_bytes, std::ssize(rows) * std::int64_t{sizeof(TapRow)});
     });
   }
 
   void Compute(const Work& work) const override {
-    static constexpr std::array kSumRun = {SumRun<kRuns[0]>, SumRun<kRuns[1]>, SumRun<kRuns[2]>};
+    static constexpr std::array kSumRun = {SumRun<kRuns[0]>, SumRun<kRuns[1]>, SumRun<kRuns[2]>,
+                                           SumRun<kRuns[3]>};
     const std::int64_t period = tiling[3].period;
     const float* const filter = SlabFilter(work);
     Slide slide{{},
@@ -106,12 +110,12 @@ class Depthwise final : public LanewiseAlgorithm<1> {
                 weight_step_,
                 work.streams};
     for (std::int64_t phase = 0; phase < std::ssize(rows_); ++phase) {
-      slide.rows = rows_[phase];
       const std::span<const Site> sites = work.sites[phase];
       if (sites.empty()) continue;
       const std::int64_t cells = CeilDiv(work.box.sizes[3] - phase % period, period);
       const int run = BestRun(cells);
       for (std::int64_t row = 0; row < std::ssize(sites); row += cells) {
+        slide.rows = RowsInImage(work, phase, row / cells);
         for (std::int64_t cell = 0; cell < cells; cell += kRuns[run]) {
           // The last run starts early, and repeats some cells.
           const Site& site = sites[row + std::min<std::int64_t>(cell, cells - kRuns[run])];
@@ -126,6 +130,21 @@ class Depthwise final : public LanewiseAlgorithm<1> {
   }
 
  private:
+  // A large filter on a small image has many rows of taps that meet only padding.
+  std::span<const TapRow> RowsInImage(const Work& work, std::int64_t phase,
+                                      std::int64_t row) const {
+    const TiledAxis& axis = tiling[2];
+    const std::int64_t height =
+        CeilDiv(work.box.sizes[2] - phase / tiling[3].period % axis.period, axis.period);
+    const std::int64_t y = (work.box.first_cell[2] + row % height) * axis.stride;
+    if (y + axis.offsets.front() >= 0 && y + axis.offsets.back() < axis.source_size)
+      return rows_[phase];
+    auto* const kept = static_cast<TapRow*>(work.scratch);
+    return {kept, std::ranges::copy_if(rows_[phase], kept, [&](const TapRow& taps) {
+                    return y + taps.y >= 0 && y + taps.y < axis.source_size;
+                  }).out};
+  }
+
   /// For each phase.
   std::vector<std::vector<TapRow>> rows_;
   std::int64_t weight_step_ = 0;

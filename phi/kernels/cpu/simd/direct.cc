@@ -1,4 +1,5 @@
 // Multiplies a patch's windows by panels of the filter.
+#include "phi/kernels/cpu/conv/tap_regions.h"
 #include "phi/kernels/cpu/simd/brick.h"
 #include "phi/kernels/cpu/simd/conv_algorithms.h"
 #include "phi/kernels/cpu/simd/gather_kernel.h"
@@ -14,27 +15,35 @@ class Direct final : public GatherAlgorithm {
       : GatherAlgorithm(given, threads),
         width_(PanelWidth<Real>(gather.result_channels)),
         panels_(CeilDiv(gather.result_channels, width_)),
-        panel_size_(given.shape.taps() * gather.source_channels * width_) {
+        panel_size_(given.shape.taps() * gather.source_channels * width_),
+        regions_(TapRegionsOf(tiling, given.shape.taps())) {
     // The cache holds the filter's current part, its next part, a patch and a tile.
     const std::int64_t room = CoreCacheBytes() / std::int64_t{sizeof(Real)};
     const std::int64_t filter_room = room / 6;
     const std::int64_t phase_size = CeilDiv(panel_size_, gather.phases());
     block_results = tile_pitch =
         width_ * EvenPart(panels_, std::max<std::int64_t>(filter_room / phase_size, 1));
-    reads_in_place = CanReadInPlace();
+    reads_in_place = CanReadInPlace() ||
+                     (!regions_.empty() && !IsHalf(given.dtype) && gather.source.channel == 1);
     writes_in_place = CanWriteInPlace(kLanesOf<Real>);
     filter_parts = gather.groups * panels_;
     filter_bytes = CheckedMultiply(filter_parts * panel_size_, sizeof(Real));
     // A filter that stays in the cache needs no large box to pay for fetching it.
     const std::int64_t box_room = panels_ * panel_size_ <= filter_room ? room / 5 : room / 2;
     Cut([&] {
-      return Volume(tiling.patch_sizes()) * patch_pitch +
-                 Volume(tiling.tile_sizes()) * tile_pitch <=
-             box_room;
+      // In place, what lies between the taps is never touched.
+      const std::int64_t read =
+          std::min(Volume(tiling.patch_sizes()),
+                   reads_in_place ? Volume(tiling.extents()) * given.shape.taps() : INT64_MAX);
+      return read * patch_pitch + Volume(tiling.tile_sizes()) * tile_pitch <= box_room;
     });
     ForEachIndex(tiling.phases(), [&](const BoxDims& phase) {
       chunks_.push_back(ChunksOf(phase, filter_room / width_));
     });
+    if (regions_.empty()) return;
+    needs_sites = false;
+    scratch_bytes = Volume(tiling.extents()) * std::int64_t{sizeof(Site)} +
+                    (given.shape.taps() + 1) * std::int64_t{sizeof(Segment)};
   }
 
   void PackFilter(std::int64_t part, const void* filter, void* packed) const override {
@@ -66,7 +75,7 @@ class Direct final : public GatherAlgorithm {
         product.upcoming = Advance(work.upcoming.start, part.begin);
         product.upcoming_bytes = part.end - part.begin;
       }
-      product.rows = work.sites[phase];
+      if (regions_.empty()) product.rows = work.sites[phase];
       product.adds_to_c = false;
       product.streams = work.streams && chunks_[phase].size() == 1;
       for (const Chunk& chunk : chunks_[phase]) {
@@ -80,7 +89,7 @@ class Direct final : public GatherAlgorithm {
           product.upcoming_bytes =
               (end - chunk.front().b_row * width_) * std::int64_t{sizeof(Real)};
         }
-        Multiply(product);
+        regions_.empty() ? Multiply(product) : MultiplyByRegion(work, product);
         product.adds_to_c = true;
       }
     }
@@ -88,6 +97,34 @@ class Direct final : public GatherAlgorithm {
 
  private:
   using Chunk = std::vector<Segment>;
+
+  // Leaves out the taps that meet only padding.
+  void MultiplyByRegion(const Work& work, const Product<Real>& whole) const {
+    Product<Real> part = whole;
+    part.upcoming_bytes = CeilDiv(whole.upcoming_bytes, std::ssize(regions_));
+    auto* const sites = static_cast<Site*>(work.scratch);
+    auto* const segments = reinterpret_cast<Segment*>(sites + Volume(tiling.extents()));
+    for (const TapRegion& region : regions_) {
+      const auto [first, sizes] = region.Within(work.box);
+      part.rows = ListSites(first, sizes, sites);
+      part.segments = {segments,
+                       std::ranges::copy_if(whole.segments, segments, [&](const Segment& segment) {
+                         return region.has_tap[segment.b_row / gather.source_channels];
+                       }).out};
+      Multiply(part);
+      part.upcoming = Advance(part.upcoming, part.upcoming_bytes);
+    }
+  }
+
+  std::span<const Site> ListSites(const BoxDims& first, const BoxDims& sizes, Site* sites) const {
+    const BoxDims steps = tiling.CellSteps(patch_strides);
+    Site* next = sites;
+    ForEachIndex(sizes, [&](const BoxDims& at) {
+      *next++ = {Dot(first, steps) + Dot(at, steps),
+                 Dot(first, tile_strides) + Dot(at, tile_strides)};
+    });
+    return {sites, next};
+  }
 
   // A phase's sum, in parts of about equal length and at most `most_terms`.
   std::vector<Chunk> ChunksOf(const BoxDims& phase, std::int64_t most_terms) const {
@@ -103,7 +140,7 @@ class Direct final : public GatherAlgorithm {
         const Segment next{tap.source + channel, tap.result * channels + channel,
                            std::min(channels - channel, chunk_terms - done % chunk_terms)};
         Chunk& chunk = chunks[done / chunk_terms];
-        if (!chunk.empty() && chunk.back().a + chunk.back().length == next.a &&
+        if (regions_.empty() && !chunk.empty() && chunk.back().a + chunk.back().length == next.a &&
             chunk.back().b_row + chunk.back().length == next.b_row) {
           chunk.back().length += next.length;
         } else {
@@ -120,6 +157,7 @@ class Direct final : public GatherAlgorithm {
   /// Of one group.
   std::int64_t panels_;
   std::int64_t panel_size_;
+  std::vector<TapRegion> regions_;
   /// For each phase.
   std::vector<std::vector<Chunk>> chunks_;
 };

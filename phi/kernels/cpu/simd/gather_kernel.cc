@@ -1,6 +1,7 @@
 #include "phi/kernels/cpu/simd/gather_kernel.h"
 
 #include <atomic>
+#include <utility>
 
 #include "phi/kernels/cpu/simd/brick.h"
 #include "phi/kernels/cpu/simd/conv_algorithms.h"
@@ -45,17 +46,17 @@ class GatherKernel final : public ConvKernel {
 
   void Run(const ConvArgs& args) const override {
     const GatherAlgorithm& a = *algorithm_;
-    void* filter = packed_filter_.defined() ? packed_filter_.data()
-                                            : Advance(args.workspace, a.tasks * task_bytes_);
+    std::byte* const after_tasks = Advance(args.workspace, a.tasks * task_bytes_);
+    void* filter = packed_filter_.defined() ? packed_filter_.data() : after_tasks + queue_bytes();
     if (!packed_filter_.defined()) Pack(args.context, args.filter, filter);
-    ParallelRanges(args.context, a.tasks, a.tiling.boxes() * a.slabs() * a.blocks(),
-                   [&](int task, Range items) {
-                     RunItems(args, filter, Advance(args.workspace, task * task_bytes_), items);
-                   });
+    const ItemQueues queues(after_tasks, a.tasks, a.tiling.boxes() * a.slabs() * a.blocks());
+    ParallelRanges(args.context, a.tasks, a.tasks, [&](int task, Range) {
+      RunItems(args, filter, Advance(args.workspace, task * task_bytes_), queues, task);
+    });
   }
 
   std::size_t workspace_bytes() const override {
-    return algorithm_->tasks * task_bytes_ +
+    return algorithm_->tasks * task_bytes_ + queue_bytes() +
            (packed_filter_.defined() ? 0 : algorithm_->filter_bytes);
   }
   std::string variant() const override { return kIsaName; }
@@ -69,6 +70,8 @@ class GatherKernel final : public ConvKernel {
   }
 
  private:
+  std::int64_t queue_bytes() const { return algorithm_->tasks * ItemQueues::kBytesPerTask; }
+
   void Pack(Context& context, const void* filter, void* packed) const {
     constexpr std::int64_t kBytesPerTask = 32 << 10;
     const GatherAlgorithm& a = *algorithm_;
@@ -80,15 +83,17 @@ class GatherKernel final : public ConvKernel {
     });
   }
 
-  void RunItems(const ConvArgs& args, const void* filter, std::byte* memory, Range items) const {
+  void RunItems(const ConvArgs& args, const void* filter, std::byte* memory,
+                const ItemQueues& queues, int task) const {
     const GatherAlgorithm& a = *algorithm_;
     const std::int64_t channels = a.gather.groups * a.gather.result_channels;
     GatherAlgorithm::Work work{.filter = filter, .scratch = memory + scratch_};
     work.streams = a.streams_result && a.writes_in_place && IsAligned(args.result, kLineBytes) &&
                    HasWholeLines(a);
-    for (std::int64_t item = items.begin; item < items.end; ++item) {
+    std::int64_t last_patch = -1;
+    queues.Drain(task, [&](std::int64_t item) {
       const std::int64_t block = item % a.blocks();
-      work.is_new_patch = block == 0 || item == items.begin;
+      work.is_new_patch = std::exchange(last_patch, item / a.blocks()) != item / a.blocks();
       if (work.is_new_patch) {
         const Box box = a.tiling.BoxAt(item / a.blocks() / a.slabs());
         if (a.needs_sites && box.sizes != work.box.sizes) work.sites = ListSites(box, memory);
@@ -110,11 +115,11 @@ class GatherKernel final : public ConvKernel {
       void* result = Advance(args.result, OffsetOf(a.gather.result, work.box, channel));
       work.tile = a.writes_in_place ? result : memory + tile_;
       a.Compute(work);
-      if (a.writes_in_place && a.problem.epilogue.empty()) continue;
+      if (a.writes_in_place && a.problem.epilogue.empty()) return;
       StoreBrick({a.problem.dtype, work.channels.end - work.channels.begin, a.gather.result.channel,
                   work.box.sizes, PixelDims(a.gather.result), a.tile_strides},
                  work.tile, result, EpilogueOf(args, work.box, channel));
-    }
+    });
     if (a.streams_result) std::atomic_thread_fence(std::memory_order_seq_cst);
   }
 

@@ -65,6 +65,15 @@ PHI_INLINE void StoreFirst(T* to, VecOf<ComputeType<T>> values, std::int64_t cou
   std::copy_n(elements.data(), count, to);
 }
 
+/// Load, into a register. GCC would load the vector again for each product that uses it.
+PHI_INLINE Vec LoadOnce(const float* from) {
+  Vec values = Load(from);
+#ifdef __x86_64__
+  asm("" : "+v"(values));
+#endif
+  return values;
+}
+
 /// Calls `body` with each of 0 to kCount - 1 as a constant, so that arrays stay in registers.
 template <int kCount, class Body>
 PHI_INLINE void Unroll(const Body& body) {

@@ -24,44 +24,60 @@ class Lanewise final : public LanewiseAlgorithm<kGroup> {
   }
 
   void Compute(const Work& work) const override {
-    const float* filter = this->SlabFilter(work);
+    // A vector's weights stay in the first-level cache for so many pixels.
+    constexpr std::size_t kPixels = 16 * kBatch<kGroup>;
     for (std::size_t phase = 0; phase < taps_.size(); ++phase) {
-      const std::span<const Site> sites = work.sites[phase];
-      std::size_t done = 0;
-      for (; done + kBatch<kGroup> <= sites.size(); done += kBatch<kGroup>)
-        SumPixels<kBatch<kGroup>>(work, &sites[done], taps_[phase], filter);
-      for (; done < sites.size(); ++done) SumPixels<1>(work, &sites[done], taps_[phase], filter);
+      for (std::span<const Site> rest = work.sites[phase]; !rest.empty();) {
+        const std::span<const Site> sites = rest.first(std::min(kPixels, rest.size()));
+        const std::size_t batched = sites.size() / kBatch<kGroup> * kBatch<kGroup>;
+        for (std::int64_t channel = 0; channel < work.channels.end; channel += kLanes) {
+          SumPixels<kBatch<kGroup>>(work, sites.first(batched), taps_[phase], channel);
+          SumPixels<1>(work, sites.subspan(batched), taps_[phase], channel);
+        }
+        rest = rest.subspan(sites.size());
+      }
     }
   }
 
  private:
   template <int kPixels>
-  [[gnu::noinline]] void SumPixels(const Work& work, const Site* sites, std::span<const Site> taps,
-                                   const float* filter) const {
-    const float* windows[kPixels];
-    Unroll<kPixels>([&](auto pixel) {
-      windows[pixel] = static_cast<const float*>(work.patch) + sites[pixel].source;
-    });
-    auto* const tile = static_cast<float*>(work.tile);
-    for (std::int64_t channel = 0, end = work.channels.end; channel < end;
-         channel += kLanes, filter += this->vector_size) {
+  [[gnu::noinline]] void SumPixels(const Work& work, std::span<const Site> sites,
+                                   std::span<const Site> taps, std::int64_t channel) const {
+    const float* const filter = this->SlabFilter(work) + channel / kLanes * this->vector_size;
+    const float* const patch = static_cast<const float*>(work.patch) + channel;
+    float* const tile = static_cast<float*>(work.tile) + channel;
+    for (; !sites.empty(); sites = sites.subspan(kPixels)) {
       Vec sums[kPixels][kGroup] = {};
-      for (const Site& tap : taps) {
-        const std::int64_t offset = tap.source + channel;
-#pragma GCC unroll 8
-        for (int swap = 0; swap < kGroup; ++swap) {
-          const Vec weights = Load(filter + tap.result + swap * kLanes);
-#pragma GCC unroll 8
-          for (int pixel = 0; pixel < kPixels; ++pixel)
-            sums[pixel][swap] =
-                MultiplyAdd(Load(windows[pixel] + offset), weights, sums[pixel][swap]);
-        }
-      }
-#pragma GCC unroll 8
-      for (int pixel = 0; pixel < kPixels; ++pixel) {
+      for (const Site& tap : taps)
+        AddTap(patch + tap.source, sites.data(), filter + tap.result, sums);
+      Unroll<kPixels>([&](auto pixel) __attribute__((always_inline)) {
         Vec sum = sums[pixel][0];
-        Unroll<kGroup - 1>([&](auto swap) { sum += SwapLanes<swap + 1>(sums[pixel][swap + 1]); });
-        Store(tile + sites[pixel].result + channel, sum);
+        Unroll<kGroup - 1>([&](auto swap) __attribute__((always_inline)) {
+          sum += SwapLanes<swap + 1>(sums[pixel][swap + 1]);
+        });
+        Store(tile + sites[pixel].result, sum);
+      });
+    }
+  }
+
+  // Holds whichever factors are fewer, and goes through the others.
+  template <int kPixels>
+  PHI_INLINE static void AddTap(const float* patch, const Site* sites, const float* weights,
+                                Vec (&sums)[kPixels][kGroup]) {
+    constexpr bool kHoldsInputs = kPixels < kGroup;
+    constexpr int kHeld = kHoldsInputs ? kPixels : kGroup;
+    const auto input = [&](int pixel) { return LoadOnce(patch + sites[pixel].source); };
+    const auto weight = [&](int swap) { return LoadOnce(weights + swap * kLanes); };
+    Vec held[kHeld];
+#pragma GCC unroll 8
+    for (int i = 0; i < kHeld; ++i) held[i] = kHoldsInputs ? input(i) : weight(i);
+#pragma GCC unroll 8
+    for (int j = 0; j < kPixels * kGroup / kHeld; ++j) {
+      const Vec other = kHoldsInputs ? weight(j) : input(j);
+#pragma GCC unroll 8
+      for (int i = 0; i < kHeld; ++i) {
+        Vec& sum = kHoldsInputs ? sums[i][j] : sums[j][i];
+        sum = MultiplyAdd(held[i], other, sum);
       }
     }
   }
@@ -148,7 +164,7 @@ class LanewiseFilterGrad final : public FilterGradAlgorithm {
       Unroll<kGroup>([&](auto swap) { grads[swap] = SwapLanes<swap>(Load(tile + site.result)); });
 #pragma GCC unroll 9
       for (int tap = 0; tap < kTaps; ++tap) {
-        const Vec input = Load(windows[tap] + site.source);
+        const Vec input = LoadOnce(windows[tap] + site.source);
 #pragma GCC unroll 8
         for (int swap = 0; swap < kGroup; ++swap)
           sums[tap][swap] = MultiplyAdd(input, grads[swap], sums[tap][swap]);

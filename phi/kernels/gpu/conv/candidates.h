@@ -5,7 +5,7 @@
 
 namespace phi::inline v1::gpu {
 
-/// Why none of the next four candidates can take the problem, or null.
+/// Why none of the next five candidates can take the problem, or null.
 const char* DepthwiseObstacle(const ConvProblem& problem, const Context& context);
 
 /// A small depthwise filter, channels-last.
@@ -16,6 +16,9 @@ ConvOffer OfferWideStride(const ConvProblem& problem, Context& context);
 
 /// One filter for each channel.
 ConvOffer OfferDepthwise(const ConvProblem& problem, Context& context);
+
+/// Any depthwise filter, a thread for each element.
+ConvOffer OfferPlainDepthwise(const ConvProblem& problem, Context& context);
 
 /// A large depthwise filter, on tensor cores.
 ConvOffer OfferBanded(const ConvProblem& problem, Context& context);

@@ -7,6 +7,11 @@
 namespace phi::inline v1::gpu {
 namespace {
 
+bool HasSeparateWindows(const ConvShape& shape) {
+  return std::ranges::all_of(shape.axes,
+                             [](const ConvAxis& axis) { return axis.window() <= axis.stride; });
+}
+
 // Where cuDNN's tiles would be mostly padding, or its changes of layout would cost more than its
 // arithmetic.
 bool IsThin(const ConvProblem& problem, const ContextOptions& /*options*/) {
@@ -15,10 +20,7 @@ bool IsThin(const ConvProblem& problem, const ContextOptions& /*options*/) {
   if (problem.pass == ConvPass::kFilterGrad || problem.source().order() == ChannelOrder::kLast ||
       shape.taps() == 1)
     return false;
-  const bool upsamples = problem.pass == ConvPass::kInputGrad &&
-                         std::ranges::all_of(shape.axes, [](const ConvAxis& axis) {
-                           return axis.window() <= axis.stride;
-                         });
+  const bool upsamples = problem.pass == ConvPass::kInputGrad && HasSeparateWindows(shape);
   return problem.filter.elements() <= (upsamples ? 1 << 17 : 40 << 10);
 }
 
@@ -28,22 +30,26 @@ bool IsWide(const ConvProblem& problem, const ContextOptions& /*options*/) {
   // It packs the filter on every call, which only so many pixels pay for.
   constexpr std::int64_t kLeastPixels = 8000;
   const ConvShape& shape = problem.shape;
+  const ConvGather gather(problem);
+  const std::int64_t pixels = shape.batch * shape.output_pixels();
   const bool is_last = problem.source().order() == ChannelOrder::kLast;
-  // With so many source channels, even a few rows of weights keep the tensor cores ahead.
-  if (is_last && problem.pass != ConvPass::kFilterGrad &&
-      ConvGather(problem).source_channels >= 128 && ConvGather(problem).phases() == 1 &&
-      shape.taps() > 1 && shape.batch * shape.output_pixels() >= kLeastPixels)
-    return true;
-  if (std::min(shape.group_in_channels(), shape.group_out_channels()) < kLeastChannels)
-    return is_last && shape.group_in_channels() == shape.group_out_channels() &&
-           shape.in_channels >= kLeastChannels && shape.taps() > 1;
-  // Its sums take one thread block for each 64 by 64 channels, and more write too many parts.
+  if (std::min(gather.source_channels, gather.result_channels) < kLeastChannels) {
+    const bool fills_blocks =
+        gather.source_channels == gather.result_channels && shape.in_channels >= kLeastChannels;
+    // With so many source channels, even a few rows of weights keep the tensor cores ahead.
+    const bool is_deep = problem.pass != ConvPass::kFilterGrad && gather.source_channels >= 128 &&
+                         gather.phases() == 1 && pixels >= kLeastPixels;
+    return is_last && shape.taps() > 1 && (fills_blocks || is_deep);
+  }
+  // Each thread block has 64 by 64 channels, so a larger filter leaves few blocks to share the
+  // pixels.
   if (problem.pass == ConvPass::kFilterGrad)
     return shape.in_channels * shape.out_channels <= 320 * 320 && shape.axes[2].dilation == 1;
-  const std::int64_t pixels = shape.batch * shape.output_pixels();
-  if (is_last) return (shape.taps() > 1 || !problem.epilogue.empty()) && pixels >= kLeastPixels;
   // Channels-first it saves cuDNN's copy of the result, which a pointwise product does not make.
-  return !shape.is_pointwise() && pixels >= kLeastPixels / 4;
+  if (!is_last) return !shape.is_pointwise() && pixels >= kLeastPixels / 4;
+  const bool shares_patches =
+      problem.pass == ConvPass::kForward ? !HasSeparateWindows(shape) : shape.taps() > 1;
+  return (shares_patches || !problem.epilogue.empty()) && pixels >= kLeastPixels;
 }
 
 // Where cuBLASLt's float32 product gains more on cuDNN's than the copy of the windows costs.
@@ -73,6 +79,7 @@ void RegisterConvKernels(Registry& registry) {
                      {"wide_stride", OfferWideStride, 96},
                      {"banded", OfferBanded, 95},
                      {"depthwise", OfferDepthwise, 90},
+                     {"plain_depthwise", OfferPlainDepthwise, 85},
                      {"patches", OfferPatches, 80},
                      {"wide", OfferIf<OfferStreamed, IsWide, true>, 75},
                      {"thin", OfferIf<OfferResident, IsThin, true>, 70},

@@ -4,8 +4,8 @@
 #include "phi/kernels/gpu/conv/candidates.h"
 #include "phi/kernels/gpu/conv/epilogue.cuh"
 #include "phi/kernels/gpu/conv/lowering.h"
-#include "phi/kernels/gpu/conv/region.h"
 #include "phi/kernels/gpu/conv/staging.h"
+#include "phi/kernels/gpu/conv/window_axis.cuh"
 
 namespace phi::inline v1::gpu {
 namespace {
@@ -14,21 +14,12 @@ constexpr int kThreads = 256;
 
 // The input is channels-last, and the windows are [output pixel][tap][channel].
 struct Params {
-  struct Axis {
-    int input;
-    int output;
-    int taps;
-    Divisor stride;
-    int dilation;
-    int padding;
-  };
-
   int threads;
   Divisor vectors;
   Divisor tap_count;
   BoxDivisor taps;
   BoxDivisor pixels;
-  std::array<Axis, kConvAxes> axes;
+  std::array<WindowAxis, kConvAxes> axes;
 
   const float* from;
   float* to;
@@ -47,8 +38,8 @@ __global__ void __launch_bounds__(kThreads) Unfold(const __grid_constant__ Param
   unsigned pixel = output[0];
 #pragma unroll
   for (int dim = 1; dim < kBoxDims; ++dim) {
-    const Params::Axis& axis = params.axes[dim - 1];
-    const unsigned at = output[dim] * axis.stride.value + tap[dim] * axis.dilation - axis.padding;
+    const WindowAxis& axis = params.axes[dim - 1];
+    const unsigned at = axis.InputOf(output[dim], tap[dim]);
     exists = exists && at < axis.input;
     pixel = pixel * axis.input + at;
   }
@@ -58,21 +49,6 @@ __global__ void __launch_bounds__(kThreads) Unfold(const __grid_constant__ Param
             exists
                 ? LoadPack<Vector>(params.from + (pixel * params.vectors.value + vector) * kVector)
                 : Vector{});
-}
-
-// Calls visit(output, tap) for each window along an axis that holds `position`.
-template <class Visit>
-__device__ __forceinline__ void ForEachWindow(const Params::Axis& axis, int position,
-                                              const Visit& visit) {
-  int output = position + axis.padding;
-  // Without gaps, only every stride'th tap can fall on the position.
-  const bool has_gaps = axis.dilation > 1;
-  for (int tap = has_gaps ? 0 : axis.stride.Split(output); tap < axis.taps;
-       tap += has_gaps ? 1 : axis.stride.value) {
-    output = position + axis.padding - tap * axis.dilation;
-    if (output < 0) return;
-    if (axis.stride.Split(output) == 0 && output < axis.output) visit(output, tap);
-  }
 }
 
 template <int kVector>
@@ -91,9 +67,9 @@ __global__ void __launch_bounds__(kThreads) Fold(const __grid_constant__ Params 
 #pragma unroll
     for (int i = 0; i < kVector; ++i) sum[i] += term[i];
   };
-  ForEachWindow(axes[0], at[1], [&](int z, int z_tap) {
-    ForEachWindow(axes[1], at[2], [&](int y, int y_tap) {
-      ForEachWindow(axes[2], at[3], [&](int x, int x_tap) {
+  axes[0].ForEachWindow(at[1], [&](int z, int z_tap) {
+    axes[1].ForEachWindow(at[2], [&](int y, int y_tap) {
+      axes[2].ForEachWindow(at[3], [&](int x, int x_tap) {
         const int window = ((at[0] * axes[0].output + z) * axes[1].output + y) * axes[2].output + x;
         const int tap = (z_tap * axes[1].taps + y_tap) * axes[2].taps + x_tap;
         add(params.from, (window * params.tap_count.value + tap) * params.vectors.value + vector);
@@ -111,21 +87,13 @@ Lowering::Pass PlanPass(const ConvProblem& problem, std::int64_t elements) {
   const ConvShape& shape = problem.shape;
   const bool folds = problem.pass == ConvPass::kInputGrad;
   const int vector = shape.in_channels % 4 == 0 ? 4 : 1;
-  Params params{.threads = static_cast<int>((folds ? problem.input.elements() : elements) / vector),
-                .vectors = Divisor(shape.in_channels / vector),
-                .tap_count = Divisor(shape.taps()),
-                .taps = BoxDivisor(PixelDims(problem.filter.sizes)),
-                .pixels = BoxDivisor(PixelDims((folds ? problem.input : problem.output).sizes))};
-  std::ranges::transform(shape.axes, params.axes.begin(), [](const ConvAxis& axis) {
-    const auto [input, output, taps, padding] =
-        ToInts({axis.input, axis.output, axis.taps, axis.padding});
-    return Params::Axis{input,
-                        output,
-                        taps,
-                        Divisor(axis.stride),
-                        axis.taps > 1 ? static_cast<int>(axis.dilation) : 1,
-                        padding};
-  });
+  const Params params{
+      .threads = static_cast<int>((folds ? problem.input.elements() : elements) / vector),
+      .vectors = Divisor(shape.in_channels / vector),
+      .tap_count = Divisor(shape.taps()),
+      .taps = BoxDivisor(PixelDims(problem.filter.sizes)),
+      .pixels = BoxDivisor(PixelDims((folds ? problem.input : problem.output).sizes)),
+      .axes = WindowAxis::AllOf(shape)};
   const KernelFunction<Params> function =
       folds ? (vector == 4 ? Fold<4> : Fold<1>) : (vector == 4 ? Unfold<4> : Unfold<1>);
   return Lowering::Pass::Of(

@@ -1,0 +1,52 @@
+// One axis of a convolution, for kernels whose threads each find their own windows.
+#pragma once
+
+#include "phi/kernels/gpu/conv/region.h"
+
+namespace phi::inline v1::gpu {
+
+struct WindowAxis {
+  static std::array<WindowAxis, kConvAxes> AllOf(const ConvShape& shape) {
+    std::array<WindowAxis, kConvAxes> axes;
+    std::ranges::transform(shape.axes, axes.begin(), [](const ConvAxis& axis) {
+      const auto [input, output, taps, padding] =
+          ToInts({axis.input, axis.output, axis.taps, axis.padding});
+      return WindowAxis{input,
+                        output,
+                        taps,
+                        Divisor(axis.stride),
+                        axis.taps > 1 ? static_cast<int>(axis.dilation) : 1,
+                        padding};
+    });
+    return axes;
+  }
+
+  /// The input position that a window's tap reads. Outside the input it is `input` or more.
+  __device__ unsigned InputOf(int window, int tap) const {
+    return window * stride.value + tap * dilation - padding;
+  }
+
+  /// Calls visit(window, tap) for each window that holds input `position`.
+  template <class Visit>
+  __device__ __forceinline__ void ForEachWindow(int position, const Visit& visit) const {
+    int window = position + padding;
+    // Without gaps, only every stride'th tap can fall on the position.
+    const bool has_gaps = dilation > 1;
+#pragma unroll 1
+    for (int tap = has_gaps ? 0 : stride.Split(window); tap < taps;
+         tap += has_gaps ? 1 : stride.value) {
+      window = position + padding - tap * dilation;
+      if (window < 0) return;
+      if (stride.Split(window) == 0 && window < output) visit(window, tap);
+    }
+  }
+
+  int input;
+  int output;
+  int taps;
+  Divisor stride;
+  int dilation;
+  int padding;
+};
+
+}  // namespace phi::inline v1::gpu
