@@ -131,6 +131,29 @@ TEST_P(ConvPromises, Float32KeepsAllItsBitsUnlessTf32IsAllowed) {
   }
 }
 
+// Equal terms round the same way each time, so a single running sum would drift by 1e-3.
+TEST_P(ConvPromises, ALongFilterGradientKeepsItsPrecision) {
+  constexpr std::int64_t kSide = 640;
+  constexpr std::int64_t kChannels = 32;
+  for (const std::int64_t groups : {32, 2, 1}) {
+    const auto filled = [&](const Dims& shape) -> Tensor {
+      const Tensor value = Upload(DType::kFloat32, FilledArray({1}, 0.1F));
+      Tensor image =
+          context_.Allocate({DType::kFloat32, shape, ChannelsLastStrides(shape), device()});
+      Cast(context_, value.AsStrided(shape, {0, 0, 0, 0}), DType::kFloat32, &image);
+      return image;
+    };
+    const Tensor filter = filled({kChannels, kChannels / groups, 3, 3});
+    Tensor grad;
+    Call(context_, "conv2d_grad",
+         {filled({1, kChannels, kSide + 2, kSide + 2}), filter,
+          filled({1, kChannels, kSide, kSide})},
+         {{"groups", groups}}, {nullptr, &grad});
+    EXPECT_TRUE(Near(Download(grad), FilledArray(filter.shape(), kSide * kSide * 0.01), {1e-4}))
+        << groups << " groups";
+  }
+}
+
 TEST_P(ConvPromises, NanIsNeverLostAndStrictKeepsItInItsWindows) {
   for (const ConvClass kind : kAllConvClasses) {
     for (int trial = 0; trial < 6; ++trial) {

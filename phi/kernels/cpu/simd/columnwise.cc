@@ -378,9 +378,9 @@ class ColumnwiseFilterGrad final : public FilterGradAlgorithm {
     panel_width = given.shape.in_channels;
     reads_patch_in_place = reads_tile_in_place = true;
     sums_size = CeilDiv(panel_width, kLanes) * bands_.vector_size();
-    scratch_bytes = bands_.scratch_bytes();
+    scratch_bytes = sums_size * std::int64_t{sizeof(float)} + bands_.scratch_bytes();
     tiling.CutInSteps(2, kBandRows);
-    Cut([] { return true; });
+    Cut([&] { return Volume(tiling.extents()) <= 4096; });
   }
 
   Block BlockAt(std::int64_t /*index*/) const override {
@@ -388,10 +388,15 @@ class ColumnwiseFilterGrad final : public FilterGradAlgorithm {
   }
 
   void Accumulate(const Work& work) const override {
+    // A box is summed apart, which keeps the rounding error of a long sum small.
+    auto* const box_sums = static_cast<float*>(work.scratch);
+    std::fill_n(box_sums, sums_size, 0.0F);
     bands_.WalkBox<SumBandGradient>(work.box, static_cast<const float*>(work.patch),
                                     const_cast<float*>(static_cast<const float*>(work.tile)),
-                                    PixelDims(problem.output.strides),
-                                    static_cast<float*>(work.sums), false, work.scratch);
+                                    PixelDims(problem.output.strides), box_sums, false,
+                                    box_sums + sums_size);
+    auto* const sums = static_cast<float*>(work.sums);
+    std::transform(box_sums, box_sums + sums_size, sums, sums, std::plus());
   }
 
   void StoreBlock(const Block& /*block*/, void* sums, void* filter) const override {

@@ -31,11 +31,9 @@ class Direct final : public GatherAlgorithm {
     // A filter that stays in the cache needs no large box to pay for fetching it.
     const std::int64_t box_room = panels_ * panel_size_ <= filter_room ? room / 5 : room / 2;
     Cut([&] {
-      // In place, what lies between the taps is never touched.
-      const std::int64_t read =
-          std::min(Volume(tiling.patch_sizes()),
-                   reads_in_place ? Volume(tiling.extents()) * given.shape.taps() : INT64_MAX);
-      return read * patch_pitch + Volume(tiling.tile_sizes()) * tile_pitch <= box_room;
+      return CachedPixels(tiling, given.shape, reads_in_place) * patch_pitch +
+                 Volume(tiling.tile_sizes()) * tile_pitch <=
+             box_room;
     });
     ForEachIndex(tiling.phases(), [&](const BoxDims& phase) {
       chunks_.push_back(ChunksOf(phase, filter_room / width_));

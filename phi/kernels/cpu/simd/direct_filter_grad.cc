@@ -58,7 +58,7 @@ class DirectFilterGrad final : public FilterGradAlgorithm {
         given.shape.axes[2].input * inputs_ * taps / given.shape.axes[2].taps;
     if (reads_tile_in_place && row_size <= room / 6) tiling.KeepWhole(3);
     Cut([&] {
-      return Volume(tiling.patch_sizes()) * patch_pitch +
+      return CachedPixels(tiling, given.shape, reads_patch_in_place) * patch_pitch +
                  Volume(tiling.tile_sizes()) * panels * panel_width <=
              room / 4;
     });

@@ -1,6 +1,5 @@
 #include "phi/kernels/cpu/simd/gather_kernel.h"
 
-#include <atomic>
 #include <utility>
 
 #include "phi/kernels/cpu/simd/brick.h"
@@ -120,7 +119,7 @@ class GatherKernel final : public ConvKernel {
                   work.box.sizes, PixelDims(a.gather.result), a.tile_strides},
                  work.tile, result, EpilogueOf(args, work.box, channel));
     });
-    if (a.streams_result) std::atomic_thread_fence(std::memory_order_seq_cst);
+    if (a.streams_result) FinishStreaming();
   }
 
   std::span<const std::span<Site>> ListSites(const Box& box, std::byte* memory) const {

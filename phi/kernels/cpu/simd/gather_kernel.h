@@ -14,6 +14,13 @@ namespace phi::inline v1::cpu {
 /// No task's scratch is larger, whatever the problem.
 inline constexpr std::int64_t kMostScratchBytes = std::int64_t{15} << 20;
 
+/// The source pixels that a box takes room for in the cache. In place, what lies between the taps
+/// is never touched.
+inline std::int64_t CachedPixels(const Tiling& tiling, const ConvShape& shape, bool in_place) {
+  const std::int64_t patch = Volume(tiling.patch_sizes());
+  return in_place ? std::min(patch, Volume(tiling.extents()) * shape.taps()) : patch;
+}
+
 /// Memory that is read next, and that an algorithm may fetch while it computes.
 struct Upcoming {
   /// The part of a packed channels-last image from `offset` on that a box of `sizes` spans; or

@@ -32,6 +32,13 @@ class Prefetcher {
   std::int64_t step_;
 };
 
+/// Streamed stores are not ordered with the others, so another thread may miss them until this.
+inline void FinishStreaming() {
+#ifdef __AVX2__
+  _mm_sfence();
+#endif
+}
+
 /// Streams consecutive floats that come in pieces of any length, to any alignment.
 class StreamWriter {
  public:

@@ -139,6 +139,7 @@ ConvOffer OfferVectorGroups(const ConvProblem& problem, Context& context) {
   if (!z.is_trivial() || y.taps > 16 || x.taps != kRowTaps || x.stride > 1 || x.dilation > 1)
     return ConvOffer::Decline(
         "it takes rows of three neighbouring taps, with stride 1 and no depth");
+  if (x.input > 1024) return ConvOffer::Decline("a row is too long to be summed in one piece");
   if (!problem.input.IsPacked(ChannelOrder::kLast) || !problem.output.IsPacked(ChannelOrder::kLast))
     return ConvOffer::Decline("it reads packed channels-last images");
   if (context.options().strict)

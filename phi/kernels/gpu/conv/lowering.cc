@@ -28,7 +28,8 @@ class LoweredKernel final : public ConvKernel {
  public:
   LoweredKernel(const ConvProblem& problem, const Lowering& lowering,
                 std::shared_ptr<const Gemm> gemm)
-      : epilogue_(problem.epilogue),
+      : pass_(problem.pass),
+        epilogue_(problem.epilogue),
         device_(problem.device),
         lowering_(lowering),
         offsets_(lowering),
@@ -42,7 +43,7 @@ class LoweredKernel final : public ConvKernel {
       pass->run(stream, tensor, Advance(args.workspace, offset), {});
       return Advance(args.workspace, offset);
     };
-    const bool filter_grad = args.filter == nullptr;
+    const bool filter_grad = pass_ == ConvPass::kFilterGrad;
     const void* b = packed_.defined()
                         ? packed_.data()
                         : lower(lowering_.b, filter_grad ? args.input : args.filter, offsets_.b);
@@ -67,6 +68,7 @@ class LoweredKernel final : public ConvKernel {
   }
 
  private:
+  ConvPass pass_;
   ConvEpilogue epilogue_;
   Device device_;
   Lowering lowering_;
@@ -76,6 +78,17 @@ class LoweredKernel final : public ConvKernel {
 };
 
 }  // namespace
+
+GemmProblem ProductOfWindows(const ConvProblem& problem) {
+  const std::int64_t pixels = problem.shape.batch * problem.shape.output_pixels();
+  const std::int64_t window = problem.shape.taps() * problem.shape.in_channels;
+  const std::int64_t outputs = problem.shape.out_channels;
+  if (problem.pass == ConvPass::kForward)
+    return {problem.dtype, 1, pixels, outputs, window, {window, 1}, {1, window}, {outputs, 1}};
+  if (problem.pass == ConvPass::kInputGrad)
+    return {problem.dtype, 1, pixels, window, outputs, {outputs, 1}, {window, 1}, {window, 1}};
+  return {problem.dtype, 1, outputs, window, pixels, {1, outputs}, {window, 1}, {window, 1}};
+}
 
 ConvOffer OfferLowered(const ConvProblem& problem, Context& context, const Lowering& lowering) {
   const std::size_t bytes = Offsets(lowering).end;

@@ -54,17 +54,6 @@ bool ShouldStayChannelsFirst(const ConvProblem& problem) {
 
 }  // namespace
 
-GemmProblem ProductOfWindows(const ConvProblem& problem) {
-  const std::int64_t pixels = problem.shape.batch * problem.shape.output_pixels();
-  const std::int64_t window = problem.shape.taps() * problem.shape.in_channels;
-  const std::int64_t outputs = problem.shape.out_channels;
-  if (problem.pass == ConvPass::kForward)
-    return {problem.dtype, 1, pixels, outputs, window, {window, 1}, {1, window}, {outputs, 1}};
-  if (problem.pass == ConvPass::kInputGrad)
-    return {problem.dtype, 1, pixels, window, outputs, {outputs, 1}, {window, 1}, {window, 1}};
-  return {problem.dtype, 1, outputs, window, pixels, {1, outputs}, {window, 1}, {window, 1}};
-}
-
 ConvOffer OfferPointwise(const ConvProblem& problem, Context& context) {
   if (problem.shape.groups > 1 || !problem.shape.is_pointwise())
     return ConvOffer::Decline("it takes one group and one tap, with no stride or padding");

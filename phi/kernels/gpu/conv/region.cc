@@ -7,7 +7,6 @@ namespace {
 
 // A region this large fits in no shared memory, and its sizes still fit in an int.
 constexpr std::int64_t kTooManyBytes = 1 << 24;
-constexpr std::int64_t kMostWindow = 4096;
 
 Region Shaped(BoxDims extents, std::int64_t interleave, int atoms, bool half_atoms) {
   Region region{};

@@ -114,6 +114,9 @@ struct BoxRegions {
   Region residual;
 };
 
+/// The largest window or padding that RegionObstacle lets through.
+inline constexpr std::int64_t kMostWindow = 4096;
+
 /// Why the kernels that work on regions cannot take the problem, or null.
 const char* RegionObstacle(const ConvProblem& problem);
 

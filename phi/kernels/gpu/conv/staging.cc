@@ -152,6 +152,15 @@ ConvOffer OfferStaged(const ConvProblem& problem, Context& context, const Demand
     if (!Region::Reaches(*tensor))
       return ConvOffer::Decline("a tensor is too large for 32-bit offsets");
   }
+  // A broadcast tensor spans far less than its packed stand-in.
+  const std::int64_t padding = demands.channel_multiple - 1;
+  for (const auto& [sizes, strides] : {problem.input, problem.filter, problem.output}) {
+    if (!Region::Reaches(
+            ConvTensor::Packed({sizes.outer + (sizes == problem.filter.sizes ? padding : 0),
+                                sizes.channel + padding, sizes.spatial},
+                               ChannelOrder::kLast)))
+      return ConvOffer::Decline("a tensor's copy would be too large for 32-bit offsets");
+  }
   const auto staging = std::make_shared<Staging>(PlanStaging(problem, demands));
   if (staging->bytes > problem.workspace_limit)
     return ConvOffer::Decline(StrCat("its copies need ", staging->bytes,

@@ -4,6 +4,8 @@
 // pixels wide. Each of its three warpgroups has one row of taps, whose inputs are the same patch
 // read from three neighbouring lines. Narrow groups share a block, and what lies between them is
 // dropped.
+#include <numeric>
+
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/gpu/conv/candidates.h"
 #include "phi/kernels/gpu/conv/launched_kernel.h"
@@ -209,7 +211,11 @@ class Planner {
   }
 
   ConvOffer Offer() const {
-    if (bundle_inputs_ % 8 != 0 || bundle_outputs_ % 8 != 0 || shape_.group_in_channels() % 2 != 0)
+    if (std::gcd(std::gcd(bundle_inputs_, bundle_outputs_),
+                 std::gcd(shape_.in_channels, shape_.out_channels)) %
+                8 !=
+            0 ||
+        shape_.group_in_channels() % 2 != 0)
       return ConvOffer::Decline("its channels do not make whole vectors");
     Shortlist<BoxDims> shortlist;
     for (const std::int64_t items : {1, 2, 4, 8}) {
@@ -314,8 +320,6 @@ ConvOffer OfferStreamedFilterGrad(const ConvProblem& problem, Context& context) 
     return ConvOffer::Decline("it pads the output gradient with zeros, and the context is strict");
   return OfferStaged(problem, context, {ChannelOrder::kLast, std::nullopt, ChannelOrder::kLast},
                      [](const ConvProblem& staged) {
-                       if (staged.shape.in_channels % 8 != 0 || staged.shape.out_channels % 8 != 0)
-                         return ConvOffer::Decline("its channels do not make whole vectors");
                        if (PartialSums::MostParts(staged) < 1)
                          return ConvOffer::Decline("its sums do not fit in the workspace limit");
                        return Planner(staged).Offer();

@@ -271,6 +271,7 @@ class Planner {
 
   void ListSteps(const Design& design, Params& p) const {
     const auto& axes = design.scheme->axes;
+    static_assert(2 * kMostWindow <= INT16_MAX);
     const auto narrow = [](std::int64_t value) { return static_cast<std::int16_t>(value); };
     Params::Phase* phase = p.phases.data();
     ForEachIndex(

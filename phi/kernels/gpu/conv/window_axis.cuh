@@ -11,11 +11,7 @@ struct WindowAxis {
     std::ranges::transform(shape.axes, axes.begin(), [](const ConvAxis& axis) {
       const auto [input, output, taps, padding] =
           ToInts({axis.input, axis.output, axis.taps, axis.padding});
-      return WindowAxis{input,
-                        output,
-                        taps,
-                        Divisor(axis.stride),
-                        axis.taps > 1 ? static_cast<int>(axis.dilation) : 1,
+      return WindowAxis{input,  output, taps, Divisor(axis.stride), static_cast<int>(axis.dilation),
                         padding};
     });
     return axes;

@@ -202,6 +202,8 @@ class Planner {
     const std::int64_t tiles = kPoints * bundles_ * CeilDiv(results_, 64) * CeilDiv(depth_, 128);
     parts_ = std::clamp<std::int64_t>(4 * CurrentDeviceLimits().processors / tiles, 1,
                                       CeilDiv(rows_, 256));
+    // The transform magnifies the rounding error of a long sum.
+    parts_ = std::max(parts_, CeilDiv(rows_, 1024));
     rows_ = RoundUp(rows_, parts_);
   }
 
