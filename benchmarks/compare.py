@@ -15,11 +15,18 @@ import torch
 import phi_kernels as phi
 from benchmarks.contests import Calls, Contest, conv_contests, elementwise_contests
 from benchmarks.timing import Limits, make_clock, measure_limits, median_seconds
+from benchmarks.transformer_contests import transformer_contests
 
 ROTATION_BYTES = 256 << 20
 """GPU runs rotate over this many bytes of operands, several times the size of L2."""
 
-RELATIVE_ERRORS = {torch.float32: 2e-4, torch.float16: 3e-3, torch.bfloat16: 2e-2, torch.bool: 0}
+RELATIVE_ERRORS = {
+    torch.float32: 2e-4,
+    torch.float16: 3e-3,
+    torch.bfloat16: 2e-2,
+    torch.int8: 2e-2,
+    torch.bool: 0,
+}
 """Between the two sides, so each bound has room for PyTorch's error too."""
 
 
@@ -57,13 +64,12 @@ def run_contest(
     if options.device == "cuda":
         count = min(max(ROTATION_BYTES // sets[0].bytes_moved + 1, 4), 512)
         sets += [contest.make(context) for _ in range(count - 1)]
-    clocks = [
-        make_clock(options.device, [calls.ours for calls in sets]),
-        make_clock(options.device, [calls.peer for calls in sets]),
-    ]
-    ours, peer = median_seconds(clocks, options.rounds)
+    sides = zip(*([calls.ours, calls.peer, *calls.rivals] for calls in sets), strict=True)
+    ours, *peers = median_seconds(
+        [make_clock(options.device, side) for side in sides], options.rounds
+    )
     limit = limits.seconds(sets[0].bytes_moved, sets[0].flops)
-    return Result(contest.group, contest.name, ours * 1e6, peer * 1e6, limit * 1e6)
+    return Result(contest.group, contest.name, ours * 1e6, min(peers) * 1e6, limit * 1e6)
 
 
 def print_summary(results: list[Result]) -> None:
@@ -94,7 +100,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--dtype",
         choices=["float32", "float16", "bfloat16"],
-        help="of the convolutions (default: float32 on the CPU, else bfloat16)",
+        help="of all but the elementwise rows (default: float32 on the CPU, else bfloat16)",
     )
     parser.add_argument(
         "--layers",
@@ -140,6 +146,7 @@ def main() -> None:
     contests = list(conv_contests(dtype, device, options.layers, options.peer))
     if options.peer == "torch":
         contests += elementwise_contests(device)
+        contests += transformer_contests(dtype, device, options.layers)
     contests = [each for each in contests if options.pattern.search(f"{each.group}/{each.name}")]
     if not contests:
         sys.exit(f"no row matches '{options.pattern.pattern}'")

@@ -2,7 +2,7 @@
 
 import csv
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -28,6 +28,8 @@ class Calls:
     peer: Callable[[], Any]
     bytes_moved: int
     flops: float = 0
+    rivals: Sequence[Callable[[], Any]] = ()
+    """Other ways to the peer's result. The fastest of all counts as the peer."""
 
 
 @dataclass

@@ -7,7 +7,8 @@ function(phi_glob variable)
   set(${variable} ${files} PARENT_SCOPE)
 endfunction()
 
-phi_glob(sources core/*.cc infermeta/*.cc api/*.cc kernels/*.cc kernels/funcs/*.cc kernels/cpu/*.cc kernels/cpu/conv/*.cc)
+phi_glob(sources core/*.cc infermeta/*.cc api/*.cc kernels/*.cc kernels/funcs/*.cc kernels/cpu/*.cc kernels/cpu/conv/*.cc
+         kernels/cpu/matmul/*.cc)
 if(PHI_WITH_CUDA)
   list(FILTER sources EXCLUDE REGEX "/cuda_absent\\.cc$")
   phi_glob(gpu_sources kernels/gpu/*.cc kernels/gpu/*/*.cc kernels/gpu/*/*.cu)

@@ -1,6 +1,7 @@
 find_package(GTest REQUIRED)
 
-add_library(phi_test_support STATIC support/array.cc support/buffer.cc support/conv_case.cc support/elementwise_table.cc support/target.cc)
+add_library(phi_test_support STATIC support/array.cc support/buffer.cc support/conv_case.cc support/elementwise_table.cc
+            support/matmul_case.cc support/target.cc)
 target_link_libraries(phi_test_support PUBLIC phi::phi GTest::gtest_main)
 target_compile_options(phi_test_support PUBLIC $<$<CONFIG:Release>:-O1>)
 

@@ -19,7 +19,7 @@ std::shared_ptr<const PlanState> PlanForCall(Context& context, const Signature& 
   try {
     Tune(*plan, context);
   } catch (const ResourceExhaustedError&) {
-    plan->SizeWorkspace();  // No room for scratch tensors: the choices made so far stand.
+    plan->SumUpSteps();  // No room for scratch tensors: the choices made so far stand.
   }
   return plan;
 }
@@ -30,7 +30,7 @@ void Call(Context& context, std::string_view op, List<Input> inputs, List<Attrib
           List<Tensor*> outputs) {
   const auto describe = [&] { return SignatureOf(op, inputs, attributes, outputs); };
   WithProblemInErrors(describe, [&] {
-    PlanCache& cache = context.state().plans;
+    PlanCache& cache = StateOf(context).plans;
     const PlanCache::Key key = MakeCallKey(cache, op, inputs, attributes, outputs);
     if (const PlanState* cached = cache.Find(key))
       return RunPlan(*cached, context, inputs, outputs, nullptr);

@@ -72,7 +72,7 @@ PlanCache::Key MakeCallKey(PlanCache& cache, std::string_view op, List<Input> in
     words += WordsFor(name) + 1 + (text != nullptr ? WordsFor(*text) : kWordsPerValue);
   }
   KeyWriter writer(cache.KeyBuffer(words));
-  writer.Word(GlobalRegistry().version());
+  writer.Word(GlobalRegistry().revision());
   writer.Text(op);
   writer.Word(inputs.size());
   for (const Input& input : inputs) writer.Operand(input.meta());

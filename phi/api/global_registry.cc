@@ -11,6 +11,9 @@ Registry& GlobalRegistry() {
     auto registry = std::make_unique<Registry>();
     DefineElementwiseOps(*registry);
     DefineConvOps(*registry);
+    DefineMatmulOps(*registry);
+    DefineQuantizedOps(*registry);
+    DefineRowOps(*registry);
     RegisterKernels(*registry);
     return registry.release();
   }();

@@ -7,5 +7,8 @@ namespace phi::inline v1 {
 
 void DefineElementwiseOps(Registry& registry);
 void DefineConvOps(Registry& registry);
+void DefineMatmulOps(Registry& registry);
+void DefineQuantizedOps(Registry& registry);
+void DefineRowOps(Registry& registry);
 
 }  // namespace phi::inline v1

@@ -1,16 +1,8 @@
 #include "phi/api/ops.h"
 
+#include "phi/api/typed_calls.h"
+
 namespace phi::inline v1 {
-namespace {
-
-template <class Write>
-Tensor Returned(const Write& write) {
-  Tensor out;
-  write(&out);
-  return out;
-}
-
-}  // namespace
 
 void Where(Context& context, const Tensor& condition, const Input& x, const Input& y, Tensor* out) {
   Call(context, "where", {condition, x, y}, {}, {out});

@@ -52,18 +52,12 @@ const Signature& Plan::signature() const { return state_->signature; }
 const std::vector<TensorMeta>& Plan::outputs() const { return state_->call.outputs; }
 std::size_t Plan::workspace_bytes() const { return state_->workspace_bytes; }
 
-std::string Plan::kernel() const {
-  std::vector<std::string> names;
-  names.reserve(state_->steps.size());
-  for (const Step& step : state_->steps)
-    names.push_back(step.is_cast ? "cast" : step.choice.name());
-  return names.empty() ? "none" : Join(names, " + ");
-}
+const std::string& Plan::kernel() const { return state_->kernel; }
 
 void Plan::Run(Context& context, List<Input> inputs, List<Tensor*> outputs,
                std::span<std::byte> workspace) const {
   Reporting(signature(), [&] {
-    context.state().RequireServes(state_->call.device);
+    StateOf(context).RequireServes(state_->call.device);
     CheckOperands(state_->call, inputs, outputs);
     if (workspace.data() != nullptr && workspace.size() < workspace_bytes()) {
       Reject("the workspace has ", workspace.size(), " bytes, but the plan needs ",
@@ -75,7 +69,7 @@ void Plan::Run(Context& context, List<Input> inputs, List<Tensor*> outputs,
 
 Plan Plan::Tuned(Context& context) const {
   return Reporting(signature(), [&] {
-    context.state().RequireServes(state_->call.device);
+    StateOf(context).RequireServes(state_->call.device);
     const auto tuned = std::make_shared<PlanState>(*state_);
     Tune(*tuned, context);
     return Plan(tuned);
@@ -88,7 +82,7 @@ Plan Plan::Packed(Context& context, std::string_view input, const Tensor& value)
     const auto def = std::ranges::find(call.op->inputs, input, &InputDef::name);
     if (def == call.op->inputs.end()) Reject("there is no input '", input, "' to pack");
     const auto index = static_cast<int>(def - call.op->inputs.begin());
-    context.state().RequireServes(call.device);
+    StateOf(context).RequireServes(call.device);
     RequireAsPlanned(input, value.meta(), call.inputs[index]);
     const cuda::DeviceGuard guard(call.device);
     const auto packed = std::make_shared<PlanState>(*state_);
@@ -97,7 +91,7 @@ Plan Plan::Packed(Context& context, std::string_view input, const Tensor& value)
       if (auto kernel = step.choice.kernel->Packed(context, index, value.data()))
         step.choice.kernel = std::move(kernel);
     }
-    packed->SizeWorkspace();
+    packed->SumUpSteps();
     return Plan(packed);
   });
 }
@@ -109,7 +103,7 @@ std::vector<TensorMeta> InferMeta(const Signature& signature, const ContextOptio
 std::vector<Verdict> Explain(Context& context, const Signature& signature) {
   return Reporting(signature, [&] {
     const PlanState plan = OutlinePlan(signature, context.options());
-    context.state().RequireServes(plan.call.device);
+    StateOf(context).RequireServes(plan.call.device);
     std::vector<Verdict> verdicts;
     for (const Step& step : plan.steps) {
       if (!step.is_cast) std::ranges::move(Weigh(step, context), std::back_inserter(verdicts));

@@ -25,7 +25,7 @@ class PHI_API Plan {
   /// One for each of the op's outputs; those left out are absent.
   const std::vector<TensorMeta>& outputs() const;
   /// "candidate" or "candidate:variant", joined by " + " if several kernels share the work.
-  std::string kernel() const;
+  const std::string& kernel() const;
   /// Enough for a workspace at any address.
   std::size_t workspace_bytes() const;
 

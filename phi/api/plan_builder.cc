@@ -18,8 +18,12 @@ struct Operand {
 
 bool HasElements(const TensorMeta& meta) { return meta.is_tensor() && NumElements(meta.shape) > 0; }
 
-Operand AddTemporary(PlanState& plan, const TensorMeta& like, DType dtype) {
-  TensorMeta meta = DenseLike(like);
+TensorMeta PackedFor(const OpDef& op, TensorMeta meta) {
+  if (op.layout == OperandLayout::kRowMajor) meta.strides = {};
+  return DenseLike(meta);
+}
+
+Operand AddTemporary(PlanState& plan, TensorMeta meta, DType dtype) {
   meta.dtype = dtype;
   plan.temporaries.push_back({Validated(meta)});
   return {meta, kFirstTemporarySlot + static_cast<int>(plan.temporaries.size()) - 1};
@@ -37,27 +41,34 @@ Operand StageInput(PlanState& plan, int index) {
   const ResolvedCall& call = plan.call;
   Operand operand{call.inputs[index], index};
   if (!operand.meta.is_tensor()) return operand;
-  const auto cast_to = [&](DType dtype) {
-    if (operand.meta.dtype == dtype) return;
-    const Operand staged = AddTemporary(plan, operand.meta, dtype);
+  const TensorMeta packed = PackedFor(*call.op, operand.meta);
+  const auto copy_as = [&](DType dtype) {
+    const Operand staged = AddTemporary(plan, packed, dtype);
     AddCast(plan, operand, staged);
     operand = staged;
   };
   // Of the casts of mixed precision, only those to 16 bits change a value.
-  if (IsHalf(call.mixed_dtypes[index])) cast_to(call.mixed_dtypes[index]);
+  if (const DType mixed = call.mixed_dtypes[index]; IsHalf(mixed) && operand.meta.dtype != mixed)
+    copy_as(mixed);
   const DType promoted = call.promoted_dtypes[index];
   const bool kernel_widens = call.op->elementwise && ComputeDType(operand.meta.dtype) == promoted;
-  if (!kernel_widens) cast_to(promoted);
+  const bool is_misplaced =
+      call.op->layout != OperandLayout::kAny && !SameLayout(operand.meta, packed);
+  if (is_misplaced || (operand.meta.dtype != promoted && !kernel_widens)) copy_as(promoted);
   return operand;
 }
 
-// A kernel gives a gradient in the dtype in which it got the input.
 Operand StageOutput(PlanState& plan, const Problem& problem, int index) {
-  const TensorMeta& meta = plan.call.outputs[index];
-  const std::optional<int> input = plan.call.op->outputs[index].gradient_of;
-  if (!meta.is_tensor() || !input || problem.inputs[*input].dtype == meta.dtype)
-    return {meta, kFirstOutputSlot + index};
-  return AddTemporary(plan, meta, problem.inputs[*input].dtype);
+  const ResolvedCall& call = plan.call;
+  const Operand given{call.outputs[index], kFirstOutputSlot + index};
+  if (!given.meta.is_tensor()) return given;
+  // A kernel gives a gradient in the dtype in which it got the input.
+  const std::optional<int> input = call.op->outputs[index].gradient_of;
+  const DType dtype = input ? problem.inputs[*input].dtype : given.meta.dtype;
+  const TensorMeta& inferred = call.inferred_outputs[index];
+  if (call.op->layout != OperandLayout::kAny && !SameLayout(given.meta, inferred))
+    return AddTemporary(plan, inferred, dtype);
+  return dtype == given.meta.dtype ? given : AddTemporary(plan, DenseLike(given.meta), dtype);
 }
 
 void AddMainSteps(PlanState& plan, const Step& whole) {
@@ -147,9 +158,14 @@ void AddSeparations(PlanState& plan) {
 
 }  // namespace
 
-void PlanState::SizeWorkspace() {
+void PlanState::SumUpSteps() {
   std::size_t largest = 0;
-  for (const Step& step : steps) largest = std::max(largest, step.choice.kernel->workspace_bytes());
+  std::vector<std::string> names;
+  for (const Step& step : steps) {
+    largest = std::max(largest, step.choice.kernel->workspace_bytes());
+    names.push_back(step.is_cast ? "cast" : step.choice.name());
+  }
+  kernel = names.empty() ? "none" : Join(names, " + ");
   workspace_bytes = temporary_bytes + largest;
   if (workspace_bytes > 0) workspace_bytes += kAlignmentSlack;
 }
@@ -172,9 +188,10 @@ PlanState OutlinePlan(const Signature& signature, const ContextOptions& options)
 
 PlanState BuildPlan(Context& context, const Signature& signature) {
   PlanState plan = OutlinePlan(signature, context.options());
-  context.state().RequireServes(plan.call.device);
+  StateOf(context).RequireServes(plan.call.device);
   for (Step& step : plan.steps) step.choice = Select(step, context);
-  plan.SizeWorkspace();
+  plan.problem = ToString(signature);
+  plan.SumUpSteps();
   return plan;
 }
 

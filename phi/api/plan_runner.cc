@@ -52,11 +52,13 @@ void RunSteps(const PlanState& plan, Context& context, const Slots& slots, void*
 void Execute(const PlanState& plan, Context& context, Slots& slots, std::byte* workspace) {
   CheckOverlaps(plan, slots);
   const Device device = plan.call.device;
+  if (const auto& trace = context.options().trace) trace({plan.problem, plan.kernel});
   const cuda::DeviceGuard guard(device);
+  const cuda::NamedRange range(device, plan.problem.c_str());
   if (plan.workspace_bytes > 0) {
     void* start = workspace != nullptr ? workspace
-                                       : context.state().workspaces.Get(plan.workspace_bytes,
-                                                                        device, context.stream());
+                                       : StateOf(context).workspaces.Get(plan.workspace_bytes,
+                                                                         device, context.stream());
     workspace = AlignUp(start, WorkspaceLayout::kAlignment);
   }
   std::vector<Tensor> allocated;

@@ -65,9 +65,11 @@ struct PlanState {
   /// The part of the workspace before the kernels' own.
   std::size_t temporary_bytes = 0;
   std::size_t workspace_bytes = 0;
+  std::string problem = {};
+  std::string kernel = {};
 
-  /// Call after any step's kernel changes.
-  void SizeWorkspace();
+  /// Sizes the workspace and names the kernels. Call it after any step's kernel changes.
+  void SumUpSteps();
 };
 
 /// A plan whose steps have no kernels yet.

@@ -1,5 +1,6 @@
 #include "phi/api/resolve.h"
 
+#include "phi/api/complete_attributes.h"
 #include "phi/api/global_registry.h"
 #include "phi/core/overlap.h"
 #include "phi/core/text.h"
@@ -26,6 +27,9 @@ std::vector<TensorMeta> CheckedInputs(const OpDef& op, std::vector<TensorMeta> i
       Reject("input '", def.name, "' is missing; the op takes: ", NamesOf(op.inputs));
     if (inputs[i].is_scalar() && (!op.elementwise || def.role == InputRole::kFixed))
       Reject("input '", def.name, "' must be a tensor, got a scalar");
+    if (def.role == InputRole::kScale && inputs[i].is_tensor() &&
+        KindOf(inputs[i].dtype) != DTypeKind::kFloat)
+      Reject("input '", def.name, "' must hold floats, got ", inputs[i].dtype);
     inputs[i] = Validated(inputs[i]);
   }
   return inputs;
@@ -50,6 +54,11 @@ DType OpDType(const OpDef& op, const std::vector<TensorMeta>& inputs, PromotionP
   }
   const DType dtype = ResultType(data, op.promotion, policy);
   return KindOf(dtype) <= DTypeKind::kInteger ? op.integers_as.value_or(dtype) : dtype;
+}
+
+DType PromotedDType(InputRole role, DType own, DType op) {
+  if (role == InputRole::kScale) return op == DType::kFloat64 ? op : DType::kFloat32;
+  return role == InputRole::kFixed ? own : op;
 }
 
 TensorMeta CheckedOutput(const std::string& name, const TensorMeta& request,
@@ -87,7 +96,7 @@ ResolvedCall Resolve(const Signature& signature, const ContextOptions& options) 
   call.dtype = OpDType(op, promoted, options.promotion);
   for (std::size_t i = 0; i < promoted.size(); ++i) {
     call.mixed_dtypes.push_back(promoted[i].dtype);
-    if (op.inputs[i].role != InputRole::kFixed) promoted[i].dtype = call.dtype;
+    promoted[i].dtype = PromotedDType(op.inputs[i].role, promoted[i].dtype, call.dtype);
     call.promoted_dtypes.push_back(promoted[i].dtype);
   }
 
@@ -100,7 +109,7 @@ ResolvedCall Resolve(const Signature& signature, const ContextOptions& options) 
     TensorMeta& output = call.outputs[i];
     output.device = call.device;
     if (const auto input = op.outputs[i].gradient_of) output.dtype = call.inputs[*input].dtype;
-    output = Validated(output);
+    output = call.inferred_outputs.emplace_back(Validated(output));
     if (i >= signature.outputs.size()) continue;
     if (const auto& request = signature.outputs[i])
       output = CheckedOutput(op.outputs[i].name, *request, output);

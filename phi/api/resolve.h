@@ -5,8 +5,8 @@
 
 #include "phi/api/signature.h"
 #include "phi/core/context.h"
-#include "phi/core/error.h"
 #include "phi/core/op.h"
+#include "phi/core/text.h"
 
 namespace phi::inline v1 {
 
@@ -18,6 +18,8 @@ struct ResolvedCall {
   /// As the caller has them, one for each of the op's.
   std::vector<TensorMeta> inputs;
   std::vector<TensorMeta> outputs;
+  /// As they would be, had the caller asked for no layout.
+  std::vector<TensorMeta> inferred_outputs;
   /// For each input: its dtype after mixed precision, and then after promotion.
   std::vector<DType> mixed_dtypes;
   std::vector<DType> promoted_dtypes;
@@ -33,7 +35,7 @@ decltype(auto) WithProblemInErrors(const Describe& describe, const Body& body) {
     return body();
   } catch (Error& error) {
     const Signature& signature = describe();
-    error.Annotate(signature.op + ": ", "\n  problem: " + ToString(signature));
+    Annotate(error, signature.op + ": ", "\n  problem: " + ToString(signature));
     throw;
   }
 }

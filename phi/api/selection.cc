@@ -49,7 +49,8 @@ Offer Ask(const Candidate& candidate, const Step& step, Context& context) {
 std::optional<Choice> Recall(const Step& step, Context& context) {
   const ContextOptions& options = context.options();
   if (!options.tuning_table || !options.force_kernel.empty() || step.is_cast) return std::nullopt;
-  const std::optional<std::string> name = options.tuning_table->state().Find(step.problem, options);
+  const std::optional<std::string> name =
+      TuningTable::State::Of(*options.tuning_table).Find(step.problem, options);
   if (!name) return std::nullopt;
   for (const RegisteredCandidate& entry : CandidatesOf(step.problem)) {
     const Offer offer = Ask(*entry.candidate, step.problem, context, *name);

@@ -132,7 +132,7 @@ void TuneStep(Step& step, Context& context) {
   step.choice = choices[std::ranges::min_element(seconds) - seconds.begin()];
   const ContextOptions& options = context.options();
   if (options.tuning_table && options.force_kernel.empty())
-    options.tuning_table->state().Insert(step.problem, options, step.choice.name());
+    TuningTable::State::Of(*options.tuning_table).Insert(step.problem, options, step.choice.name());
 }
 
 }  // namespace
@@ -142,7 +142,7 @@ void Tune(PlanState& plan, Context& context) {
   for (Step& step : plan.steps) {
     if (!step.is_cast && !step.choice.is_tuned) TuneStep(step, context);
   }
-  plan.SizeWorkspace();
+  plan.SumUpSteps();
 }
 
 }  // namespace phi::inline v1

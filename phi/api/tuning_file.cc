@@ -96,7 +96,7 @@ void TuningTable::Load(const std::filesystem::path& file) try {
   state_->entries.merge(entries);
   for (auto& [environment, section] : entries) state_->entries.at(environment).merge(section);
 } catch (Error& error) {
-  error.Annotate("tuning file " + file.string() + " is not used: ", "");
+  Annotate(error, "tuning file " + file.string() + " is not used: ");
   throw;
 }
 

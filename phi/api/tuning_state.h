@@ -14,6 +14,8 @@ namespace phi::inline v1 {
 using TuningEntries = std::map<std::string, std::map<std::string, std::string>>;
 
 struct TuningTable::State {
+  static State& Of(TuningTable& table) { return *table.state_; }
+
   std::optional<std::string> Find(const Problem& problem, const ContextOptions& options);
   void Insert(const Problem& problem, const ContextOptions& options, const std::string& kernel);
 

@@ -24,9 +24,8 @@ class PHI_API TuningTable {
   void Save(const std::filesystem::path& file) const;
   std::size_t size() const;
 
-  struct State;
   /// Opaque outside the library.
-  State& state() { return *state_; }
+  struct State;
 
  private:
   std::unique_ptr<State> state_;

@@ -1,6 +1,7 @@
 // Integer helpers for sizes. Internal.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -33,6 +34,11 @@ inline std::int64_t CheckedMultiply(std::int64_t a, std::int64_t b) {
 
 inline bool IsAligned(const void* pointer, std::size_t bytes) {
   return reinterpret_cast<std::uintptr_t>(pointer) % bytes == 0;
+}
+
+inline bool AreAligned(std::initializer_list<const void*> pointers, std::size_t bytes) {
+  return std::ranges::all_of(pointers,
+                             [&](const void* pointer) { return IsAligned(pointer, bytes); });
 }
 
 inline const std::byte* Advance(const void* pointer, std::int64_t bytes) {

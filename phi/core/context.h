@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "phi/core/device.h"
 #include "phi/core/policy.h"
@@ -18,6 +19,14 @@ using ParallelFor = std::function<void(int count, const std::function<void(int)>
 inline constexpr int kMaxThreads = 1024;
 
 class TuningTable;
+
+/// A call or a plan that is about to run. The views last until the callback returns.
+struct TraceEvent {
+  /// The problem string.
+  std::string_view problem;
+  /// As Plan::kernel gives it.
+  std::string_view kernel;
+};
 
 struct ContextOptions {
   /// Null: the C++ heap on the CPU, and a small cache over cudaMalloc on the GPU.
@@ -37,7 +46,7 @@ struct ContextOptions {
   bool deterministic = false;
   /// No Winograd or FFT, so that NaN and infinity reach only the outputs whose window holds them.
   bool strict = false;
-  /// float32 convolutions may round their inputs to TF32.
+  /// float32 convolutions and matrix products may round their inputs to TF32.
   bool allow_tf32 = false;
   PromotionPolicy promotion = PromotionPolicy::kPaddle;
   MixedPrecision mixed_precision = {};
@@ -52,6 +61,8 @@ struct ContextOptions {
   std::shared_ptr<TuningTable> tuning_table = nullptr;
   /// Use only this "candidate" or "candidate:variant", and fail where it declines.
   std::string force_kernel = {};
+  /// Called on the caller's thread before each run. It must not use the context.
+  std::function<void(const TraceEvent& event)> trace = nullptr;
 };
 
 /// The resources and settings of a series of calls. It serves one thread at a time.
@@ -84,9 +95,8 @@ class PHI_API Context {
 
   std::size_t cached_plan_count() const;
 
-  struct State;
   /// Opaque outside the library.
-  State& state() { return *state_; }
+  struct State;
 
  private:
   std::unique_ptr<State> state_;

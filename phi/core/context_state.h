@@ -19,6 +19,8 @@ struct Context::State {
         plans(options.cache_capacity),
         workspaces(options.allocator) {}
 
+  static State& Of(Context& context) { return *context.state_; }
+
   /// The context's one T, such as a library handle, made on first use.
   template <class T>
   std::shared_ptr<T> Resource() {
@@ -44,5 +46,7 @@ struct Context::State {
   WorkspacePool workspaces;
   std::unique_ptr<ThreadPool> thread_pool;
 };
+
+inline Context::State& StateOf(Context& context) { return Context::State::Of(context); }
 
 }  // namespace phi::inline v1

@@ -1,5 +1,7 @@
 #include "phi/core/cuda.h"
 
+#include <nvtx3/nvToolsExt.h>
+
 #include <memory>
 
 #include "phi/core/cuda_status.h"
@@ -64,6 +66,9 @@ void* Allocate(std::size_t bytes) {
   Check(status, "allocate memory");
   return data;
 }
+
+void PushRange(const char* name) { nvtxRangePushA(name); }
+void PopRange() { nvtxRangePop(); }
 
 std::string DescribeDevice(int index) {
   cudaDeviceProp properties{};

@@ -29,6 +29,25 @@ class DeviceGuard {
   int previous_;
 };
 
+void PushRange(const char* name);
+void PopRange();
+
+/// Names a scope's GPU work for profilers, through NVTX. Does nothing for the CPU.
+class NamedRange {
+ public:
+  NamedRange(Device device, const char* name) : is_open_(device.is_cuda()) {
+    if (is_open_) PushRange(name);
+  }
+  ~NamedRange() {
+    if (is_open_) PopRange();
+  }
+  NamedRange(const NamedRange&) = delete;
+  NamedRange& operator=(const NamedRange&) = delete;
+
+ private:
+  bool is_open_;
+};
+
 /// The GPU's model, and the driver's CUDA version.
 std::string DescribeDevice(int index);
 

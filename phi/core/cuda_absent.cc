@@ -21,6 +21,8 @@ namespace cuda {
 
 int ExchangeDevice(int /*index*/) { RejectCuda(); }
 void RestoreDevice(int /*index*/) noexcept {}
+void PushRange(const char* /*name*/) {}
+void PopRange() {}
 void* Allocate(std::size_t /*bytes*/) { RejectCuda(); }
 std::string DescribeDevice(int /*index*/) { RejectCuda(); }
 void Free(void* /*data*/) noexcept {}

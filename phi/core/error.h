@@ -24,11 +24,6 @@ class PHI_API Error : public std::exception {
   ErrorCode code() const noexcept { return code_; }
   const char* what() const noexcept override { return message_.c_str(); }
 
-  /// Adds what an outer layer knows to an error in flight, which keeps its type.
-  void Annotate(const std::string& before, const std::string& after) {
-    message_ = before + message_ + after;
-  }
-
  private:
   ErrorCode code_;
   std::string message_;

@@ -22,6 +22,9 @@ enum class InputRole : std::uint8_t {
   kFollower,
   /// Keeps its dtype, as a condition does.
   kFixed,
+  /// Floats that keep more precision than the data. They are cast to float32, or to float64 if that
+  /// is the op's dtype.
+  kScale,
 };
 
 struct InputDef {
@@ -58,6 +61,15 @@ enum class Promotion : std::uint8_t {
   kTableAndZeroDim,
 };
 
+/// The layouts that an op's kernels take. Any other operand goes through a copy.
+enum class OperandLayout : std::uint8_t {
+  kAny,
+  /// Inputs are packed, in any order of dims. Outputs lie as `infer_meta` says.
+  kDense,
+  /// The same, with row-major inputs.
+  kRowMajor,
+};
+
 /// Gives each output's shape, dtype and strides, from inputs that are already promoted and
 /// attributes that are complete. Throws InvalidArgumentError. It must accept unknown dims.
 using InferMetaFunction =
@@ -81,9 +93,7 @@ struct OpDef {
   bool elementwise = false;
   /// Its outputs share no work, so each gets the kernel that suits it best.
   bool separate_outputs = false;
+  OperandLayout layout = OperandLayout::kAny;
 };
-
-/// Checks `given` against the op's definition, and adds the defaults.
-PHI_API AttributeMap CompleteAttributes(const OpDef& op, const AttributeMap& given);
 
 }  // namespace phi::inline v1

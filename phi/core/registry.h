@@ -11,10 +11,22 @@
 
 namespace phi::inline v1 {
 
-enum class Backend : std::uint8_t { kCpu, kGpu, kGpuDnn };
+/// A family of kernels for one type of device. A plug-in adds one by using it in a key.
+struct Backend {
+  static const Backend kCpu;
+  static const Backend kGpu;
+  static const Backend kGpuDnn;
 
-/// "CPU", "GPU" or "GPUDNN".
-PHI_API std::string_view ToString(Backend backend);
+  /// The registry keeps its own copy.
+  std::string_view name;
+  DeviceType device;
+
+  friend constexpr bool operator==(const Backend&, const Backend&) = default;
+};
+
+inline constexpr Backend Backend::kCpu = {"CPU", DeviceType::kCpu};
+inline constexpr Backend Backend::kGpu = {"GPU", DeviceType::kCuda};
+inline constexpr Backend Backend::kGpuDnn = {"GPUDNN", DeviceType::kCuda};
 
 struct KernelKey {
   std::string op;
@@ -41,10 +53,16 @@ class PHI_API Registry {
   /// Throws AlreadyExistsError if the key has a candidate of that name.
   void AddCandidate(const KernelKey& key, Candidate candidate);
 
+  /// Calls `add`. If it throws, all that it added is taken out again.
+  void AddAllOrNothing(const std::function<void(Registry&)>& add);
+
   /// By name or alias. The definition lives as long as the registry. Throws NotFoundError.
   const OpDef& FindOp(std::string_view name) const;
   /// Sorted, without aliases.
   std::vector<std::string> OpNames() const;
+
+  /// Those that have a candidate, in the order in which they got their first.
+  std::vector<Backend> Backends() const;
 
   /// Every candidate of an op, in the order in which they are tried.
   std::vector<RegisteredCandidate> Candidates(std::string_view op) const;
@@ -52,8 +70,8 @@ class PHI_API Registry {
   std::vector<RegisteredCandidate> Candidates(std::string_view op, DeviceType device,
                                               DType dtype) const;
 
-  /// Changes whenever a candidate is added, so that cached choices can be made again.
-  std::uint64_t version() const;
+  /// Changes whenever the registry does, so that cached choices can be made again.
+  std::uint64_t revision() const;
 
  private:
   struct State;

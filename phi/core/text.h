@@ -45,6 +45,11 @@ template <class... Pieces>
   throw InvalidArgumentError(StrCat(pieces...));
 }
 
+/// Adds what an outer layer knows to an error in flight, which keeps its type.
+inline void Annotate(Error& error, const std::string& before, const std::string& after = "") {
+  error = Error(error.code(), before + error.what() + after);
+}
+
 bool EqualsIgnoringCase(std::string_view a, std::string_view b);
 
 /// The name that takes the fewest edits to reach from `typo`. `names` is not empty.

@@ -1,6 +1,7 @@
 #include "phi/infermeta/conv_ops.h"
 
 #include "phi/infermeta/elementwise.h"
+#include "phi/infermeta/quantized.h"
 
 namespace phi::inline v1 {
 namespace {
@@ -35,7 +36,8 @@ std::vector<TensorMeta> InferConvOp(const ConvOp& op, List<TensorMeta> inputs,
                                     const AttributeMap& attributes) {
   const TensorMeta& input = inputs[0];
   const TensorMeta& filter = inputs[1];
-  const ConvGeometry geometry = InferConv(op.kind, input, filter, attributes);
+  ConvGeometry geometry = InferConv(op.kind, input, filter, attributes);
+  geometry.result.dtype = SumDType(input.dtype);
   if (op.role == ConvRole::kFused) CheckEpilogue(geometry, inputs[2], inputs[3], attributes);
   if (op.role == ConvRole::kPlain || op.role == ConvRole::kFused) return {geometry.result};
 

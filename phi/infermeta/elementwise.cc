@@ -17,10 +17,7 @@ TensorMeta InferGradientOf(const TensorMeta& input) {
 }
 
 void RequireShape(std::string_view name, const TensorMeta& input, const Dims& shape) {
-  const auto agree = [](std::int64_t a, std::int64_t b) {
-    return a == b || a == kUnknownDim || b == kUnknownDim;
-  };
-  if (!input.is_absent() && !std::ranges::equal(input.shape, shape, agree)) {
+  if (!input.is_absent() && !std::ranges::equal(input.shape, shape, MayBeEqual)) {
     Reject("'", name, "' must have shape ", shape, ", got ", input.shape);
   }
 }

@@ -14,6 +14,10 @@ TensorMeta InferElementwise(List<TensorMeta> inputs, const AttributeMap& attribu
 /// A gradient has the shape and memory order of its input. A host scalar has none.
 TensorMeta InferGradientOf(const TensorMeta& input);
 
+constexpr bool MayBeEqual(std::int64_t a, std::int64_t b) {
+  return a == b || a == kUnknownDim || b == kUnknownDim;
+}
+
 /// Throws unless `input` is absent or has `shape`, as far as the two are known.
 void RequireShape(std::string_view name, const TensorMeta& input, const Dims& shape);
 

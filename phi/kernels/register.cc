@@ -17,13 +17,20 @@ std::string DescribeGpuLibraries() {
 void RegisterKernels(Registry& registry) {
   cpu::RegisterElementwiseKernels(registry);
   cpu::RegisterConvKernels(registry);
+  cpu::RegisterMatmulKernels(registry);
+  cpu::RegisterRowKernels(registry);
 #if PHI_WITH_CUDA
   gpu::RegisterArithmeticKernels(registry);
   gpu::RegisterLogicKernels(registry);
   gpu::RegisterUnaryKernels(registry);
   gpu::RegisterBinaryGradKernels(registry);
   gpu::RegisterCastKernels(registry);
+  gpu::RegisterQuantizeKernels(registry);
   gpu::RegisterConvKernels(registry);
+  gpu::RegisterMatmulKernels(registry);
+  gpu::RegisterSoftmaxKernels(registry);
+  gpu::RegisterLayerNormKernels(registry);
+  gpu::RegisterAbsMaxKernels(registry);
 #endif
 #if PHI_WITH_CUDNN
   gpudnn::RegisterConvKernels(registry);

@@ -6,20 +6,6 @@
 namespace phi::testing {
 namespace {
 
-Real Activate(Activation activation, Real x) {
-  const Real logistic = 1 / (1 + std::exp(-x));
-  const std::array<Real, 9> values = {x,
-                                      std::max<Real>(x, 0),
-                                      std::clamp<Real>(x, 0, 6),
-                                      x > 0 ? x : x / 8,
-                                      logistic,
-                                      std::tanh(x),
-                                      x * logistic,
-                                      x * std::erfc(-x / std::sqrt(2.0L)) / 2,
-                                      x * std::clamp<Real>(x + 3, 0, 6) / 6};
-  return values[static_cast<int>(activation)];
-}
-
 Array Sum(Array a, const Array& b) {
   std::ranges::transform(a.values, b.values, a.values.begin(), std::plus());
   return a;
@@ -43,12 +29,7 @@ struct Expectation {
 
 class Conv : public TargetTest {
  protected:
-  // PHI_TEST_SCALE multiplies the number of problems.
-  static int Trials() {
-    const char* scale = std::getenv("PHI_TEST_SCALE");
-    return static_cast<int>(
-        std::ceil((device().is_cuda() ? 24 : 8) * (scale != nullptr ? std::stod(scale) : 1)));
-  }
+  static int Trials() { return Scaled(device().is_cuda() ? 24 : 8); }
 
   template <class Body>
   void ForRandomCases(int trials, const Body& body) {

@@ -99,6 +99,20 @@ Value Rounded(Value value, DType dtype) {
   return ReadElement(dtype, bytes.data());
 }
 
+Real Activate(Activation activation, Real x) {
+  const Real logistic = 1 / (1 + std::exp(-x));
+  const std::array<Real, 9> values = {x,
+                                      std::max<Real>(x, 0),
+                                      std::clamp<Real>(x, 0, 6),
+                                      x > 0 ? x : x / 8,
+                                      logistic,
+                                      std::tanh(x),
+                                      x * logistic,
+                                      x * std::erfc(-x / std::sqrt(2.0L)) / 2,
+                                      x * std::clamp<Real>(x + 3, 0, 6) / 6};
+  return values[static_cast<int>(activation)];
+}
+
 double Epsilon(DType dtype) {
   switch (RealDType(dtype)) {
     case DType::kFloat16:

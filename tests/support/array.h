@@ -40,6 +40,9 @@ void WriteElement(Value value, DType dtype, void* to);
 Value ReadElement(DType dtype, const void* from);
 Value Rounded(Value value, DType dtype);
 
+/// A leaky relu's slope is 1/8.
+Real Activate(Activation activation, Real x);
+
 /// The distance from 1 to the next number of the dtype; 0 for integers.
 double Epsilon(DType dtype);
 

@@ -22,6 +22,62 @@ void TargetTest::SetUp() {
 
 ContextOptions TargetTest::Options() { return {.threads = 3, .max_isa = GetParam().isa}; }
 
+ExpectedOutput RoundedOnce(DType dtype, Array values, double scale) {
+  const double arithmetic = 16 * Epsilon(ComputeDType(dtype));
+  return {dtype,
+          std::move(values),
+          {Epsilon(dtype) / 2 + arithmetic,
+           arithmetic * scale + (dtype == DType::kFloat16 ? 0x1p-25 : 0)}};
+}
+
+int TargetTest::Scaled(int trials) {
+  const char* scale = std::getenv("PHI_TEST_SCALE");
+  return static_cast<int>(std::ceil(trials * (scale != nullptr ? std::stod(scale) : 1)));
+}
+
+void TargetTest::ExpectFromEveryKernel(std::string_view op, const std::vector<Tensor>& inputs,
+                                       List<Attribute> attributes,
+                                       const std::vector<std::optional<ExpectedOutput>>& expected,
+                                       Layout layout) {
+  const std::vector<Input> operands(inputs.begin(), inputs.end());
+  std::vector<std::optional<Buffer>> buffers(expected.size());
+  std::vector<Tensor*> outputs(expected.size());
+  const auto reset_outputs = [&] {
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+      if (const auto& each = expected[i])
+        outputs[i] = &buffers[i]
+                          .emplace(context_, device(), each->dtype, each->values.shape, layout)
+                          .tensor();
+    }
+  };
+  reset_outputs();
+  const Signature signature = SignatureOf(op, operands, attributes, outputs);
+  if (std::getenv("PHI_TEST_TRACE") != nullptr) std::cerr << ToString(signature) << '\n';
+  ContextOptions options = context_.options();
+  options.tuning = true;
+  Context surveying(options);
+  std::vector<std::string> kernels;
+  for (const Verdict& verdict : Explain(surveying, signature))
+    std::sample(verdict.kernels.begin(), verdict.kernels.end(), std::back_inserter(kernels), 2,
+                random_);
+  if (kernels.empty()) kernels.emplace_back();  // There is nothing to compute, so nothing to force.
+  for (const std::string& kernel : kernels) {
+    options.force_kernel = kernel;
+    Context context(options);
+    Plan plan(context, signature);
+    if (inputs.size() > 1 && Flip())
+      plan = plan.Packed(context, GlobalRegistry().FindOp(op).inputs[1].name, inputs[1]);
+    RunInPoison(plan, context, operands, outputs);
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+      if (!expected[i]) continue;
+      EXPECT_TRUE(Near(buffers[i]->Read(), expected[i]->values, expected[i]->tolerance))
+          << "output " << i << " of " << plan.kernel() << "\n"
+          << ToString(signature);
+    }
+    reset_outputs();
+  }
+}
+
 std::vector<std::string> TargetTest::AcceptingCandidates(Context& context,
                                                          const Signature& signature) {
   std::map<std::string, bool> accepts;

@@ -14,6 +14,16 @@ void PrintTo(const Target& target, std::ostream* out);
 /// The instruction sets that this processor has, and the GPU.
 std::vector<Target> AllTargets();
 
+struct ExpectedOutput {
+  DType dtype;
+  Array values;
+  Tolerance tolerance = {};
+};
+
+/// For a result that is rounded once to `dtype`, after arithmetic whose errors are relative to
+/// `scale`.
+ExpectedOutput RoundedOnce(DType dtype, Array values, double scale);
+
 class TargetTest : public ::testing::TestWithParam<Target> {
  protected:
   void SetUp() override;
@@ -26,6 +36,21 @@ class TargetTest : public ::testing::TestWithParam<Target> {
     return testing::Upload(context_, device(), dtype, array, layout);
   }
   Array Download(const Tensor& tensor) { return testing::Download(context_, tensor); }
+
+  /// A number of random problems, times PHI_TEST_SCALE.
+  static int Scaled(int trials);
+
+  template <class T>
+  T OneOf(std::initializer_list<T> choices) {
+    return choices.begin()[random_() % choices.size()];
+  }
+  bool Flip() { return random_() % 2 == 0; }
+
+  /// Runs the call with every kernel that is on offer, into outputs of this layout.
+  void ExpectFromEveryKernel(std::string_view op, const std::vector<Tensor>& inputs,
+                             List<Attribute> attributes,
+                             const std::vector<std::optional<ExpectedOutput>>& expected,
+                             Layout layout = Layout::kRowMajor);
 
   /// The names of the candidates that accept every output of the call.
   static std::vector<std::string> AcceptingCandidates(Context& context, const Signature& signature);

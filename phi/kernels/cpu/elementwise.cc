@@ -5,6 +5,8 @@
 #include "phi/kernels/cpu/scalar_loops.h"
 #include "phi/kernels/cpu/sweep.h"
 #include "phi/kernels/funcs/elementwise_ops.h"
+#include "phi/kernels/funcs/quantize_candidate.h"
+#include "phi/kernels/funcs/quantize_functors.h"
 
 namespace phi::inline v1::cpu {
 namespace {
@@ -111,11 +113,26 @@ std::shared_ptr<const Kernel> MakeCast(const IterationSpace& space, const Proble
                                              context.options());
 }
 
+template <class F, Loop Routines::*kFloatLoop>
+std::shared_ptr<const Kernel> MakeQuantizing(const IterationSpace& space, const Problem& problem,
+                                             Context& context) {
+  const Loop loop = problem.dtype == DType::kFloat64
+                        ? ScalarLoop<F, double>
+                        : RoutinesFor(context.options().max_isa).*kFloatLoop;
+  return std::make_shared<ElementwiseKernel>(space, kQuantizeRecipe, Loops{loop}, problem,
+                                             context.options());
+}
+
 }  // namespace
 
 void RegisterElementwiseKernels(Registry& registry) {
   functors::ListElementwiseOps([&](const auto& entry) { AddEntry(registry, entry); });
   AddCastCandidates(registry, Backend::kCpu, MakeCast);
+  AddQuantizeCandidates(
+      registry, Backend::kCpu,
+      {MakeQuantizing<functors::Quantize<false>, &Routines::quantize_ties_to_even>,
+       MakeQuantizing<functors::Quantize<true>, &Routines::quantize_ties_away>,
+       MakeQuantizing<functors::Dequantize, &Routines::dequantize>, MakeCast});
 }
 
 }  // namespace phi::inline v1::cpu

@@ -6,5 +6,7 @@ namespace phi::inline v1::cpu {
 
 void RegisterElementwiseKernels(Registry& registry);
 void RegisterConvKernels(Registry& registry);
+void RegisterMatmulKernels(Registry& registry);
+void RegisterRowKernels(Registry& registry);
 
 }  // namespace phi::inline v1::cpu

@@ -7,11 +7,15 @@
 
 #include "phi/core/device.h"
 #include "phi/kernels/cpu/loop.h"
+#include "phi/kernels/funcs/contraction.h"
 #include "phi/kernels/funcs/conv_problem.h"
+#include "phi/kernels/funcs/row_problems.h"
 
 namespace phi::inline v1::cpu {
 
 using ConvRoutine = ConvOffer (*)(const ConvProblem& problem, Context& context);
+
+using ContractionRoutine = Offer (*)(const Contraction& problem, Context& context);
 
 struct Routines {
   /// An op's loops in float32. Each operand may be float32, float16, bfloat16 or bool.
@@ -19,6 +23,9 @@ struct Routines {
   /// Copies argument 0 between any two of those dtypes.
   Loop convert_floats;
   AccumulateFunction accumulate_floats;
+  Loop quantize_ties_to_even;
+  Loop quantize_ties_away;
+  Loop dequantize;
 
   ConvRoutine columnwise;
   ConvRoutine direct;
@@ -26,8 +33,23 @@ struct Routines {
   ConvRoutine tap_products;
   ConvRoutine vector_groups;
   ConvRoutine winograd;
+
+  ContractionRoutine float_product;
+  ContractionRoutine int8_depthwise;
+  ContractionRoutine int8_quads;
+  ContractionRoutine int8_pairs;
+
+  KernelFactory softmax;
+  KernelFactory layer_norm;
+  KernelFactory abs_max;
 };
 
 const Routines& RoutinesFor(Isa isa);
+
+/// Calls a routine of the context's instruction set.
+template <auto kRoutine, class Description>
+auto CallForIsa(const Description& problem, Context& context) {
+  return (RoutinesFor(context.options().max_isa).*kRoutine)(problem, context);
+}
 
 }  // namespace phi::inline v1::cpu

@@ -5,19 +5,16 @@
 
 namespace phi::inline v1::cpu {
 
-template <class F, class T, int kIndex>
-using ArgumentType = std::conditional_t<F::kHasCondition && kIndex == 0, bool, T>;
-
 template <class F, class T, int... kIndex>
 void ApplyToBlocks(const LoopArgs& given, std::int64_t blocks,
                    std::integer_sequence<int, kIndex...> /*reads*/) {
-  using Result = decltype(F::Apply(ArgumentType<F, T, kIndex>{}...));
+  using Result = StoredType<F, decltype(F::Apply(ArgumentType<F, T, kIndex>{}...))>;
   for (std::int64_t block = 0; block < blocks; ++block) {
     const auto at = [&](const LoopOperand& operand) { return operand.data + block * operand.step; };
     [out = reinterpret_cast<Result*>(at(given.result))](const auto*... in) {
     // An output may be an input, but only element for element.
 #pragma GCC ivdep
-      for (int i = 0; i < kBlock; ++i) out[i] = F::Apply(in[i]...);
+      for (int i = 0; i < kBlock; ++i) out[i] = static_cast<Result>(F::Apply(in[i]...));
     }(reinterpret_cast<const ArgumentType<F, T, kIndex>*>(at(given.arguments[kIndex]))...);
   }
 }

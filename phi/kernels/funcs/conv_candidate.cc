@@ -1,6 +1,7 @@
 #include "phi/kernels/funcs/conv_candidate.h"
 
 #include "phi/infermeta/conv_ops.h"
+#include "phi/kernels/funcs/element_type.h"
 
 namespace phi::inline v1 {
 namespace {
@@ -58,25 +59,6 @@ std::vector<Term> TermsOf(const ConvOp& op, const Problem& problem, int result) 
   return terms;
 }
 
-ConvTensor ViewOf(const TensorMeta& meta, bool channel_dim_is_last) {
-  const int channel_dim = channel_dim_is_last ? meta.rank() - 1 : 1;
-  const int spatial_rank = meta.rank() - 2;
-  const auto arrange = [&](const Dims& values) {
-    ConvDims dims{values[0], values[channel_dim], {1, 1, 1}};
-    for (int i = 0; i < spatial_rank; ++i)
-      dims.spatial[kConvAxes - spatial_rank + i] = values[i + (channel_dim_is_last ? 1 : 2)];
-    return dims;
-  };
-  ConvTensor view{arrange(meta.shape), arrange(meta.strides)};
-  const ConvDims packed = ConvTensor::Packed(view.sizes, view.order()).strides;
-  if (view.sizes.outer == 1) view.strides.outer = packed.outer;
-  if (view.sizes.channel == 1) view.strides.channel = packed.channel;
-  for (int i = 0; i < kConvAxes; ++i) {
-    if (view.sizes.spatial[i] == 1) view.strides.spatial[i] = packed.spatial[i];
-  }
-  return view;
-}
-
 // An absent operand counts as zero, which a sum over nothing gives without reading it.
 void EmptyTheSum(ConvProblem& pass) {
   ConvShape& shape = pass.shape;
@@ -92,7 +74,7 @@ ConvProblem Describe(const ConvOp& op, const Problem& problem, const TensorMeta&
   const auto view = [&](int slot, bool is_image) {
     const TensorMeta& meta = slot == kNone ? result : problem.inputs[slot];
     return meta.is_absent() ? ConvTensor{}
-                            : ViewOf(meta, is_image && geometry.channels_last_format);
+                            : ConvTensor::Of(meta, is_image && geometry.channels_last_format);
   };
   ConvProblem pass{term.pass,
                    problem.device,
@@ -188,8 +170,7 @@ Offer Prepare(const ConvOp& op, const ConvCandidate& candidate, const Problem& p
 
 void AddConvCandidates(Registry& registry, Backend backend, List<ConvCandidate> candidates) {
   for (const ConvOp& op : ConvOps()) {
-    for (const DType dtype :
-         {DType::kFloat16, DType::kBFloat16, DType::kFloat32, DType::kFloat64}) {
+    for (const DType dtype : kFloatDTypes) {
       for (const ConvCandidate& candidate : candidates) {
         registry.AddCandidate({op.name, backend, dtype},
                               {candidate.name, std::bind_front(Prepare, std::cref(op), candidate),

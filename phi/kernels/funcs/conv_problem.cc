@@ -21,6 +21,25 @@ ConvTensor ConvTensor::Packed(const ConvDims& sizes, ChannelOrder order) {
            {row * sizes.spatial[1], row, pixel}}};
 }
 
+ConvTensor ConvTensor::Of(const TensorMeta& meta, bool channel_dim_is_last) {
+  const int channel_dim = channel_dim_is_last ? meta.rank() - 1 : 1;
+  const int spatial_rank = meta.rank() - 2;
+  const auto arrange = [&](const Dims& values) {
+    ConvDims dims{values[0], values[channel_dim], {1, 1, 1}};
+    for (int i = 0; i < spatial_rank; ++i)
+      dims.spatial[kConvAxes - spatial_rank + i] = values[i + (channel_dim_is_last ? 1 : 2)];
+    return dims;
+  };
+  ConvTensor view{arrange(meta.shape), arrange(meta.strides)};
+  const ConvDims packed = Packed(view.sizes, view.order()).strides;
+  if (view.sizes.outer == 1) view.strides.outer = packed.outer;
+  if (view.sizes.channel == 1) view.strides.channel = packed.channel;
+  for (int i = 0; i < kConvAxes; ++i) {
+    if (view.sizes.spatial[i] == 1) view.strides.spatial[i] = packed.spatial[i];
+  }
+  return view;
+}
+
 bool ConvTensor::IsPacked(ChannelOrder order) const {
   return SameLayout(meta({}, {}), Packed(sizes, order).meta({}, {}));
 }

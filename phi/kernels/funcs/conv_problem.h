@@ -32,6 +32,7 @@ struct ConvTensor {
   ConvDims strides;
 
   static ConvTensor Packed(const ConvDims& sizes, ChannelOrder order);
+  static ConvTensor Of(const TensorMeta& meta, bool channel_dim_is_last);
 
   std::int64_t elements() const { return sizes.outer * sizes.channel * sizes.pixels(); }
   /// A tensor with one channel or one pixel can be packed in both orders.

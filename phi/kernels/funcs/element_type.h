@@ -49,6 +49,9 @@ void VisitDType(DType dtype, const Visit& visit) {
   });
 }
 
+inline constexpr std::array kFloatDTypes = {DType::kFloat16, DType::kBFloat16, DType::kFloat32,
+                                            DType::kFloat64};
+
 /// Returns `make(T{})`, where T is the type of a float dtype.
 template <class Make>
 auto WithFloatType(DType dtype, const Make& make) {

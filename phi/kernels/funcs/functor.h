@@ -48,7 +48,18 @@ struct Functor {
   static constexpr bool kLanewise = false;
   /// Argument 0 is a bool, whatever the op's dtype.
   static constexpr bool kHasCondition = false;
+  /// Argument 0, or the result, lies in memory as int8. Apply has it as a whole number.
+  static constexpr bool kReadsInt8 = false;
+  static constexpr bool kWritesInt8 = false;
 };
+
+/// How argument `kIndex` of an op on T lies in memory, and how a result that Apply gives as T does.
+template <class F, class T, int kIndex>
+using ArgumentType =
+    std::conditional_t<F::kHasCondition && kIndex == 0, bool,
+                       std::conditional_t<F::kReadsInt8 && kIndex == 0, std::int8_t, T>>;
+template <class F, class T>
+using StoredType = std::conditional_t<F::kWritesInt8, std::int8_t, T>;
 
 template <DTypeSet kSet, int... kIndex>
 struct LanewiseFunctor : Functor<kSet, kIndex...> {

@@ -145,8 +145,8 @@ class BlasGemm final : public Gemm {
     };
     if (d.is_transposed) std::swap(a, b);
     const cuda::RelaxedCapture relaxed;
-    Check(Blas().matmul(context.state().Resource<Handle>()->get, &d.operation, scale(0), a, &d.a, b,
-                        &d.b, scale(1), c, &d.c, c, &d.c, &choice_.algo,
+    Check(Blas().matmul(StateOf(context).Resource<Handle>()->get, &d.operation, scale(0), a, &d.a,
+                        b, &d.b, scale(1), c, &d.c, c, &d.c, &choice_.algo,
                         choice_.workspaceSize > 0 ? workspace : nullptr, choice_.workspaceSize,
                         static_cast<cudaStream_t>(context.stream())),
           "multiply matrices");
@@ -204,7 +204,7 @@ BasicOffer<Gemm> OfferGemm(const GemmProblem& problem, Context& context,
   std::array<cublasLtMatmulHeuristicResult_t, kAlgorithmsToTime> choices{};
   int count = 0;
   Description& d = *description;
-  if (Blas().heuristic(context.state().Resource<Handle>()->get, &d.operation, &d.a, &d.b, &d.c,
+  if (Blas().heuristic(StateOf(context).Resource<Handle>()->get, &d.operation, &d.a, &d.b, &d.c,
                        &d.c, &preference, tuning ? kAlgorithmsToTime : 1, choices.data(),
                        &count) != CUBLAS_STATUS_SUCCESS)
     count = 0;

@@ -73,4 +73,8 @@ int ResidentBlocks(const void* function, int threads, int shared_bytes) {
   return blocks;
 }
 
+bool HasHopperCode(const void* function, int threads) {
+  return CurrentDeviceLimits().architecture == 90 && ResidentBlocks(function, threads, 0) > 0;
+}
+
 }  // namespace phi::inline v1::gpu

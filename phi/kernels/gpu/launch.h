@@ -55,6 +55,9 @@ dim3 Grid(std::int64_t blocks);
 /// How many blocks of a kernel one multiprocessor holds at a time.
 int ResidentBlocks(const void* function, int threads, int shared_bytes);
 
+/// For a kernel that, unless it is compiled for sm_90a, is a stub that allows fewer `threads`.
+bool HasHopperCode(const void* function, int threads);
+
 #ifdef __CUDACC__
 /// From Hopper on, a kernel is launched while the one before it drains, and waits for it here.
 __device__ __forceinline__ void AwaitPriorKernels() {

@@ -76,6 +76,21 @@ __device__ __forceinline__ Pack<ComputeType<T>, kSize> Widen(const Pack<T, kSize
   return wide;
 }
 
+template <class To, class From, int kSize>
+__device__ __forceinline__ Pack<To, kSize> StaticCast(const Pack<From, kSize>& from) {
+  Pack<To, kSize> to;
+#pragma unroll
+  for (int i = 0; i < kSize; ++i) to[i] = static_cast<To>(from[i]);
+  return to;
+}
+
+/// Rounds ties to even, and saturates. NaN gives 0.
+__device__ __forceinline__ std::int8_t NearestInt8(float value) {
+  int nearest;
+  asm("cvt.rni.sat.s8.f32 %0, %1;" : "=r"(nearest) : "f"(value));
+  return static_cast<std::int8_t>(nearest);
+}
+
 /// Two floats, rounded by one instruction, with `low` at the lower address.
 template <class T>
 __device__ __forceinline__ std::uint32_t NarrowPair(float low, float high) {

@@ -10,7 +10,12 @@ void RegisterLogicKernels(Registry& registry);
 void RegisterUnaryKernels(Registry& registry);
 void RegisterBinaryGradKernels(Registry& registry);
 void RegisterCastKernels(Registry& registry);
+void RegisterQuantizeKernels(Registry& registry);
 
 void RegisterConvKernels(Registry& registry);
+void RegisterMatmulKernels(Registry& registry);
+void RegisterSoftmaxKernels(Registry& registry);
+void RegisterLayerNormKernels(Registry& registry);
+void RegisterAbsMaxKernels(Registry& registry);
 
 }  // namespace phi::inline v1::gpu

@@ -12,14 +12,28 @@ __device__ __forceinline__ std::uint32_t SharedAddress(const void* pointer) {
   return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
-/// Copies 16 bytes. Unless the atom `exists`, they are zeros.
-__device__ __forceinline__ void CopyAtomAsync(void* to, const void* from, bool exists = true) {
+/// Writes 16 bytes: the first `bytes` of them from `from`, and then zeros.
+__device__ __forceinline__ void CopyBytesAsync(void* to, const void* from, int bytes) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(SharedAddress(to)), "l"(from),
-               "r"(exists ? 16 : 0)
+               "r"(bytes)
                : "memory");
 }
 
+/// Copies 16 bytes. Unless the atom `exists`, they are zeros.
+__device__ __forceinline__ void CopyAtomAsync(void* to, const void* from, bool exists = true) {
+  CopyBytesAsync(to, from, exists ? 16 : 0);
+}
+
 __device__ __forceinline__ void AwaitCopies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+__device__ __forceinline__ void CommitCopies() {
+  asm volatile("cp.async.commit_group;" ::: "memory");
+}
+/// Until all but the last `kPending` commits have landed.
+template <int kPending>
+__device__ __forceinline__ void AwaitCommittedCopies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
 
 /// Lets Hopper's copy engine and warpgroup products see what this thread wrote to shared memory.
 __device__ __forceinline__ void PublishSharedMemory() {
@@ -29,6 +43,26 @@ __device__ __forceinline__ void PublishSharedMemory() {
 }
 
 #if __CUDA_ARCH__ >= 900
+/// Starts the copy of a box to a tensor. What lies outside the tensor is dropped.
+__device__ __forceinline__ void StoreBoxAsync(const TensorMap& map,
+                                              const std::array<int, TensorMap::kRank>& at,
+                                              const void* from) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.global.shared::cta.bulk_group [%0, {%1, %2, %3, %4, %5}], [%6]; "
+      "cp.async.bulk.commit_group;" ::"l"(&map),
+      "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]), "r"(SharedAddress(from))
+      : "memory");
+}
+
+/// Until all but this thread's last `kPending` boxes have left shared memory.
+template <int kPending>
+__device__ __forceinline__ void AwaitBoxReads() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(kPending) : "memory");
+}
+__device__ __forceinline__ void AwaitBoxStores() {
+  asm volatile("cp.async.bulk.wait_group 0;" ::: "memory");
+}
+
 /// Lives in shared memory. A round ends when all have arrived and their copies have landed.
 class Barrier {
  public:

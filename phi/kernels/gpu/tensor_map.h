@@ -27,9 +27,9 @@ class TensorMap {
   };
 
   TensorMap() = default;
-  /// For 16-bit elements on the current GPU. The innermost dim has `width` neighbouring elements,
-  /// of which a box takes one line.
-  TensorMap(std::int64_t width, const std::array<Dim, kRank - 1>& outer);
+  /// For elements of 1 or 2 bytes on the current GPU. The innermost dim has `width` neighbouring
+  /// elements, of which a box takes one line.
+  TensorMap(int element_bytes, std::int64_t width, const std::array<Dim, kRank - 1>& outer);
 
   /// `data` is aligned to 16 bytes.
   void Bind(const void* data);

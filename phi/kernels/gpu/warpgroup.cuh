@@ -44,6 +44,12 @@ __device__ __forceinline__ void Pin(Pack<float, kSize>& sums) {
   for (int i = 0; i < kSize; ++i) asm volatile("" : "+f"(sums[i])::"memory");
 }
 
+template <int kSize>
+__device__ __forceinline__ void Pin(Pack<std::int32_t, kSize>& sums) {
+#pragma unroll
+  for (int i = 0; i < kSize; ++i) asm volatile("" : "+r"(sums[i])::"memory");
+}
+
 // The instruction names each of its sums.
 #define PHI_SUMS_16 "%0, %1, %2, %3, %4, %5, %6, %7"
 #define PHI_SUMS_32 PHI_SUMS_16 ", %8, %9, %10, %11, %12, %13, %14, %15"
@@ -61,9 +67,10 @@ __device__ __forceinline__ void Pin(Pack<float, kSize>& sums) {
 #define PHI_SUMS_224 PHI_SUMS_208 ", %104, %105, %106, %107, %108, %109, %110, %111"
 #define PHI_SUMS_240 PHI_SUMS_224 ", %112, %113, %114, %115, %116, %117, %118, %119"
 #define PHI_SUMS_256 PHI_SUMS_240 ", %120, %121, %122, %123, %124, %125, %126, %127"
+#define PHI_SUM(i) "+f"(s[i])
 #define PHI_8_SUMS(i)                                                                         \
-  "+f"(s[i]), "+f"(s[i + 1]), "+f"(s[i + 2]), "+f"(s[i + 3]), "+f"(s[i + 4]), "+f"(s[i + 5]), \
-      "+f"(s[i + 6]), "+f"(s[i + 7])
+  PHI_SUM(i), PHI_SUM(i + 1), PHI_SUM(i + 2), PHI_SUM(i + 3), PHI_SUM(i + 4), PHI_SUM(i + 5), \
+      PHI_SUM(i + 6), PHI_SUM(i + 7)
 #define PHI_32_SUMS(i) PHI_8_SUMS(i), PHI_8_SUMS(i + 8), PHI_8_SUMS(i + 16), PHI_8_SUMS(i + 24)
 #define PHI_OPCODE(columns, type)                                                               \
   "wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32." type "." type " {" PHI_SUMS_##columns \
@@ -111,6 +118,20 @@ __device__ __forceinline__ void MultiplyAdd(std::uint64_t a, std::uint64_t b, Su
 #undef PHI_CASE
 }
 
+#undef PHI_SUM
+#define PHI_SUM(i) "+r"(s[i])
+
+/// The int8 product of a [64, 32] and b [32, 256]. It replaces the sums unless it `adds`.
+__device__ __forceinline__ void MultiplyInt8(std::uint64_t a, std::uint64_t b, bool adds,
+                                             Pack<std::int32_t, kMostColumns / 2>& s) {
+  asm volatile(
+      "{ .reg .pred adds; setp.ne.b32 adds, %130, 0; "
+      "wgmma.mma_async.sync.aligned.m64n256k32.s32.s8.s8 {" PHI_SUMS_256 "}, %128, %129, adds; }"
+      : PHI_32_SUMS(0), PHI_32_SUMS(32), PHI_32_SUMS(64), PHI_32_SUMS(96)
+      : "l"(a), "l"(b), "r"(int{adds}));
+}
+
+#undef PHI_SUM
 #undef PHI_WGMMA
 #undef PHI_OPCODE
 #undef PHI_32_SUMS

@@ -32,7 +32,7 @@ class EngineKernel final : public ConvKernel, public std::enable_shared_from_thi
         .SetList<const void*>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, pointers)
         .Set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, args.workspace)
         .Finalize();
-    Context::State& state = args.context.state();
+    Context::State& state = StateOf(args.context);
     const Stream stream = args.context.stream();
     // A graph may refer to code that the plan owns.
     if (cuda::IsCapturing(stream)) state.workspaces.Retain(shared_from_this());
@@ -122,7 +122,7 @@ std::vector<Descriptor> ConfigsOf(const Descriptor& graph, cudnnBackendHeurMode_
 }
 
 void AddEngines(const ConvProblem& problem, Context& context, ConvOffer& offer) {
-  const auto handle = context.state().Resource<Handle>();
+  const auto handle = StateOf(context).Resource<Handle>();
   const Descriptor graph = BuildGraph(problem, *handle);
   int rank = 0;
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {

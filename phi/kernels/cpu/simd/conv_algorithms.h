@@ -1,17 +1,10 @@
 // The convolution candidates of one instruction set.
 #pragma once
 
+#include "phi/kernels/cpu/simd/isa_name.h"
 #include "phi/kernels/funcs/conv_problem.h"
 
 namespace phi::inline v1::cpu {
-
-#if defined(__AVX512F__)
-inline constexpr const char* kIsaName = "avx512";
-#elif defined(__AVX2__)
-inline constexpr const char* kIsaName = "avx2";
-#else
-inline constexpr const char* kIsaName = "baseline";
-#endif
 
 /// Any convolution, as a product of its windows where they lie.
 ConvOffer OfferDirect(const ConvProblem& problem, Context& context);

@@ -6,6 +6,7 @@
 
 #include "phi/kernels/cpu/simd/vec_math.h"
 #include "phi/kernels/funcs/elementwise_ops.h"
+#include "phi/kernels/funcs/quantize_functors.h"
 
 namespace phi::inline v1::cpu {
 namespace {
@@ -50,10 +51,10 @@ PHI_HALF_ACCESS void StoreHalves(DType dtype, std::byte* block, int first, const
   StoreGroup<BFloat16>(block, first, group, streaming);
 }
 
-template <bool kIsCondition>
+template <class T>
 PHI_INLINE Group LoadArgument(const LoopOperand& operand, std::int64_t block, int first) {
   const std::byte* data = operand.data + block * operand.step;
-  if constexpr (kIsCondition) return LoadGroup<bool>(data, first);
+  if constexpr (!std::same_as<T, float>) return LoadGroup<T>(data, first);
   return operand.dtype == DType::kFloat32 ? LoadGroup<float>(data, first)
                                           : LoadHalves(operand.dtype, data, first);
 }
@@ -85,8 +86,7 @@ PHI_INLINE Group ApplyToGroups(const Groups&... arguments) {
 template <class F, int... kIndex>
 PHI_INLINE void RunBlocks(const LoopArgs& args, std::int64_t blocks,
                           std::integer_sequence<int, kIndex...> /*reads*/) {
-  constexpr bool kIsPredicate =
-      std::same_as<decltype(F::Apply(static_cast<float>(kIndex)...)), bool>;
+  using Result = StoredType<F, decltype(F::Apply(static_cast<float>(kIndex)...))>;
   // Copies, which the stores below cannot be taken to change.
   std::array<LoopOperand, kMaxArguments> in;
   ((in[kIndex] = args.arguments[kIndex]), ...);
@@ -97,9 +97,9 @@ PHI_INLINE void RunBlocks(const LoopArgs& args, std::int64_t blocks,
 #pragma GCC unroll 1
     for (int first = 0; first < kBlock; first += kGroup * kLanes) {
       const Group result = ApplyToGroups<F>(
-          LoadArgument<(F::kHasCondition && kIndex == 0)>(in[kIndex], block, first)...);
-      if constexpr (kIsPredicate) {
-        StoreGroup<bool>(to, first, result, streaming);
+          LoadArgument<ArgumentType<F, float, kIndex>>(in[kIndex], block, first)...);
+      if constexpr (!std::same_as<Result, float>) {
+        StoreGroup<Result>(to, first, result, streaming);
       } else if (out.dtype == DType::kFloat32) {
         StoreGroup<float>(to, first, result, streaming);
       } else {
@@ -129,6 +129,17 @@ Loops FloatLoops(const Recipe& recipe) {
 
 void ConvertFloats(const LoopArgs& args, std::int64_t blocks) {
   FloatLoop<functors::Copy<0>>(args, blocks);
+}
+
+template <bool kTiesAway>
+void QuantizeFloats(const LoopArgs& args, std::int64_t blocks) {
+  FloatLoop<functors::Quantize<kTiesAway>>(args, blocks);
+}
+template void QuantizeFloats<false>(const LoopArgs&, std::int64_t);
+template void QuantizeFloats<true>(const LoopArgs&, std::int64_t);
+
+void DequantizeToFloats(const LoopArgs& args, std::int64_t blocks) {
+  FloatLoop<functors::Dequantize>(args, blocks);
 }
 
 }  // namespace phi::inline v1::cpu

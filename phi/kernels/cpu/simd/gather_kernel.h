@@ -5,8 +5,8 @@
 #pragma once
 
 #include "phi/core/arithmetic.h"
-#include "phi/kernels/cpu/conv/work_sizes.h"
 #include "phi/kernels/cpu/parallel.h"
+#include "phi/kernels/cpu/work_sizes.h"
 #include "phi/kernels/funcs/conv_tiling.h"
 
 namespace phi::inline v1::cpu {

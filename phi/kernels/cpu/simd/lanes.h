@@ -36,10 +36,14 @@ PHI_INLINE __m256i FirstLanes(std::int64_t count) {
 }
 #endif
 
+/// The type that a vector holds elements of T in.
+template <class T>
+using LaneType = std::conditional_t<std::same_as<T, double>, double, float>;
+
 /// Reads at most `count` elements. The other lanes are zero.
 template <class T>
-PHI_INLINE VecOf<ComputeType<T>> LoadFirst(const T* from, std::int64_t count) {
-  constexpr int kCount = kLanesOf<ComputeType<T>>;
+PHI_INLINE VecOf<LaneType<T>> LoadFirst(const T* from, std::int64_t count) {
+  constexpr int kCount = kLanesOf<LaneType<T>>;
   if (count >= kCount) return Load(from);
 #if defined(__AVX512F__)
   if constexpr (std::same_as<T, float>) return _mm512_maskz_loadu_ps((1U << count) - 1, from);
@@ -52,8 +56,8 @@ PHI_INLINE VecOf<ComputeType<T>> LoadFirst(const T* from, std::int64_t count) {
 }
 
 template <class T>
-PHI_INLINE void StoreFirst(T* to, VecOf<ComputeType<T>> values, std::int64_t count) {
-  constexpr int kCount = kLanesOf<ComputeType<T>>;
+PHI_INLINE void StoreFirst(T* to, VecOf<LaneType<T>> values, std::int64_t count) {
+  constexpr int kCount = kLanesOf<LaneType<T>>;
   if (count >= kCount) return Store(to, values);
 #if defined(__AVX512F__)
   if constexpr (std::same_as<T, float>) return _mm512_mask_storeu_ps(to, (1U << count) - 1, values);

@@ -6,8 +6,8 @@
 
 #include <span>
 
-#include "phi/kernels/cpu/conv/work_sizes.h"
 #include "phi/kernels/cpu/simd/lanes.h"
+#include "phi/kernels/cpu/work_sizes.h"
 #include "phi/kernels/funcs/conv_tiling.h"
 
 namespace phi::inline v1::cpu {

@@ -2,6 +2,8 @@
 
 #include "phi/kernels/cpu/simd/conv_algorithms.h"
 #include "phi/kernels/cpu/simd/float_loops.h"
+#include "phi/kernels/cpu/simd/matmul_algorithms.h"
+#include "phi/kernels/cpu/simd/rows.h"
 
 namespace phi::inline v1::cpu {
 
@@ -9,12 +11,22 @@ extern "C" constinit const Routines PHI_ROUTINES = {
     .float_loops = FloatLoops,
     .convert_floats = ConvertFloats,
     .accumulate_floats = AccumulateTile<float, double>,
+    .quantize_ties_to_even = QuantizeFloats<false>,
+    .quantize_ties_away = QuantizeFloats<true>,
+    .dequantize = DequantizeToFloats,
     .columnwise = OfferColumnwise,
     .direct = OfferDirect,
     .lanewise = OfferLanewise,
     .tap_products = OfferTapProducts,
     .vector_groups = OfferVectorGroups,
     .winograd = OfferWinograd,
+    .float_product = OfferFloatProduct,
+    .int8_depthwise = OfferInt8Depthwise,
+    .int8_quads = OfferInt8Quads,
+    .int8_pairs = OfferInt8Pairs,
+    .softmax = MakeSoftmax,
+    .layer_norm = MakeLayerNorm,
+    .abs_max = MakeAbsMax,
 };
 
 }  // namespace phi::inline v1::cpu

@@ -37,16 +37,16 @@ PHI_INLINE Vec Load(const float* from) { return packet::ploadu<Packet>(from); }
 template <class T>
 PHI_INLINE Vec Load(const T* from) {
 #if defined(__AVX512F__)
-  if constexpr (std::same_as<T, bool>)
-    return _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(LoadBits<__m128i>(from)));
+  if constexpr (sizeof(T) == 1)
+    return _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(LoadBits<__m128i>(from)));
   if constexpr (std::same_as<T, Float16>) return _mm512_cvtph_ps(LoadBits<__m256i>(from));
   if constexpr (std::same_as<T, BFloat16>)
     return _mm512_castsi512_ps(
         _mm512_slli_epi32(_mm512_cvtepu16_epi32(LoadBits<__m256i>(from)), 16));
 #elif defined(__AVX2__)
-  if constexpr (std::same_as<T, bool>)
+  if constexpr (sizeof(T) == 1)
     return _mm256_cvtepi32_ps(
-        _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(LoadBits<std::int64_t>(from))));
+        _mm256_cvtepi8_epi32(_mm_cvtsi64_si128(LoadBits<std::int64_t>(from))));
   if constexpr (std::same_as<T, Float16>) return _mm256_cvtph_ps(LoadBits<__m128i>(from));
   if constexpr (std::same_as<T, BFloat16>)
     return _mm256_castsi256_ps(
@@ -63,6 +63,15 @@ PHI_INLINE auto Narrowed(Vec values) {
   if constexpr (std::same_as<T, float>) {
     return values;
 #if defined(__AVX2__)
+  } else if constexpr (std::same_as<T, std::int8_t>) {
+#if defined(__AVX512F__)
+    return _mm512_cvtepi32_epi8(_mm512_cvttps_epi32(values));
+#else
+    const __m256i wide = _mm256_cvttps_epi32(values);
+    const __m128i halves =
+        _mm_packs_epi32(_mm256_castsi256_si128(wide), _mm256_extracti128_si256(wide, 1));
+    return _mm_cvtsi128_si64(_mm_packs_epi16(halves, halves));
+#endif
   } else if constexpr (std::same_as<T, Float16>) {
 #if defined(__AVX512F__)
     return _mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT);
@@ -101,7 +110,7 @@ PHI_INLINE auto Narrowed(Vec values) {
 #endif
 }
 
-/// To a bool, the values must be 0 or 1.
+/// To a bool or an int8, the values must be whole numbers that it holds.
 template <class T>
 PHI_INLINE void Store(T* to, Vec values) {
   const auto narrow = Narrowed<T>(values);

@@ -1,7 +1,7 @@
 #include "phi/kernels/gpu/conv/banded.h"
 #include "phi/kernels/gpu/conv/epilogue.cuh"
-#include "phi/kernels/gpu/conv/mma.cuh"
 #include "phi/kernels/gpu/conv/region.cuh"
+#include "phi/kernels/gpu/mma.cuh"
 
 namespace phi::inline v1::gpu {
 namespace {

@@ -1,9 +1,9 @@
 // The indexing that the resident kernels share.
 #pragma once
 
-#include "phi/kernels/gpu/conv/mma.cuh"
 #include "phi/kernels/gpu/conv/region.cuh"
 #include "phi/kernels/gpu/conv/resident.h"
+#include "phi/kernels/gpu/mma.cuh"
 
 namespace phi::inline v1::gpu {
 

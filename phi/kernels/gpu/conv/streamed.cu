@@ -1,6 +1,6 @@
 #include "phi/kernels/gpu/conv/epilogue.cuh"
-#include "phi/kernels/gpu/conv/mma.cuh"
 #include "phi/kernels/gpu/conv/streamed_tile.cuh"
+#include "phi/kernels/gpu/mma.cuh"
 #include "phi/kernels/gpu/warpgroup.cuh"
 
 namespace phi::inline v1::gpu {

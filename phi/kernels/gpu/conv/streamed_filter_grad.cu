@@ -266,7 +266,7 @@ class Planner {
     const auto dim = [&](int i) {
       return TensorMap::Dim{PixelDims(image.sizes)[i], PixelDims(image.strides)[i], extents[i], 1};
     };
-    return {image.sizes.channel, {dim(3), dim(0), dim(2), dim(1)}};
+    return {SizeOf(DType::kFloat16), image.sizes.channel, {dim(3), dim(0), dim(2), dim(1)}};
   }
 
   std::shared_ptr<const ConvKernel> Build(const BoxDims& extents) const {

@@ -335,7 +335,7 @@ class Planner {
                             design.extents[dim] + scheme.margins[dim], scheme.axes[dim].stride};
     };
     p.batch_is_innermost = design.order == Order::kItems;
-    p.source = TensorMap(source.sizes.channel,
+    p.source = TensorMap(SizeOf(DType::kFloat16), source.sizes.channel,
                          {dim_of(p.batch_is_innermost ? 0 : 3),
                           dim_of(p.batch_is_innermost ? 3 : 0), dim_of(2), dim_of(1)});
     BoxDims pixels;
@@ -419,9 +419,8 @@ void StreamedParams::Bind(const ConvImages& images) {
 
 ConvOffer OfferStreamed(const ConvProblem& problem, Context& context) {
   if (!IsHalf(problem.dtype)) return ConvOffer::Decline("it takes 16-bit floats");
-  if (CurrentDeviceLimits().architecture != 90 ||
-      ResidentBlocks(reinterpret_cast<const void*>(StreamedFunction(problem.dtype)),
-                     Params::kThreads, 0) == 0)
+  if (!HasHopperCode(reinterpret_cast<const void*>(StreamedFunction(problem.dtype)),
+                     Params::kThreads))
     return ConvOffer::Decline("it needs a Hopper GPU, and a build for sm_90a");
   if (const char* obstacle = RegionObstacle(problem)) return ConvOffer::Decline(obstacle);
   const ConvShape& shape = problem.shape;

@@ -1,4 +1,5 @@
 #include "phi/kernels/funcs/unary_functors.h"
+#include "phi/kernels/gpu/elementwise/cast.h"
 #include "phi/kernels/gpu/elementwise/entry.cuh"
 #include "phi/kernels/gpu/register.h"
 
@@ -30,6 +31,8 @@ MapFunction ConvertingFunction(DType from) {
   return MapFunctionOf<functors::Copy<0>, ConvertingCodec<Base>>();
 }
 
+}  // namespace
+
 std::shared_ptr<const Kernel> MakeCast(const IterationSpace& space, const Problem& problem,
                                        Context& /*context*/) {
   const DType from = space.operands[0].dtype;
@@ -39,8 +42,6 @@ std::shared_ptr<const Kernel> MakeCast(const IterationSpace& space, const Proble
   }
   return MakeMapKernel(space, ConvertingFunction(from));
 }
-
-}  // namespace
 
 void RegisterCastKernels(Registry& registry) {
   AddCastCandidates(registry, Backend::kGpu, MakeCast);

@@ -80,6 +80,14 @@ __device__ __forceinline__ void StoreRaw(const RegularPlace<kWidth>& place,
   StorePack(static_cast<T*>(place.data) + place.offset, elements);
 }
 
+/// The first bytes of `from`, followed by zeros.
+template <class To, class From>
+__device__ __forceinline__ To Resized(const From& from) {
+  To to = {};
+  memcpy(&to, &from, std::min(sizeof(To), sizeof(From)));
+  return to;
+}
+
 /// Elements that are computed in their own type.
 template <class T, int kElements = std::clamp<int>(16 / sizeof(T), 1, 8)>
 struct PlainCodec {
@@ -124,8 +132,9 @@ struct HalfCodec {
 };
 
 /// float32, float16 or bfloat16.
-struct FloatCodec {
-  static constexpr int kWidth = 4;
+template <int kElements>
+struct BasicFloatCodec {
+  static constexpr int kWidth = kElements;
   using Value = float;
   using Raw = Pack<std::uint32_t, kWidth>;
   using Halves = HalfCodec<kWidth>;
@@ -133,12 +142,11 @@ struct FloatCodec {
   template <class At>
   __device__ static Raw Fetch(const At& place) {
     if (place.dtype == DType::kFloat32) return FetchRaw<std::uint32_t>(place);
-    const Halves::Raw halves = Halves::Fetch(place);
-    return {halves[0], halves[1]};
+    return Resized<Raw>(Halves::Fetch(place));
   }
   __device__ static Pack<float, kWidth> Decode(const Raw& raw, DType dtype) {
     return dtype == DType::kFloat32 ? BitCast<Pack<float, kWidth>>(raw)
-                                    : Halves::Decode({raw[0], raw[1]}, dtype);
+                                    : Halves::Decode(Resized<typename Halves::Raw>(raw), dtype);
   }
   template <class At>
   __device__ static void Store(const At& place, const Pack<float, kWidth>& values) {
@@ -146,6 +154,8 @@ struct FloatCodec {
     Halves::Store(place, values);
   }
 };
+
+using FloatCodec = BasicFloatCodec<4>;
 
 /// Whether an op is worth a second kernel, for regular places.
 template <class Codec, class... Functors>

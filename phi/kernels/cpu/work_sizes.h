@@ -9,7 +9,8 @@ namespace phi::inline v1::cpu {
 /// The bytes of a core's own cache.
 std::int64_t CoreCacheBytes();
 
-/// How many tasks a problem is worth.
+/// How many tasks so many multiplications, and elements read or written, are worth.
+int TasksFor(double products, double moves, int threads);
 int TasksFor(const ConvProblem& problem, int threads);
 
 /// Whether the result is so far past the cores' caches that it should be written around them. That

@@ -1,4 +1,4 @@
-#include "phi/kernels/cpu/conv/work_sizes.h"
+#include "phi/kernels/cpu/work_sizes.h"
 
 #include <unistd.h>
 
@@ -12,19 +12,21 @@ std::int64_t CoreCacheBytes() {
   return kBytes;
 }
 
-int TasksFor(const ConvProblem& problem, int threads) {
+int TasksFor(double products, double moves, int threads) {
   constexpr double kProductsPerTask = 1 << 19;
   // Moving an element costs about as much as this many products.
   constexpr double kMoveCost = 16;
+  return static_cast<int>(
+      std::clamp<double>((products + kMoveCost * moves) / kProductsPerTask, 1, threads));
+}
+
+int TasksFor(const ConvProblem& problem, int threads) {
   const auto elements = [](const ConvTensor& tensor) {
     return static_cast<double>(tensor.elements());
   };
   const double products = elements(problem.output) * elements(problem.filter) /
                           static_cast<double>(problem.shape.out_channels);
-  return static_cast<int>(std::clamp<double>(
-      (products + kMoveCost * (elements(problem.input) + elements(problem.output))) /
-          kProductsPerTask,
-      1, threads));
+  return TasksFor(products, elements(problem.input) + elements(problem.output), threads);
 }
 
 bool IsWorthStreaming(const ConvProblem& problem, int tasks) {

@@ -41,6 +41,15 @@ __device__ __forceinline__ void MultiplyAdd(const Fragment& a, std::uint32_t b0,
 #undef PHI_MMA
 }
 
+/// The same for int8, with 32 terms.
+__device__ __forceinline__ void MultiplyAdd(const Fragment& a, std::uint32_t b0, std::uint32_t b1,
+                                            std::int32_t* sums) {
+  asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, "
+      "%9}, {%0, %1, %2, %3};"
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
 #if __CUDA_ARCH__ >= 900
 /// Undoes LoadMatrices<true>.
 __device__ __forceinline__ void StoreTransposedMatrices(std::uint32_t row, const Fragment& f) {

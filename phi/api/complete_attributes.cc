@@ -1,4 +1,4 @@
-#include "phi/core/op.h"
+#include "phi/api/complete_attributes.h"
 
 #include "phi/core/text.h"
 

@@ -1,0 +1,20 @@
+#include "phi/api/matmul.h"
+
+#include "phi/api/typed_calls.h"
+
+namespace phi::inline v1 {
+
+void Matmul(Context& context, const Tensor& x, const Tensor& y, const MatmulOptions& options,
+            Tensor* out) {
+  Call(context, "matmul", {x, y}, AttributesOf(options).list(), {out});
+}
+Tensor Matmul(Context& context, const Tensor& x, const Tensor& y, const MatmulOptions& options) {
+  return Returned([&](Tensor* out) { Matmul(context, x, y, options, out); });
+}
+
+void MatmulGrad(Context& context, const Tensor& x, const Tensor& y, const Tensor& out_grad,
+                const MatmulOptions& options, Tensor* x_grad, Tensor* y_grad) {
+  Call(context, "matmul_grad", {x, y, out_grad}, AttributesOf(options).list(), {x_grad, y_grad});
+}
+
+}  // namespace phi::inline v1

@@ -1,0 +1,65 @@
+// Typed functions for int8. A scale is the magnitude that 127 stands for, as AbsMax measures it.
+#pragma once
+
+#include "phi/api/conv.h"
+#include "phi/api/matmul.h"
+
+namespace phi::inline v1 {
+
+/// Paddle's round types 0 and 1.
+enum class Rounding : std::uint8_t { kTiesToEven, kTiesAway };
+
+struct QuantizeOptions {
+  /// The dim that has a scale for each index. A scale of one value serves the whole tensor.
+  int axis = 0;
+  Rounding rounding = Rounding::kTiesToEven;
+  /// What a value as large as its scale becomes.
+  int qmax = 127;
+};
+
+PHI_API void QuantizeLinear(Context& context, const Tensor& x, const Tensor& scale,
+                            const QuantizeOptions& options, Tensor* out);
+PHI_API Tensor QuantizeLinear(Context& context, const Tensor& x, const Tensor& scale,
+                              const QuantizeOptions& options = {});
+
+/// The result has the scale's dtype.
+PHI_API void DequantizeLinear(Context& context, const Tensor& x, const Tensor& scale,
+                              const QuantizeOptions& options, Tensor* out);
+PHI_API Tensor DequantizeLinear(Context& context, const Tensor& x, const Tensor& scale,
+                                const QuantizeOptions& options = {});
+
+/// The largest magnitude at each index of `axis`, or if that is negative in the whole tensor.
+PHI_API void AbsMax(Context& context, const Tensor& x, int axis, Tensor* out);
+PHI_API Tensor AbsMax(Context& context, const Tensor& x, int axis = -1);
+
+/// out = activation(sum * input_scale * weight_scale / 127^2 + bias).
+struct QuantizedEpilogue {
+  /// One value, or one for each row of a product or each image of a convolution.
+  Tensor input_scale = {};
+  /// One value, or one for each column or output channel.
+  Tensor weight_scale = {};
+  Tensor bias = {};
+  Activation activation = Activation::kIdentity;
+  /// The slope of Activation::kLeakyRelu below zero.
+  double negative_slope = 0;
+  /// float32, float16 or bfloat16.
+  DType out_dtype = DType::kFloat32;
+  /// With it, the result is int8.
+  Tensor out_scale = {};
+  Rounding rounding = Rounding::kTiesToEven;
+};
+
+PHI_API void QuantizedMatmul(Context& context, const Tensor& x, const Tensor& y,
+                             const QuantizedEpilogue& epilogue, const MatmulOptions& options,
+                             Tensor* out);
+PHI_API Tensor QuantizedMatmul(Context& context, const Tensor& x, const Tensor& y,
+                               const QuantizedEpilogue& epilogue,
+                               const MatmulOptions& options = {});
+
+PHI_API void QuantizedConv2d(Context& context, const Tensor& input, const Tensor& filter,
+                             const QuantizedEpilogue& epilogue, const ConvOptions& options,
+                             Tensor* out);
+PHI_API Tensor QuantizedConv2d(Context& context, const Tensor& input, const Tensor& filter,
+                               const QuantizedEpilogue& epilogue, const ConvOptions& options = {});
+
+}  // namespace phi::inline v1

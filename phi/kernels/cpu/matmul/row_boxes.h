@@ -1,0 +1,67 @@
+// Cuts the rows of an int8 product into boxes. What a box reads of a is copied, with its padding,
+// to a patch that has a line of channels for each pixel. A plain matrix is an image with one tap.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "phi/kernels/cpu/parallel.h"
+#include "phi/kernels/funcs/contraction.h"
+
+namespace phi::inline v1::cpu {
+
+struct BoxRow {
+  /// Where its window starts in the patch.
+  std::int64_t pixel;
+  std::int64_t c;
+  std::int64_t row_scale;
+};
+
+class RowBoxes {
+ public:
+  static constexpr std::int64_t kMostRows = 192;
+  using Rows = std::array<BoxRow, kMostRows>;
+
+  RowBoxes(const Contraction& problem, std::int64_t most_rows);
+
+  std::int64_t count() const { return images_ * axes_[1].boxes() * axes_[0].boxes(); }
+  /// Whether a patch of such pixels is small enough for a task's scratch.
+  bool Fits(std::int64_t pixel_bytes) const;
+  std::int64_t patch_pixels() const { return axes_[1].span(axes_[1].extent) * patch_width(); }
+  /// From a window's start to each tap, in the order of the terms.
+  std::vector<std::int64_t> TapPixels() const;
+
+  /// The channels that a patch takes, from `a` on.
+  struct Channels {
+    const std::int8_t* a;
+    std::int64_t count;
+    std::int64_t stride;
+  };
+
+  /// Fills `patch`, whose pixels are `pitch` apart, and lists the box's rows from `origin` on.
+  std::span<const BoxRow> Load(std::int64_t box, const Offsets& origin, const Channels& channels,
+                               std::int8_t* patch, std::int64_t pitch, Rows& rows) const;
+
+ private:
+  struct Axis {
+    std::int64_t boxes() const { return CeilDiv(outputs.size, extent); }
+    std::int64_t span(std::int64_t count) const {
+      return (count - 1) * stride + (taps - 1) * dilation + 1;
+    }
+
+    ContractionDim outputs;
+    WindowAxis source;
+    std::int64_t stride = 1;
+    std::int64_t taps = 1;
+    std::int64_t dilation = 1;
+    std::int64_t extent = 1;
+  };
+
+  std::int64_t patch_width() const { return axes_[0].span(axes_[0].extent); }
+
+  std::array<Axis, kWindowAxes> axes_;
+  std::int64_t images_;
+  Offsets image_step_;
+};
+
+}  // namespace phi::inline v1::cpu

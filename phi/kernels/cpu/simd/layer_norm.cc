@@ -1,0 +1,80 @@
+#include "phi/kernels/cpu/simd/row_vectors.h"
+#include "phi/kernels/cpu/simd/rows.h"
+#include "phi/kernels/funcs/quantize_functors.h"
+
+namespace phi::inline v1::cpu {
+namespace {
+
+// Each of a row's three passes adds its inputs up again, which spares a workspace.
+template <class T>
+class LayerNorm final : public RowKernel {
+ public:
+  LayerNorm(const Problem& problem, Context& context)
+      : RowKernel(problem, context), norm_(problem) {}
+
+  void Run(const KernelArgs& args) const override {
+    const Data data = Data::Of(args);
+    ParallelRanges(args.context, tasks(), norm_.rows, [&](int /*task*/, Range range) {
+      for (std::int64_t row = range.begin; row < range.end; ++row) Normalize(data, row);
+    });
+  }
+
+ private:
+  using Real = ComputeType<T>;
+  using V = VecOf<Real>;
+  using Data = NormData<T, Real>;
+
+  [[gnu::flatten]] void Normalize(const Data data, std::int64_t row) const {
+    const NormProblem norm = norm_;
+    const std::int64_t start = row * norm.columns;
+    const V alpha = Constant<V>(norm.residual_alpha);
+    const auto sum_at = [&](std::int64_t i, auto count) {
+      V sum = LoadFirst(data.x + start + i, count);
+      if (data.bias != nullptr) sum += LoadFirst(data.bias + i, count);
+      return data.residual != nullptr
+                 ? MultiplyAdd(alpha, LoadFirst(data.residual + start + i, count), sum)
+                 : sum;
+    };
+    const auto size = static_cast<double>(norm.columns);
+    const V mean = Constant<V>(SumOverRow<Real>(norm.columns, sum_at) / size);
+    const double squares = SumOverRow<Real>(norm.columns, [&](std::int64_t i, auto count) {
+      const V gap = sum_at(i, count) - mean;
+      return gap * gap;
+    });
+    if (data.mean != nullptr) data.mean[row] = mean[0];
+    if (data.variance != nullptr) data.variance[row] = static_cast<Real>(squares / size);
+
+    const V factor = Constant<V>(1 / std::sqrt(squares / size + norm.epsilon));
+    ForEachVector<Real>(0, norm.columns, [&](std::int64_t i, auto count) {
+      V value = sum_at(i, count);
+      if (data.residual_out != nullptr) StoreFirst(data.residual_out + start + i, value, count);
+      if (data.out == nullptr) return;
+      if (norm.normalizes) value = (value - mean) * factor;
+      if (data.norm_weight != nullptr) value *= LoadFirst(data.norm_weight + i, count);
+      if (data.norm_bias != nullptr) value += LoadFirst(data.norm_bias + i, count);
+      if (!norm.quantizes) return StoreFirst(static_cast<T*>(data.out) + start + i, value, count);
+      value =
+          functors::RoundWithin(value * Constant<V>(norm.quant_factor), Constant<V>(norm.quant_low),
+                                Constant<V>(norm.quant_high), norm.ties_away);
+      StoreWhole(static_cast<std::int8_t*>(data.out) + start + i, value, count);
+    });
+  }
+
+  PHI_INLINE static void StoreWhole(std::int8_t* to, V values, std::int64_t count) {
+    if constexpr (std::same_as<Real, float>) {
+      StoreFirst(to, values, count);
+    } else {
+      for (int lane = 0; lane < count; ++lane) to[lane] = static_cast<std::int8_t>(values[lane]);
+    }
+  }
+
+  NormProblem norm_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Kernel> MakeLayerNorm(const Problem& problem, Context& context) {
+  return MakeForDType<LayerNorm>(problem, context);
+}
+
+}  // namespace phi::inline v1::cpu

@@ -1,0 +1,67 @@
+// The ops that reduce along one axis of a packed tensor, as their kernels see them.
+#pragma once
+
+#include "phi/core/registry.h"
+
+namespace phi::inline v1 {
+
+/// A packed tensor as [outer, size, inner].
+struct AxisView {
+  std::int64_t outer;
+  std::int64_t size;
+  std::int64_t inner;
+
+  std::int64_t elements() const { return outer * size * inner; }
+};
+
+/// Around the axis that is normalised.
+AxisView SoftmaxView(const Problem& problem);
+/// Around the axis that is kept. The whole tensor is [1, 1, elements].
+AxisView AbsMaxView(const Problem& problem);
+
+struct NormProblem {
+  explicit NormProblem(const Problem& problem);
+
+  std::int64_t rows;
+  std::int64_t columns;
+  double epsilon;
+  double residual_alpha;
+  bool normalizes;
+  /// Then out = round(factor * the norm), within the bounds.
+  bool quantizes;
+  double quant_factor;
+  double quant_low;
+  double quant_high;
+  bool ties_away;
+};
+
+/// The operands of one run of the norm. Any but x may be null.
+template <class T, class Real>
+struct NormData {
+  static NormData Of(const KernelArgs& args) {
+    const auto& in = args.inputs;
+    const auto& out = args.outputs;
+    return {static_cast<const T*>(in[0]),    static_cast<const T*>(in[1]),
+            static_cast<const T*>(in[2]),    static_cast<const Real*>(in[3]),
+            static_cast<const Real*>(in[4]), out[0],
+            static_cast<T*>(out[1]),         static_cast<Real*>(out[2]),
+            static_cast<Real*>(out[3])};
+  }
+
+  const T* x;
+  const T* bias;
+  const T* residual;
+  const Real* norm_weight;
+  const Real* norm_bias;
+  void* out;
+  T* residual_out;
+  Real* mean;
+  Real* variance;
+};
+
+using KernelFactory = std::shared_ptr<const Kernel> (*)(const Problem& problem, Context& context);
+
+/// As the one candidate of `op`, for the four float dtypes.
+void AddRowCandidate(Registry& registry, Backend backend, const char* op, KernelFactory make);
+
+}  // namespace phi::inline v1

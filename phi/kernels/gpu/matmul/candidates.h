@@ -1,0 +1,27 @@
+// The GPU's kernels for a Contraction.
+
+#pragma once
+
+#include "phi/kernels/funcs/contraction.h"
+
+namespace phi::inline v1::gpu {
+
+/// What the fast kernels need of a pointer and of a pitch.
+inline constexpr int kLineAlignment = 16;
+
+/// Floats, as one strided batch of matrices.
+Offer OfferBlas(const Contraction& problem, Context& context);
+
+/// int8 on Hopper's warpgroups: one strided batch of matrices, with aligned lines of terms.
+Offer OfferInt8Streamed(const Contraction& problem, Context& context);
+
+/// int8 on any tensor core, in any layout. It is several times faster if HasAlignedTerms.
+Offer OfferInt8Tiles(const Contraction& problem, Context& context);
+bool HasAlignedTerms(const Contraction& problem);
+
+Offer OfferInt8Depthwise(const Contraction& problem, Context& context);
+
+/// A thread for each result.
+Offer OfferGeneralProduct(const Contraction& problem, Context& context);
+
+}  // namespace phi::inline v1::gpu

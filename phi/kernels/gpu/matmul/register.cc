@@ -1,0 +1,33 @@
+#include "phi/kernels/gpu/register.h"
+
+#include "phi/kernels/funcs/contraction_candidate.h"
+#include "phi/kernels/gpu/matmul/candidates.h"
+#include "phi/kernels/gpu/matmul/staging.h"
+
+namespace phi::inline v1::gpu {
+namespace {
+
+template <auto kPrepare>
+Offer WithCopies(const Contraction& problem, Context& context) {
+  return OfferWithCopies(problem, context, kPrepare);
+}
+
+Offer OfferAlignedTiles(const Contraction& problem, Context& context) {
+  return HasAlignedTerms(problem) ? OfferInt8Tiles(problem, context)
+                                  : Offer::Decline("the terms do not lie in aligned lines");
+}
+
+}  // namespace
+
+void RegisterMatmulKernels(Registry& registry) {
+  const ContractionCandidate general{"general", OfferGeneralProduct, 0, /*last_resort=*/true};
+  AddFloatContractions(registry, Backend::kGpu, {{"blas", WithCopies<OfferBlas>, 10}, general});
+  AddInt8Contractions(registry, Backend::kGpu,
+                      {{"depthwise", OfferInt8Depthwise, 40},
+                       {"streamed", WithCopies<OfferInt8Streamed>, 30},
+                       {"tiles", WithCopies<OfferAlignedTiles>, 20},
+                       {"gathered_tiles", OfferInt8Tiles, 10},
+                       general});
+}
+
+}  // namespace phi::inline v1::gpu

@@ -1,0 +1,136 @@
+#include "phi/kernels/funcs/quantize_functors.h"
+#include "phi/kernels/gpu/register.h"
+#include "phi/kernels/gpu/rows/team.cuh"
+
+namespace phi::inline v1::gpu {
+namespace {
+
+template <class T>
+struct NormOfRow {
+  static constexpr bool kTakesParts = false;
+  using Real = ComputeType<T>;
+
+  explicit NormOfRow(const NormProblem& norm)
+      : per_column(static_cast<Real>(1.0 / static_cast<double>(norm.columns))),
+        epsilon(static_cast<Real>(norm.epsilon)),
+        residual_alpha(static_cast<Real>(norm.residual_alpha)),
+        quant_factor(static_cast<Real>(norm.quant_factor)),
+        quant_low(static_cast<Real>(norm.quant_low)),
+        quant_high(static_cast<Real>(norm.quant_high)),
+        normalizes(norm.normalizes),
+        quantizes(norm.quantizes),
+        ties_away(norm.ties_away) {}
+
+  template <class Team>
+  __device__ __forceinline__ void operator()(Team& team) const {
+    using Values = typename Team::Values;
+    const auto pass = ReadSum(team);
+    const auto mean_of = [&](const auto& term) {
+      typename Team::Total share = 0;
+      pass([&](auto, const Values& values) {
+        Real sum = 0;
+#pragma unroll
+        for (const Real value : values.elements) sum += term(value);
+        share += sum;
+      });
+      return team.Sum(share) * per_column;
+    };
+    const Real mean = mean_of([](Real value) { return value; });
+    const Real variance = mean_of([&](Real value) { return (value - mean) * (value - mean); });
+    if (team.leads() && data.mean != nullptr) data.mean[team.row()] = mean;
+    if (team.leads() && data.variance != nullptr) data.variance[team.row()] = variance;
+
+    const Real shift = normalizes ? mean : 0;
+    const Real factor = normalizes ? 1 / std::sqrt(variance + epsilon) : 1;
+    pass([&](auto column, Values& values) {
+      const std::int64_t offset = team.OffsetOf(column);
+      if (data.residual_out != nullptr) StorePack(data.residual_out + offset, Narrow<T>(values));
+      if (data.out == nullptr) return;
+#pragma unroll
+      for (Real& value : values.elements) value = (value - shift) * factor;
+      Finish(values, column, offset);
+    });
+  }
+
+  template <class Team>
+  __device__ __forceinline__ auto ReadSum(Team& team) const {
+    using Addends = Pack<typename Team::Raw, 2>;
+    return team.Read(
+        [this, &team](std::int64_t column) {
+          Addends raw = {Team::Fetch(data.x + team.OffsetOf(column))};
+          if (data.residual != nullptr) raw[1] = Team::Fetch(data.residual + team.OffsetOf(column));
+          return raw;
+        },
+        [this](std::int64_t column, const Addends& raw) {
+          auto sum = Team::Decode(raw[0]);
+          if (data.bias != nullptr)
+            Update(sum, Team::Decode(Team::Fetch(data.bias + column)), std::plus());
+          if (data.residual != nullptr)
+            Update(sum, Team::Decode(raw[1]), [&](Real value, Real residual) {
+              return std::fma(residual_alpha, residual, value);
+            });
+          return sum;
+        });
+  }
+
+  template <class Values>
+  __device__ __forceinline__ void Finish(Values& values, std::int64_t column,
+                                         std::int64_t offset) const {
+    if (data.norm_weight != nullptr)
+      Update(values, LoadPack<Values>(data.norm_weight + column), std::multiplies());
+    if (data.norm_bias != nullptr)
+      Update(values, LoadPack<Values>(data.norm_bias + column), std::plus());
+    if (!quantizes) return StorePack(static_cast<T*>(data.out) + offset, Narrow<T>(values));
+#pragma unroll
+    for (Real& value : values.elements)
+      value = functors::RoundWithin(value * quant_factor, quant_low, quant_high, ties_away);
+    StorePack(static_cast<std::int8_t*>(data.out) + offset, StaticCast<std::int8_t>(values));
+  }
+
+  template <int kWidth, class Join>
+  __device__ __forceinline__ static void Update(Pack<Real, kWidth>& values,
+                                                const Pack<Real, kWidth>& others,
+                                                const Join& join) {
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) values[i] = join(values[i], others[i]);
+  }
+
+  NormData<T, Real> data = {};
+  Real per_column;
+  Real epsilon;
+  Real residual_alpha;
+  Real quant_factor;
+  Real quant_low;
+  Real quant_high;
+  bool normalizes;
+  bool quantizes;
+  bool ties_away;
+};
+
+template <class T>
+class LayerNorm final : public Kernel {
+ public:
+  explicit LayerNorm(const Problem& problem) : LayerNorm(NormProblem(problem)) {}
+
+  void Run(const KernelArgs& args) const override {
+    NormOfRow<T> op = op_;
+    const auto& data = op.data = decltype(op.data)::Of(args);
+    launch_(args.context.stream(), op,
+            {data.x, data.bias, data.residual, data.norm_weight, data.norm_bias, data.out,
+             data.residual_out});
+  }
+
+ private:
+  explicit LayerNorm(const NormProblem& norm) : op_(norm), launch_({norm.rows, norm.columns, 1}) {}
+
+  NormOfRow<T> op_;
+  TeamLaunch<T, NormOfRow<T>> launch_;
+};
+
+}  // namespace
+
+void RegisterLayerNormKernels(Registry& registry) {
+  AddTeamCandidate<LayerNorm>(registry, "fused_bias_residual_layernorm");
+}
+
+}  // namespace phi::inline v1::gpu

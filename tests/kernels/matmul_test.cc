@@ -1,0 +1,92 @@
+#include "tests/support/matmul_case.h"
+#include "tests/support/target.h"
+
+namespace phi::testing {
+namespace {
+
+class Matmuls : public TargetTest {
+ protected:
+  template <class Body>
+  void ForRandomCases(const Body& body) {
+    random_.seed(random_() + static_cast<int>(GetParam().isa));
+    for (int trial = 0; trial < Scaled(80) && !HasFailure(); ++trial) {
+      dtype_ = kFloatDTypes[trial % kFloatDTypes.size()];
+      is_plain_ = Flip();
+      body(RandomMatmulCase(random_));
+    }
+  }
+
+  Layout NextLayout() { return is_plain_ ? Layout::kRowMajor : RandomLayout(random_); }
+  Array Draw(const Dims& shape) { return RandomArray(random_, dtype_, shape); }
+  Tensor Place(const Array& array) { return Upload(dtype_, array, NextLayout()); }
+  ExpectedOutput Sums(const Array& sums, std::int64_t terms) const {
+    return RoundedOnce(dtype_, sums, 4 * std::sqrt(static_cast<double>(terms)));
+  }
+
+  DType dtype_ = DType::kFloat32;
+  bool is_plain_ = true;
+};
+
+TEST_P(Matmuls, MatchTheReference) {
+  ForRandomCases([&](const MatmulCase& c) {
+    const Array x = Draw(c.x_shape());
+    const Array y = Draw(c.y_shape());
+    ExpectFromEveryKernel("matmul", {Place(x), Place(y)}, c.attributes(),
+                          {Sums(c.Forward(x, y), c.terms)}, NextLayout());
+  });
+}
+
+TEST_P(Matmuls, GradientsMatchTheReference) {
+  ForRandomCases([&](const MatmulCase& c) {
+    const Array x = Draw(c.x_shape());
+    const Array y = Draw(c.y_shape());
+    const Array grad = Draw(c.out_shape());
+    const std::int64_t items = NumElements(c.batch());
+    const std::vector inputs = {Place(x), Place(y), Place(grad)};
+    ExpectFromEveryKernel("matmul_grad", inputs, c.attributes(),
+                          {Sums(c.XGrad(y, grad), items * c.columns), std::nullopt}, NextLayout());
+    ExpectFromEveryKernel("matmul_grad", inputs, c.attributes(),
+                          {std::nullopt, Sums(c.YGrad(x, grad), items * c.rows)}, NextLayout());
+  });
+}
+
+TEST_P(Matmuls, TakeRepeatedRowsAndTerms) {
+  const MatmulCase c{.rows = 37, .columns = 24, .terms = 48};
+  const Array row = Draw({c.terms});
+  const Array y = Draw({c.columns});
+  ExpectFromEveryKernel(
+      "matmul",
+      {Place(row).AsStrided(c.x_shape(), {0, 1}), Place(y).AsStrided(c.y_shape(), {0, 1})}, {},
+      {Sums(c.Forward(BroadcastTo(row, c.x_shape()), BroadcastTo(y, c.y_shape())), c.terms)});
+}
+
+TEST_P(Matmuls, NeedNoWorkspace) {
+  ContextOptions options = Options();
+  options.workspace_limit = 0;
+  Context frugal(options);
+  const MatmulCase c{{2, 1}, {3}, 33, 65, 17};
+  const Array x = Draw(c.x_shape());
+  const Array y = Draw(c.y_shape());
+  EXPECT_TRUE(Near(Download(Matmul(frugal, Upload(dtype_, x, Layout::kReversed), Place(y))),
+                   c.Forward(x, y), {0, 1e-5}));
+}
+
+TEST_P(Matmuls, KeepNanInItsRow) {
+  const MatmulCase c{.rows = 19, .columns = 21, .terms = 23};
+  Array x = Draw(c.x_shape());
+  x.values[5 * c.terms] = NAN;
+  const Array y = Draw(c.y_shape());
+  ExpectFromEveryKernel("matmul", {Place(x), Place(y)}, {}, {Sums(c.Forward(x, y), c.terms)});
+}
+
+TEST_P(Matmuls, SumHalvesInFloat32) {
+  constexpr std::int64_t kTerms = 1 << 15;
+  const Tensor ones = Upload(DType::kBFloat16, FilledArray({3, kTerms}, 1));
+  ExpectFromEveryKernel("matmul", {ones, ones}, {{"transpose_y", true}},
+                        {ExpectedOutput{DType::kBFloat16, FilledArray({3, 3}, kTerms)}});
+}
+
+PHI_TEST_ON_ALL_TARGETS(Matmuls);
+
+}  // namespace
+}  // namespace phi::testing
