@@ -1,7 +1,7 @@
 find_package(benchmark REQUIRED)
 
 add_library(phi_workloads STATIC workloads.cc)
-target_link_libraries(phi_workloads PUBLIC phi::phi)
+target_link_libraries(phi_workloads PUBLIC phi_operands)
 target_compile_definitions(phi_workloads PUBLIC PHI_WORKLOADS="${CMAKE_CURRENT_SOURCE_DIR}/workloads")
 
 add_executable(phi_benchmarks main.cc)

@@ -5,6 +5,7 @@ import csv
 import re
 import statistics
 import sys
+import time
 from collections import defaultdict
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -37,6 +38,8 @@ class Result:
     ours_us: float
     peer_us: float
     limit_us: float
+    first_call_us: float
+    """Ours, with its planning, until the result is there."""
 
     @property
     def speedup(self) -> float:
@@ -60,6 +63,11 @@ def run_contest(
     contest: Contest, context: phi.Context, limits: Limits, options: argparse.Namespace
 ) -> Result:
     sets = [contest.make(context)]
+    context.synchronize()
+    start = time.perf_counter()
+    sets[0].ours()
+    context.synchronize()
+    first_call = time.perf_counter() - start
     check_agreement(f"{contest.group}/{contest.name}", sets[0], options.tf32)
     if options.device == "cuda":
         count = min(max(ROTATION_BYTES // sets[0].bytes_moved + 1, 4), 512)
@@ -69,7 +77,9 @@ def run_contest(
         [make_clock(options.device, side) for side in sides], options.rounds
     )
     limit = limits.seconds(sets[0].bytes_moved, sets[0].flops)
-    return Result(contest.group, contest.name, ours * 1e6, min(peers) * 1e6, limit * 1e6)
+    return Result(
+        contest.group, contest.name, ours * 1e6, min(peers) * 1e6, limit * 1e6, first_call * 1e6
+    )
 
 
 def print_summary(results: list[Result]) -> None:
@@ -83,6 +93,9 @@ def print_summary(results: list[Result]) -> None:
         print(
             f"{group:38}{len(rows):5}{statistics.geometric_mean(speedups):9.2f}{min(speedups):7.2f}{distance:9.2f}"
         )
+    print(
+        f"our first call takes {statistics.median(row.first_call_us for row in results):.0f} us (median)"
+    )
 
 
 def parse_options() -> argparse.Namespace:

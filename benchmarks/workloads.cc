@@ -1,7 +1,7 @@
 #include "benchmarks/workloads.h"
 
 #include <fstream>
-#include <random>
+
 #include <sstream>
 
 namespace phi::benchmarks {
@@ -75,21 +75,6 @@ void AddPasses(Row& row, Device device, DType dtype, bool channels_last, const G
   add("filter_grad");
 }
 
-// Repeats a block of random numbers, which is much faster than drawing them all.
-Tensor RandomTensor(Context& context, const TensorMeta& meta, std::int64_t offset) {
-  constexpr std::int64_t kPeriod = 4099;
-  static std::mt19937 random;
-  std::vector<float> block(kPeriod);
-  std::ranges::generate(block, [] { return std::uniform_real_distribution<float>(-1, 1)(random); });
-  Tensor source = context.CopyTo(meta.device, Tensor(block.data(), {DType::kFloat32, {kPeriod}}));
-  if (meta.dtype == DType::kBool) source = GreaterThan(context, source, 0);
-  Tensor storage = context.Allocate(
-      {meta.dtype, {(NumElements(meta.shape) + offset) / kPeriod + 1, kPeriod}, {}, meta.device});
-  Cast(context, source.AsStrided(storage.shape(), {0, 1}), meta.dtype, &storage);
-  context.Synchronize();
-  return storage.AsStrided(meta.shape, meta.strides, offset);
-}
-
 }  // namespace
 
 std::vector<Workload> ConvWorkloads(const std::filesystem::path& file, Device device, DType dtype,
@@ -124,20 +109,6 @@ std::vector<Workload> ElementwiseWorkloads(const std::filesystem::path& file, De
     workloads.push_back({"elementwise/" + row["name"] + "_grad", signature});
   }
   return workloads;
-}
-
-Operands::Operands(Context& context, const Plan& plan, std::int64_t offset) {
-  const std::vector<TensorMeta>& metas = plan.signature().inputs;
-  for (const TensorMeta& meta : metas)
-    inputs.push_back(RandomTensor(context, meta, &meta == &metas.back() ? offset : 0));
-  for (const TensorMeta& meta : plan.outputs())
-    outputs.push_back(meta.is_tensor() ? context.Allocate(meta) : Tensor());
-}
-
-void Operands::Run(Context& context, const Plan& plan) {
-  std::vector<Tensor*> pointers;
-  for (Tensor& output : outputs) pointers.push_back(output.defined() ? &output : nullptr);
-  plan.Run(context, std::vector<Input>(inputs.begin(), inputs.end()), pointers);
 }
 
 }  // namespace phi::benchmarks

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "phi/phi.h"
+#include "tools/operands.h"
 
 namespace phi::benchmarks {
 
@@ -27,14 +28,6 @@ std::vector<Workload> ConvWorkloads(const std::filesystem::path& file, Device de
 /// Every row, and the gradient of each that multiplies.
 std::vector<Workload> ElementwiseWorkloads(const std::filesystem::path& file, Device device);
 
-/// Tensors for one run of a plan, filled with numbers between -1 and 1.
-struct Operands {
-  Operands(Context& context, const Plan& plan, std::int64_t offset);
-
-  void Run(Context& context, const Plan& plan);
-
-  std::vector<Tensor> inputs;
-  std::vector<Tensor> outputs;
-};
+using tools::Operands;
 
 }  // namespace phi::benchmarks

@@ -8,6 +8,7 @@
 #include "phi/api/normalize.h"
 #include "phi/api/ops.h"
 #include "phi/api/plan.h"
+#include "phi/api/plugin.h"
 #include "phi/api/quantize.h"
 #include "phi/api/tuning_table.h"
 #include "phi/core/error.h"

@@ -25,9 +25,9 @@ set_target_properties(phi_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIR
 configure_file(phi_kernels/__init__.py ${package}/__init__.py COPYONLY)
 
 if(SKBUILD)
-  install(TARGETS phi_python phi_kernels LIBRARY DESTINATION phi_kernels COMPONENT python)
+  install(TARGETS phi_python phi_kernels LIBRARY DESTINATION phi_kernels COMPONENT python NAMELINK_SKIP)
 endif()
 if(PHI_BUILD_TESTS)
   add_test(NAME python COMMAND ${Python_EXECUTABLE} -m pytest -q tests/python WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/..)
-  set_tests_properties(python PROPERTIES ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR})
+  set_tests_properties(python PROPERTIES ENVIRONMENT "PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR};PHI_BUILD=${CMAKE_BINARY_DIR}")
 endif()

@@ -1,3 +1,4 @@
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -117,6 +118,8 @@ NB_MODULE(_core, module) {  // NOLINT: the macro names its own variables.
   module.def(
       "ops", [] { return GlobalRegistry().OpNames(); }, "The name of every op.");
   module.def("cuda_device_count", CudaDeviceCount);
+  module.def("load_plugin", LoadPlugin, "file"_a, "Adds a plug-in's ops and kernels.");
+  module.def("version", Version);
 }
 
 }  // namespace phi::python

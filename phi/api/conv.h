@@ -37,14 +37,7 @@ struct ConvFusion {
 /// A convolution, with its fused form and its gradients.
 class PHI_API ConvFunction {
  public:
-  struct Ops {
-    std::string_view plain;
-    std::string_view fused;
-    std::string_view grad;
-    bool transposed;
-  };
-
-  constexpr explicit ConvFunction(const Ops& ops) : ops_(ops) {}
+  constexpr explicit ConvFunction(std::string_view op) : op_(op) {}
 
   void operator()(Context& context, const Tensor& input, const Tensor& filter,
                   const ConvOptions& options, Tensor* out) const;
@@ -61,24 +54,18 @@ class PHI_API ConvFunction {
             const ConvOptions& options, Tensor* input_grad, Tensor* filter_grad) const;
 
  private:
-  Ops ops_;
+  std::string_view op_;
 };
 
 // NOLINTBEGIN(readability-identifier-naming): these are called as functions.
-inline constexpr ConvFunction Conv1d({"conv1d", "fused_conv1d_add_act", "conv1d_grad", false});
-inline constexpr ConvFunction Conv2d({"conv2d", "fused_conv2d_add_act", "conv2d_grad", false});
-inline constexpr ConvFunction Conv3d({"conv3d", "fused_conv3d_add_act", "conv3d_grad", false});
-inline constexpr ConvFunction DepthwiseConv2d({"depthwise_conv2d", "fused_conv2d_add_act",
-                                               "depthwise_conv2d_grad", false});
-inline constexpr ConvFunction Conv1dTranspose({"conv1d_transpose", "fused_conv1d_transpose_add_act",
-                                               "conv1d_transpose_grad", true});
-inline constexpr ConvFunction Conv2dTranspose({"conv2d_transpose", "fused_conv2d_transpose_add_act",
-                                               "conv2d_transpose_grad", true});
-inline constexpr ConvFunction Conv3dTranspose({"conv3d_transpose", "fused_conv3d_transpose_add_act",
-                                               "conv3d_transpose_grad", true});
-inline constexpr ConvFunction DepthwiseConv2dTranspose({"depthwise_conv2d_transpose",
-                                                        "fused_conv2d_transpose_add_act",
-                                                        "depthwise_conv2d_transpose_grad", true});
+inline constexpr ConvFunction Conv1d{"conv1d"};
+inline constexpr ConvFunction Conv2d{"conv2d"};
+inline constexpr ConvFunction Conv3d{"conv3d"};
+inline constexpr ConvFunction DepthwiseConv2d{"depthwise_conv2d"};
+inline constexpr ConvFunction Conv1dTranspose{"conv1d_transpose"};
+inline constexpr ConvFunction Conv2dTranspose{"conv2d_transpose"};
+inline constexpr ConvFunction Conv3dTranspose{"conv3d_transpose"};
+inline constexpr ConvFunction DepthwiseConv2dTranspose{"depthwise_conv2d_transpose"};
 // NOLINTEND(readability-identifier-naming)
 
 }  // namespace phi::inline v1

@@ -1,4 +1,4 @@
-"""Convolution and elementwise kernels for CPU and GPU, on any DLPack tensors."""
+"""Deep-learning kernels for CPU and GPU, on any DLPack tensors."""
 
 from phi_kernels._core import (
     Context,
@@ -12,10 +12,14 @@ from phi_kernels._core import (
     call,
     cuda_device_count,
     explain,
+    load_plugin,
     ops,
     plan,
     tune_range,
+    version,
 )
+
+__version__: str = version()
 
 SKIP: Skip = Skip()
 """In `out=`, leaves that output out."""
@@ -32,7 +36,9 @@ __all__ = [
     "call",
     "cuda_device_count",
     "explain",
+    "load_plugin",
     "ops",
     "plan",
     "tune_range",
+    "version",
 ]

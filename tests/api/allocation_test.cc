@@ -4,6 +4,7 @@
 
 #include "tests/support/buffer.h"
 #include "tests/support/conv_case.h"
+#include "tests/support/every_op.h"
 
 namespace {
 std::atomic<std::int64_t> allocations = 0;
@@ -41,6 +42,18 @@ TEST(WarmCalls, OfElementwiseOpsAllocateNothing) {
               Call(context, "multiply_grad", {x, y, outputs[0]}, {}, {&outputs[1], &outputs[2]});
             }),
             0);
+}
+
+TEST(WarmCalls, OfEveryOpAllocateNothing) {
+  Context context({.threads = 2});
+  for (const Signature& signature : SampleProblems(Device::Cpu())) {
+    const Plan plan(context, signature);
+    tools::Operands operands(context, plan);
+    const std::vector<Input> inputs = operands.Inputs(plan);
+    const std::vector<Tensor*> outputs = operands.Outputs();
+    EXPECT_EQ(WarmAllocations([&] { Call(context, signature.op, inputs, {}, outputs); }), 0)
+        << ToString(signature);
+  }
 }
 
 TEST(WarmCalls, OfConvolutionsAllocateNothing) {

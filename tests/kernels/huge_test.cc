@@ -85,8 +85,19 @@ TEST_P(Huge, Conv3dPastFourGibibytes) {
                     Integers(DType::kFloat32, {2, 17, 1, 1, 1}), {1, 17, 2, 3, 5});
 }
 
-INSTANTIATE_TEST_SUITE_P(, Huge, ::testing::Values(AllTargets().front(), AllTargets().back()),
-                         ::testing::PrintToStringParamName());
+TEST_P(Huge, Int8ProductAndRowOps) {
+  const Tensor x = Patterned(DType::kInt8, {(1 << 23) + 5, 256});
+  const Tensor y = Integers(DType::kInt8, {256, 3});
+  EXPECT_TRUE(Near(Download(Corner(Matmul(context_, x, y), {9, 3})),
+                   Download(Matmul(context_, Corner(x, {9, 256}), y))));
+  Tensor scores = Cast(context_, x, DType::kFloat16);
+  const Array expected = Download(Softmax(context_, Corner(scores, {9, 256})));
+  EXPECT_TRUE(Near(Download(AbsMax(context_, scores)), {{1}, {3}}));
+  Softmax(context_, scores, -1, &scores);
+  EXPECT_TRUE(Near(Download(Corner(scores, {9, 256})), expected));
+}
+
+PHI_TEST_ON_BOTH_DEVICES(Huge);
 
 }  // namespace
 }  // namespace phi::testing

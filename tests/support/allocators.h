@@ -8,7 +8,7 @@ namespace phi::testing {
 class WatchedAllocator final : public Allocator {
  public:
   void* Allocate(std::size_t bytes, Device device, Stream stream) override {
-    if (bytes > largest_allowed) return nullptr;
+    if (requests++ == refused_request || bytes > largest_allowed) return nullptr;
     ++allocations;
     live_bytes += bytes;
     peak_bytes = std::max(peak_bytes, live_bytes);
@@ -21,6 +21,9 @@ class WatchedAllocator final : public Allocator {
   }
 
   std::size_t largest_allowed = SIZE_MAX;
+  /// Counted from 0.
+  std::size_t refused_request = SIZE_MAX;
+  std::size_t requests = 0;
   std::size_t allocations = 0;
   std::size_t live_bytes = 0;
   std::size_t peak_bytes = 0;

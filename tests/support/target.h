@@ -66,4 +66,9 @@ class TargetTest : public ::testing::TestWithParam<Target> {
   INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(AllTargets()), \
                            ::testing::PrintToStringParamName())
 
+/// The GPU, and the strongest instruction set.
+#define PHI_TEST_ON_BOTH_DEVICES(Suite)                                                           \
+  INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::Values(AllTargets().front(), AllTargets().back()), \
+                           ::testing::PrintToStringParamName())
+
 }  // namespace phi::testing

@@ -35,6 +35,21 @@ bool Contraction::has_small_indices() const {
   return most <= kSmallIndex;
 }
 
+bool Contraction::HasAlignedTerms(int elements) const {
+  bool is_aligned = terms[0].size == 1 || (terms[0].step.a == 1 && terms[0].step.b == 1);
+  const auto add = [&](const ContractionDim& dim) {
+    is_aligned &= dim.size == 1 || (dim.step.a % elements == 0 && dim.step.b % elements == 0);
+  };
+  for (int i = 0; i < kMaxRank; ++i) {
+    add(batch[i]);
+    add(rows[i]);
+    if (i > 0) add(terms[i]);
+  }
+  add(columns);
+  for (const WindowAxis& axis : window) add({axis.size, {.a = axis.stride}});
+  return is_aligned;
+}
+
 bool Contraction::RepeatsB() const {
   for (int i = 0; i < batch.count(); ++i) {
     if (batch[i].size > 1 && batch[i].step.b == 0) return true;

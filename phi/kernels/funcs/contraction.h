@@ -159,6 +159,10 @@ struct Contraction {
   /// Whether no index, and no position in the padded image, is past kSmallIndex.
   bool has_small_indices() const;
 
+  /// Whether the innermost terms are neighbours in both factors, and every other step is a multiple
+  /// of `elements`.
+  bool HasAlignedTerms(int elements) const;
+
   /// Whether batch items share their b.
   bool RepeatsB() const;
   /// Leaves the fewest dims. A batch dim that shares b joins the rows where it can.

@@ -145,6 +145,12 @@ class SumOfPasses final : public Kernel {
   std::vector<Pass> passes_;
 };
 
+// The fast kernels' plans hold lists that grow with these.
+bool HasHugeWindow(const ConvShape& shape) {
+  const std::int64_t channels = std::max(shape.group_in_channels(), shape.group_out_channels());
+  return shape.taps() > 1 << 18 || channels * shape.taps() > 1 << 24;
+}
+
 Offer Prepare(const ConvOp& op, const ConvCandidate& candidate, const Problem& problem,
               Context& context) {
   const auto wanted = std::ranges::find_if(problem.outputs, &TensorMeta::is_tensor);
@@ -154,6 +160,8 @@ Offer Prepare(const ConvOp& op, const ConvCandidate& candidate, const Problem& p
   for (const Term& term : TermsOf(op, problem, result)) {
     const ConvProblem pass = Describe(op, problem, *wanted, term);
     if (pass.is_empty() && !candidate.last_resort) return Offer::Decline("an operand is empty");
+    if (HasHugeWindow(pass.shape) && !candidate.last_resort)
+      return Offer::Decline("a window has over 2^18 taps, or over 2^24 terms");
     const ConvOffer offer = candidate.prepare(pass, context);
     if (offer.kernels.empty()) return Offer::Decline(offer.reason);
     if (sums.empty()) sums.assign(offer.kernels.size(), SumOfPasses(result));

@@ -20,7 +20,15 @@ struct Math {
   PHI_INLINE static T Abs(T x) { return std::abs(x); }
   PHI_INLINE static T Sqrt(T x) { return std::sqrt(x); }
   PHI_INLINE static T Exp(T x) { return std::exp(x); }
-  PHI_INLINE static T Exp2(T x) { return std::exp2(x); }
+  /// For single precision. A subnormal result may be 0.
+  PHI_INLINE static T Exp2(T x) {
+#ifdef __CUDA_ARCH__
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+#else
+    return std::exp2(x);
+#endif
+  }
   PHI_INLINE static T Log(T x) { return std::log(x); }
   PHI_INLINE static T Tanh(T x) { return std::tanh(x); }
   PHI_INLINE static T Pow(T x, T y) { return std::pow(x, y); }

@@ -84,13 +84,6 @@ __device__ __forceinline__ Pack<To, kSize> StaticCast(const Pack<From, kSize>& f
   return to;
 }
 
-/// Rounds ties to even, and saturates. NaN gives 0.
-__device__ __forceinline__ std::int8_t NearestInt8(float value) {
-  int nearest;
-  asm("cvt.rni.sat.s8.f32 %0, %1;" : "=r"(nearest) : "f"(value));
-  return static_cast<std::int8_t>(nearest);
-}
-
 /// Two floats, rounded by one instruction, with `low` at the lower address.
 template <class T>
 __device__ __forceinline__ std::uint32_t NarrowPair(float low, float high) {

@@ -37,6 +37,16 @@ __device__ __forceinline__ void Await() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
 }
 
+/// Changes the registers of each of the warpgroup's threads to so many. Taking waits for a return.
+template <int kRegisters>
+__device__ __forceinline__ void TakeRegisters() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+template <int kRegisters>
+__device__ __forceinline__ void ReturnRegisters() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
 /// Keeps the compiler from moving a use of the sums across this point.
 template <int kSize>
 __device__ __forceinline__ void Pin(Pack<float, kSize>& sums) {

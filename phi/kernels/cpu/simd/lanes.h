@@ -62,7 +62,20 @@ PHI_INLINE void StoreFirst(T* to, VecOf<LaneType<T>> values, std::int64_t count)
 #if defined(__AVX512F__)
   if constexpr (std::same_as<T, float>) return _mm512_mask_storeu_ps(to, (1U << count) - 1, values);
 #elif defined(__AVX2__)
-  if constexpr (std::same_as<T, float>) return _mm256_maskstore_ps(to, FirstLanes(count), values);
+  // AVX2's masked store takes AMD's processors dozens of cycles.
+  if constexpr (std::same_as<T, float>) {
+    __m128 rest = _mm256_castps256_ps128(values);
+    if ((count & 4) != 0) {
+      _mm_storeu_ps(std::exchange(to, to + 4), rest);
+      rest = _mm256_extractf128_ps(values, 1);
+    }
+    if ((count & 2) != 0) {
+      _mm_storeu_si64(std::exchange(to, to + 2), _mm_castps_si128(rest));
+      rest = _mm_movehl_ps(rest, rest);
+    }
+    if ((count & 1) != 0) _mm_store_ss(to, rest);
+    return;
+  }
 #endif
   std::array<T, kCount> elements;
   Store(elements.data(), values);

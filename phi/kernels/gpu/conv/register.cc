@@ -58,7 +58,8 @@ bool IsWorthUnfolding(const ConvProblem& problem, const ContextOptions& options)
   if (options.allow_tf32) return false;
   if (std::min(problem.shape.in_channels, problem.shape.out_channels) < 32)
     return is_last && problem.pass == ConvPass::kInputGrad && problem.shape.out_channels >= 32;
-  return is_last || problem.pass != ConvPass::kForward;
+  // Channels-first there are changes of layout too, which only many results make up for.
+  return is_last || problem.pass != ConvPass::kForward || problem.shape.out_channels >= 512;
 }
 
 // A kernel has two candidates: one ahead of cuDNN for the class that it wins, and one behind.

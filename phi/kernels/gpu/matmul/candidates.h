@@ -15,11 +15,10 @@ Offer OfferBlas(const Contraction& problem, Context& context);
 /// int8 on Hopper's warpgroups: one strided batch of matrices, with aligned lines of terms.
 Offer OfferInt8Streamed(const Contraction& problem, Context& context);
 
-/// int8 on any tensor core, in any layout. It is several times faster if HasAlignedTerms.
+/// int8 on any tensor core, in any layout. It is several times faster with aligned terms.
 Offer OfferInt8Tiles(const Contraction& problem, Context& context);
-bool HasAlignedTerms(const Contraction& problem);
 
-Offer OfferInt8Depthwise(const Contraction& problem, Context& context);
+Offer OfferInt8Narrow(const Contraction& problem, Context& context);
 
 /// A thread for each result.
 Offer OfferGeneralProduct(const Contraction& problem, Context& context);

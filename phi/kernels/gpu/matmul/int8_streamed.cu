@@ -19,7 +19,8 @@ constexpr int kWarpRows = 16;
 constexpr int kLineBytes = TensorMap::kLineBytes;
 constexpr int kStages = 4;
 constexpr int kProductWarps = kRows / kWarpRows;
-constexpr int kThreads = (kProductWarps + 2) * kWarpSize;
+// Two more warps are idle, since only a whole warpgroup can give its registers away.
+constexpr int kThreads = (kProductWarps + 4) * kWarpSize;
 
 struct Params {
   TensorMap a;
@@ -28,7 +29,7 @@ struct Params {
   TensorMap c;
   Contraction problem;
   ContractionData data;
-  int result_size;
+
   int steps;
   int tiles;
   Divisor column_tiles;
@@ -38,7 +39,8 @@ struct Params {
 struct Buffers {
   std::byte a[kStages][kRows * kLineBytes];
   std::byte b[kStages][kColumns * kLineBytes];
-  std::byte results[kProductWarps][2][kWarpRows * kLineBytes];
+  /// A warp fills one box while its other one leaves.
+  std::byte boxes[kProductWarps][2][kWarpRows * kLineBytes];
   ColumnScaling columns[kColumns];
 };
 constexpr int kSharedBytes = sizeof(Buffers) + (2 * kStages + 2) * sizeof(std::uint64_t);
@@ -46,6 +48,7 @@ constexpr int kSharedBytes = sizeof(Buffers) + (2 * kStages + 2) * sizeof(std::u
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
 constexpr int kLaunchBound = kThreads;
+constexpr int kAtomBytes = 16;
 
 struct Shared : Buffers {
   Ring<kStages> factors;
@@ -54,11 +57,6 @@ struct Shared : Buffers {
 static_assert(sizeof(Shared) == kSharedBytes);
 
 struct Corner {
-  __device__ Corner(const Params& params, int tile) : item(tile) {
-    column = params.column_tiles.Split(item) * kColumns;
-    row = params.row_tiles.Split(item) * kRows;
-  }
-
   int item;
   int row;
   int column;
@@ -66,7 +64,12 @@ struct Corner {
 
 template <class Visit>
 __device__ __forceinline__ void ForEachTile(const Params& params, const Visit& visit) {
-  for (int tile = blockIdx.x; tile < params.tiles; tile += gridDim.x) visit(Corner(params, tile));
+  for (int tile = blockIdx.x; tile < params.tiles; tile += gridDim.x) {
+    int item = tile;
+    const int column = params.column_tiles.Split(item) * kColumns;
+    const int row = params.row_tiles.Split(item) * kRows;
+    visit(Corner{item, row, column});
+  }
 }
 
 __device__ __forceinline__ void FetchFactors(const Params& params, Shared& shared) {
@@ -127,20 +130,37 @@ class ProductWarp {
       row_factors[half] = RowFactorOf(params_.data, corner.item * problem.batch[0].step.row_scale +
                                                         row * problem.rows[0].step.row_scale);
     }
-    Multiply();
+    Sums sums;
+    Multiply(sums);
     shared_.scales.AwaitFull(scales_);
-    Store(corner, row_factors);
+    // Few, long pieces, since two warps on a scheduler cannot hide the branches of a loop.
+    const auto pieces = BitCast<Pack<Piece, kColumns / kPieceColumns>>(sums);
+#pragma unroll
+    for (int first = 0; first < kColumns; first += kPieceColumns) {
+      const Piece& piece = pieces[first / kPieceColumns];
+      const ColumnScaling* columns = shared_.columns + first + lane_ % 4 * 2;
+      writer_.Write(
+          piece,
+          [&](int i) {
+            return LoadPack<Pack<ColumnScaling, 2>>(columns + i / 4 * 8)[i % 2].Apply(
+                piece[i], row_factors[i / 2 % 2]);
+          },
+          [&](const auto& results) {
+            Store({corner.item, corner.row + warp_ * kWarpRows, corner.column + first}, results);
+          });
+    }
     shared_.scales.free[0].Arrive();
     scales_.Advance(1);
   }
 
  private:
-  static constexpr int kPieceColumns = 32;
-  static constexpr int kPieceSums = kPieceColumns / 2;
+  static constexpr int kPieceColumns = 128;
+  using Sums = Pack<std::int32_t, kColumns / 2>;
+  using Piece = Pack<std::int32_t, kPieceColumns / 2>;
 
-  __device__ __forceinline__ void Multiply() {
+  __device__ __forceinline__ void Multiply(Sums& sums) {
     constexpr int kGroupRows = 64;
-    constexpr int kAtomBytes = 16;
+
     // A stage is freed one step late, so that the tensor cores always have a step queued.
     Barrier* read = nullptr;
 #pragma unroll 1
@@ -154,55 +174,40 @@ class ProductWarp {
       warpgroup::Begin();
 #pragma unroll
       for (int atom = 0; atom < kLineBytes / kAtomBytes; atom += 2)
-        warpgroup::MultiplyInt8(a + atom, b + atom, /*adds=*/step > 0 || atom > 0, sums_);
+        warpgroup::MultiplyInt8(a + atom, b + atom, /*adds=*/step > 0 || atom > 0, sums);
       warpgroup::Commit();
       warpgroup::Await<1>();
       if (step > 0 && lane_ == 0) read->Arrive();
       read = &shared_.factors.free[factors_.stage];
     }
     warpgroup::Await<0>();
-    warpgroup::Pin(sums_);
+    warpgroup::Pin(sums);
     if (lane_ == 0) read->Arrive();
   }
 
-  // One, two or four pieces fill the lines of a box.
-  __device__ __forceinline__ void Store(const Corner& corner, const float (&row_factors)[2]) {
-    const int columns =
-        min(kColumns, static_cast<int>(params_.problem.columns.size) - corner.column);
-#pragma unroll 1
-    for (int first = 0; first < columns; first += kPieceColumns) {
-      const int first_byte = first * params_.result_size;
-      if (first_byte % kLineBytes == 0) {
-        if (lane_ == 0) AwaitBoxReads<1>();
-        __syncwarp();
-      }
-      std::byte* box = shared_.results[warp_][box_];
-      const int column = first + lane_ % 4 * 2;
-      const auto sums = PieceOf<kPieceSums>(sums_, first / kPieceColumns);
-      writer_.Write(
-          sums,
-          [&](int i) {
-            return LoadPack<Pack<ColumnScaling, 2>>(&shared_.columns[column + i / 4 * 8])[i % 2]
-                .Apply(sums[i], row_factors[i / 2 % 2]);
-          },
-          [&]<class T>(const Pack<T, kPieceSums>& results) {
-            const auto pairs = BitCast<Pack<Pack<T, 2>, kPieceSums / 2>>(results);
-            const int row = lane_ / 4;
-            const int start = row * kLineBytes + (column * sizeof(T) % kLineBytes ^ row * 16);
+  template <class T>
+  __device__ __forceinline__ void Store(const Corner& corner,
+                                        const Pack<T, kPieceColumns / 2>& results) {
+    constexpr int kBoxColumns = kLineBytes / sizeof(T);
+
+    const auto pairs = BitCast<Pack<Pack<T, 2>, kPieceColumns / 4>>(results);
+    const int row = lane_ / 4;
+    const int start = row * kLineBytes + (lane_ % 4 * 2 * sizeof(T) ^ row * kAtomBytes);
 #pragma unroll
-            for (int i = 0; i < kPieceSums / 2; ++i)
-              StorePack(box + i % 2 * 8 * kLineBytes + (start ^ i / 2 * 8 * sizeof(T)), pairs[i]);
-          });
-      const int next = first + kPieceColumns;
-      if (next < columns && next * params_.result_size % kLineBytes != 0) continue;
+    for (int first = 0; first < kPieceColumns; first += kBoxColumns, box_ ^= 1) {
+      std::byte* box = shared_.boxes[warp_][box_];
+      if (lane_ == 0) AwaitBoxReads<1>();
+      __syncwarp();
+#pragma unroll
+      for (int column = 0; column < kBoxColumns; column += 8) {
+        std::byte* to = box + (start ^ column * sizeof(T));
+        StorePack(to, pairs[(first + column) / 4]);
+        StorePack(to + 8 * kLineBytes, pairs[(first + column) / 4 + 1]);
+      }
       PublishSharedMemory();
       __syncwarp();
-      if (lane_ == 0)
-        StoreBoxAsync(params_.c,
-                      {corner.column * params_.result_size + first_byte / kLineBytes * kLineBytes,
-                       corner.row + warp_ * kWarpRows, corner.item},
-                      box);
-      box_ ^= 1;
+      const int byte = (corner.column + first) * sizeof(T);
+      if (lane_ == 0) StoreBoxAsync(params_.c, {byte, corner.row, corner.item}, box);
     }
   }
 
@@ -214,7 +219,6 @@ class ProductWarp {
   int box_ = 0;
   RingCursor factors_;
   RingCursor scales_;
-  Pack<std::int32_t, kColumns / 2> sums_ = {};
 };
 
 __device__ __forceinline__ void PlayRole(const Params& params) {
@@ -232,13 +236,14 @@ __device__ __forceinline__ void PlayRole(const Params& params) {
   // The shuffle tells the compiler that the warp agrees.
   const int warp = __shfl_sync(~0U, threadIdx.x / kWarpSize, 0);
   if (warp < kProductWarps) {
+    warpgroup::TakeRegisters<232>();
     ProductWarp product(params, shared, warp);
     ForEachTile(params, [&](const Corner& corner) { product.Compute(corner); });
     AwaitBoxStores();
-  } else if (warp > kProductWarps) {
-    FetchScales(params, shared);
-  } else if (threadIdx.x % kWarpSize == 0) {
-    FetchFactors(params, shared);
+  } else {
+    warpgroup::ReturnRegisters<40>();
+    if (threadIdx.x == kProductWarps * kWarpSize) FetchFactors(params, shared);
+    if (warp == kProductWarps + 1) FetchScales(params, shared);
   }
 }
 
@@ -280,7 +285,6 @@ class Int8Streamed final : public Kernel {
                MapOf(columns * size, rows, row.c * size, kWarpRows, items, item.c * size),
                problem,
                {},
-               size,
                static_cast<int>(CeilDiv(terms, kLineBytes)),
                static_cast<int>(TilesOf(problem)),
                Divisor(CeilDiv(columns, kColumns)),
@@ -320,7 +324,7 @@ bool SuitsCopyEngine(const Contraction& problem) {
   const ContractionDim& columns = problem.columns;
   const int size = SizeOf(problem.result_dtype);
   // The engine writes whole atoms.
-  return HasAlignedTerms(problem) && columns.step.c == 1 &&
+  return problem.HasAlignedTerms(kLineAlignment) && columns.step.c == 1 &&
          columns.size * size % kLineAlignment == 0 && is_pitch(rows, rows.step.a) &&
          is_pitch(rows, rows.step.c * size) && is_pitch(columns, columns.step.b) &&
          is_pitch(items, items.step.c * size) &&
@@ -333,7 +337,8 @@ bool SuitsCopyEngine(const Contraction& problem) {
 Offer OfferInt8Streamed(const Contraction& problem, Context& context) {
   if (problem.columns.size <= kColumns / 2)
     return Offer::Decline("the columns would fill at most half of a tile");
-  if (!problem.has_small_indices() || Int8Streamed::TilesOf(problem) > Contraction::kSmallIndex)
+  if (!problem.has_small_indices() || problem.columns.size > Contraction::kSmallIndex / 2 ||
+      Int8Streamed::TilesOf(problem) > Contraction::kSmallIndex)
     return Offer::Decline("it counts in 32 bits");
   if (!problem.is_one_batch_of_matrices() || !SuitsCopyEngine(problem))
     return Offer::Decline("the operands are not evenly spaced matrices of aligned lines");

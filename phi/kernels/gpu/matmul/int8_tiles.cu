@@ -63,6 +63,26 @@ __device__ __forceinline__ void CopyTerms(std::byte* to, const void* data, std::
   StorePack(to, terms);
 }
 
+// Piece `index` of the sums. It lets a loop over registers stay rolled, so that a kernel holds
+// each activation once.
+template <int kSize, int kFirst = 0, int kEnd = -1, int kAll>
+__device__ __forceinline__ Pack<std::int32_t, kSize> PieceOf(const Pack<std::int32_t, kAll>& sums,
+                                                             int index) {
+  constexpr int kPieces = (kEnd < 0 ? kAll / kSize : kEnd) - kFirst;
+  if constexpr (kPieces > 1) {
+    constexpr int kMiddle = kFirst + kPieces / 2;
+    if (index < kMiddle) return PieceOf<kSize, kFirst, kMiddle>(sums, index);
+    return PieceOf<kSize, kMiddle, kFirst + kPieces>(sums, index);
+  } else {
+    Pack<std::int32_t, kSize> piece;
+    // A plain copy would be compiled to a selection among all the pieces.
+#pragma unroll
+    for (int i = 0; i < kSize; ++i)
+      asm volatile("mov.b32 %0, %1;" : "=r"(piece[i]) : "r"(sums[kFirst * kSize + i]));
+    return piece;
+  }
+}
+
 template <int kColumns, bool kAligned>
 class Tile {
  public:
@@ -234,7 +254,8 @@ Launch<Params> LaunchOf(dim3 grid) {
 template <int kColumns>
 class Int8Tiles final : public Kernel {
  public:
-  explicit Int8Tiles(const Contraction& problem) : has_aligned_terms_(HasAlignedTerms(problem)) {
+  explicit Int8Tiles(const Contraction& problem)
+      : has_aligned_terms_(problem.HasAlignedTerms(kLineAlignment)) {
     const std::int64_t tap_atoms = CeilDiv(problem.terms[0].size, kAtomTerms);
     params_ = {problem,
                {},
@@ -267,23 +288,6 @@ class Int8Tiles final : public Kernel {
 };
 
 }  // namespace
-
-bool HasAlignedTerms(const Contraction& problem) {
-  const ContractionDim& inner = problem.terms[0];
-  std::int64_t steps = 0;
-  const auto add = [&](const ContractionDim& dim) {
-    steps |= dim.size > 1 ? dim.step.a | dim.step.b : 0;
-  };
-  for (int i = 0; i < kMaxRank; ++i) {
-    add(problem.batch[i]);
-    add(problem.rows[i]);
-    if (i > 0) add(problem.terms[i]);
-  }
-  add(problem.columns);
-  for (const WindowAxis& axis : problem.window) add({axis.size, {.a = axis.stride}});
-  return steps % kLineAlignment == 0 &&
-         (inner.size == 1 || (inner.step.a == 1 && inner.step.b == 1));
-}
 
 Offer OfferInt8Tiles(const Contraction& problem, Context& /*context*/) {
   if (!problem.has_small_indices()) return Offer::Decline("it counts in 32 bits");

@@ -13,8 +13,9 @@ Offer WithCopies(const Contraction& problem, Context& context) {
 }
 
 Offer OfferAlignedTiles(const Contraction& problem, Context& context) {
-  return HasAlignedTerms(problem) ? OfferInt8Tiles(problem, context)
-                                  : Offer::Decline("the terms do not lie in aligned lines");
+  return problem.HasAlignedTerms(kLineAlignment)
+             ? OfferInt8Tiles(problem, context)
+             : Offer::Decline("the terms do not lie in aligned lines");
 }
 
 }  // namespace
@@ -23,7 +24,7 @@ void RegisterMatmulKernels(Registry& registry) {
   const ContractionCandidate general{"general", OfferGeneralProduct, 0, /*last_resort=*/true};
   AddFloatContractions(registry, Backend::kGpu, {{"blas", WithCopies<OfferBlas>, 10}, general});
   AddInt8Contractions(registry, Backend::kGpu,
-                      {{"depthwise", OfferInt8Depthwise, 40},
+                      {{"narrow", OfferInt8Narrow, 40},
                        {"streamed", WithCopies<OfferInt8Streamed>, 30},
                        {"tiles", WithCopies<OfferAlignedTiles>, 20},
                        {"gathered_tiles", OfferInt8Tiles, 10},

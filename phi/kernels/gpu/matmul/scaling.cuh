@@ -3,7 +3,7 @@
 #pragma once
 
 #include "phi/kernels/funcs/contraction_element.h"
-#include "phi/kernels/gpu/pack.cuh"
+#include "phi/kernels/gpu/int8_rounding.cuh"
 
 namespace phi::inline v1::gpu {
 
@@ -43,25 +43,13 @@ class ResultWriter {
     if (problem_.result_dtype == DType::kFloat32) return store(values);
     if (problem_.result_dtype == DType::kFloat16) return store(Narrow<Float16>(values));
     if (problem_.result_dtype == DType::kBFloat16) return store(Narrow<BFloat16>(values));
-    store(Requantize(values));
+#pragma unroll
+    for (float& value : values.elements) value *= requantizing_;
+    const bool ties_away = problem_.scaling.ties_away;
+    store(RoundToInt8(values, ties_away ? -INT8_MAX : INT8_MIN, INT8_MAX, ties_away));
   }
 
  private:
-  template <int kSize>
-  __device__ __forceinline__ Pack<std::int8_t, kSize> Requantize(Pack<float, kSize> values) const {
-#pragma unroll
-    for (float& value : values.elements) value *= requantizing_;
-    if (problem_.scaling.ties_away) {
-#pragma unroll
-      for (float& value : values.elements)
-        value = functors::RoundByType<float>(value, functors::kInt8Unit, /*ties_away=*/true);
-    }
-    Pack<std::int8_t, kSize> bytes;
-#pragma unroll
-    for (int i = 0; i < kSize; ++i) bytes[i] = NearestInt8(values[i]);
-    return bytes;
-  }
-
   const Contraction& problem_;
   float requantizing_;
 };
@@ -77,26 +65,6 @@ __device__ __forceinline__ void StoreElements(void* result, std::int64_t offset,
 #pragma unroll
   for (int i = 0; i < kSize; ++i) {
     if (i < count) to[i * step] = elements[i];
-  }
-}
-
-/// Piece `index` of the sums. It lets a loop over registers stay rolled, so that a kernel holds
-/// each activation once.
-template <int kSize, int kFirst = 0, int kEnd = -1, int kAll>
-__device__ __forceinline__ Pack<std::int32_t, kSize> PieceOf(const Pack<std::int32_t, kAll>& sums,
-                                                             int index) {
-  constexpr int kPieces = (kEnd < 0 ? kAll / kSize : kEnd) - kFirst;
-  if constexpr (kPieces > 1) {
-    constexpr int kMiddle = kFirst + kPieces / 2;
-    if (index < kMiddle) return PieceOf<kSize, kFirst, kMiddle>(sums, index);
-    return PieceOf<kSize, kMiddle, kFirst + kPieces>(sums, index);
-  } else {
-    Pack<std::int32_t, kSize> piece;
-    // A plain copy would be compiled to a selection among all the pieces.
-#pragma unroll
-    for (int i = 0; i < kSize; ++i)
-      asm volatile("mov.b32 %0, %1;" : "=r"(piece[i]) : "r"(sums[kFirst * kSize + i]));
-    return piece;
   }
 }
 

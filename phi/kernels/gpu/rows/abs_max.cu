@@ -8,14 +8,20 @@ namespace {
 template <class T>
 struct AbsMaxOfRow {
   static constexpr bool kTakesParts = true;
+  static constexpr bool kTakesRaggedRows = true;
   using Real = ComputeType<T>;
   /// Without their signs, floats are in the order of their bits, and NaN is last.
   using Bits = std::conditional_t<sizeof(Real) == 4, unsigned, unsigned long long>;
 
   template <class Team>
+  __device__ __forceinline__ void Prefetch(const Team& team) const {
+    team.Prefetch(x);
+  }
+
+  template <class Team>
   __device__ __forceinline__ void operator()(Team& team) const {
     Bits most = 0;
-    team.Read(x)([&](auto, const typename Team::Values& values) {
+    team.ReadTensor(x, /*filler=*/0)([&](auto, const typename Team::Values& values) {
 #pragma unroll
       for (const Real value : values.elements)
         most = max(most, BitCast<Bits>(value) & ~Bits{0} >> 1);

@@ -1,4 +1,4 @@
-#include "phi/kernels/funcs/quantize_functors.h"
+#include "phi/kernels/gpu/int8_rounding.cuh"
 #include "phi/kernels/gpu/register.h"
 #include "phi/kernels/gpu/rows/team.cuh"
 
@@ -8,6 +8,7 @@ namespace {
 template <class T>
 struct NormOfRow {
   static constexpr bool kTakesParts = false;
+  static constexpr bool kTakesRaggedRows = false;
   using Real = ComputeType<T>;
 
   explicit NormOfRow(const NormProblem& norm)
@@ -15,11 +16,17 @@ struct NormOfRow {
         epsilon(static_cast<Real>(norm.epsilon)),
         residual_alpha(static_cast<Real>(norm.residual_alpha)),
         quant_factor(static_cast<Real>(norm.quant_factor)),
-        quant_low(static_cast<Real>(norm.quant_low)),
-        quant_high(static_cast<Real>(norm.quant_high)),
+        quant_low(static_cast<int>(norm.quant_low)),
+        quant_high(static_cast<int>(norm.quant_high)),
         normalizes(norm.normalizes),
         quantizes(norm.quantizes),
         ties_away(norm.ties_away) {}
+
+  template <class Team>
+  __device__ __forceinline__ void Prefetch(const Team& team) const {
+    team.Prefetch(data.x);
+    if (data.residual != nullptr) team.Prefetch(data.residual);
+  }
 
   template <class Team>
   __device__ __forceinline__ void operator()(Team& team) const {
@@ -76,15 +83,17 @@ struct NormOfRow {
   template <class Values>
   __device__ __forceinline__ void Finish(Values& values, std::int64_t column,
                                          std::int64_t offset) const {
-    if (data.norm_weight != nullptr)
-      Update(values, LoadPack<Values>(data.norm_weight + column), std::multiplies());
-    if (data.norm_bias != nullptr)
-      Update(values, LoadPack<Values>(data.norm_bias + column), std::plus());
+    // Both loads come before either use.
+    Values weights, biases;
+    if (data.norm_weight != nullptr) weights = LoadPack<Values>(data.norm_weight + column);
+    if (data.norm_bias != nullptr) biases = LoadPack<Values>(data.norm_bias + column);
+    if (data.norm_weight != nullptr) Update(values, weights, std::multiplies());
+    if (data.norm_bias != nullptr) Update(values, biases, std::plus());
     if (!quantizes) return StorePack(static_cast<T*>(data.out) + offset, Narrow<T>(values));
 #pragma unroll
-    for (Real& value : values.elements)
-      value = functors::RoundWithin(value * quant_factor, quant_low, quant_high, ties_away);
-    StorePack(static_cast<std::int8_t*>(data.out) + offset, StaticCast<std::int8_t>(values));
+    for (Real& value : values.elements) value *= quant_factor;
+    StorePack(static_cast<std::int8_t*>(data.out) + offset,
+              RoundToInt8(values, quant_low, quant_high, ties_away));
   }
 
   template <int kWidth, class Join>
@@ -100,8 +109,8 @@ struct NormOfRow {
   Real epsilon;
   Real residual_alpha;
   Real quant_factor;
-  Real quant_low;
-  Real quant_high;
+  int quant_low;
+  int quant_high;
   bool normalizes;
   bool quantizes;
   bool ties_away;

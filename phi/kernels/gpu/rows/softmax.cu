@@ -7,12 +7,18 @@ namespace {
 template <class T>
 struct SoftmaxOfRow {
   static constexpr bool kTakesParts = false;
+  static constexpr bool kTakesRaggedRows = true;
+
+  template <class Team>
+  __device__ __forceinline__ void Prefetch(const Team& team) const {
+    team.Prefetch(x);
+  }
 
   template <class Team>
   __device__ __forceinline__ void operator()(Team& team) const {
     using Real = typename Team::Real;
     using Values = typename Team::Values;
-    const auto pass = team.Read(x);
+    const auto pass = team.ReadTensor(x, /*filler=*/-INFINITY);
 
     // A NaN is passed over, since it reaches every result through the sum.
     Real most = -INFINITY;
@@ -35,7 +41,7 @@ struct SoftmaxOfRow {
 #pragma unroll
       for (Real& value : values.elements)
         value = (Team::kHolds ? value : std::exp(value - most)) * factor;
-      StorePack(out + team.OffsetOf(column), Narrow<T>(values));
+      team.Write(out, column, values);
     });
   }
 

@@ -24,16 +24,19 @@ struct TeamLayout {
   /// A team has 2^member_bits threads, which are 2^spread_bits apart.
   int member_bits;
   int spread_bits;
+  int resident_blocks = 0;
 };
 
 /// A thread moves `kPackWidth` elements at a time, and holds `kHeldPacks` such packs. If it holds
 /// none, each pass reads the row again.
-template <class T, int kPackWidth, int kHeldPacks>
+/// `kRagged` rows do not start or end with a pack, so a team takes every pack that its row has a
+/// part in.
+template <class T, int kPackWidth, int kHeldPacks, bool kRagged>
 class Team {
  public:
   static constexpr int kWidth = kPackWidth;
   static constexpr bool kHolds = kHeldPacks > 0;
-  static constexpr int kHeldElements = kHeldPacks * kWidth;
+
   using Real = ComputeType<T>;
   using Values = Pack<Real, kWidth>;
   /// A pack as it was loaded. Unpacking it would wait for the load.
@@ -57,11 +60,12 @@ class Team {
     size_ = has_row ? static_cast<Index>(min(layout.part_size, layout.size - begin)) : 0;
     start_ = step() == 1 ? row_ * layout.size + begin
                          : (row_ / step() * layout.size + begin) * step() + row_ % step();
+    if (kRagged && has_row) first_ -= start_ % kWidth;
   }
 
   __device__ std::int64_t row() const { return row_; }
   /// True for one thread of each team.
-  __device__ bool leads() const { return first_ == 0 && size_ > 0; }
+  __device__ bool leads() const { return first_ <= 0 && size_ > 0; }
   __device__ std::int64_t OffsetOf(std::int64_t column) const { return start_ + column * step(); }
 
   __device__ static Raw Fetch(const T* from) { return LoadPack<Raw>(from); }
@@ -90,10 +94,37 @@ class Team {
     }
   }
 
-  /// The same, for the elements of one tensor.
-  __device__ __forceinline__ auto Read(const T* x) {
-    return Read([this, x](Index column) { return Fetch(x + OffsetOf(column)); },
-                [](Index, const Raw& raw) { return Decode(raw); });
+  /// The same, for the elements of one tensor. Those of other rows read as `filler`.
+  __device__ __forceinline__ auto ReadTensor(const T* x, Real filler) {
+    return Read(
+        [this, x](Index column) {
+          const std::int64_t offset = OffsetOf(column);
+          if (!kRagged || offset + kWidth <= layout_.rows * layout_.size) return Fetch(x + offset);
+          Pack<T, kWidth> last = {};
+          ForEachOwn(column, [&](int i) { last[i] = x[offset + i]; });
+          return BitCast<Raw>(last);
+        },
+        [this, filler](Index column, const Raw& raw) {
+          Values values = Decode(raw);
+          if (IsWhole(column)) return values;
+#pragma unroll
+          for (int i = 0; i < kWidth; ++i) values[i] = Owns(column + i) ? values[i] : filler;
+          return values;
+        });
+  }
+
+  __device__ __forceinline__ void Write(T* out, std::int64_t column, const Values& values) const {
+    const Pack<T, kWidth> elements = Narrow<T>(values);
+    T* to = out + OffsetOf(column);
+    if (IsWhole(column)) return StorePack(to, elements);
+    ForEachOwn(column, [&](int i) { to[i] = elements[i]; });
+  }
+
+  /// Starts this thread's packs on their way to L2.
+  __device__ __forceinline__ void Prefetch(const T* x) const {
+    ForEachHeld([&](int, int column) {
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(x + OffsetOf(column)));
+    });
   }
 
   /// Gives every member the members' values, joined. The whole block must call it.
@@ -127,6 +158,22 @@ class Team {
 
   __device__ std::int64_t step() const { return kWidth > 1 ? 1 : layout_.step; }
 
+  __device__ bool Owns(Index column) const {
+    return static_cast<std::make_unsigned_t<Index>>(column) <
+           static_cast<std::make_unsigned_t<Index>>(size_);
+  }
+  __device__ bool IsWhole(Index column) const {
+    return !kRagged || (column >= 0 && column + kWidth <= size_);
+  }
+
+  template <class Visit>
+  __device__ __forceinline__ void ForEachOwn(Index column, const Visit& visit) const {
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) {
+      if (Owns(column + i)) visit(i);
+    }
+  }
+
   template <class Visit>
   __device__ __forceinline__ void ForEachHeld(const Visit& visit) const {
 #pragma unroll
@@ -154,20 +201,27 @@ template <class Op, class TeamType>
 __global__ void __launch_bounds__(kMostTeamThreads)
     ForEachRow(const __grid_constant__ TeamParams<Op> params) {
   TeamType team(params.layout);
+  // These blocks start while the kernel before them drains, and L2 stays coherent with its writes.
+  if (blockIdx.x < params.layout.resident_blocks) params.op.Prefetch(team);
   AwaitPriorKernels();
   params.op(team);
 }
 
-/// Runs `Op`, a function of a Team, on each row along the middle dim of a view. With
-/// `Op::kTakesParts`, a long row is cut up, and otherwise it is read once for each pass.
+/// Runs `Op`, a function of a Team that also has a Prefetch, on each row along the middle dim of a
+/// view. With `Op::kTakesParts`, a long row is cut up, and otherwise it is read once for each pass.
 template <class T, class Op>
 class TeamLaunch {
  public:
-  explicit TeamLaunch(const AxisView& view) : scalar_(Plan<1, 16>(view)) {
+  explicit TeamLaunch(const AxisView& view) : scalar_(Plan<1, 16, false>(view)) {
     constexpr int kWidth = kVectorBytes / sizeof(T);
     constexpr int kHeldBytes = 128;
-    if (view.inner == 1 && view.size % kWidth == 0)
-      vector_ = Plan<kWidth, kHeldBytes / sizeof(ComputeType<T>) / kWidth>(view);
+    constexpr int kHeldPacks = kHeldBytes / sizeof(ComputeType<T>) / kWidth;
+    if (view.inner > 1) return;
+    if (view.size % kWidth == 0) {
+      vector_ = Plan<kWidth, kHeldPacks, false>(view);
+    } else if constexpr (Op::kTakesRaggedRows) {
+      if (view.size > 2 * kWidth) vector_ = Plan<kWidth, kHeldPacks, true>(view);
+    }
   }
 
   /// `pointers` are those that `op` moves packs through.
@@ -191,7 +245,7 @@ class TeamLaunch {
     return vector_ && AreAligned(pointers, kVectorBytes) ? *vector_ : scalar_;
   }
 
-  template <int kWidth, int kHeldPacks>
+  template <int kWidth, int kHeldPacks, bool kRagged>
   static Planned Plan(const AxisView& view) {
     constexpr int kUsualThreads = 128;
     constexpr int kSectorBytes = 32;
@@ -199,27 +253,30 @@ class TeamLaunch {
     // Neighbouring threads read neighbouring elements, be they of one row or of several.
     const std::int64_t spread =
         std::bit_ceil<std::uint64_t>(std::min<std::int64_t>(view.inner, kWarpSize));
-    const std::int64_t packs = view.size / kWidth;
+    const std::int64_t lead = kRagged ? kWidth - 1 : 0;
+    const std::int64_t packs = CeilDiv(lead + view.size, kWidth);
     const std::int64_t to_fill_sectors =
         std::min<std::int64_t>(packs, 2 * kSectorBytes / (spread * kWidth * sizeof(T)));
     const std::int64_t members = std::min<std::int64_t>(
         std::bit_ceil<std::uint64_t>(std::max(CeilDiv(packs, kHeldPacks), to_fill_sectors)),
         kMostTeamThreads / spread);
     const std::int64_t part_size =
-        Op::kTakesParts ? std::min(view.size, members * kHeldPacks * kWidth) : view.size;
-    const TeamLayout layout{rows,
-                            view.size,
-                            view.inner,
-                            CeilDiv(view.size, part_size),
-                            part_size,
-                            std::countr_zero<std::uint64_t>(members),
-                            std::countr_zero<std::uint64_t>(spread)};
-    KernelFunction<TeamParams<Op>> function = ForEachRow<Op, Team<T, kWidth, kHeldPacks>>;
+        Op::kTakesParts ? std::min(view.size, members * kHeldPacks * kWidth - lead) : view.size;
+    TeamLayout layout{rows,
+                      view.size,
+                      view.inner,
+                      CeilDiv(view.size, part_size),
+                      part_size,
+                      std::countr_zero<std::uint64_t>(members),
+                      std::countr_zero<std::uint64_t>(spread)};
+    KernelFunction<TeamParams<Op>> function = ForEachRow<Op, Team<T, kWidth, kHeldPacks, kRagged>>;
     if constexpr (!Op::kTakesParts) {
-      if (packs > members * kHeldPacks) function = ForEachRow<Op, Team<T, kWidth, 0>>;
+      if (packs > members * kHeldPacks) function = ForEachRow<Op, Team<T, kWidth, 0, kRagged>>;
     }
     const auto threads =
         static_cast<int>(members * spread > kWarpSize ? members * spread : kUsualThreads);
+    layout.resident_blocks = ResidentBlocks(reinterpret_cast<const void*>(function), threads, 0) *
+                             CurrentDeviceLimits().processors;
     return {layout, {function, Grid(CeilDiv(rows * layout.parts, threads / members)), threads}};
   }
 

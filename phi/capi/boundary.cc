@@ -1,0 +1,121 @@
+#include "phi/capi/boundary.h"
+
+#include <cstring>
+#include <exception>
+#include <new>
+
+namespace phi::inline v1::capi {
+namespace {
+
+static_assert(static_cast<int>(DType::kComplex128) == PHI_COMPLEX128 &&
+              static_cast<int>(DType::kFloat16) == PHI_FLOAT16);
+static_assert(static_cast<int>(ErrorCode::kDevice) == PHI_DEVICE_ERROR);
+static_assert(static_cast<int>(OperandKind::kAbsent) == PHI_ABSENT);
+static_assert(static_cast<int>(PrecisionLevel::kO2) == PHI_PRECISION_O2);
+
+// Holding the exception, not a copy of its message, needs no memory.
+thread_local std::exception_ptr last_failure;
+thread_local const char* last_message = "";
+
+template <class T>
+T Read(const void* data) {
+  T value;
+  std::memcpy(&value, NonNull(data, "data"), sizeof(value));
+  return value;
+}
+
+Input ScalarOf(const phi_tensor& operand) {
+  if (operand.dtype == PHI_BOOL) return Read<char>(operand.data) != 0;
+  if (operand.dtype == PHI_INT64) return Read<std::int64_t>(operand.data);
+  if (operand.dtype == PHI_FLOAT64) return Read<double>(operand.data);
+  const auto [real, imaginary] = Read<std::array<double, 2>>(operand.data);
+  return std::complex(real, imaginary);
+}
+
+AttributeValue ValueOf(const phi_attribute& attribute) {
+  switch (attribute.type) {
+    case PHI_ATTRIBUTE_INTEGER:
+      return attribute.integer;
+    case PHI_ATTRIBUTE_REAL:
+      return attribute.real;
+    case PHI_ATTRIBUTE_TEXT:
+      return NonNull(attribute.text, "text");
+    case PHI_ATTRIBUTE_LIST:
+      return Dims(ItemsOf(attribute.list, attribute.list_size, kMaxRank, "list"));
+    default:
+      Reject("attribute '", attribute.name, "' has the unknown type ", attribute.type);
+  }
+}
+
+template <std::size_t... kIndex>
+std::array<Input, kMaxOperands> AbsentInputs(std::index_sequence<kIndex...> /*places*/) {
+  return {(static_cast<void>(kIndex), std::nullopt)...};
+}
+
+}  // namespace
+
+phi_status RecordFailure() noexcept {
+  last_failure = std::current_exception();
+  try {
+    throw;
+  } catch (const Error& error) {
+    last_message = error.what();
+    return static_cast<phi_status>(error.code());
+  } catch (const std::bad_alloc&) {
+    last_message = "the host is out of memory";
+    return PHI_RESOURCE_EXHAUSTED;
+  } catch (const std::exception& error) {
+    last_message = error.what();
+  } catch (...) {
+    last_message = "a plug-in or a callback threw something that is not a std::exception";
+  }
+  return PHI_UNKNOWN_ERROR;
+}
+
+TensorMeta MetaOf(const phi_tensor& operand) {
+  const OperandKind kind = EnumOf(operand.kind, OperandKind::kAbsent, "kind");
+  if (kind == OperandKind::kAbsent) return TensorMeta::Absent();
+  const DType dtype = EnumOf(operand.dtype, kAllDTypes.back(), "dtype");
+  if (kind == OperandKind::kScalar) {
+    if (dtype != DType::kBool && dtype != DType::kInt64 && RealDType(dtype) != DType::kFloat64)
+      Reject("a scalar must be bool, int64, float64 or complex128, got ", dtype);
+    return TensorMeta::HostScalar(dtype);
+  }
+  const DeviceType type = EnumOf(operand.device.type, DeviceType::kCuda, "device.type");
+  return {dtype, Dims(ItemsOf(operand.shape, operand.rank, kMaxRank, "shape")),
+          operand.strides != nullptr ? Dims(std::span(operand.strides, operand.rank)) : Dims(),
+          type == DeviceType::kCpu ? Device::Cpu() : Device::Cuda(operand.device.index)};
+}
+
+Tensor TensorOf(const phi_tensor& operand) { return {operand.data, MetaOf(operand)}; }
+
+List<Attribute> AttributesOf(phi_context* context, const phi_attribute* attributes,
+                             std::int32_t count) {
+  constexpr int kMostAttributes = 256;
+  std::vector<Attribute>& converted = NonNull(context, "context")->attributes;
+  converted.clear();
+  for (const phi_attribute& attribute : ItemsOf(attributes, count, kMostAttributes, "attributes"))
+    converted.push_back({NonNull(attribute.name, "name"), ValueOf(attribute)});
+  return converted;
+}
+
+Operands::Operands(const phi_operands& given)
+    : inputs_(AbsentInputs(std::make_index_sequence<kMaxOperands>{})) {
+  for (const phi_tensor& input : ItemsOf(given.inputs, given.input_count, kMaxOperands, "inputs")) {
+    const TensorMeta meta = MetaOf(input);
+    if (meta.is_scalar()) inputs_[input_count_] = ScalarOf(input);
+    if (meta.is_tensor()) inputs_[input_count_] = input_tensors_[input_count_] = {input.data, meta};
+    ++input_count_;
+  }
+  for (const phi_tensor& output :
+       ItemsOf(given.outputs, given.output_count, kMaxOperands, "outputs")) {
+    if (output.kind == PHI_INFERRED) Reject("an output of a run must be a tensor, or absent");
+    if (output.kind != PHI_ABSENT)
+      outputs_[output_count_] = &(output_tensors_[output_count_] = TensorOf(output));
+    ++output_count_;
+  }
+}
+
+}  // namespace phi::inline v1::capi
+
+const char* phi_last_error() { return phi::capi::last_message; }

@@ -1,0 +1,88 @@
+// Between C's values and ours. Internal.
+
+#pragma once
+
+#include <span>
+
+#include "phi/capi/phi_c.h"
+#include "phi/core/text.h"
+#include "phi/phi.h"
+
+// NOLINTBEGIN(readability-identifier-naming): C's conventions.
+struct phi_tuning_table {
+  std::shared_ptr<phi::TuningTable> table = std::make_shared<phi::TuningTable>();
+};
+
+struct phi_context {
+  phi::Context context;
+  /// Keeps its room, so that a warm call allocates nothing.
+  std::vector<phi::Attribute> attributes = {};
+};
+// NOLINTEND(readability-identifier-naming)
+
+namespace phi::inline v1::capi {
+
+/// Keeps the exception in flight for phi_last_error.
+phi_status RecordFailure() noexcept;
+
+template <class Body>
+phi_status Guarded(const Body& body) noexcept {
+  try {
+    body();
+    return PHI_OK;
+  } catch (...) {
+    return RecordFailure();
+  }
+}
+
+template <class T>
+T* NonNull(T* pointer, const char* name) {
+  if (pointer == nullptr) Reject("'", name, "' is null");
+  return pointer;
+}
+
+template <class T>
+std::span<const T> ItemsOf(const T* items, std::int32_t count, int most, const char* name) {
+  if (count < 0 || count > most)
+    Reject("'", name, "' must have 0 to ", most, " items, got ", count);
+  return {count > 0 ? NonNull(items, name) : nullptr, static_cast<std::size_t>(count)};
+}
+
+/// `code` is from 0 to `last`.
+template <class Enum>
+Enum EnumOf(std::int32_t code, Enum last, const char* name) {
+  if (code < 0 || code > static_cast<std::int32_t>(last))
+    Reject("'", name, "' has the unknown code ", code);
+  return static_cast<Enum>(code);
+}
+
+inline Context& ContextOf(phi_context* context) { return NonNull(context, "context")->context; }
+inline phi_device ToC(Device device) {
+  return {static_cast<std::int32_t>(device.type), device.index};
+}
+
+TensorMeta MetaOf(const phi_tensor& operand);
+Tensor TensorOf(const phi_tensor& operand);
+List<Attribute> AttributesOf(phi_context* context, const phi_attribute* attributes,
+                             std::int32_t count);
+
+/// The operands of a run, on the stack.
+class Operands {
+ public:
+  explicit Operands(const phi_operands& given);
+  Operands(const Operands&) = delete;
+  Operands& operator=(const Operands&) = delete;
+
+  List<Input> inputs() const { return {inputs_.data(), input_count_}; }
+  List<Tensor*> outputs() const { return {outputs_.data(), output_count_}; }
+
+ private:
+  std::array<Tensor, kMaxOperands> input_tensors_;
+  std::array<Tensor, kMaxOperands> output_tensors_;
+  std::array<Input, kMaxOperands> inputs_;
+  std::array<Tensor*, kMaxOperands> outputs_ = {};
+  std::size_t input_count_ = 0;
+  std::size_t output_count_ = 0;
+};
+
+}  // namespace phi::inline v1::capi
