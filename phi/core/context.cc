@@ -83,13 +83,28 @@ void Context::Synchronize() {
 void Context::RunTasks(int count, const std::function<void(int)>& task) {
   if (count <= 1 || options().threads == 1) {
     for (int i = 0; i < count; ++i) task(i);
-  } else if (options().parallel_for) {
-    options().parallel_for(count, task);
+    return;
+  }
+  // No pool expects an exception.
+  struct {
+    std::atomic_flag has_failed;
+    std::exception_ptr exception;
+  } first;
+  const std::function<void(int)> guarded = [&task, &first](int index) {
+    try {
+      task(index);
+    } catch (...) {
+      if (!first.has_failed.test_and_set()) first.exception = std::current_exception();
+    }
+  };
+  if (options().parallel_for) {
+    options().parallel_for(count, guarded);
   } else {
     if (!state_->thread_pool)
       state_->thread_pool = std::make_unique<ThreadPool>(options().threads - 1);
-    state_->thread_pool->Run(count, task);
+    state_->thread_pool->Run(count, guarded);
   }
+  if (first.exception) std::rethrow_exception(first.exception);
 }
 
 }  // namespace phi::inline v1

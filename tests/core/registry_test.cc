@@ -76,6 +76,14 @@ TEST_F(Registration, TuningPassesOverASlowCandidate) {
   EXPECT_EQ(Result(tuning), 1);
 }
 
+TEST(RunTasks, PassesATasksErrorToItsCaller) {
+  Context context({.threads = 4});
+  for (int round = 0; round < 2; ++round)
+    EXPECT_TRUE(Refuses(
+        [&] { context.RunTasks(64, [](int) { throw InvalidArgumentError("from a task"); }); },
+        {"from a task"}));
+}
+
 TEST_F(Registration, ADuplicateIsAnError) {
   Add("general", 0, Writing(1));
   EXPECT_TRUE(Refuses<AlreadyExistsError>([&] { Add("general", 1, Writing(2)); }, {"general"}));

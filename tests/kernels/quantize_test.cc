@@ -68,6 +68,14 @@ TEST_P(Quantizing, TakesAScaleOfZero) {
                    {{3}, {0, 127, -128}}));
 }
 
+TEST_P(Quantizing, TakesAHugeScale) {
+  const Tensor scale = Floats({1e38});
+  const Tensor steps = QuantizeLinear(context_, Floats({1e37, -1e38}), scale);
+  EXPECT_TRUE(Near(Download(steps), {{2}, {13, -127}}));
+  EXPECT_TRUE(Near(Download(DequantizeLinear(context_, steps, scale)), {{2}, {13e38 / 127, -1e38}},
+                   {1e-6}));
+}
+
 TEST_P(Quantizing, IsUndoneByDequantizing) {
   ForRandomCases([&](const Case& c) {
     const Array x = RandomArray(random_, DType::kInt8, c.shape, INT8_MIN, INT8_MAX);

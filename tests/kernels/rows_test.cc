@@ -127,6 +127,21 @@ TEST_P(Rows, LayerNormKeepsItsDigitsFarFromZero) {
       Near(Download(FusedBiasResidualLayerNorm(context_, x, {.epsilon = 0})), signs, {1e-6}));
 }
 
+TEST_P(Rows, LayerNormOfAConstantRowIsZero) {
+  for (const std::int64_t size : {7, 768, 20001}) {
+    const Tensor x = Floats(BroadcastTo({{3, 1}, {0.1, 3.3, 1000.1}}, {3, size}));
+    EXPECT_TRUE(Near(Download(FusedBiasResidualLayerNorm(context_, x, {.epsilon = 1e-12})),
+                     FilledArray(x.shape(), 0)));
+  }
+}
+
+TEST_P(Rows, LayerNormOfEmptyRowsHasNoMoments) {
+  const std::vector<Tensor> outputs =
+      Call(context_, "fused_bias_residual_layernorm", {Floats(FilledArray({3, 0}, 0))});
+  for (const int moment : {2, 3})
+    EXPECT_TRUE(Near(Download(outputs[moment]), FilledArray({3}, NAN)));
+}
+
 TEST_P(Rows, LayerNormRunsInPlace) {
   Tensor x = Floats({{2, 2}, {1, 2, 4, 0}});
   Tensor residual = Floats({{2, 2}, {1, 2, 3, 3}});

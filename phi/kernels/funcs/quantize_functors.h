@@ -31,6 +31,12 @@ PHI_INLINE T NonzeroScale(T scale) {
   return scale <= Constant<T>(1e-30) ? scale + Constant<T>(1e-6) : scale;
 }
 
+/// An exact factor for both terms of a fraction, so that a huge scale times qmax does not overflow.
+template <class T>
+PHI_INLINE T HeadroomFor(T scale) {
+  return scale > Constant<T>(1e30) ? Constant<T>(0x1p-8) : Constant<T>(1);
+}
+
 template <bool kTiesAway>
 struct Quantize : Functor<kFloats, 0, 1, 2> {
   static constexpr bool kWritesInt8 = true;
@@ -38,7 +44,8 @@ struct Quantize : Functor<kFloats, 0, 1, 2> {
   // A product with a reciprocal would miss exact ties.
   template <class T>
   PHI_INLINE static T Apply(T x, T scale, T qmax) {
-    return RoundByType(x * qmax / NonzeroScale(scale), qmax, kTiesAway);
+    const T headroom = HeadroomFor(scale);
+    return RoundByType(x * (qmax * headroom) / (NonzeroScale(scale) * headroom), qmax, kTiesAway);
   }
 };
 
@@ -47,7 +54,8 @@ struct Dequantize : Functor<kFloats, 0, 1, 2> {
 
   template <class T>
   PHI_INLINE static T Apply(std::type_identity_t<T> x, T scale, T qmax) {
-    return x * scale / qmax;
+    const T headroom = HeadroomFor(scale);
+    return x * (scale * headroom) / (qmax * headroom);
   }
 };
 

@@ -20,6 +20,10 @@ AxisView SoftmaxView(const Problem& problem);
 AxisView AbsMaxView(const Problem& problem);
 
 struct NormProblem {
+  /// Where the mean is this many deviations from zero, its rounding error would show in the result.
+  /// The mean of the gaps then corrects it.
+  static constexpr int kFarDeviations = 16;
+
   explicit NormProblem(const Problem& problem);
 
   std::int64_t rows;

@@ -36,11 +36,17 @@ class LayerNorm final : public RowKernel {
                  : sum;
     };
     const auto size = static_cast<double>(norm.columns);
-    const V mean = Constant<V>(SumOverRow<Real>(norm.columns, sum_at) / size);
-    const double squares = SumOverRow<Real>(norm.columns, [&](std::int64_t i, auto count) {
-      const V gap = sum_at(i, count) - mean;
-      return gap * gap;
-    });
+    V mean = {};
+    double squares = 0;
+    const auto gap_at = [&](std::int64_t i, auto count) { return sum_at(i, count) - mean; };
+    for (int round = 0; round < 2; ++round) {
+      mean += Constant<V>(SumOverRow<Real>(norm.columns, gap_at) / size);
+      squares = SumOverRow<Real>(norm.columns, [&](std::int64_t i, auto count) {
+        const V gap = gap_at(i, count);
+        return gap * gap;
+      });
+      if (std::abs(mean[0]) <= NormProblem::kFarDeviations * std::sqrt(squares / size)) break;
+    }
     if (data.mean != nullptr) data.mean[row] = mean[0];
     if (data.variance != nullptr) data.variance[row] = static_cast<Real>(squares / size);
 

@@ -42,8 +42,16 @@ struct NormOfRow {
       });
       return team.Sum(share) * per_column;
     };
-    const Real mean = mean_of([](Real value) { return value; });
-    const Real variance = mean_of([&](Real value) { return (value - mean) * (value - mean); });
+    Real mean = mean_of([](Real value) { return value; });
+    const auto square_of_gap = [&](Real value) { return (value - mean) * (value - mean); };
+    Real variance = mean_of(square_of_gap);
+    const bool is_far =
+        mean * mean > NormProblem::kFarDeviations * NormProblem::kFarDeviations * variance;
+    if (__any_sync(~0U, is_far)) {
+      const Real correction = mean_of([&](Real value) { return value - mean; });
+      if (is_far) mean += correction;
+      variance = mean_of(square_of_gap);
+    }
     if (team.leads() && data.mean != nullptr) data.mean[team.row()] = mean;
     if (team.leads() && data.variance != nullptr) data.variance[team.row()] = variance;
 

@@ -57,7 +57,7 @@ class Team {
       begin = row_ / layout.rows * layout.part_size;
       row_ %= layout.rows;
     }
-    size_ = has_row ? static_cast<Index>(min(layout.part_size, layout.size - begin)) : 0;
+    size_ = has_row ? static_cast<Index>(min(layout.part_size, layout.size - begin)) : -1;
     start_ = step() == 1 ? row_ * layout.size + begin
                          : (row_ / step() * layout.size + begin) * step() + row_ % step();
     if (kRagged && has_row) first_ -= start_ % kWidth;
@@ -65,7 +65,7 @@ class Team {
 
   __device__ std::int64_t row() const { return row_; }
   /// True for one thread of each team.
-  __device__ bool leads() const { return first_ <= 0 && size_ > 0; }
+  __device__ bool leads() const { return first_ <= 0 && size_ >= 0; }
   __device__ std::int64_t OffsetOf(std::int64_t column) const { return start_ + column * step(); }
 
   __device__ static Raw Fetch(const T* from) { return LoadPack<Raw>(from); }
@@ -186,6 +186,7 @@ class Team {
   const TeamLayout& layout_;
   std::int64_t row_;
   std::int64_t start_;
+  /// Negative without a row.
   Index size_;
   int first_;
   Values held_[kHolds ? kHeldPacks : 1];
@@ -265,7 +266,7 @@ class TeamLaunch {
     TeamLayout layout{rows,
                       view.size,
                       view.inner,
-                      CeilDiv(view.size, part_size),
+                      Op::kTakesParts ? CeilDiv(view.size, part_size) : 1,
                       part_size,
                       std::countr_zero<std::uint64_t>(members),
                       std::countr_zero<std::uint64_t>(spread)};
