@@ -93,9 +93,8 @@ def print_summary(results: list[Result]) -> None:
         print(
             f"{group:38}{len(rows):5}{statistics.geometric_mean(speedups):9.2f}{min(speedups):7.2f}{distance:9.2f}"
         )
-    print(
-        f"our first call takes {statistics.median(row.first_call_us for row in results):.0f} us (median)"
-    )
+    first_call_us = statistics.median(row.first_call_us for row in results)
+    print(f"our first call takes {first_call_us:.0f} us (median)")
 
 
 def parse_options() -> argparse.Namespace:

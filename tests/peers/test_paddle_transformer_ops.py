@@ -1,0 +1,60 @@
+import numpy as np
+import paddle
+import pytest
+
+import phi_kernels as phi
+
+RANDOM = np.random.default_rng(0)
+
+
+def draw(*shape):
+    return RANDOM.standard_normal(shape, dtype=np.float32)
+
+
+def ours(op, *arrays, **attributes):
+    return np.from_dlpack(phi.call(op, *arrays, **attributes))
+
+
+@pytest.mark.parametrize(
+    ("x_shape", "y_shape"),
+    [((5,), (5,)), ((5,), (2, 5, 5)), ((3, 5, 5), (5,)), ((2, 3, 5, 5), (3, 5, 5))],
+)
+@pytest.mark.parametrize("transpose_x", [False, True])
+@pytest.mark.parametrize("transpose_y", [False, True])
+def test_matmul_and_its_gradient(x_shape, y_shape, transpose_x, transpose_y):
+    arrays = draw(*x_shape), draw(*y_shape)
+    attributes = {"transpose_x": transpose_x, "transpose_y": transpose_y}
+    leaves = [paddle.to_tensor(each, stop_gradient=False) for each in arrays]
+    out = paddle.matmul(*leaves, **attributes)
+    np.testing.assert_allclose(ours("matmul", *arrays, **attributes), out.numpy(), atol=1e-5)
+    grad = np.asarray(draw(*out.shape))
+    grads = phi.call("matmul_grad", *arrays, grad, **attributes)
+    for actual, expected in zip(
+        grads, paddle.grad(out, leaves, paddle.to_tensor(grad)), strict=True
+    ):
+        np.testing.assert_allclose(np.from_dlpack(actual), expected.numpy(), atol=1e-5)
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_softmax(axis):
+    x = draw(3, 17, 40)
+    expected = paddle.nn.functional.softmax(paddle.to_tensor(x), axis).numpy()
+    np.testing.assert_allclose(ours("softmax", x, axis=axis), expected, rtol=1e-5)
+
+
+def test_layer_norm():
+    x, residual, bias, weight, shift = draw(5, 48), draw(5, 48), draw(48), draw(48), draw(48)
+    total, *norm = map(paddle.to_tensor, (x + bias + residual, weight, shift))
+    out = phi.call("fused_bias_residual_layernorm", x, bias, residual, weight, shift)[0]
+    np.testing.assert_allclose(
+        np.from_dlpack(out), paddle.nn.functional.layer_norm(total, 48, *norm).numpy(), atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("axis", [-1, 0, 1])
+def test_quantizing_gives_paddles_integers(axis):
+    x = draw(6, 6)
+    scale = np.abs(draw(1 if axis < 0 else 6)) + 1
+    quanter = paddle.nn.quant.format.LinearQuanter(paddle.to_tensor(scale), quant_axis=axis)
+    expected = quanter(paddle.to_tensor(x)).numpy()
+    np.testing.assert_array_equal(ours("quantize_linear", x, scale, quant_axis=axis), expected)
