@@ -42,6 +42,7 @@ double ThroughputOfIndependentCalls(int threads) {
     std::vector<double> times(count);
     std::barrier start(count);
     std::vector<std::jthread> workers;
+    workers.reserve(count);
     for (double& time : times) {
       workers.emplace_back([&] {
         Context context({.threads = 1});

@@ -29,7 +29,7 @@ void Check(CUresult status) {
 
 TensorMap::TensorMap(int element_bytes, std::int64_t width,
                      const std::array<Dim, kRank - 1>& outer) {
-  static auto* const encode =
+  static auto* const kEncode =
       DriverFunction<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled");
   std::array<cuuint64_t, kRank> sizes = {static_cast<cuuint64_t>(width)};
   std::array<cuuint64_t, kRank - 1> strides = {};
@@ -44,18 +44,18 @@ TensorMap::TensorMap(int element_bytes, std::int64_t width,
   }
   cuda::Check(cudaGetDevice(&device_), "find a GPU");
   EnterContext(device_);
-  Check(encode(&map_,
-               element_bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_UINT16,
-               kRank, nullptr, sizes.data(), strides.data(), spans.data(), steps.data(),
-               CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-               CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
+  Check(kEncode(&map_,
+                element_bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_UINT16,
+                kRank, nullptr, sizes.data(), strides.data(), spans.data(), steps.data(),
+                CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+                CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
 }
 
 void TensorMap::Bind(const void* data) {
-  static auto* const replace =
+  static auto* const kReplace =
       DriverFunction<decltype(cuTensorMapReplaceAddress)>("cuTensorMapReplaceAddress");
   EnterContext(device_);
-  Check(replace(&map_, const_cast<void*>(data)));
+  Check(kReplace(&map_, const_cast<void*>(data)));
 }
 
 }  // namespace phi::inline v1::gpu

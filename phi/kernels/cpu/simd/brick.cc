@@ -228,7 +228,8 @@ struct Mover {
 
   void StoreStrand(const Strand& strand, const Real* from, const T* residual, T* to) const {
     if (Transposes(strand)) return StoreTransposed(strand, from, residual, to);
-    const auto [channels, channel_stride] = std::pair(brick.channels, brick.channel_stride);
+    const auto channels = brick.channels;
+    const auto channel_stride = brick.channel_stride;
     if constexpr (std::same_as<T, float>) {
       if (epilogue.streams && channel_stride == 1 &&
           IsWholeLines(to, std::gcd(channels, strand.stride)))

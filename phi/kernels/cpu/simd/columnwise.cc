@@ -112,9 +112,13 @@ PHI_INLINE void ForEachVector(const Walk walk, const Visit& visit) {
 template <int kTaps, bool kAtEdge>
 struct SumBand {
   static void Run(const Walk& walk) {
-    const auto [source_step, tile_step, weight_step, rows, streams, adds] =
-        std::tuple(walk.source_row_step, walk.tile_row_step, walk.weight_step, walk.rows,
-                   walk.streams, walk.adds);
+    // Copies, since a vector store may alias anything.
+    const auto source_step = walk.source_row_step;
+    const auto tile_step = walk.tile_row_step;
+    const auto weight_step = walk.weight_step;
+    const auto rows = walk.rows;
+    const bool streams = walk.streams;
+    const bool adds = walk.adds;
     ForEachVector(
         walk, [=](const auto& for_each_column, const float* source, float* tile,
                   const float* weights, std::int64_t repeated) __attribute__((always_inline)) {
@@ -151,8 +155,10 @@ struct SumBand {
 template <int kTaps, bool kAtEdge>
 struct SumBandGradient {
   static void Run(const Walk& walk) {
-    const auto [source_step, tile_step, weight_step, rows] =
-        std::tuple(walk.source_row_step, walk.tile_row_step, walk.weight_step, walk.rows);
+    const auto source_step = walk.source_row_step;
+    const auto tile_step = walk.tile_row_step;
+    const auto weight_step = walk.weight_step;
+    const auto rows = walk.rows;
     ForEachVector(
         walk, [=](const auto& for_each_column, const float* source, const float* tile,
                   float* totals, std::int64_t /*repeated*/) __attribute__((always_inline)) {

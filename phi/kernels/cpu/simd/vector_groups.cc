@@ -30,7 +30,8 @@ struct Rows {
 // `totals` is [tap][input][output].
 [[gnu::noinline]] void SumRows(const Rows& rows, float* totals) {
   Vec sums[kRowTaps][kInputs] = {};
-  const auto [step, width] = std::pair(rows.pixel_step, rows.grad_width);
+  const auto step = rows.pixel_step;
+  const auto width = rows.grad_width;
   for (std::int64_t row = 0; row < rows.count; ++row) {
     const float* input = rows.inputs + row * rows.input_step;
     const float* grad = rows.grads + row * rows.grad_step + rows.padding * step;
@@ -82,7 +83,8 @@ class VectorGroupsFilterGrad final : public FilterGradAlgorithm {
   }
 
   void Accumulate(const Work& work) const override {
-    const auto& [z, y, x] = problem.shape.axes;
+    const auto& y = problem.shape.axes[1];
+    const auto& x = problem.shape.axes[2];
     const BoxDims grad_strides = PixelDims(problem.output.strides);
     const BoxDims steps = tiling.CellSteps(patch_strides);
     Rows rows{.input_step = steps[2],

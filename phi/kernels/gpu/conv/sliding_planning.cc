@@ -104,7 +104,8 @@ class Planner {
   // The widest part of the channels that idles fewest of a block's threads.
   static std::int64_t JobVectors(std::int64_t vectors) {
     const auto places = [&](std::int64_t part) {
-      return static_cast<double>(CeilDiv(vectors, part)) / static_cast<double>(kThreads / part);
+      const std::int64_t parts_in_block = kThreads / part;
+      return static_cast<double>(CeilDiv(vectors, part)) / static_cast<double>(parts_in_block);
     };
     std::int64_t best = EvenPart(vectors, 32);
     for (const std::int64_t most : {42, 25, 21, 18, 16}) {
