@@ -145,6 +145,8 @@ void AddEngines(const ConvProblem& problem, Context& context, ConvOffer& offer) 
       }
       if (offer.kernels.size() == (problem.tuning ? kEnginesToTime : 1)) return;
     }
+    // With groups, timing the fallback engines is the likely cause of stalls of minutes.
+    if (problem.shape.groups > 1 && !offer.kernels.empty()) return;
   }
 }
 
