@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 
 Affine = tuple[Tensor, Tensor]
@@ -69,8 +70,10 @@ def read_checkpoint(
         raise ValueError(f"the activation is '{activation}'; known are {', '.join(ACTIVATIONS)}")
     if config.get("position_embedding_type", "absolute") != "absolute" or config.get("is_decoder"):
         raise ValueError("only encoders with absolute positions are supported")
+    # Copies, since the tensors of a mapped file need not be aligned.
     tensors = {
-        name.removeprefix(f"{family}."): tensor.to(device).float() for name, tensor in state.items()
+        name.removeprefix(f"{family}."): tensor.to(device, torch.float32, copy=True)
+        for name, tensor in state.items()
     }
 
     def affine(name: str) -> Affine:

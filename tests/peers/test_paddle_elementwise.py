@@ -182,7 +182,8 @@ def test_unary_ops(op):
     assert sum(compare(op, paddle_function(op), draw(op, dtype, [3, 11])) for dtype in DTYPES) >= 2
 
 
-@pytest.mark.parametrize(("source", "target"), itertools.product(DTYPES, DTYPES))
+@pytest.mark.parametrize("source", DTYPES)
+@pytest.mark.parametrize("target", DTYPES)
 def test_cast(source, target):
     x = draw("sqrt", source, [11])
     np.testing.assert_array_equal(

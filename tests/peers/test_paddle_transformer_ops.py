@@ -11,28 +11,38 @@ def draw(*shape):
     return RANDOM.standard_normal(shape, dtype=np.float32)
 
 
+def units_like(array):
+    return np.eye(array.size, dtype=array.dtype).reshape(-1, *array.shape)
+
+
 def ours(op, *arrays, **attributes):
     return np.from_dlpack(phi.call(op, *arrays, **attributes))
 
 
 @pytest.mark.parametrize(
     ("x_shape", "y_shape"),
-    [((5,), (5,)), ((5,), (2, 5, 5)), ((3, 5, 5), (5,)), ((2, 3, 5, 5), (3, 5, 5))],
+    [((5,), (5,)), ((5,), (2, 5, 5)), ((3, 5, 5), (5,)), ((2, 1, 5, 5), (3, 5, 5))],
 )
 @pytest.mark.parametrize("transpose_x", [False, True])
 @pytest.mark.parametrize("transpose_y", [False, True])
 def test_matmul_and_its_gradient(x_shape, y_shape, transpose_x, transpose_y):
-    arrays = draw(*x_shape), draw(*y_shape)
+    x, y = draw(*x_shape), draw(*y_shape)
     attributes = {"transpose_x": transpose_x, "transpose_y": transpose_y}
-    leaves = [paddle.to_tensor(each, stop_gradient=False) for each in arrays]
-    out = paddle.matmul(*leaves, **attributes)
-    np.testing.assert_allclose(ours("matmul", *arrays, **attributes), out.numpy(), atol=1e-5)
+
+    def theirs(x, y):
+        return paddle.matmul(paddle.to_tensor(x), paddle.to_tensor(y), **attributes).numpy()
+
+    out = theirs(x, y)
+    np.testing.assert_allclose(ours("matmul", x, y, **attributes), out, atol=1e-5)
+
+    # Paddle's own gradient fails on some of these shapes. A product is linear in each factor, so
+    # its products with unit tensors give the gradient.
     grad = np.asarray(draw(*out.shape))
-    grads = phi.call("matmul_grad", *arrays, grad, **attributes)
-    for actual, expected in zip(
-        grads, paddle.grad(out, leaves, paddle.to_tensor(grad)), strict=True
-    ):
-        np.testing.assert_allclose(np.from_dlpack(actual), expected.numpy(), atol=1e-5)
+    x_grad, y_grad = map(np.from_dlpack, phi.call("matmul_grad", x, y, grad, **attributes))
+    by_x = [np.vdot(theirs(unit, y), grad) for unit in units_like(x)]
+    by_y = [np.vdot(theirs(x, unit), grad) for unit in units_like(y)]
+    np.testing.assert_allclose(x_grad, np.reshape(by_x, x.shape), atol=1e-5)
+    np.testing.assert_allclose(y_grad, np.reshape(by_y, y.shape), atol=1e-5)
 
 
 @pytest.mark.parametrize("axis", [0, 1, -1])
@@ -55,6 +65,6 @@ def test_layer_norm():
 def test_quantizing_gives_paddles_integers(axis):
     x = draw(6, 6)
     scale = np.abs(draw(1 if axis < 0 else 6)) + 1
-    quanter = paddle.nn.quant.format.LinearQuanter(paddle.to_tensor(scale), quant_axis=axis)
+    quanter = paddle.nn.quant.format.LinearQuanter(scale, np.zeros_like(scale), quant_axis=axis)
     expected = quanter(paddle.to_tensor(x)).numpy()
     np.testing.assert_array_equal(ours("quantize_linear", x, scale, quant_axis=axis), expected)
