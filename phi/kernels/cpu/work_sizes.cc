@@ -30,6 +30,10 @@ int TasksFor(const ConvProblem& problem, int threads) {
 }
 
 bool IsWorthStreaming(const ConvProblem& problem, int tasks) {
+#ifdef __x86_64__
+  // Skylake's server cores stream more slowly than they store. VBMI came with their successors.
+  if (!__builtin_cpu_supports("avx512vbmi")) return false;
+#endif
   return problem.dtype == DType::kFloat32 &&
          problem.result().elements() * SizeOf(problem.dtype) >
              std::max<std::int64_t>(4, 2 * tasks) * CoreCacheBytes() * 3 / 4;
