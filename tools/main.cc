@@ -74,17 +74,20 @@ int Run(int argc, char** argv) {
 
   const std::string_view command = optind < argc ? argv[optind++] : "";
   const std::string subject = Join(std::span(argv + optind, argv + argc), " ");
-  Context context(options);
   if (command == "list" && subject.empty()) {
     ListOps();
   } else if (command == "reference" && subject.empty()) {
     PrintReference();
   } else if (command == "show" && !subject.empty()) {
     ShowOp(subject);
-  } else if (command == "explain") {
-    ExplainProblem(context, ParseProblem(subject));
-  } else if (command == "time") {
-    TimeProblem(context, ParseProblem(subject), packed);
+  } else if (command == "explain" || command == "time") {
+    const Signature signature = ParseProblem(subject);
+    for (const TensorMeta& input : signature.inputs) {
+      if (input.device.is_cuda()) options.cuda_device = input.device.index;
+    }
+    Context context(options);
+    command == "time" ? TimeProblem(context, signature, packed)
+                      : ExplainProblem(context, signature);
   } else {
     std::cerr << kUsage;
     return kUsageStatus;

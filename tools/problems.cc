@@ -41,7 +41,9 @@ void ExplainProblem(Context& context, const Signature& signature) {
 void TimeProblem(Context& context, const Signature& signature, std::string_view packed) {
   constexpr double kBurstSeconds = 0.03;
   Plan plan = PlanFor(context, signature);
-  Operands operands(context, plan);
+  // A forced kernel, or tuning, must not apply to the calls that fill the operands.
+  Context filler({.cuda_device = context.options().cuda_device});
+  Operands operands(filler, plan);
   if (!packed.empty()) {
     const std::vector<InputDef>& defs = GlobalRegistry().FindOp(signature.op).inputs;
     const auto index =

@@ -45,6 +45,11 @@ def test_times_a_problem(arguments):
     assert re.search(r"time: [\d.]+ us", phi_ops("time", *arguments))
 
 
+@pytest.mark.parametrize("command", ["explain", "time"])
+def test_forces_a_kernel(command):
+    assert "kernel: direct" in phi_ops(command, "--kernel", "direct", CONV)
+
+
 def test_takes_the_problem_string_of_an_error():
     first = phi_ops("time", "add x=float32[2] y=float32[3]", status=1)
     assert "do not broadcast" in first
