@@ -160,8 +160,10 @@ void FilterGradAlgorithm::Cut(const std::function<bool()>& fits) {
     return count * blocks * sums_size * SizeOf(ComputeDType(problem.dtype)) <=
            tasks * kMostScratchBytes / 2;
   };
-  while (splits < most_splits && !SharesEvenly(splits * blocks, tasks) && splits_fit(splits + 1))
-    ++splits;
+  const auto needs_more = [&] {
+    return (splits + 1) * blocks <= tasks || !SharesEvenly(splits * blocks, tasks);
+  };
+  while (splits < most_splits && needs_more() && splits_fit(splits + 1)) ++splits;
   tasks = static_cast<int>(std::min<std::int64_t>(tasks, splits * blocks));
   if (reads_patch_in_place) tiling.KeepDense();
   tiling.CutUntil([&] {
