@@ -20,8 +20,9 @@ int main(void) {
   const phi_tensor inputs[] = {
       {.data = image, .dtype = PHI_FLOAT32, .rank = 4, .shape = (int64_t[]){1, 1, 3, 3}},
       {.data = filter, .dtype = PHI_FLOAT32, .rank = 4, .shape = (int64_t[]){1, 1, 2, 2}}};
-  const phi_attribute attributes[] = {{.name = "paddings", .integer = 1},
-                                      {.name = "strides", .integer = 2}};
+  const phi_attribute attributes[] = {
+      {.name = "paddings", .type = PHI_ATTRIBUTE_INTEGER, .integer = 1},
+      {.name = "strides", .type = PHI_ATTRIBUTE_INTEGER, .integer = 2}};
 
   phi_plan* plan = NULL;
   phi_plan_info info;

@@ -39,11 +39,11 @@ Tensor LeakyRelu(Context& context, const Tensor& x, double negative_slope) {
   return Returned([&](Tensor* out) { LeakyRelu(context, x, negative_slope, out); });
 }
 
-void Gelu(Context& context, const Tensor& x, Tensor* out, bool approximate) {
+void Gelu(Context& context, const Tensor& x, bool approximate, Tensor* out) {
   Call(context, "gelu", {x}, {{"approximate", approximate}}, {out});
 }
 Tensor Gelu(Context& context, const Tensor& x, bool approximate) {
-  return Returned([&](Tensor* out) { Gelu(context, x, out, approximate); });
+  return Returned([&](Tensor* out) { Gelu(context, x, approximate, out); });
 }
 
 }  // namespace phi::inline v1

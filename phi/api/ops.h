@@ -14,14 +14,16 @@ class BinaryFunction {
  public:
   constexpr explicit BinaryFunction(std::string_view op) : op_(op) {}
 
-  void operator()(Context& context, const Input& x, const Input& y, Tensor* out,
-                  int axis = -1) const {
-    if (axis == -1) return Call(context, op_, {x, y}, {}, {out});
+  void operator()(Context& context, const Input& x, const Input& y, Tensor* out) const {
+    Call(context, op_, {x, y}, {}, {out});
+  }
+  void operator()(Context& context, const Input& x, const Input& y, int axis, Tensor* out) const {
+    if (axis == -1) return (*this)(context, x, y, out);
     Call(context, op_, {x, y}, {{"axis", axis}}, {out});
   }
   Tensor operator()(Context& context, const Input& x, const Input& y, int axis = -1) const {
     Tensor out;
-    (*this)(context, x, y, &out, axis);
+    (*this)(context, x, y, axis, &out);
     return out;
   }
 
@@ -108,7 +110,9 @@ PHI_API void LeakyRelu(Context& context, const Tensor& x, double negative_slope,
 PHI_API Tensor LeakyRelu(Context& context, const Tensor& x, double negative_slope);
 
 /// `approximate` picks the form with tanh over the one with erf.
-PHI_API void Gelu(Context& context, const Tensor& x, Tensor* out, bool approximate = false);
+PHI_API void Gelu(Context& context, const Tensor& x, bool approximate, Tensor* out);
 PHI_API Tensor Gelu(Context& context, const Tensor& x, bool approximate = false);
+/// Without it, `out` would be taken for `approximate`.
+inline void Gelu(Context& context, const Tensor& x, Tensor* out) { Gelu(context, x, false, out); }
 
 }  // namespace phi::inline v1

@@ -6,6 +6,7 @@
 #include "phi/api/tuner.h"
 #include "phi/core/context_state.h"
 #include "phi/core/cuda.h"
+#include "phi/core/overlap.h"
 #include "phi/core/text.h"
 
 namespace phi::inline v1 {
@@ -42,6 +43,31 @@ void CheckOperands(const ResolvedCall& call, List<Input> inputs, List<Tensor*> o
   }
 }
 
+void CheckWorkspace(const PlanState& plan, List<Input> inputs, List<Tensor*> outputs,
+                    std::span<std::byte> workspace) {
+  if (workspace.size() < plan.workspace_bytes) {
+    Reject("the workspace has ", workspace.size(), " bytes, but the plan needs ",
+           plan.workspace_bytes);
+  }
+  const auto bytes = static_cast<std::int64_t>(plan.workspace_bytes);
+  const auto require_apart = [&](std::string_view name, const TensorMeta& meta, const void* data) {
+    if (bytes == 0 || !meta.is_tensor()) return;
+    const auto distance =
+        reinterpret_cast<std::intptr_t>(data) - reinterpret_cast<std::intptr_t>(workspace.data());
+    const ByteRange range = ByteRangeOf(meta);
+    if (distance + range.end > 0 && distance + range.begin < bytes &&
+        Overlap({DType::kUInt8, {bytes}, {1}}, meta, distance))
+      Reject("the workspace overlaps '", name, "'");
+  };
+  const OpDef& op = *plan.call.op;
+  for (std::size_t i = 0; i < inputs.size(); ++i)
+    require_apart(op.inputs[i].name, inputs[i].meta(), inputs[i].data());
+  for (std::size_t i = 0; i < std::min(outputs.size(), op.outputs.size()); ++i) {
+    if (outputs[i] != nullptr)
+      require_apart(op.outputs[i].name, outputs[i]->meta(), outputs[i]->data());
+  }
+}
+
 }  // namespace
 
 Plan::Plan(Context& context, const Signature& signature)
@@ -59,10 +85,7 @@ void Plan::Run(Context& context, List<Input> inputs, List<Tensor*> outputs,
   Reporting(signature(), [&] {
     StateOf(context).RequireServes(state_->call.device);
     CheckOperands(state_->call, inputs, outputs);
-    if (workspace.data() != nullptr && workspace.size() < workspace_bytes()) {
-      Reject("the workspace has ", workspace.size(), " bytes, but the plan needs ",
-             workspace_bytes());
-    }
+    if (workspace.data() != nullptr) CheckWorkspace(*state_, inputs, outputs, workspace);
     RunPlan(*state_, context, inputs, outputs, workspace.data());
   });
 }

@@ -15,11 +15,15 @@ namespace phi::inline v1 {
 struct PlanState;
 
 /// Everything about a call that does not depend on its data. It is immutable, can be shared between
-/// threads, and outlives the context whose options it was made with.
+/// threads, and outlives the context whose options it was made with. The context of a run gives
+/// only its stream, allocator, threads to run on and trace.
 class PHI_API Plan {
  public:
   /// Selects kernels by rules. It allocates no tensor and runs nothing.
   Plan(Context& context, const Signature& signature);
+  /// A move copies too, so no plan is ever empty.
+  Plan(const Plan&) = default;
+  Plan& operator=(const Plan&) = default;
 
   const Signature& signature() const;
   /// One for each of the op's outputs; those left out are absent.
@@ -30,7 +34,7 @@ class PHI_API Plan {
   std::size_t workspace_bytes() const;
 
   /// Takes operands as Call does, with the layouts that were planned. Without a `workspace`, which
-  /// lies on the operands' device, the context's is used.
+  /// lies on the operands' device and apart from them, the context's is used.
   void Run(Context& context, List<Input> inputs, List<Tensor*> outputs,
            std::span<std::byte> workspace = {}) const;
 

@@ -89,6 +89,9 @@ void RunPlan(const PlanState& plan, Context& context, List<Input> inputs, List<T
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     void*& data = slots[kFirstOutputSlot + i];
     data = outputs[i] != nullptr ? outputs[i]->data() : nullptr;
+    if (outputs[i] != nullptr && !outputs[i]->defined() &&
+        std::ranges::count(outputs.first(i), outputs[i]) > 0)
+      Reject("output '", call.op->outputs[i].name, "' is the same tensor as an earlier output");
     if (plan.output_bytes[i] == 0 || outputs[i]->defined()) continue;
     fresh[i] = AllocateShared(context.options().allocator, plan.output_bytes[i], call.device,
                               context.stream());

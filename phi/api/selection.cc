@@ -23,6 +23,8 @@ Offer Ask(const Candidate& candidate, Problem problem, Context& context,
   const cuda::DeviceGuard guard(problem.device);
   Offer offer = candidate.prepare(problem, context);
   if (offer.kernels.empty()) return offer;
+  if (std::ranges::count(offer.kernels, nullptr) > 0)
+    Reject("candidate '", candidate.name, "' offered a null kernel");
   if (colon != std::string::npos)
     std::erase_if(offer.kernels, [&](const auto& kernel) {
       return kernel->variant() != wanted.substr(colon + 1);

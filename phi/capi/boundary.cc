@@ -7,8 +7,7 @@
 namespace phi::inline v1::capi {
 namespace {
 
-static_assert(static_cast<int>(DType::kComplex128) == PHI_COMPLEX128 &&
-              static_cast<int>(DType::kFloat16) == PHI_FLOAT16);
+static_assert(ToC(DType::kComplex128) == PHI_COMPLEX128 && ToC(DType::kFloat16) == PHI_FLOAT16);
 static_assert(static_cast<int>(ErrorCode::kDevice) == PHI_DEVICE_ERROR);
 static_assert(static_cast<int>(OperandKind::kAbsent) == PHI_ABSENT);
 static_assert(static_cast<int>(PrecisionLevel::kO2) == PHI_PRECISION_O2);
@@ -43,7 +42,7 @@ AttributeValue ValueOf(const phi_attribute& attribute) {
     case PHI_ATTRIBUTE_LIST:
       return Dims(ItemsOf(attribute.list, attribute.list_size, kMaxRank, "list"));
     default:
-      Reject("attribute '", attribute.name, "' has the unknown type ", attribute.type);
+      Reject("'", attribute.name, "' has the unknown type ", attribute.type);
   }
 }
 
@@ -72,10 +71,16 @@ phi_status RecordFailure() noexcept {
   return PHI_UNKNOWN_ERROR;
 }
 
+DType DTypeOf(phi_dtype code, const char* name) {
+  if (code < PHI_BOOL || code > ToC(kAllDTypes.back()))
+    Reject("'", name, "' has the unknown code ", code);
+  return static_cast<DType>(code - PHI_BOOL);
+}
+
 TensorMeta MetaOf(const phi_tensor& operand) {
   const OperandKind kind = EnumOf(operand.kind, OperandKind::kAbsent, "kind");
   if (kind == OperandKind::kAbsent) return TensorMeta::Absent();
-  const DType dtype = EnumOf(operand.dtype, kAllDTypes.back(), "dtype");
+  const DType dtype = DTypeOf(operand.dtype, "dtype");
   if (kind == OperandKind::kScalar) {
     if (dtype != DType::kBool && dtype != DType::kInt64 && RealDType(dtype) != DType::kFloat64)
       Reject("a scalar must be bool, int64, float64 or complex128, got ", dtype);
@@ -95,23 +100,27 @@ List<Attribute> AttributesOf(phi_context* context, const phi_attribute* attribut
   std::vector<Attribute>& converted = NonNull(context, "context")->attributes;
   converted.clear();
   for (const phi_attribute& attribute : ItemsOf(attributes, count, kMostAttributes, "attributes"))
-    converted.push_back({NonNull(attribute.name, "name"), ValueOf(attribute)});
+    converted.push_back(About("attribute", converted.size(), [&] {
+      return Attribute{NonNull(attribute.name, "name"), ValueOf(attribute)};
+    }));
   return converted;
 }
 
 Operands::Operands(const phi_operands& given)
     : inputs_(AbsentInputs(std::make_index_sequence<kMaxOperands>{})) {
   for (const phi_tensor& input : ItemsOf(given.inputs, given.input_count, kMaxOperands, "inputs")) {
-    const TensorMeta meta = MetaOf(input);
-    if (meta.is_scalar()) inputs_[input_count_] = ScalarOf(input);
-    if (meta.is_tensor()) inputs_[input_count_] = input_tensors_[input_count_] = {input.data, meta};
+    inputs_[input_count_] = About("input", input_count_, [&]() -> Input {
+      if (input.kind == PHI_TENSOR) return TensorOf(input);
+      return MetaOf(input).is_scalar() ? ScalarOf(input) : std::nullopt;
+    });
     ++input_count_;
   }
   for (const phi_tensor& output :
        ItemsOf(given.outputs, given.output_count, kMaxOperands, "outputs")) {
     if (output.kind == PHI_INFERRED) Reject("an output of a run must be a tensor, or absent");
     if (output.kind != PHI_ABSENT)
-      outputs_[output_count_] = &(output_tensors_[output_count_] = TensorOf(output));
+      outputs_[output_count_] = &(output_tensors_[output_count_] = About(
+                                      "output", output_count_, [&] { return TensorOf(output); }));
     ++output_count_;
   }
 }

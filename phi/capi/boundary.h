@@ -56,6 +56,20 @@ Enum EnumOf(std::int32_t code, Enum last, const char* name) {
   return static_cast<Enum>(code);
 }
 
+constexpr phi_dtype ToC(DType dtype) { return PHI_BOOL + static_cast<phi_dtype>(dtype); }
+DType DTypeOf(phi_dtype code, const char* name);
+
+/// Says which of several items an error in `body` is about, as in "input 1: ".
+template <class Body>
+auto About(const char* role, std::size_t index, const Body& body) {
+  try {
+    return body();
+  } catch (Error& error) {
+    Annotate(error, StrCat(role, " ", index, ": "));
+    throw;
+  }
+}
+
 inline Context& ContextOf(phi_context* context) { return NonNull(context, "context")->context; }
 inline phi_device ToC(Device device) {
   return {static_cast<std::int32_t>(device.type), device.index};
@@ -77,7 +91,6 @@ class Operands {
   List<Tensor*> outputs() const { return {outputs_.data(), output_count_}; }
 
  private:
-  std::array<Tensor, kMaxOperands> input_tensors_;
   std::array<Tensor, kMaxOperands> output_tensors_;
   std::array<Input, kMaxOperands> inputs_;
   std::array<Tensor*, kMaxOperands> outputs_ = {};

@@ -35,7 +35,7 @@ ContextOptions OptionsOf(const phi_options& given) {
       .allow_tf32 = given.allow_tf32,
       .promotion = given.full_promotion ? PromotionPolicy::kFull : PromotionPolicy::kPaddle,
       .mixed_precision = {EnumOf(given.precision_level, PrecisionLevel::kO2, "precision_level"),
-                          EnumOf(given.precision_dtype, kAllDTypes.back(), "precision_dtype")},
+                          DTypeOf(given.precision_dtype, "precision_dtype")},
       .workspace_limit = given.workspace_limit,
       .cache_capacity = given.cache_capacity,
       .tuning = given.tuning};
@@ -64,7 +64,7 @@ using namespace phi::capi;
 
 phi_options phi_default_options() {
   const phi::ContextOptions defaults;
-  return {.precision_dtype = static_cast<phi_dtype>(defaults.mixed_precision.dtype),
+  return {.precision_dtype = ToC(defaults.mixed_precision.dtype),
           .workspace_limit = defaults.workspace_limit,
           .cache_capacity = defaults.cache_capacity};
 }

@@ -35,9 +35,10 @@ PHI_API const char* phi_last_error(void);
 /// The library's version, such as "1.0.0".
 PHI_API const char* phi_version(void);
 
+/// 0 is no dtype, and no type of attribute, so that a field that was left out is an error.
 typedef int32_t phi_dtype;
 enum {
-  PHI_BOOL,
+  PHI_BOOL = 1,
   PHI_UINT8,
   PHI_INT8,
   PHI_INT16,
@@ -80,7 +81,7 @@ typedef struct phi_tensor {
 } phi_tensor;
 
 /// A bool attribute is the integer 0 or 1.
-enum { PHI_ATTRIBUTE_INTEGER, PHI_ATTRIBUTE_REAL, PHI_ATTRIBUTE_TEXT, PHI_ATTRIBUTE_LIST };
+enum { PHI_ATTRIBUTE_INTEGER = 1, PHI_ATTRIBUTE_REAL, PHI_ATTRIBUTE_TEXT, PHI_ATTRIBUTE_LIST };
 
 /// `type` says which of the values is read.
 typedef struct phi_attribute {

@@ -3,10 +3,10 @@
 using namespace phi::capi;
 
 struct phi_plan {  // NOLINT(readability-identifier-naming): C's conventions.
-  explicit phi_plan(phi::Plan given) : plan(std::move(given)), problem(ToString(plan.signature())) {
+  explicit phi_plan(const phi::Plan& given) : plan(given), problem(ToString(plan.signature())) {
     for (const phi::TensorMeta& meta : plan.outputs()) {
-      outputs.push_back({nullptr, static_cast<phi_dtype>(meta.dtype), meta.rank(),
-                         meta.shape.begin(), meta.strides.begin(), ToC(meta.device),
+      outputs.push_back({nullptr, ToC(meta.dtype), meta.rank(), meta.shape.begin(),
+                         meta.strides.begin(), ToC(meta.device),
                          static_cast<std::int32_t>(meta.kind)});
     }
   }
@@ -47,11 +47,13 @@ phi_status phi_plan_create(phi_context* context, const char* op, phi_operands op
         phi::SignatureOf(NonNull(op, "op"), {}, AttributesOf(context, attributes, attribute_count));
     for (const phi_tensor& input :
          ItemsOf(operands.inputs, operands.input_count, phi::kMaxOperands, "inputs"))
-      signature.inputs.push_back(MetaOf(input));
+      signature.inputs.push_back(
+          About("input", signature.inputs.size(), [&] { return MetaOf(input); }));
     for (const phi_tensor& output :
          ItemsOf(operands.outputs, operands.output_count, phi::kMaxOperands, "outputs"))
-      signature.outputs.push_back(output.kind == PHI_INFERRED ? std::nullopt
-                                                              : std::optional(MetaOf(output)));
+      signature.outputs.push_back(About("output", signature.outputs.size(), [&] {
+        return output.kind == PHI_INFERRED ? std::nullopt : std::optional(MetaOf(output));
+      }));
     return phi::Plan(ContextOf(context), signature);
   });
 }

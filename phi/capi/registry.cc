@@ -32,8 +32,7 @@ phi_status phi_list_kernels(const char* op,
     NonNull(visit, "visit");
     for (const auto& [backend, dtype, candidate] :
          phi::GlobalRegistry().Candidates(NonNull(op, "op")))
-      visit(user, std::string(backend.name).c_str(), static_cast<phi_dtype>(dtype),
-            candidate->name.c_str());
+      visit(user, std::string(backend.name).c_str(), ToC(dtype), candidate->name.c_str());
   });
 }
 

@@ -23,6 +23,7 @@ enum class DType : std::uint8_t {
   kComplex128,
 };
 
+/// It grows with DType.
 inline constexpr std::array kAllDTypes = {DType::kBool,    DType::kUInt8,     DType::kInt8,
                                           DType::kInt16,   DType::kInt32,     DType::kInt64,
                                           DType::kFloat16, DType::kBFloat16,  DType::kFloat32,
@@ -32,9 +33,25 @@ inline constexpr std::array kAllDTypes = {DType::kBool,    DType::kUInt8,     DT
 enum class DTypeKind : std::uint8_t { kBool, kInteger, kFloat, kComplex };
 
 constexpr DTypeKind KindOf(DType dtype) {
-  if (dtype == DType::kBool) return DTypeKind::kBool;
-  if (dtype <= DType::kInt64) return DTypeKind::kInteger;
-  return dtype <= DType::kFloat64 ? DTypeKind::kFloat : DTypeKind::kComplex;
+  switch (dtype) {
+    case DType::kBool:
+      break;
+    case DType::kUInt8:
+    case DType::kInt8:
+    case DType::kInt16:
+    case DType::kInt32:
+    case DType::kInt64:
+      return DTypeKind::kInteger;
+    case DType::kFloat16:
+    case DType::kBFloat16:
+    case DType::kFloat32:
+    case DType::kFloat64:
+      return DTypeKind::kFloat;
+    case DType::kComplex64:
+    case DType::kComplex128:
+      return DTypeKind::kComplex;
+  }
+  return DTypeKind::kBool;
 }
 
 /// Bytes an element.

@@ -16,7 +16,8 @@ enum class ErrorCode {
   kDevice,
 };
 
-/// The base of everything that the library throws.
+/// The base of the library's errors. std::bad_alloc, and what a callback or a plug-in throws, pass
+/// as they are.
 class PHI_API Error : public std::exception {
  public:
   Error(ErrorCode code, std::string message) : code_(code), message_(std::move(message)) {}

@@ -7,6 +7,7 @@
 #include <set>
 #include <shared_mutex>
 
+#include "phi/core/op_checks.h"
 #include "phi/core/text.h"
 
 namespace phi::inline v1 {
@@ -34,22 +35,6 @@ std::string DescribeKeys(const std::vector<RegisteredCandidate>& candidates) {
   return lines.empty() ? "none" : Join(lines, "; ");
 }
 
-void CheckDefinition(const OpDef& op) {
-  if (op.name.empty() || !op.infer_meta)
-    Reject("op '", op.name, "' needs a name and an infer_meta");
-  if (op.outputs.empty() || op.outputs.size() > kMaxOperands || op.inputs.size() > kMaxOperands) {
-    Reject("op '", op.name, "' needs 1 to ", kMaxOperands, " outputs and at most as many inputs");
-  }
-  for (const OutputDef& output : op.outputs) {
-    for (const std::optional<int>& input : {output.gradient_of, output.in_place_of}) {
-      if (input && (*input < 0 || *input >= std::ssize(op.inputs))) {
-        Reject("output '", output.name, "' of op '", op.name, "' refers to input ", *input,
-               ", which does not exist");
-      }
-    }
-  }
-}
-
 }  // namespace
 
 struct Registry::State {
@@ -64,10 +49,7 @@ struct Registry::State {
     if (const auto alias = tables.aliases.find(name); alias != tables.aliases.end())
       name = alias->second;
     if (const auto found = tables.ops.find(name); found != tables.ops.end()) return found->second;
-    std::string message = StrCat("unknown op '", name, "'");
-    if (!tables.ops.empty())
-      message += StrCat("; did you mean '", NearestName(name, Names()), "'?");
-    throw NotFoundError(message);
+    throw NotFoundError(StrCat("unknown op '", name, "'", Suggestion(name, Names())));
   }
 
   Backend Adopt(const Backend& backend) {
@@ -95,7 +77,7 @@ Registry::Registry() : state_(std::make_unique<State>()) {}
 Registry::~Registry() = default;
 
 void Registry::AddOp(OpDef op) {
-  CheckDefinition(op);
+  op = CheckedDefinition(std::move(op));
   std::vector<std::string> names = op.aliases;
   names.push_back(op.name);
   const std::scoped_lock writing(state_->writing);

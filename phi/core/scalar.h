@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "phi/core/dtype.h"
+#include "phi/core/error.h"
 
 namespace phi::inline v1 {
 
@@ -16,7 +17,12 @@ class Scalar {
   constexpr Scalar(T value)
       : dtype_(std::same_as<T, bool> ? DType::kBool : DType::kInt64),
         integer_(static_cast<std::int64_t>(value)),
-        real_(static_cast<double>(value)) {}
+        real_(static_cast<double>(value)) {
+    if constexpr (std::unsigned_integral<T> && sizeof(T) == sizeof(integer_)) {
+      if (integer_ < 0)
+        throw InvalidArgumentError(std::to_string(value) + " does not fit in int64");
+    }
+  }
   template <std::floating_point T>
   constexpr Scalar(T value) : dtype_(DType::kFloat64), real_(static_cast<double>(value)) {}
   template <std::floating_point T>

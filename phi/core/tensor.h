@@ -43,27 +43,30 @@ class PHI_API Tensor {
   std::shared_ptr<void> owner_;
 };
 
-/// An op's input: a tensor, a host scalar, or std::nullopt. It refers to the tensor that it was
-/// made from, so use it as a parameter only.
+/// An op's input: a tensor, a host scalar, or std::nullopt. It keeps a temporary tensor, and refers
+/// to any other, which must outlive it.
 class PHI_API Input {
  public:
   Input(const Tensor& tensor) : tensor_(&tensor) {}
+  Input(Tensor&& tensor) : kept_(std::move(tensor)) {}
   Input(std::nullopt_t) {}
   template <std::convertible_to<Scalar> T>
   Input(T value) : scalar_(value) {}
 
-  const TensorMeta& meta() const { return tensor_ != nullptr ? tensor_->meta() : HostMeta(); }
+  const TensorMeta& meta() const { return tensor() != nullptr ? tensor()->meta() : HostMeta(); }
 
   /// A tensor's data, a pointer to the Scalar, or null.
   const void* data() const {
-    if (tensor_ != nullptr) return tensor_->data();
+    if (tensor() != nullptr) return tensor()->data();
     return scalar_ ? &*scalar_ : nullptr;
   }
 
  private:
+  const Tensor* tensor() const { return kept_ ? &*kept_ : tensor_; }
   const TensorMeta& HostMeta() const;
 
   const Tensor* tensor_ = nullptr;
+  std::optional<Tensor> kept_;
   std::optional<Scalar> scalar_;
 };
 

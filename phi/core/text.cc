@@ -28,11 +28,14 @@ bool EqualsIgnoringCase(std::string_view a, std::string_view b) {
       a, b, [](unsigned char x, unsigned char y) { return std::tolower(x) == std::tolower(y); });
 }
 
-std::string NearestName(std::string_view typo, const std::vector<std::string>& names) {
+std::string Suggestion(std::string_view typo, const std::vector<std::string>& names) {
   constexpr std::size_t kLongestCompared = 64;
   typo = typo.substr(0, kLongestCompared);
-  return std::ranges::min(names, {},
-                          [&](const std::string& name) { return EditDistance(typo, name); });
+  const auto edits = [&](const std::string& name) { return EditDistance(typo, name); };
+  const auto nearest = std::ranges::min_element(names, {}, edits);
+  if (nearest == names.end() || edits(*nearest) > std::max<std::size_t>(2, typo.size() / 3))
+    return {};
+  return StrCat("; did you mean '", *nearest, "'?");
 }
 
 }  // namespace phi::inline v1

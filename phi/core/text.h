@@ -52,7 +52,7 @@ inline void Annotate(Error& error, const std::string& before, const std::string&
 
 bool EqualsIgnoringCase(std::string_view a, std::string_view b);
 
-/// The name that takes the fewest edits to reach from `typo`. `names` is not empty.
-std::string NearestName(std::string_view typo, const std::vector<std::string>& names);
+/// Such as "; did you mean 'relu'?", or nothing if no name is a few edits from `typo`.
+std::string Suggestion(std::string_view typo, const std::vector<std::string>& names);
 
 }  // namespace phi::inline v1

@@ -51,6 +51,55 @@ TEST_F(Calls, BadArgumentsNameTheirCauseAndLeaveTheOutputAlone) {
   EXPECT_TRUE(AllAre(out, 7));
 }
 
+TEST_F(Calls, AWorkspaceMayTouchAnOperandButNotOverlapIt) {
+  const Tensor filter = Filled({4, 4, 3}, 1);
+  const Tensor image = Filled({1, 4, 64}, 1);
+  const Plan plan(context_, SignatureOf("conv1d", {image, filter}));
+  const auto size = static_cast<std::ptrdiff_t>(plan.workspace_bytes());
+  ASSERT_GT(size, 0);
+  std::vector<float> arena(image.numel() + size);
+  Tensor out(arena.data(), plan.outputs()[0]);
+  const auto from = [&](std::int64_t offset) {
+    return std::as_writable_bytes(std::span(arena)).subspan(offset);
+  };
+  const std::int64_t end = ByteRangeOf(out.meta()).end;
+  plan.Run(context_, {image, filter}, {&out}, from(end));
+  EXPECT_TRUE(Refuses(
+      [&] {
+        plan.Run(context_, {image, filter}, {&out}, from(end - 1));
+      },
+      {"workspace overlaps 'out'"}));
+  Tensor fresh;
+  EXPECT_TRUE(Refuses(
+      [&] {
+        plan.Run(context_, {Tensor(arena.data(), image.meta()), filter}, {&fresh}, from(0));
+      },
+      {"workspace overlaps 'input'"}));
+  EXPECT_TRUE(AllAre(out, 12));
+}
+
+TEST_F(Calls, OneNewTensorCannotTakeTwoOutputs) {
+  Tensor out;
+  EXPECT_TRUE(Refuses(
+      [&] {
+        Call(context_, "add_grad", {x_, x_, x_}, {}, {&out, &out});
+      },
+      {"'y_grad' is the same tensor"}));
+  EXPECT_FALSE(out.defined());
+}
+
+TEST_F(Calls, AStoredInputKeepsATemporary) {
+  std::vector<Input> inputs;
+  for (const double value : {3, 4, 5}) inputs.emplace_back(Filled({2, 3}, value));
+  inputs.pop_back();
+  EXPECT_TRUE(AllAre(Call(context_, "add", inputs)[0], 7));
+}
+
+TEST_F(Calls, AScalarPastInt64IsRefused) {
+  EXPECT_TRUE(Refuses([&] { Add(context_, x_, ~std::uint64_t{0}); }, {"does not fit in int64"}));
+  EXPECT_TRUE(AllAre(Add(context_, x_, std::uint64_t{3}), 5));
+}
+
 TEST_F(Calls, AConvolutionMayNotWriteOverItsInput) {
   Tensor image = Filled({1, 1, 4}, 1);
   EXPECT_TRUE(Refuses(

@@ -47,9 +47,9 @@ TEST_F(CInterface, TakesStridesScalarsAndEachTypeOfAttribute) {
             PHI_OK);
   EXPECT_EQ(results_, (Floats{10, 30, -20, 40}));
   ASSERT_EQ(Call("scale", {x_},
-                 {{.name = "scale", .integer = 2},
+                 {{.name = "scale", .type = PHI_ATTRIBUTE_INTEGER, .integer = 2},
                   {.name = "bias", .type = PHI_ATTRIBUTE_REAL, .real = 0.5},
-                  {.name = "bias_after_scale"}}),
+                  {.name = "bias_after_scale", .type = PHI_ATTRIBUTE_INTEGER}}),
             PHI_OK);
   EXPECT_EQ(results_, (Floats{3, -3, 7, 9}));
 
@@ -156,7 +156,7 @@ TEST_F(CInterface, KeepsTunedChoices) {
   ASSERT_EQ(Call("conv2d",
                  {{zeros.data(), PHI_FLOAT32, 4, kImage.data()},
                   {zeros.data(), PHI_FLOAT32, 4, kFilter.data()}},
-                 {{.name = "groups", .integer = 16}}),
+                 {{.name = "groups", .type = PHI_ATTRIBUTE_INTEGER, .integer = 16}}),
             PHI_OK);
   ASSERT_EQ(phi_tuning_table_save(options.tuning_table, file.c_str()), PHI_OK);
   EXPECT_EQ(phi_tuning_table_load(options.tuning_table, file.c_str()), PHI_OK);
@@ -201,7 +201,11 @@ TEST_F(CInterface, NamesBadArguments) {
   EXPECT_TRUE(Fails(Call("relu", {{values_.data(), PHI_FLOAT32, -1}}), PHI_INVALID_ARGUMENT,
                     "'shape' must have 0 to 9"));
   EXPECT_TRUE(Fails(Call("relu", {{values_.data(), PHI_FLOAT32, 2}}), PHI_INVALID_ARGUMENT,
-                    "'shape' is null"));
+                    "input 0: 'shape' is null"));
+  EXPECT_TRUE(Fails(Call("add", {x_, {.data = values_.data()}}), PHI_INVALID_ARGUMENT,
+                    "input 1: 'dtype' has the unknown code 0"));
+  EXPECT_TRUE(Fails(Call("scale", {x_}, {{.name = "scale", .real = 2}}), PHI_INVALID_ARGUMENT,
+                    "attribute 0: 'scale' has the unknown type 0"));
   EXPECT_TRUE(Fails(Call("relu", {{nullptr, PHI_FLOAT32, 2, kShape.data()}}), PHI_INVALID_ARGUMENT,
                     "null data"));
   EXPECT_TRUE(Fails(Call("add", {x_, {.data = &x_, .dtype = PHI_INT8, .kind = PHI_SCALAR}}),

@@ -92,6 +92,30 @@ TEST_F(Registration, ADuplicateIsAnError) {
       {"add' is already"}));
 }
 
+TEST_F(Registration, ANullKernelIsAnError) {
+  Add("hollow", 0, Offer::Accept(nullptr));
+  EXPECT_TRUE(Refuses([&] { Result(context_); }, {"'hollow' offered a null kernel"}));
+}
+
+TEST_F(Registration, ADefinitionMustFitAProblemString) {
+  OpDef op = GlobalRegistry().FindOp(op_);
+  op.name += "_with_attribute";
+  const auto add = [&](const AttributeDef& attribute) {
+    op.attributes = {attribute};
+    GlobalRegistry().AddOp(op);
+  };
+  EXPECT_TRUE(Refuses(
+      [&] {
+        add({"k", AttributeType::kList, "a"});
+      },
+      {"default", "'k' must be an integer"}));
+  EXPECT_TRUE(Refuses([&] { add({"k", AttributeType::kName, "a b"}); }, {"one word"}));
+  for (const char* name : {"x", "out", "device", "a=b", "a b", ""})
+    EXPECT_TRUE(Refuses([&] { add({name, AttributeType::kInteger, 0}); }, {"name"})) << name;
+  add({"k", AttributeType::kList, 2});
+  EXPECT_EQ(GlobalRegistry().FindOp(op.name).attributes[0].default_value.list(), Dims{2});
+}
+
 TEST_F(Registration, AGpuCallNeverFallsBackToTheCpu) {
   Add("general", 0, Writing(1));
   const Tensor on_gpu(x_.data(), {DType::kFloat32, {}, {}, Device::Cuda()});
