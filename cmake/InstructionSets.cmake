@@ -13,6 +13,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
 endif()
 
 function(phi_add_simd_sources target)
+  # With Clang, CMake prefers lld, which cannot dissolve section groups.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    set(PHI_GNU_LINKER ${CMAKE_LINKER})
+  endif()
+  find_program(PHI_GNU_LINKER ld.bfd REQUIRED)
   foreach(isa IN LISTS PHI_INSTRUCTION_SETS)
     set(objects ${target}_${isa})
     set(table phi_kernels_${isa}_routines)
@@ -35,7 +40,7 @@ function(phi_add_simd_sources target)
     set(isolated ${CMAKE_CURRENT_BINARY_DIR}/${objects}.o)
     add_custom_command(
       OUTPUT ${isolated}
-      COMMAND ${CMAKE_LINKER} -r --force-group-allocation -o ${isolated} $<TARGET_OBJECTS:${objects}>
+      COMMAND ${PHI_GNU_LINKER} -r --force-group-allocation -o ${isolated} $<TARGET_OBJECTS:${objects}>
       COMMAND ${CMAKE_OBJCOPY} --keep-global-symbol=${table} ${isolated}
       DEPENDS ${objects} $<TARGET_OBJECTS:${objects}>
       COMMENT "Isolating the ${isa} kernels"
