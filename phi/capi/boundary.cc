@@ -71,12 +71,6 @@ phi_status RecordFailure() noexcept {
   return PHI_UNKNOWN_ERROR;
 }
 
-DType DTypeOf(phi_dtype code, const char* name) {
-  if (code < PHI_BOOL || code > ToC(kAllDTypes.back()))
-    Reject("'", name, "' has the unknown code ", code);
-  return static_cast<DType>(code - PHI_BOOL);
-}
-
 TensorMeta MetaOf(const phi_tensor& operand) {
   const OperandKind kind = EnumOf(operand.kind, OperandKind::kAbsent, "kind");
   if (kind == OperandKind::kAbsent) return TensorMeta::Absent();

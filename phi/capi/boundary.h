@@ -48,16 +48,18 @@ std::span<const T> ItemsOf(const T* items, std::int32_t count, int most, const c
   return {count > 0 ? NonNull(items, name) : nullptr, static_cast<std::size_t>(count)};
 }
 
-/// `code` is from 0 to `last`.
+/// The codes from `first_code` on stand for the values up to `last`.
 template <class Enum>
-Enum EnumOf(std::int32_t code, Enum last, const char* name) {
-  if (code < 0 || code > static_cast<std::int32_t>(last))
+Enum EnumOf(std::int32_t code, Enum last, const char* name, std::int32_t first_code = 0) {
+  if (code < first_code || code > first_code + static_cast<std::int32_t>(last))
     Reject("'", name, "' has the unknown code ", code);
-  return static_cast<Enum>(code);
+  return static_cast<Enum>(code - first_code);
 }
 
 constexpr phi_dtype ToC(DType dtype) { return PHI_BOOL + static_cast<phi_dtype>(dtype); }
-DType DTypeOf(phi_dtype code, const char* name);
+inline DType DTypeOf(phi_dtype code, const char* name) {
+  return EnumOf(code, kAllDTypes.back(), name, PHI_BOOL);
+}
 
 /// Says which of several items an error in `body` is about, as in "input 1: ".
 template <class Body>
