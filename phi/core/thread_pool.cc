@@ -3,7 +3,9 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
+#include <limits>
 #include <system_error>
 
 namespace phi::inline v1 {
@@ -14,6 +16,9 @@ void AwaitChange(const std::atomic<int>& value, int old) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
   while (value.load(std::memory_order_acquire) == old) {
     if (std::chrono::steady_clock::now() > deadline) return value.wait(old);
+#ifdef __x86_64__
+    __builtin_ia32_pause();  // Leaves the core to its other hardware thread.
+#endif
   }
 }
 
@@ -25,10 +30,13 @@ int UsableProcessorCount() {
 }
 
 ThreadPool::ThreadPool(int worker_count)
-    : process_(getpid()), workers_(std::make_unique<std::vector<std::thread>>()) {
+    : seats_(worker_count + 1),
+      process_(getpid()),
+      workers_(std::make_unique<std::vector<std::thread>>()) {
   workers_->reserve(worker_count);
   try {
-    for (int i = 0; i < worker_count; ++i) workers_->emplace_back([this] { Work(); });
+    for (int seat = 1; seat <= worker_count; ++seat)
+      workers_->emplace_back([this, seat] { Work(seat); });
   } catch (const std::system_error&) {
     // Fewer workers give the same results.
   }
@@ -40,33 +48,42 @@ ThreadPool::~ThreadPool() {
     [[maybe_unused]] const auto* abandoned = workers_.release();
     return;
   }
-  unclaimed_ = kStop;
-  unclaimed_.notify_all();
+  round_ = kStop;
+  round_.notify_all();
   for (std::thread& worker : *workers_) worker.join();
 }
 
 void ThreadPool::Run(int count, const std::function<void(int)>& task) {
   task_ = &task;
   unfinished_ = count;
-  unclaimed_ = count;
-  unclaimed_.notify_all();
-  RunUnclaimedTasks();
+  const int round = round_ % std::numeric_limits<int>::max() + 1;
+  const auto seats = static_cast<int>(seats_.size());
+  for (int seat = 0; seat < std::min(seats, count); ++seat)
+    seats_[seat].tasks.store({round, (count - 1 - seat) / seats + 1}, std::memory_order_release);
+  round_ = round;
+  round_.notify_all();
+  RunRound(0, round);
   for (int left = unfinished_; left != 0; left = unfinished_) AwaitChange(unfinished_, left);
 }
 
-void ThreadPool::Work() {
-  while (unclaimed_ != kStop) {
-    RunUnclaimedTasks();
-    AwaitChange(unclaimed_, 0);
+void ThreadPool::Work(int seat) {
+  for (int round = round_; round != kStop; round = round_) {
+    if (seats_[seat].tasks.load().round == round) RunRound(seat, round);
+    AwaitChange(round_, round);
   }
 }
 
-void ThreadPool::RunUnclaimedTasks() {
-  for (int left = unclaimed_; left > 0;) {
-    if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
-    (*task_)(left - 1);
-    if (--unfinished_ == 0) unfinished_.notify_one();
-    left = unclaimed_;
+void ThreadPool::RunRound(int own_seat, int round) {
+  const auto seats = static_cast<int>(seats_.size());
+  for (int turn = 0; turn < seats; ++turn) {
+    const int seat = (own_seat + turn) % seats;
+    std::atomic<Tasks>& tasks = seats_[seat].tasks;
+    for (Tasks seen = tasks; seen.round == round && seen.unclaimed > 0;) {
+      if (!tasks.compare_exchange_weak(seen, {round, seen.unclaimed - 1})) continue;
+      (*task_)(seat + (seen.unclaimed - 1) * seats);
+      if (--unfinished_ == 0) return unfinished_.notify_one();
+      seen = tasks;
+    }
   }
 }
 

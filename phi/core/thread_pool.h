@@ -13,8 +13,9 @@ namespace phi::inline v1 {
 
 int UsableProcessorCount();
 
-/// The caller works too, and waits for tasks rather than for workers. So a call finishes even if no
-/// worker wakes, as in a child process after fork().
+/// A task goes to the same thread on every run, since its operands are likely to be in that core's
+/// cache. A thread that finishes takes what others have not begun. The caller works too, so a call
+/// finishes even if no worker wakes, as in a child process after fork().
 class ThreadPool {
  public:
   explicit ThreadPool(int worker_count);
@@ -25,13 +26,24 @@ class ThreadPool {
   void Run(int count, const std::function<void(int)>& task);
 
  private:
+  /// Seat s of n has tasks s, s + n, and so on. The round keeps a slow thread from claiming its
+  /// neighbours' tasks of the next run.
+  struct alignas(8) Tasks {
+    int round;
+    int unclaimed;
+  };
+  struct alignas(64) Seat {
+    std::atomic<Tasks> tasks = Tasks{};
+  };
+
   static constexpr int kStop = -1;
 
-  void Work();
-  void RunUnclaimedTasks();
+  void Work(int seat);
+  void RunRound(int own_seat, int round);
 
+  std::vector<Seat> seats_;
   const std::function<void(int)>* task_ = nullptr;
-  alignas(64) std::atomic<int> unclaimed_ = 0;
+  alignas(64) std::atomic<int> round_ = 0;
   alignas(64) std::atomic<int> unfinished_ = 0;
   pid_t process_;
   std::unique_ptr<std::vector<std::thread>> workers_;

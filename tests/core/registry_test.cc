@@ -76,6 +76,15 @@ TEST_F(Registration, TuningPassesOverASlowCandidate) {
   EXPECT_EQ(Result(tuning), 1);
 }
 
+TEST(RunTasks, RunsEachTaskOnce) {
+  Context context({.threads = 5});
+  for (int round = 0; round < 2000; ++round) {
+    std::vector<int> runs(round % 23);
+    context.RunTasks(round % 23, [&](int task) { ++runs[task]; });
+    ASSERT_EQ(runs, std::vector(runs.size(), 1));
+  }
+}
+
 TEST(RunTasks, PassesATasksErrorToItsCaller) {
   Context context({.threads = 4});
   for (int round = 0; round < 2; ++round)
