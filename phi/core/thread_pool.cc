@@ -11,11 +11,16 @@
 namespace phi::inline v1 {
 namespace {
 
-// Waking a sleeping thread costs about as much as a small op, so poll across the gap between ops.
+// Waking a sleeping thread costs about as much as a small op, and far more in a virtual machine. So
+// it polls across the gap between ops, and then for as long as the slowest task is likely to lag,
+// but giving way to any thread that has work.
 void AwaitChange(const std::atomic<int>& value, int old) {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
+  using namespace std::chrono_literals;
+  const auto start = std::chrono::steady_clock::now();
   while (value.load(std::memory_order_acquire) == old) {
-    if (std::chrono::steady_clock::now() > deadline) return value.wait(old);
+    const auto waited = std::chrono::steady_clock::now() - start;
+    if (waited > 3ms) return value.wait(old);
+    if (waited > 100us) std::this_thread::yield();
 #ifdef __x86_64__
     __builtin_ia32_pause();  // Leaves the core to its other hardware thread.
 #endif

@@ -43,6 +43,7 @@ class Conv : public TargetTest {
         layout_ = pick == 4
                       ? std::nullopt
                       : std::optional(pick % 2 == 0 ? Layout::kRowMajor : Layout::kChannelsLast);
+        threads_ = std::array{1, 3, 3, 16}[random_() % 4];
         body(RandomConvCase(random_, kind, device().is_cuda() ? 2e7 : 6e6));
       }
     }
@@ -98,6 +99,7 @@ class Conv : public TargetTest {
     if (std::getenv("PHI_TEST_TRACE") != nullptr) std::cerr << ToString(signature) << '\n';
     ContextOptions options = Options();
     options.allocator = context_.options().allocator;
+    options.threads = threads_;
     std::vector<std::string> kernels = AcceptingCandidates(context_, signature);
     AddSomeVariants(signature, kernels);
     for (const std::string& kernel : kernels) {
@@ -117,6 +119,16 @@ class Conv : public TargetTest {
     return {output, values, RootMeanSquare(values)};
   }
 
+  void CheckAllPasses(const ConvCase& c) {
+    const std::vector<Array> arrays = {Draw(c.input_shape()), Draw(c.filter_shape()),
+                                       Draw(c.output_shape())};
+    Check(c.op(), {arrays[0], arrays[1]}, c.attributes(),
+          Exactly(0, c.Forward(arrays[0], arrays[1])));
+    Check(c.op() + "_grad", arrays, c.attributes(), Exactly(0, c.InputGrad(arrays[1], arrays[2])));
+    Check(c.op() + "_grad", arrays, c.attributes(), Exactly(1, c.FilterGrad(arrays[0], arrays[2])));
+  }
+
+  int threads_ = 3;
   DType dtype_ = DType::kFloat32;
   std::optional<Layout> layout_;
 };
@@ -206,17 +218,30 @@ TEST_P(Conv, WideWindowsMatchTheReference) {
     for (const Layout layout : {Layout::kRowMajor, Layout::kChannelsLast}) {
       for (const DType dtype : {DType::kFloat32, DType::kFloat16}) {
         std::tie(layout_, dtype_) = std::pair(layout, dtype);
-        const std::vector<Array> arrays = {Draw(c.input_shape()), Draw(c.filter_shape()),
-                                           Draw(c.output_shape())};
-        Check(c.op(), {arrays[0], arrays[1]}, c.attributes(),
-              Exactly(0, c.Forward(arrays[0], arrays[1])));
-        Check(c.op() + "_grad", arrays, c.attributes(),
-              Exactly(0, c.InputGrad(arrays[1], arrays[2])));
-        Check(c.op() + "_grad", arrays, c.attributes(),
-              Exactly(1, c.FilterGrad(arrays[0], arrays[2])));
+        CheckAllPasses(c);
       }
     }
   }
+}
+
+// On the CPU, Winograd then runs in stages that all tasks share.
+TEST_P(Conv, LargeFiltersOnManyThreadsMatchTheReference) {
+  threads_ = 16;
+  const std::array<ConvCase, 3> cases = {
+      {{false, 3, 1, 150, 101, {14, 11}, {3, 3}, {1, 1}, {1, 1}, {1, 1, 1, 1}, {0, 0}},
+       {false, 1, 1, 115, 130, {23, 15}, {3, 3}, {1, 1}, {2, 2}, {2, 2, 2, 2}, {0, 0}},
+       {false,
+        1,
+        1,
+        70,
+        72,
+        {3, 15, 14},
+        {3, 3, 3},
+        {1, 1, 1},
+        {1, 1, 1},
+        {1, 1, 1, 1, 1, 1},
+        {0, 0, 0}}}};
+  for (const ConvCase& c : cases) CheckAllPasses(c);
 }
 
 // The CPU writes these around its caches, and on the GPU a thread block takes several tiles.

@@ -40,41 +40,77 @@ void ParallelRanges(Context& context, int tasks, std::int64_t count, const Body&
 }
 
 /// Hands out [0, count). Each task starts on a range of its own, which it is likely to have in its
-/// cache, and then helps the others, since processors that are shared do not run equally fast.
+/// cache, and then helps the others, since processors that are shared do not run equally fast. It
+/// helps from the far end, because neighbouring items often share operands.
 class ItemQueues {
  public:
   static constexpr std::int64_t kBytesPerTask = 64;
 
   ItemQueues(void* memory, int tasks, std::int64_t count)
       : queues_(static_cast<Queue*>(memory)), tasks_(tasks) {
-    for (int task = 0; task < tasks; ++task) {
-      const Range range = Share(count, tasks, task);
-      std::construct_at(queues_ + task, range.begin, range.end);
-    }
+    for (int task = 0; task < tasks; ++task)
+      std::construct_at(queues_ + task, Share(count, tasks, task));
   }
 
+  /// Each task calls it once.
   template <class Visit>
   void Drain(int task, const Visit& visit) const {
     for (int turn = 0; turn < tasks_; ++turn) {
       Queue& queue = queues_[(task + turn) % tasks_];
-      while (queue.next.load(std::memory_order_relaxed) < queue.end) {
-        if (const std::int64_t item = queue.next.fetch_add(1, std::memory_order_relaxed);
-            item < queue.end)
-          visit(item);
-      }
+      while (queue.Claim())
+        visit(turn == 0 ? queue.begin++ : queue.end.fetch_sub(1, std::memory_order_relaxed) - 1);
     }
   }
 
  private:
   struct alignas(kBytesPerTask) Queue {
-    Queue(std::int64_t first, std::int64_t last) : next(first), end(last) {}
+    explicit Queue(Range range)
+        : unclaimed(range.end - range.begin), begin(range.begin), end(range.end) {}
 
-    std::atomic<std::int64_t> next;
-    std::int64_t end;
+    bool Claim() {
+      return unclaimed.load(std::memory_order_relaxed) > 0 &&
+             unclaimed.fetch_sub(1, std::memory_order_relaxed) > 0;
+    }
+
+    std::atomic<std::int64_t> unclaimed;
+    std::int64_t begin;
+    std::atomic<std::int64_t> end;
   };
 
   Queue* queues_;
   int tasks_;
+};
+
+template <class T>
+T* BufferAt(void* memory, std::int64_t offset) {
+  return reinterpret_cast<T*>(Advance(memory, offset));
+}
+
+/// A workspace that starts with the tasks' queues, and then has each task's scratch.
+class TaskScratch {
+ public:
+  TaskScratch() = default;
+  TaskScratch(int tasks, const WorkspaceLayout& each)
+      : tasks_(tasks),
+        queue_bytes_(RoundUp(tasks * ItemQueues::kBytesPerTask, WorkspaceLayout::kAlignment)),
+        task_bytes_(static_cast<std::int64_t>(each.size())) {}
+
+  std::int64_t bytes() const { return queue_bytes_ + tasks_ * task_bytes_; }
+
+  /// Calls body(item, scratch) for each of [0, items).
+  template <class Body>
+  void ForEach(Context& context, void* workspace, std::int64_t items, const Body& body) const {
+    const ItemQueues queues(workspace, tasks_, items);
+    ParallelRanges(context, tasks_, tasks_, [&](int task, Range /*own*/) {
+      std::byte* scratch = Advance(workspace, queue_bytes_ + task * task_bytes_);
+      queues.Drain(task, [&](std::int64_t item) { body(item, scratch); });
+    });
+  }
+
+ private:
+  int tasks_ = 1;
+  std::int64_t queue_bytes_ = 0;
+  std::int64_t task_bytes_ = 0;
 };
 
 }  // namespace phi::inline v1::cpu

@@ -28,10 +28,13 @@ class DirectFilterGrad final : public FilterGradAlgorithm {
       return given.shape.groups * CeilDiv(inputs_, block_inputs) *
              CeilDiv(outputs_, panels * panel_width);
     };
-    // Tasks that split the pixels must add their sums afterwards, which a large filter makes dear.
+    // Tasks that split the pixels must add their sums afterwards, which a large filter makes dear,
+    // and the more so the more cores they come from.
     const auto is_uneven = [&] {
-      return block_size() > room / 12 && !SharesEvenly(count_blocks(), tasks) &&
-             given.filter.elements() * 8 > given.input.elements() + given.output.elements();
+      const std::int64_t sharers = std::max<std::int64_t>(CeilDiv(tasks, count_blocks()), 2);
+      return block_size() > room / 48 && !SharesEvenly(count_blocks(), tasks) &&
+             given.filter.elements() * sharers * std::max(tasks, 4) >
+                 given.input.elements() + given.output.elements();
     };
     while ((block_size() > room / 3 || is_uneven()) &&
            (panels > 1 || block_inputs > kLanesOf<Real>)) {

@@ -8,6 +8,32 @@
 namespace phi::inline v1::cpu {
 namespace {
 
+// Below this, a split's fixed costs outweigh an even share.
+constexpr std::int64_t kLeastCells = 48;
+
+std::int64_t FastestSplits(const FilterGradAlgorithm& a) {
+  constexpr std::int64_t kMostItemsPerTask = 4;
+  // Writing a split's sum out and adding it to the others costs about as much as this many terms.
+  constexpr double kSplitTerms = 100;
+  // Among many cores one is slow, and its last item ends late by this part of an item.
+  const double lag = 0.4 * (1 - 2.0 / a.tasks);
+  const std::int64_t cells = Volume(a.tiling.cells());
+  const auto cost = [&](std::int64_t splits) {
+    const auto terms = static_cast<double>(CeilDiv(cells, splits) * a.terms_per_cell);
+    const auto rounds = static_cast<double>(CeilDiv(splits * a.blocks, a.tasks));
+    return (terms + (splits > 1 ? kSplitTerms : 0)) * (rounds + lag);
+  };
+  const std::int64_t split_bytes = a.blocks * a.sums_size * SizeOf(ComputeDType(a.problem.dtype));
+  const std::int64_t most =
+      std::min({CeilDiv(kMostItemsPerTask * a.tasks, a.blocks), CeilDiv(cells, kLeastCells),
+                a.tasks * kMostScratchBytes / 2 / split_bytes});
+  std::int64_t best = 1;
+  for (std::int64_t splits = 2; splits <= most; ++splits) {
+    if (cost(splits) < cost(best)) best = splits;
+  }
+  return best;
+}
+
 template <class Real>
 class FilterGradKernel final : public ConvKernel {
  public:
@@ -22,25 +48,22 @@ class FilterGradKernel final : public ConvKernel {
                                                        a.panel_width * kRealBytes);
     sums_ = layout.Reserve(a.splits == 1 ? a.sums_size * kRealBytes : 0);
     scratch_ = layout.Reserve(a.scratch_bytes);
-    task_bytes_ = static_cast<std::int64_t>(layout.size());
+    tasks_ = {a.tasks, layout};
   }
 
   void Run(const ConvArgs& args) const override {
     const FilterGradAlgorithm& a = *algorithm_;
-    auto* const parts = reinterpret_cast<Real*>(Advance(args.workspace, a.tasks * task_bytes_));
-    ParallelRanges(args.context, a.tasks, a.splits * a.blocks, [&](int task, Range items) {
-      std::byte* memory = Advance(args.workspace, task * task_bytes_);
-      for (std::int64_t item = items.begin; item < items.end; ++item)
-        SumSplit(args, item, memory,
-                 a.splits == 1 ? static_cast<void*>(memory + sums_) : parts + item * a.sums_size);
-    });
+    auto* const parts = reinterpret_cast<Real*>(Advance(args.workspace, tasks_.bytes()));
+    tasks_.ForEach(
+        args.context, args.workspace, a.splits * a.blocks,
+        [&](std::int64_t item, std::byte* memory) {
+          SumSplit(args, item, memory,
+                   a.splits == 1 ? static_cast<void*>(memory + sums_) : parts + item * a.sums_size);
+        });
     if (a.splits == 1) return;
     const std::int64_t size = a.blocks * a.sums_size;
-    ParallelRanges(args.context, a.tasks, size, [&](int, Range range) {
-      for (std::int64_t split = 1; split < a.splits; ++split) {
-        for (std::int64_t i = range.begin; i < range.end; ++i) parts[i] += parts[split * size + i];
-      }
-    });
+    ParallelRanges(args.context, a.tasks, size,
+                   [&](int, Range range) { AddSplits(parts, size, range); });
     ParallelRanges(args.context, static_cast<int>(std::min<std::int64_t>(a.tasks, a.blocks)),
                    a.blocks, [&](int, Range blocks) {
                      for (std::int64_t block = blocks.begin; block < blocks.end; ++block)
@@ -50,13 +73,25 @@ class FilterGradKernel final : public ConvKernel {
 
   std::size_t workspace_bytes() const override {
     const FilterGradAlgorithm& a = *algorithm_;
-    return a.tasks * task_bytes_ +
-           (a.splits == 1 ? 0 : a.splits * a.blocks * a.sums_size * kRealBytes);
+    return tasks_.bytes() + (a.splits == 1 ? 0 : a.splits * a.blocks * a.sums_size * kRealBytes);
   }
   std::string variant() const override { return kIsaName; }
 
  private:
   static constexpr std::int64_t kRealBytes = sizeof(Real);
+
+  void AddSplits(Real* parts, std::int64_t size, Range range) const {
+    std::int64_t split = 1;
+    // Several streams at once keep more lines on their way from the other cores.
+    for (; split + 4 <= algorithm_->splits; split += 4) {
+      const Real* const from = parts + split * size;
+      for (std::int64_t i = range.begin; i < range.end; ++i)
+        parts[i] += (from[i] + from[size + i]) + (from[2 * size + i] + from[3 * size + i]);
+    }
+    for (; split < algorithm_->splits; ++split) {
+      for (std::int64_t i = range.begin; i < range.end; ++i) parts[i] += parts[split * size + i];
+    }
+  }
 
   void SumSplit(const ConvArgs& args, std::int64_t item, std::byte* memory, void* sums) const {
     const FilterGradAlgorithm& a = *algorithm_;
@@ -122,12 +157,12 @@ class FilterGradKernel final : public ConvKernel {
   }
 
   std::shared_ptr<const FilterGradAlgorithm> algorithm_;
+  TaskScratch tasks_;
   // Offsets in a task's memory.
   std::int64_t patch_;
   std::int64_t tile_;
   std::int64_t sums_;
   std::int64_t scratch_;
-  std::int64_t task_bytes_;
 };
 
 }  // namespace
@@ -153,17 +188,7 @@ BoxDims FilterGradAlgorithm::TileSizes(const Box& box) const {
 }
 
 void FilterGradAlgorithm::Cut(const std::function<bool()>& fits) {
-  constexpr std::int64_t kLeastCells = 48;
-  const std::int64_t most_splits =
-      std::min<std::int64_t>(tasks, CeilDiv(Volume(tiling.extents()), kLeastCells));
-  const auto splits_fit = [&](std::int64_t count) {
-    return count * blocks * sums_size * SizeOf(ComputeDType(problem.dtype)) <=
-           tasks * kMostScratchBytes / 2;
-  };
-  const auto needs_more = [&] {
-    return (splits + 1) * blocks <= tasks || !SharesEvenly(splits * blocks, tasks);
-  };
-  while (splits < most_splits && needs_more() && splits_fit(splits + 1)) ++splits;
+  if (tasks > 1) splits = FastestSplits(*this);
   tasks = static_cast<int>(std::min<std::int64_t>(tasks, splits * blocks));
   if (reads_patch_in_place) tiling.KeepDense();
   tiling.CutUntil([&] {

@@ -61,6 +61,8 @@ class FilterGradAlgorithm {
   /// The elements of a block's sums.
   std::int64_t sums_size = 0;
   std::int64_t scratch_bytes = 0;
+  /// What a cell adds to each sum.
+  std::int64_t terms_per_cell = 1;
 };
 
 std::shared_ptr<const FilterGradAlgorithm> MakeWinogradFilterGrad(const ConvProblem& problem,

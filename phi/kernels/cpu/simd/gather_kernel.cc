@@ -9,8 +9,23 @@
 namespace phi::inline v1::cpu {
 namespace {
 
-// Below this, a box's fixed costs outweigh an even share.
-constexpr std::int64_t kLeastCells = 24;
+// Whether the tasks can share the boxes well, or smaller ones would cost more than they gain.
+bool IsBalanced(const GatherAlgorithm& a) {
+  // Below this, a box's fixed costs outweigh an even share.
+  constexpr std::int64_t kLeastCells = 24;
+  // Cores that share their units differ in speed by up to two times, and many items even that out.
+  // That is worth only cuts that cost next to nothing.
+  constexpr std::int64_t kItemsPerTask = 8;
+  constexpr std::int64_t kCheaplyCutCells = 96;
+  constexpr std::int64_t kMostOverlap = 2;
+
+  const std::int64_t items = a.tiling.boxes() * a.slabs() * a.blocks();
+  const std::int64_t cells = Volume(a.tiling.extents());
+  if (!SharesEvenly(items, a.tasks) && cells >= kLeastCells) return false;
+  return a.tasks == 1 || items >= kItemsPerTask * a.tasks || cells < kCheaplyCutCells ||
+         Volume(a.tiling.patch_sizes()) >
+             kMostOverlap * cells * Volume(a.tiling.CellSteps({1, 1, 1, 1}));
+}
 
 // Part of a line cannot be streamed at any speed.
 bool HasWholeLines(const GatherAlgorithm& a) {
@@ -45,17 +60,19 @@ class GatherKernel final : public ConvKernel {
 
   void Run(const ConvArgs& args) const override {
     const GatherAlgorithm& a = *algorithm_;
-    std::byte* const after_tasks = Advance(args.workspace, a.tasks * task_bytes_);
+    std::byte* const shared = Advance(args.workspace, a.tasks * task_bytes_);
+    std::byte* const after_tasks = shared + a.shared_bytes;
     void* filter = packed_filter_.defined() ? packed_filter_.data() : after_tasks + queue_bytes();
     if (!packed_filter_.defined()) Pack(args.context, args.filter, filter);
+    a.Prepare(args, filter, shared);
     const ItemQueues queues(after_tasks, a.tasks, a.tiling.boxes() * a.slabs() * a.blocks());
     ParallelRanges(args.context, a.tasks, a.tasks, [&](int task, Range) {
-      RunItems(args, filter, Advance(args.workspace, task * task_bytes_), queues, task);
+      RunItems(args, {.filter = filter, .shared = shared}, queues, task);
     });
   }
 
   std::size_t workspace_bytes() const override {
-    return algorithm_->tasks * task_bytes_ + queue_bytes() +
+    return algorithm_->tasks * task_bytes_ + algorithm_->shared_bytes + queue_bytes() +
            (packed_filter_.defined() ? 0 : algorithm_->filter_bytes);
   }
   std::string variant() const override { return kIsaName; }
@@ -82,11 +99,12 @@ class GatherKernel final : public ConvKernel {
     });
   }
 
-  void RunItems(const ConvArgs& args, const void* filter, std::byte* memory,
-                const ItemQueues& queues, int task) const {
+  void RunItems(const ConvArgs& args, GatherAlgorithm::Work work, const ItemQueues& queues,
+                int task) const {
     const GatherAlgorithm& a = *algorithm_;
     const std::int64_t channels = a.gather.groups * a.gather.result_channels;
-    GatherAlgorithm::Work work{.filter = filter, .scratch = memory + scratch_};
+    std::byte* const memory = Advance(args.workspace, task * task_bytes_);
+    work.scratch = memory + scratch_;
     work.streams = a.streams_result && a.writes_in_place && IsAligned(args.result, kLineBytes) &&
                    HasWholeLines(a);
     std::int64_t last_patch = -1;
@@ -94,7 +112,8 @@ class GatherKernel final : public ConvKernel {
       const std::int64_t block = item % a.blocks();
       work.is_new_patch = std::exchange(last_patch, item / a.blocks()) != item / a.blocks();
       if (work.is_new_patch) {
-        const Box box = a.tiling.BoxAt(item / a.blocks() / a.slabs());
+        work.box_index = item / a.blocks() / a.slabs();
+        const Box box = a.tiling.BoxAt(work.box_index);
         if (a.needs_sites && box.sizes != work.box.sizes) work.sites = ListSites(box, memory);
         work.box = box;
         work.slab = item / a.blocks() % a.slabs();
@@ -207,10 +226,7 @@ bool GatherAlgorithm::CanReadInPlace() const {
 
 void GatherAlgorithm::Cut(const std::function<bool()>& fits) {
   if (reads_in_place) tiling.KeepDense();
-  tiling.CutUntil([&] {
-    return fits() && (SharesEvenly(tiling.boxes() * slabs() * blocks(), tasks) ||
-                      Volume(tiling.extents()) < kLeastCells);
-  });
+  tiling.CutUntil([&] { return fits() && IsBalanced(*this); });
   tasks = static_cast<int>(std::min<std::int64_t>(tasks, tiling.boxes() * slabs() * blocks()));
   patch_strides =
       reads_in_place ? PixelDims(gather.source) : PackedStrides(tiling.patch_sizes(), patch_pitch);

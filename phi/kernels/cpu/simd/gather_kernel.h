@@ -37,6 +37,7 @@ class GatherAlgorithm {
  public:
   struct Work {
     Box box;
+    std::int64_t box_index;
     std::int64_t slab;
     /// This tile's channels, within the slab's.
     Range channels;
@@ -46,6 +47,8 @@ class GatherAlgorithm {
     /// For each phase, its pixels.
     std::span<const std::span<Site>> sites;
     void* scratch;
+    /// As Prepare left it.
+    void* shared;
     /// Otherwise the patch and the scratch are as the last call left them.
     bool is_new_patch;
     /// The tile is the result, and its vectors may be streamed to it.
@@ -59,6 +62,8 @@ class GatherAlgorithm {
 
   /// Writes one of the filter_parts of the packed filter.
   virtual void PackFilter(std::int64_t part, const void* filter, void* packed) const = 0;
+  /// Runs before the first box. `shared` has shared_bytes.
+  virtual void Prepare(const ConvArgs& /*args*/, const void* /*filter*/, void* /*shared*/) const {}
   virtual void Compute(const Work& work) const = 0;
 
   std::int64_t slabs() const {
@@ -92,6 +97,7 @@ class GatherAlgorithm {
   std::int64_t filter_parts = 0;
   std::int64_t filter_bytes = 0;
   std::int64_t scratch_bytes = 0;
+  std::int64_t shared_bytes = 0;
 };
 
 /// Why no algorithm can take the problem, or null.

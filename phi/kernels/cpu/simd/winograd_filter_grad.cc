@@ -30,6 +30,7 @@ class WinogradFilterGrad final : public FilterGradAlgorithm {
              CeilDiv(shape.group_out_channels(), pitch_);
     sum_stride_ = Spread(depth_ * block_inputs * pitch_);
     sums_size = kPoints * sum_stride_;
+    terms_per_cell = shape.axes[1].dilation * shape.axes[2].dilation;
     const auto floats = [&] {
       return kPoints *
              (Spread(squares_.in_patch() * patch_pitch) + Spread(squares_.in_box() * pitch_));
@@ -37,13 +38,11 @@ class WinogradFilterGrad final : public FilterGradAlgorithm {
     // The sums are read and written once for each box, so a box needs a few dozen squares.
     constexpr std::int64_t kLeastSquares = 32;
     Cut([&] {
-      return squares_.in_box() <= kLeastSquares ||
-             floats() * std::int64_t{sizeof(float)} <= CoreCacheBytes() / 2;
+      return squares_.in_box() <= kLeastSquares || floats() * kFloatBytes <= CoreCacheBytes() / 2;
     });
     source_stride_ = Spread(squares_.in_patch() * patch_pitch);
     grad_stride_ = Spread(squares_.in_box() * pitch_);
-    scratch_bytes = floats() * std::int64_t{sizeof(float)} +
-                    depth_ * block_inputs * std::int64_t{sizeof(Site)} +
+    scratch_bytes = floats() * kFloatBytes + depth_ * block_inputs * std::int64_t{sizeof(Site)} +
                     squares_.in_box() * std::int64_t{sizeof(Segment)};
   }
 
@@ -89,7 +88,7 @@ class WinogradFilterGrad final : public FilterGradAlgorithm {
     Product<float> product{sources,     patch_pitch, grads,
                            panel_width, grad_panel,  static_cast<float*>(work.sums),
                            columns,     {rows, row}, {segments, end},
-                           true,        nullptr,     sum_stride_ * std::int64_t{sizeof(float)}};
+                           true,        nullptr,     sum_stride_ * kFloatBytes};
     product.row_step = RowStepOf(product.rows);
     for (int point = 0; point < kPoints; ++point, product.a += source_stride_,
              product.b += grad_stride_, product.c += sum_stride_) {

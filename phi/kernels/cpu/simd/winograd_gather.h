@@ -1,0 +1,35 @@
+// What the two schedules of Winograd's forward pass and input gradient share.
+//
+// F(4x4, 3x3) over height and width: 36 products give what takes 144 directly. The depth axis, if
+// there is one, stays a plain sum.
+#pragma once
+
+#include "phi/kernels/cpu/simd/gather_kernel.h"
+#include "phi/kernels/cpu/simd/winograd_squares.h"
+
+namespace phi::inline v1::cpu {
+
+/// The packed filter is [group][panel][point][depth tap][source channel][column].
+class WinogradGather : public GatherAlgorithm {
+ public:
+  WinogradGather(const ConvProblem& given, int threads);
+
+  void PackFilter(std::int64_t part, const void* filter, void* packed) const final;
+
+ protected:
+  const float* MatrixOf(const void* packed, std::int64_t panel, std::int64_t point) const {
+    return static_cast<const float*>(packed) + (panel * winograd::kPoints + point) * matrix_size_;
+  }
+  /// Fills the tile from its squares' products, which start a panel's width apart.
+  void TransformProducts(const Work& work, const float* products, std::int64_t point_stride) const;
+
+  std::int64_t width_;
+  /// Of one group.
+  std::int64_t panels_;
+  std::int64_t depth_;
+  /// One point's weights for one panel.
+  std::int64_t matrix_size_;
+  winograd::Squares squares_;
+};
+
+}  // namespace phi::inline v1::cpu
