@@ -145,7 +145,7 @@ void AddEngines(const ConvProblem& problem, Context& context, ConvOffer& offer) 
       }
       if (offer.kernels.size() == (problem.tuning ? kEnginesToTime : 1)) return;
     }
-    // With groups, timing the fallback engines is the likely cause of stalls of minutes.
+    // With many groups, timing the fallback engines takes minutes.
     if (problem.shape.groups > 1 && !offer.kernels.empty()) return;
   }
 }
