@@ -128,6 +128,29 @@ class Conv : public TargetTest {
     Check(c.op() + "_grad", arrays, c.attributes(), Exactly(1, c.FilterGrad(arrays[0], arrays[2])));
   }
 
+  void CheckFused(const ConvCase& c) {
+    const Array input = Draw(c.input_shape());
+    const Array filter = Draw(c.filter_shape());
+    const Array bias = random_() % 4 == 0 ? Array{} : Draw({c.output_shape()[1]});
+    const Array residual = random_() % 3 == 0 ? Array{} : Draw(c.output_shape());
+    const auto activation = static_cast<Activation>(random_() % 3 == 0 ? 1 : random_() % 9);
+    Expectation expected = Exactly(0, c.Forward(input, filter));
+    expected.scale += 1;
+    expected.rounds_twice = device().is_cuda();
+    if (!bias.shape.empty()) {
+      Array column{Dims::Filled(c.size.size() + 1, 1), bias.values};
+      column.shape[0] = bias.shape[0];
+      expected.values = Sum(expected.values, BroadcastTo(column, c.output_shape()));
+    }
+    if (!residual.shape.empty()) expected.values = Sum(expected.values, residual);
+    for (Value& value : expected.values.values) value = Activate(activation, value.real());
+    std::vector<Attribute> attributes = c.attributes();
+    attributes.insert(attributes.end(),
+                      {{"activation", ToString(activation)}, {"fuse_alpha", 0.125}});
+    Check("fused_" + c.op() + "_add_act", {input, filter, bias, residual}, attributes, expected,
+          !residual.shape.empty() && random_() % 2 == 0);
+  }
+
   int threads_ = 3;
   DType dtype_ = DType::kFloat32;
   std::optional<Layout> layout_;
@@ -160,28 +183,7 @@ TEST_P(Conv, FilterGradientMatchesTheReference) {
 }
 
 TEST_P(Conv, FusesBiasResidualAndActivation) {
-  ForRandomCases(Trials(), [&](const ConvCase& c) {
-    const Array input = Draw(c.input_shape());
-    const Array filter = Draw(c.filter_shape());
-    const Array bias = random_() % 4 == 0 ? Array{} : Draw({c.output_shape()[1]});
-    const Array residual = random_() % 3 == 0 ? Array{} : Draw(c.output_shape());
-    const auto activation = static_cast<Activation>(random_() % 3 == 0 ? 1 : random_() % 9);
-    Expectation expected = Exactly(0, c.Forward(input, filter));
-    expected.scale += 1;
-    expected.rounds_twice = device().is_cuda();
-    if (!bias.shape.empty()) {
-      Array column{Dims::Filled(c.size.size() + 1, 1), bias.values};
-      column.shape[0] = bias.shape[0];
-      expected.values = Sum(expected.values, BroadcastTo(column, c.output_shape()));
-    }
-    if (!residual.shape.empty()) expected.values = Sum(expected.values, residual);
-    for (Value& value : expected.values.values) value = Activate(activation, value.real());
-    std::vector<Attribute> attributes = c.attributes();
-    attributes.insert(attributes.end(),
-                      {{"activation", ToString(activation)}, {"fuse_alpha", 0.125}});
-    Check("fused_" + c.op() + "_add_act", {input, filter, bias, residual}, attributes, expected,
-          !residual.shape.empty() && random_() % 2 == 0);
-  });
+  ForRandomCases(Trials(), [&](const ConvCase& c) { CheckFused(c); });
 }
 
 TEST_P(Conv, DoubleGradientsMatchTheReference) {
@@ -244,12 +246,27 @@ TEST_P(Conv, LargeFiltersOnManyThreadsMatchTheReference) {
   for (const ConvCase& c : cases) CheckAllPasses(c);
 }
 
+// Long sums, more channels than one block takes, groups, and a result of three channels.
+TEST_P(Conv, ChannelsFirstPointwiseMatchesTheReference) {
+  layout_ = Layout::kRowMajor;
+  const std::array<ConvCase, 4> cases = {
+      {{false, 2, 1, 1030, 19, {9, 14}, {1, 1}, {1, 1}, {1, 1}, {0, 0, 0, 0}, {0, 0}},
+       {false, 1, 1, 17, 801, {12, 16}, {1, 1}, {1, 1}, {1, 1}, {0, 0, 0, 0}, {0, 0}},
+       {true, 3, 2, 40, 35, {157}, {1}, {1}, {1}, {0, 0}, {0}},
+       {false, 2, 1, 50, 3, {16, 16}, {1, 1}, {1, 1}, {1, 1}, {0, 0, 0, 0}, {0, 0}}}};
+  for (const ConvCase& c : cases) {
+    CheckAllPasses(c);
+    for (int trial = 0; trial < 2; ++trial) CheckFused(c);
+  }
+}
+
 // The CPU writes these around its caches, and on the GPU a thread block takes several tiles.
 TEST_P(Conv, LargeResultsMatchTheReference) {
   dtype_ = device().is_cuda() ? DType::kBFloat16 : DType::kFloat32;
   const std::int64_t inputs = device().is_cuda() ? 8 : 3;
-  const std::array<ConvCase, 3> cases = {
+  const std::array<ConvCase, 4> cases = {
       {{false, 2, 1, inputs, 32, {200, 200}, {1, 3}, {1, 1}, {1, 1}, {0, 0, 1, 1}, {0, 0}},
+       {false, 1, 1, inputs, 64, {200, 200}, {1, 1}, {1, 1}, {1, 1}, {0, 0, 0, 0}, {0, 0}},
        {true, 1, 21, 1, 1, {171, 173}, {4, 2}, {2, 2}, {1, 1}, {1, 1, 0, 0}, {0, 0}},
        {false, 1, 48, 1, 1, {229, 227}, {3, 1}, {1, 1}, {1, 1}, {1, 1, 0, 0}, {0, 0}}}};
   for (const ConvCase& c : cases) {

@@ -30,6 +30,7 @@ struct Routines {
   ConvRoutine columnwise;
   ConvRoutine direct;
   ConvRoutine lanewise;
+  ConvRoutine pointwise;
   ConvRoutine tap_products;
   ConvRoutine vector_groups;
   ConvRoutine winograd;

@@ -10,6 +10,7 @@ void RegisterConvKernels(Registry& registry) {
                     {{"columnwise", CallForIsa<&Routines::columnwise>, 50},
                      {"lanewise", CallForIsa<&Routines::lanewise>, 40},
                      {"vector_groups", CallForIsa<&Routines::vector_groups>, 35},
+                     {"pointwise", CallForIsa<&Routines::pointwise>, 32},
                      {"tap_products", CallForIsa<&Routines::tap_products>, 30},
                      {"winograd", CallForIsa<&Routines::winograd>, 20},
                      {"direct", CallForIsa<&Routines::direct>, 10},

@@ -19,6 +19,9 @@ ConvOffer OfferVectorGroups(const ConvProblem& problem, Context& context);
 /// Depthwise, and groups narrower than a vector.
 ConvOffer OfferLanewise(const ConvProblem& problem, Context& context);
 
+/// One by one, channels-first.
+ConvOffer OfferPointwise(const ConvProblem& problem, Context& context);
+
 /// A result with too few channels to fill a vector.
 ConvOffer OfferTapProducts(const ConvProblem& problem, Context& context);
 

@@ -8,6 +8,12 @@
 namespace phi::inline v1::cpu {
 namespace {
 
+// Each channel is then a row of the product as it lies.
+bool HasRowsOfPixels(const ConvProblem& problem, const ConvTensor& image) {
+  return !IsHalf(problem.dtype) && problem.shape.is_pointwise() &&
+         image.order() == ChannelOrder::kFirst;
+}
+
 template <class Real>
 class DirectFilterGrad final : public FilterGradAlgorithm {
  public:
@@ -54,7 +60,8 @@ class DirectFilterGrad final : public FilterGradAlgorithm {
                           given.shape.groups == 1 && given.output.IsPacked(ChannelOrder::kLast);
     // A few channels are read one at a time anyway, so their layout does not matter.
     reads_patch_in_place =
-        !IsHalf(given.dtype) && !tiling.has_padding() && inputs_ < kLanesOf<Real>;
+        HasRowsOfPixels(given, given.input) ||
+        (!IsHalf(given.dtype) && !tiling.has_padding() && inputs_ < kLanesOf<Real>);
     // Whole rows make a box one range of memory, which can be fetched ahead.
     const std::int64_t row_size =
         given.shape.axes[2].output * outputs_ +
@@ -136,8 +143,13 @@ class DirectFilterGrad final : public FilterGradAlgorithm {
 ConvOffer OfferDirectFilterGrad(const ConvProblem& problem, Context& context) {
   const ConvShape& shape = problem.shape;
   // Vectors run along the output's channels, so that should be the image that has enough of them.
-  if (shape.out_channels < std::min<std::int64_t>(kLanes, shape.in_channels) &&
-      CanSwapImages(shape))
+  const bool output_is_thin =
+      shape.out_channels < std::min<std::int64_t>(kLanes, shape.in_channels);
+  // That image is also the one that gets transposed, so otherwise it should be the smaller.
+  const bool input_is_cheaper = HasRowsOfPixels(problem, problem.output) &&
+                                shape.in_channels >= kLanes &&
+                                shape.in_channels < shape.out_channels;
+  if ((output_is_thin || input_is_cheaper) && CanSwapImages(shape))
     return OfferWithSwappedImages(problem, context, OfferDirectFilterGrad);
   const int threads = context.options().threads;
   if (problem.dtype == DType::kFloat64)

@@ -17,9 +17,11 @@ class Prefetcher {
   /// It gets through the range in `steps`, or else a line a step. With no bytes it stays at
   /// `start`.
   Prefetcher(const void* start, std::int64_t bytes, std::int64_t steps)
-      : next_(std::bit_cast<std::uintptr_t>(start)),
-        step_(bytes > 0 ? std::min(kLineBytes, CeilDiv(bytes, std::max<std::int64_t>(steps, 1)))
-                        : 0) {}
+      : Prefetcher(start, bytes > 0 ? std::min(kLineBytes,
+                                               CeilDiv(bytes, std::max<std::int64_t>(steps, 1)))
+                                    : 0) {}
+  Prefetcher(const void* start, std::int64_t bytes_per_step)
+      : next_(std::bit_cast<std::uintptr_t>(start)), step_(bytes_per_step) {}
 
   PHI_INLINE void Step() {
     Prefetch(std::bit_cast<const void*>(next_));

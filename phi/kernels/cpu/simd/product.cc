@@ -130,7 +130,8 @@ void Multiply(const Product<Real>& product) {
                              std::ranges::all_of(product.segments, [](const Segment& segment) {
                                return segment.length % 3 == 0;
                              });
-  Prefetcher prefetch(product.a, 0, 0);
+  Prefetcher prefetch(product.upcoming_step != 0 ? product.upcoming : product.a,
+                      product.upcoming_step);
   if (product.upcoming_bytes > 0) {
     std::int64_t steps = 0;
     for (const Segment& segment : product.segments)

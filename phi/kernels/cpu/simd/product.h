@@ -52,6 +52,8 @@ struct Product {
   std::int64_t row_step = 0;
   /// From one row of a panel to the next.
   std::int64_t b_step = panel_width;
+  /// If not 0, `upcoming` is lines that are this many bytes apart, and each term fetches one.
+  std::int64_t upcoming_step = 0;
 };
 
 /// A Product's row_step.

@@ -17,6 +17,7 @@ extern "C" constinit const Routines PHI_ROUTINES = {
     .columnwise = OfferColumnwise,
     .direct = OfferDirect,
     .lanewise = OfferLanewise,
+    .pointwise = OfferPointwise,
     .tap_products = OfferTapProducts,
     .vector_groups = OfferVectorGroups,
     .winograd = OfferWinograd,
