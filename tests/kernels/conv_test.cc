@@ -260,6 +260,33 @@ TEST_P(Conv, ChannelsFirstPointwiseMatchesTheReference) {
   }
 }
 
+TEST_P(Conv, ChannelsFirstThinFilterGradientsMatchTheReference) {
+  layout_ = Layout::kRowMajor;
+  const std::array<ConvCase, 6> cases = {
+      {{false, 2, 1, 3, 35, {61, 70}, {7, 7}, {2, 2}, {1, 1}, {3, 3, 3, 3}, {0, 0}},
+       {false, 3, 1, 41, 3, {20, 23}, {3, 3}, {1, 1}, {2, 5}, {7, 0, 1, 12}, {0, 0}},
+       {true, 2, 1, 33, 3, {13, 17}, {4, 4}, {2, 2}, {1, 1}, {1, 1, 1, 1}, {0, 0}},
+       {false, 1, 1, 5, 32, {30, 90}, {2, 3}, {3, 7}, {1, 1}, {0, 0, 0, 0}, {0, 0}},
+       {false, 1, 1, 2, 32, {9000}, {15}, {1}, {1}, {7, 7}, {0}},
+       {false,
+        2,
+        1,
+        1,
+        32,
+        {5, 9, 8},
+        {3, 3, 3},
+        {1, 1, 1},
+        {1, 1, 1},
+        {1, 1, 1, 1, 1, 1},
+        {0, 0, 0}}}};
+  for (const ConvCase& c : cases) {
+    const Array input = Draw(c.input_shape());
+    const Array grad = Draw(c.output_shape());
+    Check(c.op() + "_grad", {input, Draw(c.filter_shape()), grad}, c.attributes(),
+          Exactly(1, c.FilterGrad(input, grad)));
+  }
+}
+
 // The CPU writes these around its caches, and on the GPU a thread block takes several tiles.
 TEST_P(Conv, LargeResultsMatchTheReference) {
   dtype_ = device().is_cuda() ? DType::kBFloat16 : DType::kFloat32;

@@ -32,6 +32,7 @@ struct Routines {
   ConvRoutine lanewise;
   ConvRoutine pointwise;
   ConvRoutine tap_products;
+  ConvRoutine unfolded;
   ConvRoutine vector_groups;
   ConvRoutine winograd;
 

@@ -12,6 +12,7 @@ void RegisterConvKernels(Registry& registry) {
                      {"vector_groups", CallForIsa<&Routines::vector_groups>, 35},
                      {"pointwise", CallForIsa<&Routines::pointwise>, 32},
                      {"tap_products", CallForIsa<&Routines::tap_products>, 30},
+                     {"unfolded", CallForIsa<&Routines::unfolded>, 25},
                      {"winograd", CallForIsa<&Routines::winograd>, 20},
                      {"direct", CallForIsa<&Routines::direct>, 10},
                      {"loop_nest", OfferLoopNest, 0, /*last_resort=*/true}});

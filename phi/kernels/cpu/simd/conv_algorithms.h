@@ -25,6 +25,9 @@ ConvOffer OfferPointwise(const ConvProblem& problem, Context& context);
 /// A result with too few channels to fill a vector.
 ConvOffer OfferTapProducts(const ConvProblem& problem, Context& context);
 
+/// The filter gradient between a few channels and many, channels-first.
+ConvOffer OfferUnfolded(const ConvProblem& problem, Context& context);
+
 /// Three by three, stride 1.
 ConvOffer OfferWinograd(const ConvProblem& problem, Context& context);
 

@@ -19,6 +19,7 @@ extern "C" constinit const Routines PHI_ROUTINES = {
     .lanewise = OfferLanewise,
     .pointwise = OfferPointwise,
     .tap_products = OfferTapProducts,
+    .unfolded = OfferUnfolded,
     .vector_groups = OfferVectorGroups,
     .winograd = OfferWinograd,
     .float_product = OfferFloatProduct,
