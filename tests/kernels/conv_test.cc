@@ -128,6 +128,13 @@ class Conv : public TargetTest {
     Check(c.op() + "_grad", arrays, c.attributes(), Exactly(1, c.FilterGrad(arrays[0], arrays[2])));
   }
 
+  void CheckFilterGrad(const ConvCase& c) {
+    const Array input = Draw(c.input_shape());
+    const Array grad = Draw(c.output_shape());
+    Check(c.op() + "_grad", {input, Draw(c.filter_shape()), grad}, c.attributes(),
+          Exactly(1, c.FilterGrad(input, grad)));
+  }
+
   void CheckFused(const ConvCase& c) {
     const Array input = Draw(c.input_shape());
     const Array filter = Draw(c.filter_shape());
@@ -174,12 +181,7 @@ TEST_P(Conv, InputGradientMatchesTheReference) {
 }
 
 TEST_P(Conv, FilterGradientMatchesTheReference) {
-  ForRandomCases(Trials(), [&](const ConvCase& c) {
-    const Array input = Draw(c.input_shape());
-    const Array grad = Draw(c.output_shape());
-    Check(c.op() + "_grad", {input, Draw(c.filter_shape()), grad}, c.attributes(),
-          Exactly(1, c.FilterGrad(input, grad)));
-  });
+  ForRandomCases(Trials(), [&](const ConvCase& c) { CheckFilterGrad(c); });
 }
 
 TEST_P(Conv, FusesBiasResidualAndActivation) {
@@ -279,12 +281,7 @@ TEST_P(Conv, ChannelsFirstThinFilterGradientsMatchTheReference) {
         {1, 1, 1},
         {1, 1, 1, 1, 1, 1},
         {0, 0, 0}}}};
-  for (const ConvCase& c : cases) {
-    const Array input = Draw(c.input_shape());
-    const Array grad = Draw(c.output_shape());
-    Check(c.op() + "_grad", {input, Draw(c.filter_shape()), grad}, c.attributes(),
-          Exactly(1, c.FilterGrad(input, grad)));
-  }
+  for (const ConvCase& c : cases) CheckFilterGrad(c);
 }
 
 // The CPU writes these around its caches, and on the GPU a thread block takes several tiles.

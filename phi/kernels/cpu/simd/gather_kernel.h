@@ -6,7 +6,7 @@
 
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/cpu/parallel.h"
-#include "phi/kernels/cpu/simd/vec.h"
+#include "phi/kernels/cpu/simd/memory_hints.h"
 #include "phi/kernels/cpu/work_sizes.h"
 #include "phi/kernels/funcs/conv_tiling.h"
 
@@ -87,8 +87,7 @@ class GatherAlgorithm {
   std::int64_t block_results = 0;
   std::int64_t patch_pitch = gather.source_channels;
   std::int64_t tile_pitch = 0;
-  /// A vector that is only part of a cache line streams several times slower than it stores.
-  bool streams_result = sizeof(Vec) == 64 && IsWorthStreaming(problem, tasks);
+  bool streams_result = kVectorsStreamWell && IsWorthStreaming(problem, tasks);
   bool reads_in_place = false;
   bool writes_in_place = false;
   bool needs_sites = true;

@@ -15,6 +15,7 @@ template <class Real>
 inline constexpr int kLanesOf = sizeof(Vec) / sizeof(Real);
 
 inline constexpr int kRegisters = sizeof(Vec) == 64 ? 32 : 16;
+inline constexpr std::int64_t kFloatBytes = sizeof(float);
 
 PHI_INLINE DoubleVec Broadcast(double value) { return packet::pset1<PacketOf<double>>(value); }
 PHI_INLINE DoubleVec MultiplyAdd(DoubleVec a, DoubleVec b, DoubleVec c) {

@@ -7,6 +7,8 @@
 namespace phi::inline v1::cpu {
 
 inline constexpr std::int64_t kLineBytes = 64;
+/// A vector that is only part of a cache line streams several times slower than it stores.
+inline constexpr bool kVectorsStreamWell = sizeof(Vec) == kLineBytes;
 
 /// Asks the second-level cache for a line, which need not exist.
 PHI_INLINE void Prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }

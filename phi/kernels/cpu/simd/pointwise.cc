@@ -11,7 +11,6 @@
 namespace phi::inline v1::cpu {
 namespace {
 
-constexpr std::int64_t kFloatBytes = sizeof(float);
 constexpr std::int64_t kLineFloats = kLineBytes / kFloatBytes;
 /// The pixels of a channel that are multiplied at a time.
 constexpr std::int64_t kStripPixels = kProductVectors * kLanes;
@@ -31,7 +30,7 @@ class Pointwise final : public ConvKernel {
         chunk_(EvenPart(gather_.source_channels, kMostTerms)),
         blocks_(CeilDiv(gather_.result_channels, kMostRows)),
         tasks_(TasksFor(problem, threads)),
-        streams_(sizeof(Vec) == kLineBytes && IsWorthStreaming(problem, tasks_)),
+        streams_(kVectorsStreamWell && IsWorthStreaming(problem, tasks_)),
         filter_is_packed_(problem.pass == ConvPass::kForward &&
                           problem.filter.IsPacked(ChannelOrder::kFirst)) {
     while (!SharesEvenly(items(), tasks_) &&

@@ -10,8 +10,6 @@
 namespace phi::inline v1::cpu {
 namespace {
 
-constexpr std::int64_t kFloatBytes = sizeof(float);
-
 class UnfoldedFilterGrad final : public FilterGradAlgorithm {
  public:
   UnfoldedFilterGrad(const ConvProblem& given, int threads)

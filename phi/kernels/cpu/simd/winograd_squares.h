@@ -8,8 +8,6 @@
 
 namespace phi::inline v1::cpu::winograd {
 
-inline constexpr std::int64_t kFloatBytes = sizeof(float);
-
 /// Floats from one point to the next. An odd number of cache lines spreads a square over the
 /// cache's sets.
 constexpr std::int64_t Spread(std::int64_t size) { return (CeilDiv(size, 16) | 1) * 16; }
