@@ -1,6 +1,7 @@
 #include "phi/api/signature.h"
 
 #include <charconv>
+#include <set>
 #include <sstream>
 
 #include "phi/api/global_registry.h"
@@ -17,14 +18,22 @@ std::optional<Number> ParseNumber(std::string_view text) {
   return error == std::errc() && stop == end ? std::optional(number) : std::nullopt;
 }
 
-// The comma-separated numbers between the first character and the last.
-template <class Number>
-std::vector<Number> ParseSequence(std::string_view text, char open, char close) {
-  if (!text.starts_with(open) || !text.ends_with(close))
+bool IsList(std::string_view text) { return text.starts_with('[') || text.starts_with('('); }
+
+// The items between square or round brackets. A comma may follow the last.
+std::vector<std::string> ItemsOf(std::string_view text) {
+  if (!IsList(text) || text.back() != (text.front() == '[' ? ']' : ')'))
     Reject("'", text, "' is not a bracketed list");
+  std::vector<std::string> items;
+  std::istringstream inside(std::string(text.substr(1, text.size() - 2)));
+  for (std::string item; std::getline(inside, item, ',');) items.push_back(item);
+  return items;
+}
+
+template <class Number>
+std::vector<Number> ParseSequence(std::string_view text) {
   std::vector<Number> numbers;
-  std::istringstream items(std::string(text.substr(1, text.size() - 2)));
-  for (std::string item; std::getline(items, item, ',');) {
+  for (const std::string& item : ItemsOf(text)) {
     const std::optional<Number> number = ParseNumber<Number>(item);
     if (!number) Reject("'", item, "' in '", text, "' is not a number that fits");
     numbers.push_back(*number);
@@ -32,10 +41,25 @@ std::vector<Number> ParseSequence(std::string_view text, char open, char close) 
   return numbers;
 }
 
-Dims ParseDims(std::string_view text) { return Dims(ParseSequence<std::int64_t>(text, '[', ']')); }
+Dims ParseDims(std::string_view text) { return Dims(ParseSequence<std::int64_t>(text)); }
+
+// Spaces part the words, but for those beside the punctuation inside one.
+std::vector<std::string> WordsOf(std::string_view text) {
+  constexpr std::string_view kJoinsNext = "[(,=:@";
+  constexpr std::string_view kJoinsLast = "[(,=:@)]";
+  std::vector<std::string> words;
+  std::istringstream pieces{std::string(text)};
+  for (std::string piece; pieces >> piece;) {
+    if (words.empty() || (kJoinsNext.find(words.back().back()) == std::string_view::npos &&
+                          kJoinsLast.find(piece.front()) == std::string_view::npos))
+      words.emplace_back();
+    words.back() += piece;
+  }
+  return words;
+}
 
 TensorMeta ParseOperand(std::string_view text, Device device) {
-  if (text == "none") return TensorMeta::Absent();
+  if (EqualsIgnoringCase(text, "none")) return TensorMeta::Absent();
   if (constexpr std::string_view kScalar = "scalar:"; text.starts_with(kScalar)) {
     return TensorMeta::HostScalar(ParseDType(text.substr(kScalar.size())));
   }
@@ -43,7 +67,7 @@ TensorMeta ParseOperand(std::string_view text, Device device) {
     device = ParseDevice(text.substr(at + 1));
     text = text.substr(0, at);
   }
-  const std::size_t bracket = text.find('[');
+  const std::size_t bracket = text.find_first_of("[(");
   if (bracket == std::string_view::npos)
     Reject("'", text, "' is not a tensor such as float32[2,3]");
   TensorMeta meta{.dtype = ParseDType(text.substr(0, bracket)), .device = device};
@@ -54,14 +78,19 @@ TensorMeta ParseOperand(std::string_view text, Device device) {
   return meta;
 }
 
-AttributeValue ParseAttribute(std::string_view text) {
-  if (text == "true" || text == "false") return text == "true";
-  if (text.starts_with('[')) return ParseDims(text);
-  if (text.starts_with('(')) {
-    const std::vector<double> parts = ParseSequence<double>(text, '(', ')');
+AttributeValue ParseAttribute(const OpDef& op, std::string_view name, std::string_view text) {
+  if (EqualsIgnoringCase(text, "true")) return true;
+  if (EqualsIgnoringCase(text, "false")) return false;
+  const auto def = std::ranges::find(op.attributes, name, &AttributeDef::name);
+  const bool takes_list = def != op.attributes.end() && def->type == AttributeType::kList;
+  if (text.starts_with('[') || (takes_list && IsList(text))) return ParseDims(text);
+  if (IsList(text)) {
+    const std::vector<double> parts = ParseSequence<double>(text);
     if (parts.size() != 2) Reject("'", text, "' is not a complex number such as (1.0,2.0)");
     return std::complex(parts[0], parts[1]);
   }
+  if (text.size() >= 2 && text.back() == text.front() && text.find_first_of("'\"") == 0)
+    return text.substr(1, text.size() - 2);
   if (const auto integer = ParseNumber<std::int64_t>(text)) return *integer;
   if (const auto real = ParseNumber<double>(text)) return *real;
   return text;
@@ -119,24 +148,26 @@ std::string ToString(const Signature& signature) {
 }
 
 Signature ParseProblem(std::string_view problem) {
-  std::istringstream words{std::string(problem)};
-  Signature signature;
-  if (!(words >> signature.op)) Reject("the problem string is empty");
+  const std::vector<std::string> words = WordsOf(problem);
+  if (words.empty()) Reject("the problem string is empty");
+  Signature signature{words.front()};
   const OpDef& op = GlobalRegistry().FindOp(signature.op);
   Device device;
-  for (std::string word; words >> word;) {
+  std::set<std::string> names;
+  for (const std::string& word : std::span(words).subspan(1)) {
     const std::size_t equals = word.find('=');
     if (equals == std::string::npos)
       Reject("expected name=value in the problem string, got '", word, "'");
     const std::string name = word.substr(0, equals);
     const std::string value = word.substr(equals + 1);
+    if (!names.insert(name).second) Reject("'", name, "' is given twice in the problem string");
     if (name == "device") {
       if (!signature.inputs.empty() || !signature.outputs.empty())
         Reject("device= must come before the operands");
       device = ParseDevice(value);
     } else if (!Place(op.inputs, name, value, device, signature.inputs, TensorMeta::Absent()) &&
                !Place(op.outputs, name, value, device, signature.outputs, {})) {
-      signature.attributes[name] = ParseAttribute(value);
+      signature.attributes[name] = ParseAttribute(op, name, value);
     }
   }
   return signature;

@@ -36,14 +36,30 @@ std::string ReadFile(const std::filesystem::path& file) {
   return text;
 }
 
+// As it was saved, whatever an editor or a version control system has done to its line ends since.
+std::string AsSaved(std::string_view text) {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  std::string saved;
+  while (!text.empty()) {
+    std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    line = line.substr(0, line.find_last_not_of(" \t") + 1);
+    if (!line.empty()) saved.append(line).push_back('\n');
+  }
+  return saved;
+}
+
 TuningEntries Parse(const std::string& text) {
-  if (!text.starts_with(kMagic)) Reject("it is not a tuning file");
+  if (!text.starts_with(kMagic)) Reject("it does not start with '", kMagic, "' in UTF-8");
   const std::string body = text.substr(0, text.rfind('\n', text.size() - 2) + 1);
   std::istringstream lines(body);
   std::string line;
-  if (std::getline(lines, line) && line.substr(kMagic.size()) != kFormat)
-    Reject("it has format ", line.substr(kMagic.size(), 20), ", and this release reads format ",
-           kFormat);
+  std::getline(lines, line);
+  const std::string format = line.substr(std::min(kMagic.size(), line.size()), 20);
+  if (format != kFormat && !format.empty() &&
+      format.find_first_not_of("0123456789") == std::string::npos)
+    Reject("it has format ", format, ", and this release reads format ", kFormat);
   if (text.substr(body.size()) != Trailer(body))
     Reject("it is damaged: its checksum does not match");
   TuningEntries entries;
@@ -89,7 +105,7 @@ void WriteAtomically(const std::filesystem::path& file, const std::string& text)
 }  // namespace
 
 void TuningTable::Load(const std::filesystem::path& file) try {
-  TuningEntries entries = Parse(ReadFile(file));
+  TuningEntries entries = Parse(AsSaved(ReadFile(file)));
   RequireOwnEnvironments(entries);
   const std::scoped_lock lock(state_->mutex);
   // Moves nodes only, so that it cannot fail halfway.

@@ -11,9 +11,10 @@ std::string ToString(Device device) {
 }
 
 Device ParseDevice(std::string_view name) {
-  if (name == "cpu") return Device::Cpu();
-  if (name == "cuda") return Device::Cuda();
-  if (constexpr std::string_view kPrefix = "cuda:"; name.starts_with(kPrefix)) {
+  if (EqualsIgnoringCase(name, "cpu")) return Device::Cpu();
+  if (EqualsIgnoringCase(name, "cuda")) return Device::Cuda();
+  if (constexpr std::string_view kPrefix = "cuda:";
+      EqualsIgnoringCase(name.substr(0, kPrefix.size()), kPrefix)) {
     int index = -1;
     const char* end = name.data() + name.size();
     if (std::from_chars(name.data() + kPrefix.size(), end, index).ptr == end && index >= 0) {

@@ -224,6 +224,20 @@ TEST(ProblemString, ReadsBackAsItWasPrinted) {
     EXPECT_THROW(ParseProblem(bad), InvalidArgumentError) << bad;
 }
 
+TEST(ProblemStrings, TakeWhatPeopleType) {
+  const auto read = [](const char* problem) { return ToString(ParseProblem(problem)); };
+  EXPECT_EQ(read("conv2d device=CPU input=float32[1, 3, 8, 8] filter = Float32(4, 3, 3, 3) "
+                 "strides=(2,2) paddings=( 1, ) data_format='NCHW'"),
+            read("conv2d input=float32[1,3,8,8] filter=float32[4,3,3,3] strides=[2,2] paddings=[1] "
+                 "data_format=NCHW"));
+  EXPECT_EQ(read("matmul x=float32[2,2] y=None transpose_x=True transpose_y=FALSE"),
+            "matmul device=cpu x=float32[2,2] transpose_x=true transpose_y=false");
+  EXPECT_EQ(ParseProblem("scale scale=(1, 2)").attributes.at("scale").number().imag(), 2);
+  EXPECT_TRUE(Refuses([&] { read("conv2d strides=1 strides=2"); }, {"'strides' is given twice"}));
+  EXPECT_TRUE(Refuses([&] { read("abs x=int8[1] x=int8[2]"); }, {"'x' is given twice"}));
+  EXPECT_TRUE(Refuses([&] { read("abs x=int8[1 2]"); }, {"not a bracketed list"}));
+}
+
 TEST(Tensors, RefuseImpossibleDescriptions) {
   std::array<float, 2> data{};
   const auto view = [](void* pointer, const TensorMeta& meta) { return Tensor(pointer, meta); };

@@ -1,4 +1,5 @@
 #include <fstream>
+#include <regex>
 
 #include "tests/support/buffer.h"
 
@@ -52,6 +53,22 @@ TEST_F(Tuning, AFileOfFormat1OpensWhole) {
   EXPECT_EQ(Read(file_), Read(sample));
 }
 
+TEST_F(Tuning, AFileThatAnEditorSavedAgainLoadsTheSame) {
+  const std::string clean = Read("tests/data/tuning_format_1.txt");
+  const auto with_line_ends = [&](const char* end) {
+    return std::regex_replace(clean, std::regex("\n"), end);
+  };
+  for (const std::string& text :
+       {with_line_ends("\r\n"), with_line_ends("\r"), with_line_ends(" \n"), "\xEF\xBB\xBF" + clean,
+        clean + "\n", "\n" + clean, clean.substr(0, clean.size() - 1)}) {
+    Write(text);
+    TuningTable table;
+    table.Load(file_);
+    table.Save(file_);
+    EXPECT_EQ(Read(file_), clean);
+  }
+}
+
 TEST_F(Tuning, ABadFileIsReportedAndAddsNothing) {
   const auto load = [&] { table_->Load(file_); };
   EXPECT_TRUE(Refuses<NotFoundError>(load, {file_.string(), "No such file"}));
@@ -59,7 +76,8 @@ TEST_F(Tuning, ABadFileIsReportedAndAddsNothing) {
   for (std::size_t i = 0; i < good.size(); ++i) {
     std::string changed = good;
     changed[i] ^= 1;
-    for (const std::string& text : {changed, good.substr(0, i)}) {
+    // Without its last byte, a newline, the file is whole.
+    for (const std::string& text : {changed, good.substr(0, std::min(i, good.size() - 2))}) {
       Write(text);
       ASSERT_TRUE(Refuses(load, {"is not used"})) << i;
     }
