@@ -203,6 +203,54 @@ TEST_P(Elementwise, CastToAnIntegerSaturates) {
                    {{6}, {0, INT32_MAX, INT32_MIN, -1, 300, INT32_MAX}}));
 }
 
+TEST_P(Elementwise, DividesTheLargestComplexNumbers) {
+  const Tensor z = Upload(DType::kComplex64, FilledArray({1}, {3e38F, 3e38F}));
+  EXPECT_TRUE(Near(Download(Divide(context_, z, z)), FilledArray({1}, 1)));
+}
+
+TEST_P(Elementwise, RefusesAnIntegerThatTheDTypeCannotHold) {
+  const Tensor x = Upload(DType::kUInt8, {{2}, {5, 128}});
+  Tensor out = Upload(DType::kUInt8, {{2}, {7, 7}});
+  for (const char* op : {"add", "minimum", "remainder", "floor_divide", "bitwise_and"}) {
+    EXPECT_TRUE(Refuses(
+        [&] {
+          Call(context_, op, {x, 256}, {}, {&out});
+        },
+        {"'y' is 256", "uint8"}));
+    EXPECT_TRUE(Refuses([&] { Call(context_, op, {-1, x}, {}, {&out}); }, {"'x' is -1", "uint8"}));
+  }
+  EXPECT_TRUE(Refuses(
+      [&] {
+        Call(context_, "scale", {x}, {{"bias", 300}}, {&out});
+      },
+      {"'bias' is 300"}));
+  EXPECT_TRUE(Near(Download(out), {{2}, {7, 7}}));
+  EXPECT_TRUE(Near(Download(Minimum(context_, x, 255)), {{2}, {5, 128}}));
+  const Tensor wide = Upload(DType::kInt32, {{1}, {0}});
+  EXPECT_TRUE(Refuses([&] { Add(context_, wide, std::int64_t{1} << 31); }, {"int32"}));
+  EXPECT_TRUE(Near(Download(Add(context_, wide, INT32_MIN)), {{1}, {INT32_MIN}}));
+}
+
+TEST_P(Elementwise, ComparesWithAScalarAsTheTensorHoldsIt) {
+  const auto holds = [&](const char* op, List<Input> inputs, bool expected) {
+    return Near(Download(Call(context_, op, inputs)[0]), FilledArray({3}, expected ? 1 : 0));
+  };
+  for (const DType dtype : kFloatDTypes) {
+    const Tensor tenth = Upload(dtype, FilledArray({3}, Rounded(0.1, dtype)));
+    EXPECT_TRUE(holds("equal", {tenth, 0.1}, true));
+    EXPECT_TRUE(holds("less_than", {tenth, 0.1}, false));
+    EXPECT_TRUE(holds("less_equal", {0.1, tenth}, true));
+    EXPECT_TRUE(holds("logical_and", {tenth, 1e-60}, true));
+  }
+  const Tensor bytes = Upload(DType::kUInt8, {{3}, {0, 5, 255}});
+  EXPECT_TRUE(holds("less_than", {bytes, 256}, true));
+  EXPECT_TRUE(holds("less_than", {-1, bytes}, true));
+  EXPECT_TRUE(holds("greater_equal", {bytes, 261}, false));
+  EXPECT_TRUE(holds("equal", {bytes, -1}, false));
+  EXPECT_TRUE(holds("not_equal", {256, bytes}, true));
+  EXPECT_TRUE(holds("logical_or", {bytes, 256}, true));
+}
+
 TEST_P(Elementwise, TakesAScalarOnEitherSideWithoutRoundingIt) {
   const Tensor x = Upload(DType::kFloat16, {{2}, {0.25, -0.5}});
   EXPECT_TRUE(Near(Download(Multiply(context_, x, 65536 * 1.5)), {{2}, {24576, -49152}}));

@@ -149,6 +149,22 @@ TEST_P(Int8, LongSumsOfExtremesAreExact) {
   }
 }
 
+TEST_P(Int8, SumsPastInt32AreScaledRightOrRefused) {
+  constexpr std::int64_t kTerms = 140000;
+  const Tensor ones = Place(FilledArray({}, 127)).AsStrided({2, kTerms, 1, 1}, {0, 0, 0, 0});
+  const Tensor rows = ones.AsStrided({2, kTerms}, {0, 0});
+  const Tensor scale = Upload(DType::kFloat32, FilledArray({1}, 1));
+  const auto sums = [](const Dims& shape) {
+    return ExpectedOutput{DType::kFloat32, FilledArray(shape, kTerms), {1e-6}};
+  };
+  ExpectFromEveryKernel("quantized_matmul", {rows, rows, scale, scale}, {{"transpose_y", true}},
+                        {sums({2, 2})});
+  ExpectFromEveryKernel("quantized_conv2d", {ones, ones, scale, scale}, {}, {sums({2, 2, 1, 1})});
+  for (const Signature& signature : {SignatureOf("matmul", {rows, rows}, {{"transpose_y", true}}),
+                                     SignatureOf("conv2d", {ones, ones})})
+    EXPECT_TRUE(Refuses([&] { Plan(context_, signature); }, {"140000", "int32", "131071"}));
+}
+
 TEST_P(Int8, ConvIsExact) {
   ForTrials(120, [&] {
     const ConvCase c = RandomConv2d();

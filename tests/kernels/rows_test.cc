@@ -127,6 +127,31 @@ TEST_P(Rows, LayerNormKeepsItsDigitsFarFromZero) {
       Near(Download(FusedBiasResidualLayerNorm(context_, x, {.epsilon = 0})), signs, {1e-6}));
 }
 
+TEST_P(Rows, LayerNormTakesAnyFiniteRow) {
+  for (const auto& [dtype, largest] : {std::pair(DType::kFloat32, 0x1p127L),
+                                       {DType::kBFloat16, 0x1p127L},
+                                       {DType::kFloat64, 0x1p1023L}}) {
+    for (const std::int64_t size : {4, 768, 20000}) {
+      // Each row alternates between its mean less and plus its spread.
+      const std::array<Real, 5> means = {0, 0, largest, 0, largest};
+      const std::array<Real, 5> spreads = {std::sqrt(largest * 2) / 4, largest, largest / 2, 1, 0};
+      Array x = FilledArray({5, size}, 0);
+      Array normalized = x;
+      for (std::int64_t i = 0; i < 5 * size; ++i) {
+        const Real sign = i % 2 == 0 ? -1 : 1;
+        x.values[i] = means[i / size] + sign * spreads[i / size];
+        normalized.values[i] = spreads[i / size] > 0 ? sign : 0;
+      }
+      const std::vector<Tensor> outputs =
+          Call(context_, "fused_bias_residual_layernorm", {Upload(dtype, x)}, {{"epsilon", 1e-12}});
+      EXPECT_TRUE(Near(Download(outputs[0]), normalized, {1e-5})) << size;
+      EXPECT_TRUE(Near(Download(outputs[2]), {{5}, {means.begin(), means.end()}}, {1e-5}));
+      EXPECT_TRUE(
+          Near(Download(outputs[3]), {{5}, {largest / 8, INFINITY, INFINITY, 1, 0}}, {1e-5}));
+    }
+  }
+}
+
 TEST_P(Rows, LayerNormOfAConstantRowIsZero) {
   for (const std::int64_t size : {7, 768, 20001}) {
     const Tensor x = Floats(BroadcastTo({{3, 1}, {0.1, 3.3, 1000.1}}, {3, size}));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <limits>
 
 #include "phi/kernels/funcs/portable.h"
 
@@ -26,6 +27,12 @@ struct Complex {
     if (std::abs(b.re) < std::abs(b.im)) {
       a = {a.im, -a.re};
       b = {b.im, -b.re};
+    }
+    // Each sum below may be twice its larger term.
+    constexpr Real kLarge = std::numeric_limits<Real>::max() / 2;
+    if (std::abs(a.re) > kLarge || std::abs(a.im) > kLarge || std::abs(b.re) > kLarge) {
+      a = {a.re / 2, a.im / 2};
+      b = {b.re / 2, b.im / 2};
     }
     const Real ratio = b.im == 0 ? Real{0} : b.im / b.re;
     const Real scale = b.re + b.im * ratio;

@@ -1,5 +1,6 @@
 #include "phi/kernels/funcs/contraction_candidate.h"
 
+#include "phi/core/text.h"
 #include "phi/infermeta/matmul.h"
 #include "phi/infermeta/quantized.h"
 #include "phi/kernels/funcs/conv_problem.h"
@@ -136,14 +137,26 @@ Contraction DescribeConv(const Problem& problem) {
   return product;
 }
 
+constexpr std::int64_t kMaxInt32Terms = INT32_MAX / (128 * 128);
+
+bool MayOverflowInt32(const Contraction& product) {
+  return product.dtype == DType::kInt8 && product.terms.size() > kMaxInt32Terms;
+}
+
 void Add(Registry& registry, const KernelKey& key, Contraction (*describe)(const Problem&),
          List<ContractionCandidate> candidates) {
   for (const ContractionCandidate& candidate : candidates) {
     const auto prepare = [describe, candidate](const Problem& problem, Context& context) {
       const Contraction product = describe(problem);
+      if (MayOverflowInt32(product) && !product.is_scaled())
+        Reject("a sum of ", product.terms.size(),
+               " int8 products may not fit in int32, which holds ", kMaxInt32Terms,
+               "; the quantized ops take any number");
       const bool is_empty =
           NumElements(problem.inputs[product.a_input].shape) == 0 || product.terms.size() == 0;
       if (is_empty && !candidate.last_resort) return Offer::Decline("an operand is empty");
+      if (MayOverflowInt32(product) && !candidate.last_resort)
+        return Offer::Decline("the sums may not fit in int32");
       return candidate.prepare(product, context);
     };
     registry.AddCandidate(key,

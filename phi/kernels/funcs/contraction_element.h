@@ -26,7 +26,7 @@ PHI_INLINE float RowFactorOf(const ContractionData& data, std::int64_t offset) {
 }
 
 PHI_INLINE void StoreScaled(const Contraction& product, const ContractionData& data,
-                            const Offsets& place, std::int32_t sum) {
+                            const Offsets& place, std::int64_t sum) {
   const Scaling& scaling = product.scaling;
   float value = static_cast<float>(sum) * RowFactorOf(data, place.row_scale) *
                     ColumnScaleOf(scaling, data, place.channel) +
@@ -46,9 +46,8 @@ PHI_INLINE void StoreScaled(const Contraction& product, const ContractionData& d
 template <class T>
 PHI_INLINE void ComputeResult(const Contraction& product, const ContractionData& data,
                               std::int64_t index) {
-  // Unsigned sums wrap. Floats are added up in double, so that long sums stay
-  // precise.
-  using Sum = std::conditional_t<std::integral<T>, std::uint32_t, double>;
+  // Wide enough that a long sum neither wraps nor loses precision.
+  using Sum = std::conditional_t<std::integral<T>, std::int64_t, double>;
   using Factor = std::conditional_t<std::integral<T>, std::int32_t, ComputeType<T>>;
   const std::int64_t row = index / product.columns.size;
   Offsets place = product.batch.Locate({}, row / product.rows.size());
@@ -69,7 +68,7 @@ PHI_INLINE void ComputeResult(const Contraction& product, const ContractionData&
   if constexpr (!std::integral<T>) {
     static_cast<T*>(data.c)[place.c] = Convert<T>(sum);
   } else if (product.is_scaled()) {
-    StoreScaled(product, data, place, static_cast<std::int32_t>(sum));
+    StoreScaled(product, data, place, sum);
   } else {
     static_cast<std::int32_t*>(data.c)[place.c] = static_cast<std::int32_t>(sum);
   }

@@ -71,6 +71,16 @@ struct ConditionFunctor : Functor<kEveryDType, 0, kIndex...> {
   static constexpr bool kHasCondition = true;
 };
 
+/// What an op makes of a host scalar.
+enum class ScalarUse : std::uint8_t {
+  /// An integer must fit in the op's dtype.
+  kOperand,
+  /// It is rounded to the op's dtype, and an integer that does not fit is beyond every element.
+  kComparand,
+  /// Only whether it is zero counts.
+  kTruthValue,
+};
+
 /// The part of an op's entry that is needed at run time.
 struct Recipe {
   const char* op;
@@ -79,8 +89,9 @@ struct Recipe {
   /// A bool attribute that must equal `when` for this entry to serve.
   const char* flag = nullptr;
   bool when = true;
-  /// An integer constant that the dtype cannot hold is clamped, not wrapped.
+  /// An integer constant that the dtype cannot hold is clamped, not refused.
   bool saturates = false;
+  ScalarUse scalars = ScalarUse::kOperand;
   std::array<unsigned, kMaxResults> read_masks = {};
 };
 

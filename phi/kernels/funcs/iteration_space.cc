@@ -5,6 +5,7 @@
 
 #include "phi/core/text.h"
 #include "phi/infermeta/broadcast.h"
+#include "phi/kernels/funcs/host_scalars.h"
 
 namespace phi::inline v1 {
 namespace {
@@ -44,15 +45,14 @@ class CastGradKernel final : public Kernel {
 
 }  // namespace
 
-ElementBytes Encode(const Scalar& value, DType dtype, bool saturate) {
+ElementBytes Encode(const Scalar& value, DType dtype) {
   ElementBytes element{};
   VisitDType(dtype, [&](auto tag) {
     using T = typename decltype(tag)::Type;
     std::int64_t integer = value.integer();
-    if constexpr (std::integral<T>) {
-      if (saturate)
-        integer = std::clamp<std::int64_t>(integer, std::numeric_limits<T>::min(),
-                                           std::numeric_limits<T>::max());
+    if constexpr (std::integral<T> && !std::same_as<T, bool>) {
+      integer = std::clamp<std::int64_t>(integer, std::numeric_limits<T>::min(),
+                                         std::numeric_limits<T>::max());
     }
     const T converted = KindOf(value.dtype()) <= DTypeKind::kInteger
                             ? Convert<T>(integer)
@@ -138,10 +138,10 @@ IterationSpace MakeIterationSpace(const Problem& problem, const Recipe& recipe) 
     ++argument;
   }
   for (const char* name : recipe.constants) {
-    if (name != nullptr)
-      space.operands[argument++] = {
-          Kind::kConstant, compute,
-          Encode(problem.attributes.at(name).number(), compute, recipe.saturates)};
+    if (name == nullptr) continue;
+    const Scalar& value = problem.attributes.at(name).number();
+    if (!recipe.saturates) RequireFits(name, value, compute);
+    space.operands[argument++] = {Kind::kConstant, compute, Encode(value, compute)};
   }
   std::vector<int> results;
   for (int output = 0; output < std::ssize(problem.outputs); ++output) {
@@ -162,7 +162,9 @@ void AddElementwiseCandidate(Registry& registry, Backend backend, DType dtype, c
         (problem.attributes.at(recipe.flag).integer() != 0) != recipe.when) {
       return Offer::Decline(StrCat(recipe.flag, " is ", recipe.when ? "false" : "true"));
     }
-    return Offer::Accept(make(MakeIterationSpace(problem, recipe), problem, context));
+    return Offer::Accept(MakeWithScalars(problem, recipe.scalars, [&](const Problem& each) {
+      return make(MakeIterationSpace(each, recipe), each, context);
+    }));
   };
   registry.AddCandidate({recipe.op, backend, dtype}, {name, prepare});
 }

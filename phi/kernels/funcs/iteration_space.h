@@ -15,8 +15,8 @@ struct alignas(16) ElementBytes {
   std::array<std::byte, 16> bytes;
 };
 
-/// `value` in `dtype`. An integer that does not fit wraps, unless `saturate`.
-ElementBytes Encode(const Scalar& value, DType dtype, bool saturate = false);
+/// `value` in `dtype`. An integer that does not fit saturates.
+ElementBytes Encode(const Scalar& value, DType dtype);
 
 /// The operands are numbered: first a functor's arguments, then the outputs.
 inline constexpr int kFirstResult = kMaxArguments;

@@ -81,15 +81,21 @@ struct Where : ConditionFunctor<1, 2> {
 
 template <class Visit>
 void ListLogicOps(const Visit& visit) {
-  visit(Entry<Compare<std::equal_to<>, kEveryDType>>("equal"));
-  visit(Entry<Compare<std::not_equal_to<>, kEveryDType>>("not_equal"));
-  visit(Entry<Compare<std::less<>>>("less_than"));
-  visit(Entry<Compare<std::less_equal<>>>("less_equal"));
-  visit(Entry<Compare<std::greater<>>>("greater_than"));
-  visit(Entry<Compare<std::greater_equal<>>>("greater_equal"));
-  visit(Entry<Logical<std::logical_and<>>>("logical_and"));
-  visit(Entry<Logical<std::logical_or<>>>("logical_or"));
-  visit(Entry<Logical<std::not_equal_to<>>>("logical_xor"));
+  const auto comparison = [](const char* op) {
+    return Recipe{.op = op, .scalars = ScalarUse::kComparand};
+  };
+  const auto connective = [](const char* op) {
+    return Recipe{.op = op, .scalars = ScalarUse::kTruthValue};
+  };
+  visit(Entry<Compare<std::equal_to<>, kEveryDType>>(comparison("equal")));
+  visit(Entry<Compare<std::not_equal_to<>, kEveryDType>>(comparison("not_equal")));
+  visit(Entry<Compare<std::less<>>>(comparison("less_than")));
+  visit(Entry<Compare<std::less_equal<>>>(comparison("less_equal")));
+  visit(Entry<Compare<std::greater<>>>(comparison("greater_than")));
+  visit(Entry<Compare<std::greater_equal<>>>(comparison("greater_equal")));
+  visit(Entry<Logical<std::logical_and<>>>(connective("logical_and")));
+  visit(Entry<Logical<std::logical_or<>>>(connective("logical_or")));
+  visit(Entry<Logical<std::not_equal_to<>>>(connective("logical_xor")));
   visit(Entry<LogicalNot>("logical_not"));
   visit(Entry<Bitwise<std::bit_and<>>>("bitwise_and"));
   visit(Entry<Bitwise<std::bit_or<>>>("bitwise_or"));

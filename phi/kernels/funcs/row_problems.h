@@ -23,6 +23,9 @@ struct NormProblem {
   /// Where the mean is this many deviations from zero, its rounding error would show in the result.
   /// The mean of the gaps then corrects it.
   static constexpr int kFarDeviations = 16;
+  /// A row whose sums overflow is measured again, times this. Then no row of finite values does.
+  template <class Real>
+  static constexpr Real kShrink = static_cast<Real>(sizeof(Real) == 4 ? 0x1p-84 : 0x1p-550);
 
   explicit NormProblem(const Problem& problem);
 

@@ -24,6 +24,31 @@ class LayerNorm final : public RowKernel {
   using V = VecOf<Real>;
   using Data = NormData<T, Real>;
 
+  struct Moments {
+    Real mean;
+    double variance;
+  };
+
+  template <class ValueAt>
+  PHI_INLINE Moments MomentsOf(const ValueAt& value_at) const {
+    const std::int64_t columns = norm_.columns;
+    const auto size = static_cast<double>(columns);
+    V mean = {};
+    double variance = 0;
+    const auto gap_at = [&](std::int64_t i, auto count) { return value_at(i, count) - mean; };
+    for (int round = 0; round < 2; ++round) {
+      mean += Constant<V>(SumOverRow<Real>(columns, gap_at) / size);
+      variance = SumOverRow<Real>(columns,
+                                  [&](std::int64_t i, auto count) {
+                                    const V gap = gap_at(i, count);
+                                    return gap * gap;
+                                  }) /
+                 size;
+      if (std::abs(mean[0]) <= NormProblem::kFarDeviations * std::sqrt(variance)) break;
+    }
+    return {mean[0], variance};
+  }
+
   [[gnu::flatten]] void Normalize(const Data data, std::int64_t row) const {
     const NormProblem norm = norm_;
     const std::int64_t start = row * norm.columns;
@@ -35,27 +60,26 @@ class LayerNorm final : public RowKernel {
                  ? MultiplyAdd(alpha, LoadFirst(data.residual + start + i, count), sum)
                  : sum;
     };
-    const auto size = static_cast<double>(norm.columns);
-    V mean = {};
-    double squares = 0;
-    const auto gap_at = [&](std::int64_t i, auto count) { return sum_at(i, count) - mean; };
-    for (int round = 0; round < 2; ++round) {
-      mean += Constant<V>(SumOverRow<Real>(norm.columns, gap_at) / size);
-      squares = SumOverRow<Real>(norm.columns, [&](std::int64_t i, auto count) {
-        const V gap = gap_at(i, count);
-        return gap * gap;
-      });
-      if (std::abs(mean[0]) <= NormProblem::kFarDeviations * std::sqrt(squares / size)) break;
+    Moments moments = MomentsOf(sum_at);
+    double deviation = std::sqrt(moments.variance + norm.epsilon);
+    Real shrink = 1;
+    if (!std::isfinite(moments.variance)) [[unlikely]] {
+      shrink = NormProblem::kShrink<Real>;
+      moments = MomentsOf([&](std::int64_t i, auto count) { return sum_at(i, count) * shrink; });
+      deviation = std::hypot(std::sqrt(moments.variance), std::sqrt(norm.epsilon) * shrink);
     }
-    if (data.mean != nullptr) data.mean[row] = mean[0];
-    if (data.variance != nullptr) data.variance[row] = static_cast<Real>(squares / size);
+    if (data.mean != nullptr) data.mean[row] = moments.mean / shrink;
+    if (data.variance != nullptr)
+      data.variance[row] = static_cast<Real>(moments.variance / shrink / shrink);
 
-    const V factor = Constant<V>(1 / std::sqrt(squares / size + norm.epsilon));
+    const V scale = Constant<V>(shrink);
+    const V shift = Constant<V>(-moments.mean);
+    const V factor = Constant<V>(1 / deviation);
     ForEachVector<Real>(0, norm.columns, [&](std::int64_t i, auto count) {
       V value = sum_at(i, count);
       if (data.residual_out != nullptr) StoreFirst(data.residual_out + start + i, value, count);
       if (data.out == nullptr) return;
-      if (norm.normalizes) value = (value - mean) * factor;
+      if (norm.normalizes) value = MultiplyAdd(value, scale, shift) * factor;
       if (data.norm_weight != nullptr) value *= LoadFirst(data.norm_weight + i, count);
       if (data.norm_bias != nullptr) value += LoadFirst(data.norm_bias + i, count);
       if (!norm.quantizes) return StoreFirst(static_cast<T*>(data.out) + start + i, value, count);

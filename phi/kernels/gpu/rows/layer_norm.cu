@@ -11,6 +11,11 @@ struct NormOfRow {
   static constexpr bool kTakesRaggedRows = false;
   using Real = ComputeType<T>;
 
+  struct Moments {
+    Real mean;
+    Real variance;
+  };
+
   explicit NormOfRow(const NormProblem& norm)
       : per_column(static_cast<Real>(1.0 / static_cast<double>(norm.columns))),
         epsilon(static_cast<Real>(norm.epsilon)),
@@ -32,12 +37,39 @@ struct NormOfRow {
   __device__ __forceinline__ void operator()(Team& team) const {
     using Values = typename Team::Values;
     const auto pass = ReadSum(team);
-    const auto mean_of = [&](const auto& term) {
+    Moments moments = MomentsOf(team, pass, [](Real value) { return value; });
+    Real factor = 1 / std::sqrt(moments.variance + epsilon);
+    Real shrink = 1;
+    if (const bool overflows = !isfinite(moments.variance); __any_sync(~0U, overflows)) {
+      if (overflows) shrink = NormProblem::kShrink<Real>;
+      moments = MomentsOf(team, pass, [&](Real value) { return value * shrink; });
+      if (overflows) factor = 1 / hypot(std::sqrt(moments.variance), std::sqrt(epsilon) * shrink);
+    }
+    if (team.leads() && data.mean != nullptr) data.mean[team.row()] = moments.mean / shrink;
+    if (team.leads() && data.variance != nullptr)
+      data.variance[team.row()] = moments.variance / shrink / shrink;
+
+    const Real shift = normalizes ? moments.mean : 0;
+    if (!normalizes) factor = shrink = 1;
+    pass([&](auto column, Values& values) {
+      const std::int64_t offset = team.OffsetOf(column);
+      if (data.residual_out != nullptr) StorePack(data.residual_out + offset, Narrow<T>(values));
+      if (data.out == nullptr) return;
+#pragma unroll
+      for (Real& value : values.elements) value = (value * shrink - shift) * factor;
+      Finish(values, column, offset);
+    });
+  }
+
+  template <class Team, class Pass, class Scale>
+  __device__ __forceinline__ Moments MomentsOf(Team& team, const Pass& pass,
+                                               const Scale& scale) const {
+    const auto mean_of = [&](const auto& term) -> Real {
       typename Team::Total share = 0;
-      pass([&](auto, const Values& values) {
+      pass([&](auto, const typename Team::Values& values) {
         Real sum = 0;
 #pragma unroll
-        for (const Real value : values.elements) sum += term(value);
+        for (const Real value : values.elements) sum += term(scale(value));
         share += sum;
       });
       return team.Sum(share) * per_column;
@@ -52,19 +84,7 @@ struct NormOfRow {
       if (is_far) mean += correction;
       variance = mean_of(square_of_gap);
     }
-    if (team.leads() && data.mean != nullptr) data.mean[team.row()] = mean;
-    if (team.leads() && data.variance != nullptr) data.variance[team.row()] = variance;
-
-    const Real shift = normalizes ? mean : 0;
-    const Real factor = normalizes ? 1 / std::sqrt(variance + epsilon) : 1;
-    pass([&](auto column, Values& values) {
-      const std::int64_t offset = team.OffsetOf(column);
-      if (data.residual_out != nullptr) StorePack(data.residual_out + offset, Narrow<T>(values));
-      if (data.out == nullptr) return;
-#pragma unroll
-      for (Real& value : values.elements) value = (value - shift) * factor;
-      Finish(values, column, offset);
-    });
+    return {mean, variance};
   }
 
   template <class Team>
