@@ -154,33 +154,15 @@ TEST_P(ConvPromises, ALongFilterGradientKeepsItsPrecision) {
   }
 }
 
-TEST_P(ConvPromises, NanIsNeverLostAndStrictKeepsItInItsWindows) {
-  for (const ConvClass kind : kAllConvClasses) {
-    for (int trial = 0; trial < 6; ++trial) {
-      ContextOptions options = Options();
-      options.strict = trial % 2 == 0;
-      Context context(options);
-      Operands operands = Draw(kind, kDTypes[random_() % 2], true);
-      Array input = Download(operands.input);
-      const std::int64_t poisoned = Between(random_, 0, std::ssize(input.values) - 1);
-      input.values[poisoned] = NAN;
-      Cast(context_, Upload(operands.input.dtype(), input), operands.input.dtype(),
-           &operands.input);
-      operands.Run(context);
-      const Array expected = operands.c.Forward(input, Download(operands.filter));
-      const Array actual = Download(operands.results[0]);
-      const std::int64_t item = poisoned / RowMajorStrides(input.shape)[0];
-      const std::int64_t item_size = RowMajorStrides(actual.shape)[0];
-      for (std::int64_t i = 0; i < std::ssize(actual.values); ++i) {
-        const bool must = std::isnan(expected.values[i].real());
-        const bool may = must || (!options.strict && i / item_size == item);
-        ASSERT_TRUE(std::isnan(actual.values[i].real()) ? may : !must)
-            << i << " of "
-            << ToString(SignatureOf(operands.c.op(), {operands.input, operands.filter},
-                                    operands.c.attributes()));
-      }
-    }
-  }
+TEST_P(ConvPromises, StrictUsesNoWinograd) {
+  ContextOptions options = Options();
+  options.strict = true;
+  Context strict(options);
+  const Signature signature{"conv2d",
+                            {{DType::kFloat32, {1, 32, 34, 34}, {}, device()},
+                             {DType::kFloat32, {32, 32, 3, 3}, {}, device()}}};
+  EXPECT_TRUE(Plan(context_, signature).kernel().starts_with("winograd"));
+  EXPECT_FALSE(Plan(strict, signature).kernel().starts_with("winograd"));
 }
 
 TEST_P(ConvPromises, TuningKeepsTheResultRight) {

@@ -89,6 +89,8 @@ struct ConvArgs {
   const void* bias;
   const void* residual;
   void* workspace;
+  /// If not null, a kernel reports here that some results must be computed again.
+  std::uint64_t* alarm = nullptr;
 
   const void* source() const { return input != nullptr ? input : output; }
 };

@@ -12,7 +12,7 @@ class SwappedImages final : public ConvKernel {
 
   void Run(const ConvArgs& args) const override {
     inner_->Run({args.context, args.output, nullptr, args.input, Advance(args.result, last_tap_),
-                 nullptr, nullptr, args.workspace});
+                 nullptr, nullptr, args.workspace, args.alarm});
   }
   std::size_t workspace_bytes() const override { return inner_->workspace_bytes(); }
   std::string variant() const override { return inner_->variant(); }

@@ -16,7 +16,7 @@ const char* Obstacle(const ConvProblem& problem, const ContextOptions& options,
   if (shape.axes[1].taps != kTaps || shape.axes[2].taps != kTaps ||
       std::ranges::count(shape.axes, 1, &ConvAxis::stride) != kConvAxes)
     return "the filter is not 3 by 3 with stride 1";
-  if (channels < 16) return "there are too few channels to pay for the transforms";
+  if (channels < kMinChannels) return "there are too few channels to pay for the transforms";
   std::int64_t squares = shape.batch * shape.axes[0].output;
   for (const ConvAxis& axis : {shape.axes[1], shape.axes[2]}) {
     if (axis.dilation > 8) return "the dilation is too large";

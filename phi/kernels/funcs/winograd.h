@@ -1,7 +1,13 @@
 // The transforms of F(4, 3), at the points 0, ±p, ±q and infinity.
 //
 // With p = 5/8 and q = 3/2 its error is well under that of the usual ±1 and ±2.
+//
+// The transforms mix a square's 36 inputs, so each result has a rounding error in proportion to the
+// largest of them, in its window or not, and a NaN reaches them all. So the last transform checks
+// each result against the points that it came from, and those that fail are computed directly.
 #pragma once
+
+#include <limits>
 
 #include "phi/kernels/funcs/conv_problem.h"
 #include "phi/kernels/funcs/portable.h"
@@ -12,6 +18,8 @@ inline constexpr int kTaps = 3;
 inline constexpr int kOutputs = 4;
 inline constexpr int kInputs = kOutputs + kTaps - 1;
 inline constexpr int kPoints = kInputs * kInputs;
+/// Fewer do not pay for the transforms.
+inline constexpr int kMinChannels = 16;
 
 inline constexpr double kP = 0.625;
 inline constexpr double kQ = 1.5;
@@ -73,6 +81,8 @@ struct Transforms {
   struct Output {
     static constexpr int kFrom = kInputs;
     static constexpr int kTo = kOutputs;
+    /// The error is up to 3e-6 of the largest point, which in noise is about 7 times a result.
+    static constexpr float kTrustedRange = 128;
 
     PHI_INLINE static Line<kTo> Apply(const Line<kFrom>& m) {
       const Value p_even = m[1] + m[2];
@@ -108,6 +118,8 @@ struct Transforms {
   struct FilterGrad {
     static constexpr int kFrom = kInputs;
     static constexpr int kTo = kTaps;
+    /// The error is up to 1.3e-6 of the largest point, which in noise is about 35 times a result.
+    static constexpr float kTrustedRange = 512;
 
     PHI_INLINE static Line<kTo> Apply(const Line<kFrom>& u) {
       const Value p_even = Times(kPScale, u[1] + u[2]);
@@ -118,6 +130,18 @@ struct Transforms {
     }
   };
 };
+
+/// With its sign bit cleared, a float's bits are in the order of its magnitude, and NaN comes last.
+inline constexpr std::int32_t kMagnitudeBits = 0x7fffffff;
+
+/// A position of a square is trusted if `T` gives at least this there in some channel, since any
+/// one channel may be near zero by chance. It is NaN if a point is not finite, or `T` could
+/// overflow.
+template <class T>
+PHI_INLINE float LeastTrusted(float largest_point) {
+  return largest_point < 0x1p120F ? largest_point / T::kTrustedRange
+                                  : std::numeric_limits<float>::quiet_NaN();
+}
 
 /// How many squares of results cover `size` positions that are `dilation` apart within a square.
 std::int64_t SquaresAlong(std::int64_t size, std::int64_t dilation);

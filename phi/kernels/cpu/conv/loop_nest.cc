@@ -2,7 +2,9 @@
 
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/cpu/parallel.h"
-#include "phi/kernels/funcs/conv_phases.h"
+#include "phi/kernels/cpu/work_sizes.h"
+#include "phi/kernels/funcs/conv_swap.h"
+#include "phi/kernels/funcs/conv_tiling.h"
 #include "phi/kernels/funcs/unary_functors.h"
 
 namespace phi::inline v1::cpu {
@@ -27,9 +29,11 @@ struct SumOfProducts {
         for (std::int64_t k = 0; k < c.count; ++k) {
           const std::int64_t x = left + i * a.left + j * b.left + k * c.left;
           const std::int64_t y = right + i * a.right + j * b.right + k * c.right;
-          for (std::int64_t l = 0; l < d.count; ++l)
+          for (std::int64_t l = 0; l < d.count; ++l) {
             sum +=
                 Convert<double>(lefts[x + l * d.left]) * Convert<double>(rights[y + l * d.right]);
+            if (std::isnan(sum)) return sum;
+          }
         }
       }
     }
@@ -55,6 +59,30 @@ ConvDims Unravel(std::int64_t index, const ConvDims& sizes) {
 std::int64_t Offset(const ConvDims& at, const ConvDims& strides) {
   return std::inner_product(at.spatial.begin(), at.spatial.end(), strides.spatial.begin(),
                             at.outer * strides.outer + at.channel * strides.channel);
+}
+
+// Of the input and the output's gradient.
+template <class T>
+SumOfProducts<T> TermsOfWeight(const ConvProblem& problem, const ConvDims& at) {
+  const ConvShape& shape = problem.shape;
+  const ConvDims& input = problem.input.strides;
+  const ConvDims& output = problem.output.strides;
+  const std::int64_t group = at.outer / shape.group_out_channels();
+  SumOfProducts<T> sum{(group * shape.group_in_channels() + at.channel) * input.channel,
+                       at.outer * output.channel,
+                       {}};
+  sum.walks[0] = {shape.batch, input.outer, output.outer};
+  for (int i = 0; i < kConvAxes; ++i) {
+    const ConvAxis& axis = shape.axes[i];
+    const std::int64_t start = at.spatial[i] * axis.dilation - axis.padding;
+    const Range outputs = Inside(start, axis.stride, axis.output, axis.input);
+    if (outputs.begin == outputs.end) return {};
+    sum.left += (start + outputs.begin * axis.stride) * input.spatial[i];
+    sum.right += outputs.begin * output.spatial[i];
+    sum.walks[i + 1] = {outputs.end - outputs.begin, axis.stride * input.spatial[i],
+                        output.spatial[i]};
+  }
+  return sum;
 }
 
 template <class T>
@@ -104,25 +132,8 @@ class LoopNest final : public ConvKernel {
   }
 
   double Correlate(const ConvArgs& args, const ConvDims& at) const {
-    const ConvShape& shape = problem_.shape;
-    const ConvDims& input = problem_.input.strides;
-    const ConvDims& output = problem_.output.strides;
-    const std::int64_t group = at.outer / shape.group_out_channels();
-    SumOfProducts<T> sum{(group * shape.group_in_channels() + at.channel) * input.channel,
-                         at.outer * output.channel,
-                         {}};
-    sum.walks[0] = {shape.batch, input.outer, output.outer};
-    for (int i = 0; i < kConvAxes; ++i) {
-      const ConvAxis& axis = shape.axes[i];
-      const std::int64_t start = at.spatial[i] * axis.dilation - axis.padding;
-      const Range outputs = Inside(start, axis.stride, axis.output, axis.input);
-      if (outputs.begin == outputs.end) return 0;
-      sum.left += (start + outputs.begin * axis.stride) * input.spatial[i];
-      sum.right += outputs.begin * output.spatial[i];
-      sum.walks[i + 1] = {outputs.end - outputs.begin, axis.stride * input.spatial[i],
-                          output.spatial[i]};
-    }
-    return sum.Value(static_cast<const T*>(args.input), static_cast<const T*>(args.output));
+    return TermsOfWeight<T>(problem_, at)
+        .Value(static_cast<const T*>(args.input), static_cast<const T*>(args.output));
   }
 
   double Finish(const ConvArgs& args, const ConvDims& at, double sum) const {
@@ -142,7 +153,67 @@ class LoopNest final : public ConvKernel {
   int tasks_;
 };
 
+// A NaN of the input that meets a zero of the padding spoils its tap for every output channel.
+template <class T>
+class RepairedFilterGrad final : public ConvKernel {
+ public:
+  RepairedFilterGrad(const ConvProblem& problem, std::shared_ptr<const ConvKernel> inner,
+                     int threads)
+      : problem_(problem), inner_(std::move(inner)), tasks_(TasksFor(problem, threads)) {}
+
+  void Run(const ConvArgs& args) const override {
+    inner_->Run(args);
+    const ConvTensor& filter = problem_.filter;
+    const BoxDims strides = PixelDims({filter.strides.channel, 0, filter.strides.spatial});
+    const BoxDims sizes = PixelDims({filter.sizes.channel, 0, filter.sizes.spatial});
+    bool has_nan = false;
+    ForEachIndex(sizes, [&](const BoxDims& at) {
+      has_nan |= IsNan(static_cast<const T*>(args.result)[Dot(at, strides)]);
+    });
+    if (!has_nan) return;
+    ParallelRanges(args.context, tasks_, Volume(sizes), [&](int, Range range) {
+      for (std::int64_t index = range.begin; index < range.end; ++index)
+        RepairTap(args, Unravel(index, filter.sizes));
+    });
+  }
+
+  std::size_t workspace_bytes() const override { return inner_->workspace_bytes(); }
+  std::string variant() const override { return inner_->variant(); }
+
+ private:
+  static bool IsNan(T value) { return std::isnan(Convert<double>(value)); }
+
+  void RepairTap(const ConvArgs& args, const ConvDims& at) const {
+    T* const first = static_cast<T*>(args.result) + Offset(at, problem_.filter.strides);
+    const std::int64_t step = problem_.filter.strides.outer;
+    for (std::int64_t output = 0; output < problem_.shape.out_channels; ++output) {
+      if (!IsNan(first[output * step])) return;
+    }
+    SumOfProducts<T> sum = TermsOfWeight<T>(problem_, at);
+    for (std::int64_t output = 0; output < problem_.shape.out_channels;
+         ++output, sum.right += problem_.output.strides.channel)
+      first[output * step] = Convert<T>(
+          sum.Value(static_cast<const T*>(args.input), static_cast<const T*>(args.output)));
+  }
+
+  ConvProblem problem_;
+  std::shared_ptr<const ConvKernel> inner_;
+  int tasks_;
+};
+
 }  // namespace
+
+ConvOffer OfferSwappedAndRepaired(const ConvProblem& problem, Context& context,
+                                  ConvOffer (*offer)(const ConvProblem&, Context&)) {
+  ConvOffer swapped = OfferWithSwappedImages(problem, context, offer);
+  if (problem.shape.taps() == 1) return swapped;
+  for (auto& kernel : swapped.kernels) {
+    kernel = WithFloatType(problem.dtype, [&]<class T>(T) -> std::shared_ptr<const ConvKernel> {
+      return std::make_shared<RepairedFilterGrad<T>>(problem, kernel, context.options().threads);
+    });
+  }
+  return swapped;
+}
 
 ConvOffer OfferLoopNest(const ConvProblem& problem, Context& context) {
   return ConvOffer::Accept(

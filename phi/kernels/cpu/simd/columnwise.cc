@@ -405,12 +405,12 @@ class ColumnwiseFilterGrad final : public FilterGradAlgorithm {
     std::transform(box_sums, box_sums + sums_size, sums, sums, std::plus());
   }
 
-  void StoreBlock(const Block& /*block*/, void* sums, void* filter) const override {
+  void StoreBlock(const Block& /*block*/, void* sums, const ConvArgs& args) const override {
     for (std::int64_t vector = 0; vector * kLanes < panel_width; ++vector) {
       const float* const from = static_cast<const float*>(sums) + vector * bands_.vector_size();
       ForEachWeight<1>(problem, FirstChannelOf(problem, vector),
                        [&](std::int64_t offset, std::int64_t index) {
-                         static_cast<float*>(filter)[offset] = from[index];
+                         static_cast<float*>(args.result)[offset] = from[index];
                        });
     }
   }

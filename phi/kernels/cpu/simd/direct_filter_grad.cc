@@ -1,4 +1,5 @@
 // A filter gradient as a product whose rows are (tap, input channel), and whose terms are pixels.
+#include "phi/kernels/cpu/conv/loop_nest.h"
 #include "phi/kernels/cpu/simd/brick.h"
 #include "phi/kernels/cpu/simd/conv_algorithms.h"
 #include "phi/kernels/cpu/simd/filter_grad_kernel.h"
@@ -117,7 +118,7 @@ class DirectFilterGrad final : public FilterGradAlgorithm {
     Multiply(product);
   }
 
-  void StoreBlock(const Block& block, void* sums, void* filter) const override {
+  void StoreBlock(const Block& block, void* sums, const ConvArgs& args) const override {
     const ConvDims& strides = problem.filter.strides;
     const std::int64_t pitch = panels * panel_width;
     Brick brick{problem.dtype, block.outputs.end - block.outputs.begin, strides.outer,
@@ -127,7 +128,7 @@ class DirectFilterGrad final : public FilterGradAlgorithm {
         std::tuple(block.inputs.end - block.inputs.begin, strides.channel, pitch);
     const std::int64_t first =
         block.outputs.begin * strides.outer + block.inputs.begin % inputs_ * strides.channel;
-    StoreBrick(brick, sums, Advance(filter, first * SizeOf(problem.dtype)));
+    StoreBrick(brick, sums, Advance(args.result, first * SizeOf(problem.dtype)));
   }
 
  private:
@@ -150,7 +151,7 @@ ConvOffer OfferDirectFilterGrad(const ConvProblem& problem, Context& context) {
                                 shape.in_channels >= kLanes &&
                                 shape.in_channels < shape.out_channels;
   if ((output_is_thin || input_is_cheaper) && CanSwapImages(shape))
-    return OfferWithSwappedImages(problem, context, OfferDirectFilterGrad);
+    return OfferSwappedAndRepaired(problem, context, OfferDirectFilterGrad);
   const int threads = context.options().threads;
   if (problem.dtype == DType::kFloat64)
     return OfferFilterGrad(std::make_shared<DirectFilterGrad<double>>(problem, threads));

@@ -67,7 +67,7 @@ class FilterGradKernel final : public ConvKernel {
     ParallelRanges(args.context, static_cast<int>(std::min<std::int64_t>(a.tasks, a.blocks)),
                    a.blocks, [&](int, Range blocks) {
                      for (std::int64_t block = blocks.begin; block < blocks.end; ++block)
-                       a.StoreBlock(a.BlockAt(block), parts + block * a.sums_size, args.result);
+                       a.StoreBlock(a.BlockAt(block), parts + block * a.sums_size, args);
                    });
   }
 
@@ -118,7 +118,7 @@ class FilterGradKernel final : public ConvKernel {
                           : Upcoming{};
       a.Accumulate(work);
     }
-    if (a.splits == 1) a.StoreBlock(work.block, sums, args.result);
+    if (a.splits == 1) a.StoreBlock(work.block, sums, args);
   }
 
   const void* Tile(const ConvArgs& args, const FilterGradAlgorithm::Work& work,

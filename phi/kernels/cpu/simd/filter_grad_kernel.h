@@ -37,7 +37,7 @@ class FilterGradAlgorithm {
   /// By default, blocks of block_inputs by all of the panels, within each group.
   virtual Block BlockAt(std::int64_t index) const;
   virtual void Accumulate(const Work& work) const = 0;
-  virtual void StoreBlock(const Block& block, void* sums, void* filter) const = 0;
+  virtual void StoreBlock(const Block& block, void* sums, const ConvArgs& args) const = 0;
 
   /// Whole cells: the pixels past the output's edge are zeros.
   BoxDims TileSizes(const Box& box) const;

@@ -67,7 +67,7 @@ class GatherKernel final : public ConvKernel {
     a.Prepare(args, filter, shared);
     const ItemQueues queues(after_tasks, a.tasks, a.tiling.boxes() * a.slabs() * a.blocks());
     ParallelRanges(args.context, a.tasks, a.tasks, [&](int task, Range) {
-      RunItems(args, {.filter = filter, .shared = shared}, queues, task);
+      RunItems({.args = args, .filter = filter, .shared = shared}, queues, task);
     });
   }
 
@@ -99,8 +99,8 @@ class GatherKernel final : public ConvKernel {
     });
   }
 
-  void RunItems(const ConvArgs& args, GatherAlgorithm::Work work, const ItemQueues& queues,
-                int task) const {
+  void RunItems(GatherAlgorithm::Work work, const ItemQueues& queues, int task) const {
+    const ConvArgs& args = work.args;
     const GatherAlgorithm& a = *algorithm_;
     const std::int64_t channels = a.gather.groups * a.gather.result_channels;
     std::byte* const memory = Advance(args.workspace, task * task_bytes_);

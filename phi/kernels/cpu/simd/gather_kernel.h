@@ -36,6 +36,7 @@ struct Upcoming {
 class GatherAlgorithm {
  public:
   struct Work {
+    const ConvArgs& args;
     Box box;
     std::int64_t box_index;
     std::int64_t slab;

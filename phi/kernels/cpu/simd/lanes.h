@@ -124,4 +124,18 @@ PHI_INLINE Vec SwapLanes(Vec values) {
   (std::make_integer_sequence<int, kLanes>{});
 }
 
+/// Combines the lanes of `values`, and leaves the result in each.
+template <class V, class Combine, int kMask = sizeof(V) / sizeof(V{}[0]) / 2>
+PHI_INLINE V CombineLanes(V values, const Combine& combine) {
+  if constexpr (kMask == 0) {
+    return values;
+  } else {
+    const V swapped = [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
+      return __builtin_shufflevector(values, values, (kLane ^ kMask)...);
+    }
+    (std::make_integer_sequence<int, sizeof(V) / sizeof(V{}[0])>{});
+    return CombineLanes<V, Combine, kMask / 2>(combine(values, swapped), combine);
+  }
+}
+
 }  // namespace phi::inline v1::cpu

@@ -139,13 +139,13 @@ class LanewiseFilterGrad final : public FilterGradAlgorithm {
     }
   }
 
-  void StoreBlock(const Block& block, void* sums, void* filter) const override {
+  void StoreBlock(const Block& block, void* sums, const ConvArgs& args) const override {
     const auto* from = static_cast<const float*>(sums);
     WithFloatType(problem.dtype, [&]<class T>(T) {
       for (std::int64_t channel = block.inputs.begin; channel < block.inputs.end;
            channel += kLanes, from += vector_size_)
         ForEachWeight<kGroup>(problem, channel, [&](std::int64_t offset, std::int64_t index) {
-          static_cast<T*>(filter)[offset] = Convert<T>(from[index]);
+          static_cast<T*>(args.result)[offset] = Convert<T>(from[index]);
         });
     });
   }

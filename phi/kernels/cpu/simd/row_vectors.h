@@ -64,20 +64,6 @@ PHI_INLINE VecOf<Real> FillFrom(VecOf<Real> values, std::int64_t count, Real fil
   return lanes < static_cast<Real>(count) ? values : Broadcast(filler);
 }
 
-/// Combines the lanes of `values`, and leaves the result in each.
-template <class V, class Combine, int kMask = sizeof(V) / sizeof(V{}[0]) / 2>
-PHI_INLINE V CombineLanes(V values, const Combine& combine) {
-  if constexpr (kMask == 0) {
-    return values;
-  } else {
-    const V swapped = [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
-      return __builtin_shufflevector(values, values, (kLane ^ kMask)...);
-    }
-    (std::make_integer_sequence<int, sizeof(V) / sizeof(V{}[0])>{});
-    return CombineLanes<V, Combine, kMask / 2>(combine(values, swapped), combine);
-  }
-}
-
 /// The sum of term(first, count) over a row. Short runs are added up in double, so that the error
 /// does not grow with the row.
 template <class Real, class Term>

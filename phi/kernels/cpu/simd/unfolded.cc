@@ -2,6 +2,7 @@
 //
 // Copying the input's windows out costs less than transposing the output, whose channels are then
 // the rows of a product as they lie.
+#include "phi/kernels/cpu/conv/loop_nest.h"
 #include "phi/kernels/cpu/simd/conv_algorithms.h"
 #include "phi/kernels/cpu/simd/filter_grad_kernel.h"
 #include "phi/kernels/cpu/simd/product.h"
@@ -65,14 +66,14 @@ class UnfoldedFilterGrad final : public FilterGradAlgorithm {
                      .b_step = width_});
   }
 
-  void StoreBlock(const Block& /*block*/, void* sums, void* filter) const override {
+  void StoreBlock(const Block& /*block*/, void* sums, const ConvArgs& args) const override {
     const ConvDims& strides = problem.filter.strides;
     const BoxDims sizes = PixelDims(problem.filter.sizes);
     const float* from = static_cast<const float*>(sums);
     BoxDims from_strides = PackedStrides(sizes, block_inputs);
     from_strides[0] = width_;
     ForEachIndex(sizes, [&](const BoxDims& at) {
-      float* const to = static_cast<float*>(filter) + Dot(at, PixelDims(strides));
+      float* const to = static_cast<float*>(args.result) + Dot(at, PixelDims(strides));
       for (std::int64_t channel = 0; channel < block_inputs; ++channel)
         to[channel * strides.channel] = from[Dot(at, from_strides) + channel];
     });
@@ -119,7 +120,7 @@ ConvOffer OfferUnfolded(const ConvProblem& problem, Context& context) {
       shape.groups != 1)
     return ConvOffer::Decline("it computes float32 filter gradients with one group");
   if (shape.out_channels < shape.in_channels && CanSwapImages(shape))
-    return OfferWithSwappedImages(problem, context, OfferUnfolded);
+    return OfferSwappedAndRepaired(problem, context, OfferUnfolded);
   if (problem.output.strides.spatial[2] != 1 || problem.output.order() != ChannelOrder::kFirst)
     return ConvOffer::Decline("the image with more channels is not channels-first");
   if (shape.in_channels > kMostInputs || shape.out_channels < kLeastOutputs ||

@@ -35,26 +35,35 @@ struct Rows {
   for (std::int64_t row = 0; row < rows.count; ++row) {
     const float* input = rows.inputs + row * rows.input_step;
     const float* grad = rows.grads + row * rows.grad_step + rows.padding * step;
+    const auto exists = [&](std::int64_t x) {
+      return static_cast<std::uint64_t>(x) < static_cast<std::uint64_t>(width);
+    };
     const auto grad_at = [&](std::int64_t x, const float* place) {
-      return static_cast<std::uint64_t>(x) < static_cast<std::uint64_t>(width) ? Load(place)
-                                                                               : Vec{};
+      return exists(x) ? Load(place) : Vec{};
     };
     std::array<Vec, kRowTaps> grads = {grad_at(rows.padding - 1, grad - step),
                                        grad_at(rows.padding - 2, grad - 2 * step)};
-    for (std::int64_t x = rows.padding, end = x + rows.input_width; x < end;
-         ++x, input += step, grad += step) {
-      // Pixels lie too far apart for the processor's own prefetcher.
-      __builtin_prefetch(input + kLeadPixels * step);
-      __builtin_prefetch(grad + kLeadPixels * step);
-      grads = {grad_at(x, grad), grads[0], grads[1]};
-#pragma GCC unroll 8
-      for (int c = 0; c < kInputs; ++c) {
-        const Vec factor = Broadcast(input[c]);
+    std::int64_t x = rows.padding;
+    // Near the ends some taps meet no gradient, and a zero in its place would pass on a NaN.
+    const auto add_until = [&](std::int64_t end, auto is_inside) __attribute__((always_inline)) {
+      for (; x < end; ++x, input += step, grad += step) {
+        // Pixels lie too far apart for the processor's own prefetcher.
+        __builtin_prefetch(input + kLeadPixels * step);
+        __builtin_prefetch(grad + kLeadPixels * step);
+        grads = {is_inside ? Load(grad) : grad_at(x, grad), grads[0], grads[1]};
 #pragma GCC unroll 3
-        for (int tap = 0; tap < kRowTaps; ++tap)
-          sums[tap][c] = MultiplyAdd(factor, grads[tap], sums[tap][c]);
+        for (int tap = 0; tap < kRowTaps; ++tap) {
+          if (!is_inside && !exists(x - tap)) continue;
+#pragma GCC unroll 8
+          for (int c = 0; c < kInputs; ++c)
+            sums[tap][c] = MultiplyAdd(Broadcast(input[c]), grads[tap], sums[tap][c]);
+        }
       }
-    }
+    };
+    const std::int64_t end = x + rows.input_width;
+    add_until(std::min<std::int64_t>(kRowTaps - 1, end), std::false_type());
+    add_until(std::min(width, end), std::true_type());
+    add_until(end, std::false_type());
   }
 #pragma GCC unroll 24
   for (int i = 0; i < kRowTaps * kInputs; ++i) {
@@ -109,7 +118,7 @@ class VectorGroupsFilterGrad final : public FilterGradAlgorithm {
     });
   }
 
-  void StoreBlock(const Block& block, void* sums, void* filter) const override {
+  void StoreBlock(const Block& block, void* sums, const ConvArgs& args) const override {
     const ConvDims& strides = problem.filter.strides;
     const auto* from = static_cast<const float*>(sums);
     for (std::int64_t output = block.outputs.begin; output < block.outputs.end;
@@ -120,7 +129,7 @@ class VectorGroupsFilterGrad final : public FilterGradAlgorithm {
                   {kLanes, 1, problem.shape.axes[1].taps, kRowTaps},
                   {strides.channel, 0, strides.spatial[1], strides.spatial[2]},
                   {kLanes, 0, kRowTaps * kLanes * kLanes, kLanes * kLanes}},
-                 from, static_cast<float*>(filter) + output * strides.outer);
+                 from, static_cast<float*>(args.result) + output * strides.outer);
     }
   }
 
@@ -144,8 +153,6 @@ ConvOffer OfferVectorGroups(const ConvProblem& problem, Context& context) {
   if (x.input > 1024) return ConvOffer::Decline("a row is too long to be summed in one piece");
   if (!problem.input.IsPacked(ChannelOrder::kLast) || !problem.output.IsPacked(ChannelOrder::kLast))
     return ConvOffer::Decline("it reads packed channels-last images");
-  if (context.options().strict)
-    return ConvOffer::Decline("it pads the output gradient with zeros, and the context is strict");
   return OfferFilterGrad(
       std::make_shared<VectorGroupsFilterGrad>(problem, context.options().threads));
 }

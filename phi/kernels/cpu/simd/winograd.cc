@@ -31,7 +31,7 @@ class Winograd final : public WinogradGather {
     source_stride_ = Spread(squares_.in_patch() * patch_pitch);
     product_stride_ = Spread(squares_.in_box() * width_);
     scratch_bytes = kPoints * (source_stride_ + product_stride_) * kFloatBytes +
-                    squares_.in_box() * std::int64_t{sizeof(Site)};
+                    squares_.in_box() * std::int64_t{sizeof(Site)} + finishing_bytes();
     const std::int64_t plane = squares_.SourceIndex(0, 1, 0) * patch_pitch;
     for (const auto [tap, offset] : tiling[1].phases[0])
       segments_.push_back({tiling[1].PatchIndex(offset) * plane, tap * gather.source_channels,
@@ -69,7 +69,7 @@ class Winograd final : public WinogradGather {
       product.upcoming = product.b + matrix_size_;
       Multiply(product);
     }
-    TransformProducts(work, products, product_stride_);
+    Finish(work, products, product_stride_, rows + squares_.in_box());
   }
 
  private:
@@ -79,19 +79,53 @@ class Winograd final : public WinogradGather {
   std::vector<Segment> segments_;
 };
 
+// Each weight's gradient is a sum over every square, so one that is in doubt takes the whole images
+// to compute again.
+class CheckedFilterGrad final : public ConvKernel {
+ public:
+  CheckedFilterGrad(std::shared_ptr<const ConvKernel> winograd,
+                    std::shared_ptr<const ConvKernel> direct)
+      : winograd_(std::move(winograd)), direct_(std::move(direct)) {}
+
+  void Run(const ConvArgs& given) const override {
+    std::uint64_t alarm = 0;
+    ConvArgs args = given;
+    args.alarm = &alarm;
+    winograd_->Run(args);
+    if (alarm != 0) direct_->Run(given);
+  }
+
+  std::size_t workspace_bytes() const override {
+    return std::max(winograd_->workspace_bytes(), direct_->workspace_bytes());
+  }
+  std::string variant() const override { return kIsaName; }
+
+ private:
+  std::shared_ptr<const ConvKernel> winograd_;
+  std::shared_ptr<const ConvKernel> direct_;
+};
+
+ConvOffer OfferCheckedFilterGrad(const ConvProblem& problem, Context& context) {
+  const int threads = context.options().threads;
+  auto staged =
+      SuitsStages(problem, threads) ? MakeStagedWinogradFilterGrad(problem, threads) : nullptr;
+  ConvOffer winograd = staged ? ConvOffer::Accept(std::move(staged))
+                              : OfferFilterGrad(MakeWinogradFilterGrad(problem, threads));
+  if (winograd.kernels.empty()) return winograd;
+  ConvOffer direct = OfferDirectFilterGrad(problem, context);
+  if (direct.kernels.empty()) return direct;
+  return ConvOffer::Accept(
+      std::make_shared<CheckedFilterGrad>(winograd.kernels.front(), direct.kernels.front()));
+}
+
 }  // namespace
 
 ConvOffer OfferWinograd(const ConvProblem& problem, Context& context) {
   if (const char* obstacle = Obstacle(problem, context.options()))
     return ConvOffer::Decline(obstacle);
+  if (problem.pass == ConvPass::kFilterGrad) return OfferCheckedFilterGrad(problem, context);
   const int threads = context.options().threads;
-  const bool suits_stages = SuitsStages(problem, threads);
-  if (problem.pass == ConvPass::kFilterGrad) {
-    if (auto staged = suits_stages ? MakeStagedWinogradFilterGrad(problem, threads) : nullptr)
-      return ConvOffer::Accept(std::move(staged));
-    return OfferFilterGrad(MakeWinogradFilterGrad(problem, threads));
-  }
-  if (auto staged = suits_stages ? MakeStagedWinograd(problem, threads) : nullptr)
+  if (auto staged = SuitsStages(problem, threads) ? MakeStagedWinograd(problem, threads) : nullptr)
     return OfferGather(std::move(staged));
   return OfferGather(std::make_shared<Winograd>(problem, threads));
 }

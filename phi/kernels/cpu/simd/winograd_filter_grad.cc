@@ -97,11 +97,19 @@ class WinogradFilterGrad final : public FilterGradAlgorithm {
     }
   }
 
-  void StoreBlock(const Block& block, void* sums, void* filter) const override {
+  void StoreBlock(const Block& block, void* sums, const ConvArgs& args) const override {
     auto* const points = static_cast<float*>(sums);
-    for (std::int64_t i = 0; i < depth_ * block_inputs * pitch_; i += kLanes)
-      Transform<FilterGradTransform>(points + i, {kInputs * sum_stride_, sum_stride_}, points + i,
-                                     {kTaps * sum_stride_, sum_stride_});
+    const Steps steps = {kTaps * sum_stride_, sum_stride_};
+    const std::int64_t size = depth_ * block_inputs * pitch_;
+    IntVec largest = {};
+    for (std::int64_t i = 0; i < size; i += kLanes)
+      largest =
+          Larger(largest, Transform<FilterGradTransform>(
+                              points + i, {kInputs * sum_stride_, sum_stride_}, points + i, steps));
+    Jury<FilterGradTransform> jury(largest);
+    for (std::int64_t i = 0; i < size && jury.doubted() != 0; i += kLanes)
+      jury.Hear(points + i, steps);
+    if (jury.doubted() != 0) return RaiseAlarm(args);
     const ConvDims& strides = problem.filter.strides;
     const std::int64_t first =
         block.outputs.begin * strides.outer +
@@ -112,7 +120,7 @@ class WinogradFilterGrad final : public FilterGradAlgorithm {
                 {block.inputs.end - block.inputs.begin, depth_, kTaps, kTaps},
                 {strides.channel, strides.spatial[0], strides.spatial[1], strides.spatial[2]},
                 {pitch_, block_inputs * pitch_, kTaps * sum_stride_, sum_stride_}},
-               sums, Advance(filter, first * SizeOf(problem.dtype)));
+               sums, Advance(args.result, first * SizeOf(problem.dtype)));
   }
 
  private:

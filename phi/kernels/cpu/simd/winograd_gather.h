@@ -5,6 +5,7 @@
 #pragma once
 
 #include "phi/kernels/cpu/simd/gather_kernel.h"
+#include "phi/kernels/cpu/simd/product.h"
 #include "phi/kernels/cpu/simd/winograd_squares.h"
 
 namespace phi::inline v1::cpu {
@@ -20,8 +21,12 @@ class WinogradGather : public GatherAlgorithm {
   const float* MatrixOf(const void* packed, std::int64_t panel, std::int64_t point) const {
     return static_cast<const float*>(packed) + (panel * winograd::kPoints + point) * matrix_size_;
   }
-  /// Fills the tile from its squares' products, which start a panel's width apart.
-  void TransformProducts(const Work& work, const float* products, std::int64_t point_stride) const;
+  /// Fills the tile from its squares' products, which start a panel's width apart. `scratch` has
+  /// finishing_bytes.
+  void Finish(const Work& work, const float* products, std::int64_t point_stride,
+              void* scratch) const;
+  /// Once the boxes are cut.
+  std::int64_t finishing_bytes() const;
 
   std::int64_t width_;
   /// Of one group.
@@ -30,6 +35,17 @@ class WinogradGather : public GatherAlgorithm {
   /// One point's weights for one panel.
   std::int64_t matrix_size_;
   winograd::Squares squares_;
+
+ private:
+  static constexpr std::int64_t kChunkSources = 16;
+  static constexpr std::int64_t kChunkPitch = kProductVectors * kLanes;
+  /// One depth tap of the weights between a few source channels and a panel.
+  using FilterChunk = float[winograd::kTaps * winograd::kTaps][kChunkSources][kChunkPitch];
+
+  void LoadChunk(const void* filter, std::int64_t panel, std::int64_t depth_tap, Range sources,
+                 FilterChunk& chunk) const;
+  /// `pixels` lie in a patch of kChunkSources channels, which `patch` has room for.
+  void ComputeDirectly(const Work& work, std::span<Site> pixels, float* patch) const;
 };
 
 }  // namespace phi::inline v1::cpu

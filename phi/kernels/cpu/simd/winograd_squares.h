@@ -33,6 +33,23 @@ class Squares {
     return {row_gap_ * strides[2], column_gap_ * strides[3]};
   }
 
+  /// Position y * kOutputs + x of the square that starts at `first`.
+  BoxDims PixelAt(BoxDims first, int position) const {
+    first[2] += position / kOutputs * row_gap_;
+    first[3] += position % kOutputs * column_gap_;
+    return first;
+  }
+  /// A bit for each of those positions that the box has.
+  unsigned PositionsInside(const Box& box, const BoxDims& first) const {
+    unsigned rows = 0;
+    unsigned columns = 0;
+    for (int i = 0; i < kOutputs; ++i) {
+      rows |= first[2] + i * row_gap_ < box.sizes[2] ? 1U << i * kOutputs : 0;
+      columns |= first[3] + i * column_gap_ < box.sizes[3] ? 1U << i : 0;
+    }
+    return rows * columns;
+  }
+
   /// Calls visit(first pixel, index in its plane) for each square that holds a result.
   template <class Visit>
   void ForEach(const Box& box, std::int64_t planes, const Visit& visit) const {

@@ -25,6 +25,7 @@ class StagedWinograd final : public WinogradGather {
                              std::min(source_.part_channels(), channels - first)});
     }
 
+    scratch_bytes = finishing_bytes();
     WorkspaceLayout patch;
     patch.Reserve(source_.patch_bytes());
     scratch_ = {tasks, patch};
@@ -59,11 +60,10 @@ class StagedWinograd final : public WinogradGather {
   }
 
   void Compute(const Work& work) const override {
-    TransformProducts(work,
-                      BufferAt<float>(work.shared, products_) +
-                          work.channels.begin / width_ * panel_stride_ +
-                          source_.FirstSquareOf(work.box_index) * width_,
-                      point_stride_);
+    Finish(work,
+           BufferAt<float>(work.shared, products_) + work.channels.begin / width_ * panel_stride_ +
+               source_.FirstSquareOf(work.box_index) * width_,
+           point_stride_, work.scratch);
   }
 
  private:

@@ -138,12 +138,22 @@ class StagedFilterGrad final : public ConvKernel {
     const std::int64_t inputs = std::min(kPieceInputs, problem_.shape.in_channels - first_input);
     const std::int64_t columns = ColumnsOf(panel);
     const float* const sums = sums_.At(args, 0, panel) + first_input * depth_ * width_;
-    for (std::int64_t row = 0; row < inputs * depth_; ++row) {
-      for (std::int64_t column = 0; column < columns; column += kLanes)
-        Transform<FilterGradTransform>(sums + row * width_ + column, sums_.steps(),
-                                       piece + row * kTaps * kTaps * width_ + column,
-                                       {kTaps * width_, width_});
-    }
+    const Steps steps = {kTaps * width_, width_};
+    const auto for_each_vector = [&](const auto& visit) {
+      for (std::int64_t row = 0; row < inputs * depth_; ++row) {
+        for (std::int64_t column = 0; column < columns; column += kLanes)
+          visit(sums + row * width_ + column, piece + row * kTaps * kTaps * width_ + column);
+      }
+    };
+    IntVec largest = {};
+    for_each_vector([&](const float* points, float* taps) {
+      largest = Larger(largest, Transform<FilterGradTransform>(points, sums_.steps(), taps, steps));
+    });
+    Jury<FilterGradTransform> jury(largest);
+    for_each_vector([&](const float* /*points*/, const float* taps) {
+      if (jury.doubted() != 0) jury.Hear(taps, steps);
+    });
+    if (jury.doubted() != 0) return RaiseAlarm(args);
     const ConvDims& strides = problem_.filter.strides;
     const BoxDims sizes = {inputs, depth_, kTaps, kTaps};
     const std::int64_t first = panel * width_ * strides.outer + first_input * strides.channel;
