@@ -53,9 +53,13 @@ foreach(source IN LISTS sources)
   phi_add_test(${source})
 endforeach()
 
+target_sources(core_processors_test PRIVATE ${PROJECT_SOURCE_DIR}/phi/core/processors.cc)
 target_sources(fuzz_property_test PRIVATE fuzz/target.cc)
 # Other programs on the GPU would count towards its memory.
 set_tests_properties(api_memory_test.gpu PROPERTIES RUN_SERIAL ON)
+if(PHI_WITH_CUDA)
+  set_tests_properties(api_cuda_streams_test PROPERTIES RUN_SERIAL ON)
+endif()
 
 if(TARGET phi_example_plugin)
   foreach(plugin foreign clashing)

@@ -5,7 +5,6 @@
 #include "phi/api/plan_state.h"
 #include "phi/api/tuner.h"
 #include "phi/core/context_state.h"
-#include "phi/core/cuda.h"
 
 namespace phi::inline v1 {
 namespace {
@@ -13,9 +12,7 @@ namespace {
 std::shared_ptr<const PlanState> PlanForCall(Context& context, const Signature& signature) {
   auto plan = std::make_shared<PlanState>(BuildPlan(context, signature));
   // Timing waits for the device, which a stream that is being captured forbids.
-  if (!context.options().tuning ||
-      (plan->call.device.is_cuda() && cuda::IsCapturing(context.stream())))
-    return plan;
+  if (!context.options().tuning || IsCapturing(plan->call.device, context.stream())) return plan;
   try {
     Tune(*plan, context);
   } catch (const ResourceExhaustedError&) {

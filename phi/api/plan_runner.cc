@@ -55,11 +55,11 @@ void Execute(const PlanState& plan, Context& context, Slots& slots, std::byte* w
   if (const auto& trace = context.options().trace) trace({plan.problem, plan.kernel});
   const cuda::DeviceGuard guard(device);
   const cuda::NamedRange range(device, plan.problem.c_str());
+  std::shared_ptr<void> scratch;
   if (plan.workspace_bytes > 0) {
-    void* start = workspace != nullptr ? workspace
-                                       : StateOf(context).workspaces.Get(plan.workspace_bytes,
-                                                                         device, context.stream());
-    workspace = AlignUp(start, WorkspaceLayout::kAlignment);
+    if (workspace == nullptr)
+      scratch = StateOf(context).workspaces.Get(plan.workspace_bytes, device, context.stream());
+    workspace = AlignUp(scratch ? scratch.get() : workspace, WorkspaceLayout::kAlignment);
   }
   std::vector<Tensor> allocated;
   int slot = kFirstTemporarySlot;

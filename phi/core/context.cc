@@ -1,9 +1,12 @@
 #include "phi/core/context.h"
 
+#include <cfenv>
+
 #include "phi/core/arithmetic.h"
 #include "phi/core/context_state.h"
 #include "phi/core/cuda.h"
 #include "phi/core/memory.h"
+#include "phi/core/processors.h"
 #include "phi/core/text.h"
 
 namespace phi::inline v1 {
@@ -24,7 +27,37 @@ ContextOptions Resolved(ContextOptions options) {
   return options;
 }
 
+// For a scope: the rounding direction, and whether subnormals are flushed to zero.
+class FloatModeGuard {
+ public:
+  explicit FloatModeGuard(const femode_t& mode) {
+    fegetmode(&previous_);
+    fesetmode(&mode);
+  }
+  ~FloatModeGuard() { fesetmode(&previous_); }
+  FloatModeGuard(const FloatModeGuard&) = delete;
+  FloatModeGuard& operator=(const FloatModeGuard&) = delete;
+
+ private:
+  femode_t previous_;
+};
+
 }  // namespace
+
+Context::State::State(ContextOptions given)
+    : shares_threads(given.threads == 0),
+      options(Resolved(std::move(given))),
+      plans(options.cache_capacity),
+      workspaces(options.allocator) {}
+
+ThreadPool& Context::State::Threads() {
+  if (!thread_pool || thread_pool->is_inherited()) {
+    const int workers = options.threads - 1;
+    thread_pool =
+        shares_threads ? ThreadPool::Shared(workers) : std::make_shared<ThreadPool>(workers);
+  }
+  return *thread_pool;
+}
 
 void Context::State::RequireServes(Device device) const {
   if (device.is_cuda() && device.index != options.cuda_device) {
@@ -33,8 +66,7 @@ void Context::State::RequireServes(Device device) const {
   }
 }
 
-Context::Context(ContextOptions options)
-    : state_(std::make_unique<State>(Resolved(std::move(options)))) {}
+Context::Context(ContextOptions options) : state_(std::make_unique<State>(std::move(options))) {}
 
 Context::~Context() = default;
 
@@ -85,26 +117,27 @@ void Context::RunTasks(int count, const std::function<void(int)>& task) {
     for (int i = 0; i < count; ++i) task(i);
     return;
   }
-  // No pool expects an exception.
   struct {
+    femode_t float_mode;
     std::atomic_flag has_failed;
     std::exception_ptr exception;
-  } first;
-  const std::function<void(int)> guarded = [&task, &first](int index) {
+  } run;
+  fegetmode(&run.float_mode);
+  // No pool expects an exception.
+  const std::function<void(int)> guarded = [&task, &run](int index) {
+    const FloatModeGuard as_the_caller(run.float_mode);
     try {
       task(index);
     } catch (...) {
-      if (!first.has_failed.test_and_set()) first.exception = std::current_exception();
+      if (!run.has_failed.test_and_set()) run.exception = std::current_exception();
     }
   };
   if (options().parallel_for) {
     options().parallel_for(count, guarded);
   } else {
-    if (!state_->thread_pool)
-      state_->thread_pool = std::make_unique<ThreadPool>(options().threads - 1);
-    state_->thread_pool->Run(count, guarded);
+    state_->Threads().Run(count, guarded);
   }
-  if (first.exception) std::rethrow_exception(first.exception);
+  if (run.exception) std::rethrow_exception(run.exception);
 }
 
 }  // namespace phi::inline v1

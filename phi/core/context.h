@@ -29,22 +29,23 @@ struct TraceEvent {
 };
 
 struct ContextOptions {
-  /// Null: the C++ heap on the CPU, and a small cache over cudaMalloc on the GPU.
+  /// Null: the C++ heap on the CPU, and CUDA's stream-ordered allocator on the GPU.
   std::shared_ptr<Allocator> allocator = nullptr;
   /// The GPU that this context serves, besides the CPU.
   int cuda_device = 0;
   Stream stream = nullptr;
 
-  /// How many tasks CPU work is split into. 0: one for each processor that the process may use.
+  /// How many tasks CPU work is split into. 0: one for each processor that the process may use,
+  /// on threads that all such contexts share.
   int threads = 0;
-  /// Null: the context starts threads of its own, when a call is first large enough to use them.
+  /// Null: the library starts threads, when a call is first large enough to use them.
   ParallelFor parallel_for = nullptr;
   /// CPU kernels use nothing stronger than this.
   Isa max_isa = Isa::kAvx512;
 
   /// A call repeats bit for bit.
   bool deterministic = false;
-  /// No Winograd or FFT, so that NaN and infinity reach only the outputs whose window holds them.
+  /// No Winograd: each result is a plain sum of its window's products.
   bool strict = false;
   /// float32 convolutions and matrix products may round their inputs to TF32.
   bool allow_tf32 = false;

@@ -1,5 +1,5 @@
 // What the core needs from the CUDA runtime, without its headers. Internal.
-// cuda.cc implements it; in a build without CUDA, cuda_absent.cc does.
+// The files of cuda/ implement it; in a build without CUDA, cuda_absent.cc does.
 #pragma once
 
 #include <cstddef>
@@ -9,24 +9,30 @@
 
 namespace phi::inline v1::cuda {
 
-/// Makes `index` the current GPU, and returns the one that was.
-int ExchangeDevice(int index);
-void RestoreDevice(int index) noexcept;
+/// A CUcontext. It may be null, as on a thread that has not used CUDA.
+using DriverContext = void*;
 
-/// Makes a GPU current for a scope. Does nothing for the CPU.
+/// Unless this thread's context is on GPU `index`, makes that GPU's primary context current, and
+/// returns the context to put back.
+std::optional<DriverContext> EnterDevice(int index);
+void RestoreContext(DriverContext context) noexcept;
+/// Of the current context. No other context ever has it.
+std::uint64_t ContextId();
+
+/// Gives this thread a context on a GPU for a scope. Does nothing for the CPU.
 class DeviceGuard {
  public:
-  explicit DeviceGuard(Device device)
-      : index_(device.index), previous_(device.is_cuda() ? ExchangeDevice(index_) : index_) {}
+  explicit DeviceGuard(Device device) {
+    if (device.is_cuda()) previous_ = EnterDevice(device.index);
+  }
   ~DeviceGuard() {
-    if (previous_ != index_) RestoreDevice(previous_);
+    if (previous_) RestoreContext(*previous_);
   }
   DeviceGuard(const DeviceGuard&) = delete;
   DeviceGuard& operator=(const DeviceGuard&) = delete;
 
  private:
-  int index_;
-  int previous_;
+  std::optional<DriverContext> previous_;
 };
 
 void PushRange(const char* name);
@@ -51,14 +57,23 @@ class NamedRange {
 /// The GPU's model, and the driver's CUDA version.
 std::string DescribeDevice(int index);
 
-/// Null when the device is out of memory. Like Free, it is allowed while a graph is captured.
-void* Allocate(std::size_t bytes);
-void Free(void* data) noexcept;
+/// For GPU memory only. Making it touches no GPU.
+std::unique_ptr<Allocator> MakeAllocator();
+
+/// Work with equal ids runs in order. A handle does not tell that: cudaStreamPerThread is another
+/// stream on each thread, a destroyed stream's handle is used again, and a graph replays anywhere.
+struct QueueId {
+  std::optional<std::uint64_t> capture;
+  std::uint64_t stream;
+
+  friend auto operator<=>(const QueueId&, const QueueId&) = default;
+};
+
+QueueId QueueOf(Stream stream);
 
 void Copy(void* to, const void* from, std::size_t bytes, Stream stream);
 void Fill(void* data, int byte, std::size_t bytes, Stream stream);
 void Synchronize(Stream stream);
-bool IsCapturing(Stream stream);
 
 /// The seconds that the device spends on the work that `enqueue` puts on the stream that it is
 /// given. The work is replayed as a graph, so that the host's launch costs do not count.

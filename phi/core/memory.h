@@ -7,8 +7,6 @@
 
 namespace phi::inline v1 {
 
-std::shared_ptr<Allocator> MakeDefaultAllocator();
-
 /// Memory that goes back to `allocator` with its last reference. Throws ResourceExhaustedError.
 std::shared_ptr<void> AllocateShared(const std::shared_ptr<Allocator>& allocator, std::size_t bytes,
                                      Device device, Stream stream);

@@ -1,8 +1,7 @@
-// The threads of a context that was given no parallel-for. Internal.
+// The threads of the contexts that were given no parallel-for. Internal.
 #pragma once
 
-#include <sys/types.h>
-
+#include <array>
 #include <atomic>
 #include <functional>
 #include <memory>
@@ -11,41 +10,56 @@
 
 namespace phi::inline v1 {
 
-int UsableProcessorCount();
-
 /// A task goes to the same thread on every run, since its operands are likely to be in that core's
-/// cache. A thread that finishes takes what others have not begun. The caller works too, so a call
-/// finishes even if no worker wakes, as in a child process after fork().
+/// cache. A thread that finishes takes what others have not begun. Several callers may run at once.
+/// Each works on its own tasks too, so it finishes however busy the workers are.
 class ThreadPool {
  public:
+  /// The process's one pool of this size. It is never destroyed, so a call may outlast main().
+  static std::shared_ptr<ThreadPool> Shared(int worker_count);
+
   explicit ThreadPool(int worker_count);
   ~ThreadPool();
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
 
+  /// Its workers stayed behind in a parent process.
+  bool is_inherited() const;
   void Run(int count, const std::function<void(int)>& task);
 
  private:
   /// Seat s of n has tasks s, s + n, and so on. The round keeps a slow thread from claiming its
   /// neighbours' tasks of the next run.
   struct alignas(8) Tasks {
-    int round;
+    unsigned round;
     int unclaimed;
   };
   struct alignas(64) Seat {
     std::atomic<Tasks> tasks = Tasks{};
   };
 
-  static constexpr int kStop = -1;
+  /// One caller's run. The caller has seat 0.
+  struct Job {
+    void Post(int count, const std::function<void(int)>& body);
+    void Work(int own_seat);
 
-  void Work(int seat);
-  void RunRound(int own_seat, int round);
+    std::atomic_flag is_taken;
+    std::vector<Seat> seats;
+    const std::function<void(int)>* task = nullptr;
+    std::atomic<unsigned> round = 0;
+    alignas(64) std::atomic<int> unfinished = 0;
+  };
 
-  std::vector<Seat> seats_;
-  const std::function<void(int)>* task_ = nullptr;
-  alignas(64) std::atomic<int> round_ = 0;
-  alignas(64) std::atomic<int> unfinished_ = 0;
-  pid_t process_;
+  static constexpr int kMaxJobs = 8;
+
+  void Work(int worker);
+
+  std::array<Job, kMaxJobs> jobs_;
+  /// Changes whenever there is news for the workers.
+  alignas(64) std::atomic<int> signal_ = 0;
+  std::atomic<bool> is_stopping_ = false;
+  int worker_count_;
+  int fork_depth_;
   std::unique_ptr<std::vector<std::thread>> workers_;
 };
 

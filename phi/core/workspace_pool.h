@@ -3,9 +3,8 @@
 
 #include <list>
 #include <memory>
-#include <vector>
 
-#include "phi/core/device.h"
+#include "phi/core/cuda.h"
 
 namespace phi::inline v1 {
 
@@ -14,24 +13,22 @@ class WorkspacePool {
  public:
   explicit WorkspacePool(std::shared_ptr<Allocator> allocator) : allocator_(std::move(allocator)) {}
 
-  /// Valid until the next call.
-  void* Get(std::size_t bytes, Device device, Stream stream);
-
-  /// Keeps memory that a captured CUDA graph uses for the life of the context.
-  void Retain(std::shared_ptr<const void> memory);
+  /// For one call, which holds it until its kernels are queued. `device` is current.
+  std::shared_ptr<void> Get(std::size_t bytes, Device device, Stream stream);
 
  private:
   struct Buffer {
-    Device device;
-    Stream stream;
+    /// Nothing for the CPU.
+    std::optional<cuda::QueueId> queue;
     std::shared_ptr<void> memory = nullptr;
     std::size_t bytes = 0;
   };
   static constexpr std::size_t kMaxBuffers = 8;
 
   std::shared_ptr<Allocator> allocator_;
+  /// Its memory belongs to the graph that is captured, which no other allocator promises.
+  std::shared_ptr<Allocator> graph_allocator_;
   std::list<Buffer> buffers_;  // Most recently used first.
-  std::vector<std::shared_ptr<const void>> retained_;
 };
 
 }  // namespace phi::inline v1

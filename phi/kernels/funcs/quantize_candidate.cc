@@ -1,6 +1,5 @@
 #include "phi/kernels/funcs/quantize_candidate.h"
 
-#include "phi/core/cuda.h"
 #include "phi/core/text.h"
 #include "phi/infermeta/quantized.h"
 
@@ -18,7 +17,7 @@ class ZeroPointCheck final : public Kernel {
   void Run(const KernelArgs& args) const override {
     Tensor values(const_cast<void*>(args.inputs[kZeroPointInput]), meta_);
     if (meta_.device.is_cuda()) {
-      if (cuda::IsCapturing(args.context.stream()))
+      if (IsCapturing(meta_.device, args.context.stream()))
         Reject("'zero_point' cannot be checked while a graph is captured; leave it out");
       values = args.context.CopyTo(Device::Cpu(), values);
     }

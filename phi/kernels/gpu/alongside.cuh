@@ -7,10 +7,7 @@
 namespace phi::inline v1::gpu {
 
 __device__ __forceinline__ void AwaitPriorKernelsUnless(bool alongside) {
-  if (!alongside) return AwaitPriorKernels();
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
-#endif
+  alongside ? LetNextKernelStart() : AwaitPriorKernels();
 }
 
 /// The next kernel waits only for this one, which must therefore end last.

@@ -4,8 +4,7 @@
 
 #include <numeric>
 
-#include "phi/core/context_state.h"
-#include "phi/core/cuda_status.h"
+#include "phi/kernels/gpu/library_handle.h"
 #include "phi/kernels/gpu/shared_library.h"
 
 namespace phi::inline v1::gpu {
@@ -18,7 +17,6 @@ struct Library : SharedLibrary {
   Library() : SharedLibrary(StrCat("libcublasLt.so.", CUBLAS_VER_MAJOR)) {
     Find(status_string, "cublasLtGetStatusString");
     Find(create, "cublasLtCreate");
-    Find(destroy, "cublasLtDestroy");
     Find(init_layout, "cublasLtMatrixLayoutInit_internal");
     Find(set_layout, "cublasLtMatrixLayoutSetAttribute");
     Find(init_operation, "cublasLtMatmulDescInit_internal");
@@ -31,7 +29,6 @@ struct Library : SharedLibrary {
 
   decltype(&cublasLtGetStatusString) status_string{};
   decltype(&cublasLtCreate) create{};
-  decltype(&cublasLtDestroy) destroy{};
   decltype(&cublasLtMatrixLayoutInit_internal) init_layout{};
   decltype(&cublasLtMatrixLayoutSetAttribute) set_layout{};
   decltype(&cublasLtMatmulDescInit_internal) init_operation{};
@@ -52,14 +49,11 @@ void Check(cublasStatus_t status, const char* action) {
     throw DeviceError(StrCat("cuBLASLt failed to ", action, ": ", Blas().status_string(status)));
 }
 
-struct Handle {
-  Handle() { Check(Blas().create(&get), "create a handle"); }
-  ~Handle() { Blas().destroy(get); }
-  Handle(const Handle&) = delete;
-  Handle& operator=(const Handle&) = delete;
-
-  cublasLtHandle_t get = nullptr;
-};
+cublasLtHandle_t CreateHandle() {
+  cublasLtHandle_t handle = nullptr;
+  Check(Blas().create(&handle), "create a handle");
+  return handle;
+}
 
 template <class Setter, class Object, class Name, class Value>
 void Set(Setter setter, Object& object, Name name, const Value& value) {
@@ -144,11 +138,10 @@ class BlasGemm final : public Gemm {
       return d.is_double ? static_cast<const void*>(&kDoubles[i]) : &kFloats[i];
     };
     if (d.is_transposed) std::swap(a, b);
-    const cuda::RelaxedCapture relaxed;
-    Check(Blas().matmul(StateOf(context).Resource<Handle>()->get, &d.operation, scale(0), a, &d.a,
-                        b, &d.b, scale(1), c, &d.c, c, &d.c, &choice_.algo,
-                        choice_.workspaceSize > 0 ? workspace : nullptr, choice_.workspaceSize,
-                        static_cast<cudaStream_t>(context.stream())),
+    const BorrowedHandle handle(CreateHandle);
+    Check(Blas().matmul(handle.get(), &d.operation, scale(0), a, &d.a, b, &d.b, scale(1), c, &d.c,
+                        c, &d.c, &choice_.algo, choice_.workspaceSize > 0 ? workspace : nullptr,
+                        choice_.workspaceSize, static_cast<cudaStream_t>(context.stream())),
           "multiply matrices");
   }
 
@@ -204,8 +197,8 @@ BasicOffer<Gemm> OfferGemm(const GemmProblem& problem, Context& context,
   std::array<cublasLtMatmulHeuristicResult_t, kAlgorithmsToTime> choices{};
   int count = 0;
   Description& d = *description;
-  if (Blas().heuristic(StateOf(context).Resource<Handle>()->get, &d.operation, &d.a, &d.b, &d.c,
-                       &d.c, &preference, tuning ? kAlgorithmsToTime : 1, choices.data(),
+  if (Blas().heuristic(BorrowedHandle(CreateHandle).get(), &d.operation, &d.a, &d.b, &d.c, &d.c,
+                       &preference, tuning ? kAlgorithmsToTime : 1, choices.data(),
                        &count) != CUBLAS_STATUS_SUCCESS)
     count = 0;
   auto offer = BasicOffer<Gemm>::Decline("cuBLASLt has no algorithm for the product");

@@ -55,6 +55,10 @@ void UntypedLaunch::Enqueue(Stream stream, const void* params) const {
                                      &early,
                                      starts_early_ ? 1U : 0U};
   void* argument = const_cast<void*>(params);
+  if (cudaLaunchKernelExC(&config, function_, &argument) == cudaSuccess) return;
+  // The limit on shared memory may have been raised in another CUDA context than this one.
+  cudaGetLastError();
+  LoadFunction(function_, shared_bytes_);
   cuda::Check(cudaLaunchKernelExC(&config, function_, &argument), "launch a kernel");
 }
 

@@ -59,12 +59,18 @@ int ResidentBlocks(const void* function, int threads, int shared_bytes);
 bool HasHopperCode(const void* function, int threads);
 
 #ifdef __CUDACC__
+__device__ __forceinline__ void LetNextKernelStart() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 /// From Hopper on, a kernel is launched while the one before it drains, and waits for it here.
 __device__ __forceinline__ void AwaitPriorKernels() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
-  asm volatile("griddepcontrol.launch_dependents;");
 #endif
+  LetNextKernelStart();
 }
 #endif
 

@@ -5,20 +5,6 @@
 namespace phi::inline v1::gpu {
 namespace {
 
-// Linking to the driver would keep the library from loading on a machine without one.
-template <class Function>
-Function* DriverFunction(const char* name) {
-  constexpr unsigned kVersion = 12000;
-  void* function = nullptr;
-  cuda::Check(cudaGetDriverEntryPointByVersion(name, &function, kVersion, cudaEnableDefault),
-              "find a driver function");
-  if (function == nullptr) throw DeviceError(StrCat("the CUDA driver lacks ", name));
-  return reinterpret_cast<Function*>(function);
-}
-
-// The driver, unlike the runtime, needs the thread to have a context already.
-void EnterContext(int device) { cuda::Check(cudaSetDevice(device), "select the GPU"); }
-
 void Check(CUresult status) {
   if (status != CUDA_SUCCESS)
     throw DeviceError(
@@ -29,8 +15,7 @@ void Check(CUresult status) {
 
 TensorMap::TensorMap(int element_bytes, std::int64_t width,
                      const std::array<Dim, kRank - 1>& outer) {
-  static auto* const kEncode =
-      DriverFunction<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled");
+  static auto* const kEncode = PHI_DRIVER_FUNCTION(cuTensorMapEncodeTiled);
   std::array<cuuint64_t, kRank> sizes = {static_cast<cuuint64_t>(width)};
   std::array<cuuint64_t, kRank - 1> strides = {};
   std::array<cuuint32_t, kRank> spans = {static_cast<cuuint32_t>(kLineBytes / element_bytes)};
@@ -42,8 +27,6 @@ TensorMap::TensorMap(int element_bytes, std::int64_t width,
     spans[dim] = static_cast<cuuint32_t>(count * step);
     steps[dim] = static_cast<cuuint32_t>(step);
   }
-  cuda::Check(cudaGetDevice(&device_), "find a GPU");
-  EnterContext(device_);
   Check(kEncode(&map_,
                 element_bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_UINT16,
                 kRank, nullptr, sizes.data(), strides.data(), spans.data(), steps.data(),
@@ -52,9 +35,7 @@ TensorMap::TensorMap(int element_bytes, std::int64_t width,
 }
 
 void TensorMap::Bind(const void* data) {
-  static auto* const kReplace =
-      DriverFunction<decltype(cuTensorMapReplaceAddress)>("cuTensorMapReplaceAddress");
-  EnterContext(device_);
+  static auto* const kReplace = PHI_DRIVER_FUNCTION(cuTensorMapReplaceAddress);
   Check(kReplace(&map_, const_cast<void*>(data)));
 }
 

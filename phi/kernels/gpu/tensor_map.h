@@ -36,7 +36,6 @@ class TensorMap {
 
  private:
   CUtensorMap map_;
-  int device_;
 };
 
 }  // namespace phi::inline v1::gpu

@@ -88,7 +88,7 @@ bool HasEvenPadding(const ConvAxis& axis) {
   return axis.padding >= axis.overhang() && axis.padding < axis.overhang() + axis.stride;
 }
 
-Descriptor BuildGraph(const ConvProblem& problem, const Handle& handle) {
+Descriptor BuildGraph(const ConvProblem& problem, cudnnHandle_t handle) {
   const PassNames& names = kPassNames[static_cast<int>(problem.pass)];
   Descriptor operation(names.operation);
   const std::array tensors = {problem.input, problem.filter, problem.output};
@@ -102,7 +102,7 @@ Descriptor BuildGraph(const ConvProblem& problem, const Handle& handle) {
   }
   return Descriptor(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
       .Set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation.Finalize())
-      .Set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle.get())
+      .Set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle)
       .Finalize();
 }
 

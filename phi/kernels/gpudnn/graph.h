@@ -13,6 +13,6 @@ inline constexpr std::array<std::int64_t, 3> kTensorIds = {'x', 'w', 'y'};
 bool HasEvenPadding(const ConvAxis& axis);
 
 /// The tensors are packed and aligned, and there is no epilogue.
-Descriptor BuildGraph(const ConvProblem& problem, const Handle& handle);
+Descriptor BuildGraph(const ConvProblem& problem, cudnnHandle_t handle);
 
 }  // namespace phi::inline v1::gpudnn

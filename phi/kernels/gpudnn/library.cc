@@ -13,7 +13,6 @@ Library Load() {
   file.Find(library.error_string, "cudnnGetErrorString");
   file.Find(library.version, "cudnnGetVersion");
   file.Find(library.create, "cudnnCreate");
-  file.Find(library.destroy, "cudnnDestroy");
   file.Find(library.set_stream, "cudnnSetStream");
   file.Find(library.create_descriptor, "cudnnBackendCreateDescriptor");
   file.Find(library.destroy_descriptor, "cudnnBackendDestroyDescriptor");
@@ -38,8 +37,11 @@ void Check(cudnnStatus_t status, const char* action) {
         StrCat("cuDNN failed to ", action, ": ", Library::Get().error_string(status)));
 }
 
-Handle::Handle() { Check(Library::Get().create(&handle_), "create a handle"); }
-Handle::~Handle() { Library::Get().destroy(handle_); }
+cudnnHandle_t CreateHandle() {
+  cudnnHandle_t handle = nullptr;
+  Check(Library::Get().create(&handle), "create a handle");
+  return handle;
+}
 
 Descriptor::Descriptor(cudnnBackendDescriptorType_t type) {
   cudnnBackendDescriptor_t descriptor = nullptr;

@@ -20,7 +20,6 @@ struct Library {
   decltype(&cudnnGetErrorString) error_string;
   decltype(&cudnnGetVersion) version;
   decltype(&cudnnCreate) create;
-  decltype(&cudnnDestroy) destroy;
   decltype(&cudnnSetStream) set_stream;
   decltype(&cudnnBackendCreateDescriptor) create_descriptor;
   decltype(&cudnnBackendDestroyDescriptor) destroy_descriptor;
@@ -33,19 +32,8 @@ struct Library {
 /// Throws DeviceError.
 void Check(cudnnStatus_t status, const char* action);
 
-/// For the current GPU, and one thread at a time.
-class Handle {
- public:
-  Handle();
-  ~Handle();
-  Handle(const Handle&) = delete;
-  Handle& operator=(const Handle&) = delete;
-
-  cudnnHandle_t get() const { return handle_; }
-
- private:
-  cudnnHandle_t handle_ = nullptr;
-};
+/// For the current CUDA context.
+cudnnHandle_t CreateHandle();
 
 /// A backend descriptor. Copies share it, and it keeps the descriptors that it refers to.
 class Descriptor {

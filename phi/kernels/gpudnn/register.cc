@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "phi/kernels/funcs/conv_candidate.h"
-
+#include "phi/kernels/gpu/conv/nan_repair.h"
 #include "phi/kernels/gpu/conv/staging.h"
 #include "phi/kernels/gpudnn/engines.h"
 #include "phi/kernels/gpudnn/graph.h"
@@ -19,7 +19,7 @@ bool NeedsWholeChannels(const ConvProblem& problem) {
   return IsHalf(problem.dtype) && problem.pass != ConvPass::kForward;
 }
 
-const char* Obstacle(const ConvProblem& problem, const ContextOptions& options) {
+const char* Obstacle(const ConvProblem& problem) {
   const ConvShape& shape = problem.shape;
   if (problem.pass == ConvPass::kFilterGrad && !std::ranges::all_of(shape.axes, HasEvenPadding))
     return "cuDNN gets some filter gradients with uneven padding wrong";
@@ -28,10 +28,7 @@ const char* Obstacle(const ConvProblem& problem, const ContextOptions& options) 
   };
   if (problem.pass == ConvPass::kInputGrad && std::ranges::any_of(shape.axes, has_gaps_and_stride))
     return "cuDNN 9.14 can crash on an input gradient with both stride and dilation";
-  if (shape.groups == 1) return nullptr;
-  if (options.strict)
-    return "cuDNN joins narrow groups with zeros, which lets NaN cross between them";
-  if (NeedsWholeChannels(problem) &&
+  if (shape.groups > 1 && NeedsWholeChannels(problem) &&
       std::gcd(shape.group_in_channels(), shape.group_out_channels()) % kChannelMultiple != 0)
     return "cuDNN rounds the partial sums of such grouped gradients to 16 bits";
   return nullptr;
@@ -42,9 +39,16 @@ bool WantsChannelsLast(const ConvProblem& problem, const ContextOptions& options
   return IsHalf(problem.dtype) || (problem.dtype == DType::kFloat32 && options.allow_tf32);
 }
 
+// cuDNN joins narrow groups with zeros, which lets NaN cross between them.
+ConvOffer OfferConfined(const ConvProblem& problem, Context& context) {
+  const ConvOffer offer = OfferEngines(problem, context);
+  return problem.shape.groups == 1
+             ? offer
+             : gpu::WithNanRepair(problem, offer, gpu::NanSearch::kAfterwards);
+}
+
 ConvOffer OfferCudnn(const ConvProblem& problem, Context& context) {
-  if (const char* obstacle = Obstacle(problem, context.options()))
-    return ConvOffer::Decline(obstacle);
+  if (const char* obstacle = Obstacle(problem)) return ConvOffer::Decline(obstacle);
   if (const std::string& failure = Library::Get().failure; !failure.empty())
     return ConvOffer::Decline(failure);
 
@@ -59,7 +63,7 @@ ConvOffer OfferCudnn(const ConvProblem& problem, Context& context) {
     if (!all.kernels.empty() && (!problem.tuning || (tensor_cores && order != own))) break;
     const ConvOffer offer =
         gpu::OfferStaged(problem, context, {order, order, order, false, multiple},
-                         [&](const ConvProblem& staged) { return OfferEngines(staged, context); });
+                         [&](const ConvProblem& staged) { return OfferConfined(staged, context); });
     all.kernels.insert(all.kernels.end(), offer.kernels.begin(), offer.kernels.end());
     if (order == first) all.reason = offer.reason;
   }

@@ -1,5 +1,6 @@
 #include "phi/kernels/gpu/conv/banded.h"
 #include "phi/kernels/gpu/conv/epilogue.cuh"
+#include "phi/kernels/gpu/conv/nan_alarm.cuh"
 #include "phi/kernels/gpu/conv/region.cuh"
 #include "phi/kernels/gpu/mma.cuh"
 
@@ -87,9 +88,14 @@ __device__ __forceinline__ void ComputeSquares(const Params& params, int task, c
     for (int i = 0; i < kSquares * 8; ++i) sums[i] += Widen(LoadPack<Pack<T, 2>>(place(i)))[i % 2];
   }
   Activate(params.epilogue, sums);
+  NanProbe<T> probe;
 #pragma unroll
-  for (int i = 0; i < kSquares * 8; i += 2)
-    StorePack(place(i), NarrowPair<T>(sums[i], sums[i + 1]));
+  for (int i = 0; i < kSquares * 8; i += 2) {
+    const std::uint32_t pair = NarrowPair<T>(sums[i], sums[i + 1]);
+    StorePack(place(i), pair);
+    probe.Take(pair);
+  }
+  probe.Report(params.epilogue.alarm);
 }
 
 template <class T, int kSquares, int kBlocks>

@@ -1,6 +1,7 @@
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/gpu/conv/banded.h"
 #include "phi/kernels/gpu/conv/candidates.h"
+#include "phi/kernels/gpu/conv/nan_repair.h"
 #include "phi/kernels/gpu/conv/shortlist.h"
 
 namespace phi::inline v1::gpu {
@@ -164,22 +165,18 @@ class Planner {
 
 }  // namespace
 
-ConvOffer OfferBanded(const ConvProblem& problem, Context& context) {
+ConvOffer OfferBanded(const ConvProblem& problem, Context& /*context*/) {
   constexpr std::int64_t kLeastTaps = 25;
   const ConvShape& shape = problem.shape;
-  if (const char* obstacle = DepthwiseObstacle(problem, context))
-    return ConvOffer::Decline(obstacle);
+  if (const char* obstacle = DepthwiseObstacle(problem)) return ConvOffer::Decline(obstacle);
   if (!IsHalf(problem.dtype) || problem.pass == ConvPass::kFilterGrad)
     return ConvOffer::Decline("it takes 16-bit floats, and no filter gradient");
-  if (context.options().strict)
-    return ConvOffer::Decline("it pads the filter with zeros, and the context is strict");
   const auto is_plain = [](const ConvAxis& axis) { return axis.stride == 1 && axis.dilation == 1; };
   if (!shape.axes[0].is_trivial() || !std::ranges::all_of(shape.axes, is_plain))
     return ConvOffer::Decline("it takes no depth, stride or dilation");
   if (shape.taps() < kLeastTaps)
     return ConvOffer::Decline("the filter is too small to need tensor cores");
-
-  return Planner(problem).Offer();
+  return WithNanRepair(problem, Planner(problem).Offer());
 }
 
 }  // namespace phi::inline v1::gpu

@@ -6,7 +6,7 @@
 namespace phi::inline v1::gpu {
 
 /// Why none of the next five candidates can take the problem, or null.
-const char* DepthwiseObstacle(const ConvProblem& problem, const Context& context);
+const char* DepthwiseObstacle(const ConvProblem& problem);
 
 /// A small depthwise filter, channels-last.
 ConvOffer OfferSliding(const ConvProblem& problem, Context& context);

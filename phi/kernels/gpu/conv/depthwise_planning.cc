@@ -1,6 +1,7 @@
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/gpu/conv/candidates.h"
 #include "phi/kernels/gpu/conv/depthwise.h"
+#include "phi/kernels/gpu/conv/nan_repair.h"
 #include "phi/kernels/gpu/conv/partial_sums.h"
 #include "phi/kernels/gpu/conv/shortlist.h"
 
@@ -192,8 +193,9 @@ class Planner {
         Launch<Params>(function, Grid(blocks_a_job * params.jobs.value), design.threads, bytes),
 
         StrCat(Join(design.extents, "x"), "x", design.atoms * AtomChannels(), "/", design.threads));
-    if (filter_grad_) kernel->ReduceWith(PartialSums(problem_, blocks_a_job));
-    return kernel;
+    if (!filter_grad_) return kernel;
+    kernel->ReduceWith(PartialSums(problem_, blocks_a_job));
+    return WithNanRepair(problem_, kernel);  // It pads the output gradient with zeros.
   }
 
   const ConvProblem& problem_;
@@ -209,21 +211,17 @@ class Planner {
 
 }  // namespace
 
-const char* DepthwiseObstacle(const ConvProblem& problem, const Context& context) {
+const char* DepthwiseObstacle(const ConvProblem& problem) {
   const ConvShape& shape = problem.shape;
   if (shape.groups != shape.in_channels || shape.groups != shape.out_channels)
     return "a group has more than one channel";
-  if (problem.pass == ConvPass::kFilterGrad) {
-    if (context.options().strict)
-      return "it pads the output gradient with zeros, and the context is strict";
-    if (PartialSums::MostParts(problem) < 1) return "its sums do not fit in the workspace limit";
-  }
+  if (problem.pass == ConvPass::kFilterGrad && PartialSums::MostParts(problem) < 1)
+    return "its sums do not fit in the workspace limit";
   return RegionObstacle(problem);
 }
 
-ConvOffer OfferDepthwise(const ConvProblem& problem, Context& context) {
-  if (const char* obstacle = DepthwiseObstacle(problem, context))
-    return ConvOffer::Decline(obstacle);
+ConvOffer OfferDepthwise(const ConvProblem& problem, Context& /*context*/) {
+  if (const char* obstacle = DepthwiseObstacle(problem)) return ConvOffer::Decline(obstacle);
   if (ConvGather(problem).phases() > Params::kMostPhases ||
       problem.shape.taps() > Params::kMostRows * Params::kMostRowTaps)
     return ConvOffer::Decline("there are too many phases or taps");

@@ -11,6 +11,7 @@ struct Epilogue {
   Epilogue(const ConvEpilogue& epilogue, const ConvArgs& args)
       : bias(args.bias),
         residual(args.residual),
+        alarm(args.alarm),
         bias_stride(epilogue.bias_stride.value_or(0)),
         slope(epilogue.slope),
         activation(epilogue.activation) {}
@@ -21,6 +22,8 @@ struct Epilogue {
 
   const void* bias = nullptr;
   const void* residual = nullptr;
+  /// See nan_repair.h.
+  std::uint64_t* alarm = nullptr;
   std::int64_t bias_stride = 0;
   double slope = 0;
   Activation activation = Activation::kIdentity;

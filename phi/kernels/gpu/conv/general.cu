@@ -8,6 +8,8 @@
 #include "phi/kernels/funcs/conv_phases.h"
 #include "phi/kernels/gpu/conv/candidates.h"
 #include "phi/kernels/gpu/conv/epilogue.cuh"
+#include "phi/kernels/gpu/conv/nan_alarm.cuh"
+#include "phi/kernels/gpu/conv/nan_repair.h"
 #include "phi/kernels/gpu/conv/partial_sums.h"
 #include "phi/kernels/gpu/launch.h"
 
@@ -27,6 +29,10 @@ struct Params {
   ConvDims residual;
   Epilogue epilogue;
   bool sums_pixels;
+  /// Only the results that are NaN are computed, and only if the alarm is raised.
+  bool repairs;
+  /// The sums start here and wrap around.
+  std::int64_t first_term;
   std::int64_t row_tiles;
   std::int64_t column_tiles;
   std::int64_t splits;
@@ -120,16 +126,22 @@ class TileProduct {
     if (threadIdx.x < min(rows_, std::int64_t{kTile}))
       shared_.rows[threadIdx.x] = SiteAt(!params_.sums_pixels, first_row_ + threadIdx.x);
     __syncthreads();
+    const unsigned wanted = params_.repairs ? Mask([&](int i) { return HoldsNan(i); }) : ~0U;
+    if (!__syncthreads_or(wanted != 0)) return;
     Real totals[kEach][kEach] = {};
     for (std::int64_t first = split_ * kThreads; first < terms_;
          first += params_.splits * kThreads) {
       const auto count = static_cast<int>(min(terms_ - first, std::int64_t{kThreads}));
       if (threadIdx.x < count)
-        shared_.terms[threadIdx.x] = SiteAt(params_.sums_pixels, first + threadIdx.x);
+        shared_.terms[threadIdx.x] =
+            SiteAt(params_.sums_pixels, (params_.first_term + first + threadIdx.x) % terms_);
       // Summing in two levels keeps a long sum accurate.
       Real sums[kEach][kEach] = {};
+      const auto is_open = [&](int i) {
+        return !isnan(totals[i / kEach][i % kEach] + sums[i / kEach][i % kEach]);
+      };
       for (int term = 0; term < count; term += kStep) {
-        __syncthreads();
+        if (!__syncthreads_or(!params_.repairs || (wanted & Mask(is_open)) != 0)) return;
         Stage(term, count);
         __syncthreads();
         Multiply(sums);
@@ -139,13 +151,23 @@ class TileProduct {
         totals[i / kEach][i % kEach] += sums[i / kEach][i % kEach];
     }
 #pragma unroll
-    for (int i = 0; i < kEach * kEach; ++i)
-      Store(Row() + i / kEach, first_column_ + Column() + i % kEach, totals[i / kEach][i % kEach]);
+    for (int i = 0; i < kEach * kEach; ++i) {
+      if ((wanted >> i & 1) != 0) Store(i, totals[i / kEach][i % kEach]);
+    }
   }
 
  private:
-  __device__ static int Row() { return threadIdx.x / kSide * kEach; }
-  __device__ static int Column() { return threadIdx.x % kSide * kEach; }
+  // Of a thread's result `i`.
+  __device__ static int Row(int i = 0) { return threadIdx.x / kSide * kEach + i / kEach; }
+  __device__ static int Column(int i = 0) { return threadIdx.x % kSide * kEach + i % kEach; }
+
+  template <class Predicate>
+  __device__ __forceinline__ static unsigned Mask(const Predicate& holds) {
+    unsigned mask = 0;
+#pragma unroll
+    for (int i = 0; i < kEach * kEach; ++i) mask |= holds(i) ? 1U << i : 0;
+    return mask;
+  }
 
   __device__ Site SiteAt(bool is_pixel, std::int64_t index) const {
     return is_pixel ? PixelSite(params_, shared_.phase, index)
@@ -200,19 +222,30 @@ class TileProduct {
     }
   }
 
-  __device__ void Store(int row, std::int64_t column, Real sum) const {
-    if (row >= rows_ || column >= gather_.result_channels) return;
-    const Site& site = shared_.rows[row];
-    const std::int64_t channel = Channel(column);
+  __device__ bool Exists(int i) const {
+    return Row(i) < rows_ && first_column_ + Column(i) < gather_.result_channels;
+  }
+  __device__ std::int64_t ResultOffset(int i) const {
+    const std::int64_t column = first_column_ + Column(i);
+    return shared_.rows[Row(i)].own +
+           (params_.sums_pixels ? FilterOffset(column) : Channel(column) * gather_.result.channel);
+  }
+
+  __device__ bool HoldsNan(int i) const {
+    return Exists(i) &&
+           isnan(static_cast<Real>(static_cast<const T*>(params_.result)[ResultOffset(i)]));
+  }
+
+  __device__ void Store(int i, Real sum) const {
+    if (!Exists(i)) return;
     if (params_.splits > 1) {
-      static_cast<Real*>(
-          params_.result)[split_ * params_.filter_elements + site.own + FilterOffset(column)] = sum;
-    } else if (params_.sums_pixels) {
-      static_cast<T*>(params_.result)[site.own + FilterOffset(column)] = Convert<T>(sum);
-    } else {
-      static_cast<T*>(params_.result)[site.own + channel * gather_.result.channel] = Finish<T>(
-          params_.epilogue, sum, channel, site.residual + channel * params_.residual.channel);
+      static_cast<Real*>(params_.result)[split_ * params_.filter_elements + ResultOffset(i)] = sum;
+      return;
     }
+    const std::int64_t channel = Channel(first_column_ + Column(i));
+    static_cast<T*>(params_.result)[ResultOffset(i)] =
+        Finish<T>(params_.epilogue, sum, channel,
+                  shared_.rows[Row(i)].residual + channel * params_.residual.channel);
   }
 
   const Params& params_;
@@ -230,16 +263,33 @@ class TileProduct {
 template <class T>
 __global__ void __launch_bounds__(kThreads) GeneralConv(const __grid_constant__ Params params) {
   __shared__ alignas(16) std::byte shared[sizeof(typename TileProduct<T>::Shared)];
-  AwaitPriorKernels();
+  if (!params.repairs) {
+    AwaitPriorKernels();
+  } else if (!AwaitAlarm(params.epilogue.alarm)) {
+    return;
+  }
   for (std::int64_t tile = blockIdx.x; tile < params.tiles; tile += gridDim.x)
     TileProduct<T>(params, reinterpret_cast<typename TileProduct<T>::Shared&>(shared), tile).Run();
 }
 
+// A term whose products are not with padding, which a sum reaches late if it starts in a corner.
+std::int64_t CentralTerm(const ConvProblem& problem) {
+  const bool sums_pixels = problem.pass == ConvPass::kFilterGrad;
+  std::int64_t term = 0;
+  for (const ConvAxis& axis : problem.shape.axes) {
+    const std::int64_t size = sums_pixels ? axis.output : axis.taps;
+    term = term * size + size / 2;
+  }
+  return sums_pixels ? term : term * ConvGather(problem).source_channels;
+}
+
 class GeneralKernel final : public ConvKernel {
  public:
-  explicit GeneralKernel(ConvProblem problem) : epilogue_(problem.epilogue) {
+  GeneralKernel(ConvProblem problem, bool repairs) : epilogue_(problem.epilogue) {
     const ConvShape& shape = problem.shape;
     params_.sums_pixels = problem.pass == ConvPass::kFilterGrad;
+    params_.repairs = repairs;
+    params_.first_term = repairs ? CentralTerm(problem) : 0;
     params_.gather = ConvGather(problem);
     params_.residual = epilogue_.residual.value_or(ConvTensor{}).strides;
     std::int64_t pixels = shape.batch;
@@ -250,7 +300,7 @@ class GeneralKernel final : public ConvKernel {
     const std::int64_t tiles =
         shape.groups * params_.gather.phases() * params_.row_tiles * params_.column_tiles;
     params_.splits = 1;
-    if (params_.sums_pixels) {
+    if (params_.sums_pixels && !repairs) {
       const std::int64_t wanted =
           std::min(CeilDiv(4 * CurrentDeviceLimits().processors, tiles), CeilDiv(pixels, kThreads));
       params_.splits = std::max<std::int64_t>(1, std::min(wanted, PartialSums::MostParts(problem)));
@@ -262,9 +312,11 @@ class GeneralKernel final : public ConvKernel {
       params_.filter_elements = problem.filter.elements();
     }
     params_.tiles = tiles * params_.splits;
+    // Every block of a repair is launched, alarm or not.
+    const int max_blocks = repairs ? 2 * CurrentDeviceLimits().processors : INT32_MAX;
     launch_ = {WithFloatType(problem.dtype,
                              []<class T>(T) { return KernelFunction<Params>{GeneralConv<T>}; }),
-               Grid(std::min<std::int64_t>(params_.tiles, INT32_MAX)), kThreads};
+               Grid(std::min<std::int64_t>(params_.tiles, max_blocks)), kThreads};
   }
 
   void Run(const ConvArgs& args) const override {
@@ -291,7 +343,11 @@ class GeneralKernel final : public ConvKernel {
 }  // namespace
 
 ConvOffer OfferGeneralConv(const ConvProblem& problem, Context& /*context*/) {
-  return ConvOffer::Accept(std::make_shared<GeneralKernel>(problem));
+  return ConvOffer::Accept(std::make_shared<GeneralKernel>(problem, /*repairs=*/false));
+}
+
+std::shared_ptr<const ConvKernel> MakeTileRepair(const ConvProblem& problem) {
+  return std::make_shared<GeneralKernel>(problem, /*repairs=*/true);
 }
 
 }  // namespace phi::inline v1::gpu

@@ -50,7 +50,7 @@ class LaunchedKernel final : public ConvKernel {
     params.workspace = packed_.defined() ? packed_.data() : args.workspace;
     if (pack_ && !packed_.defined()) (*pack_)(stream, params);
     launch_(stream, params);
-    if (partial_sums_) partial_sums_->Reduce(stream, args.workspace, args.result);
+    if (partial_sums_) partial_sums_->Reduce(stream, args.workspace, args.result, args.alarm);
   }
 
   std::size_t workspace_bytes() const override {

@@ -1,5 +1,6 @@
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/funcs/element_type.h"
+#include "phi/kernels/gpu/conv/nan_alarm.cuh"
 #include "phi/kernels/gpu/conv/partial_sums.h"
 
 namespace phi::inline v1::gpu {
@@ -34,6 +35,7 @@ __global__ void __launch_bounds__(kThreads)
   for (int dim = 0; dim <= kConvAxes; ++dim)
     offset += params.sizes[dim].Split(element) * params.strides[dim];
   static_cast<T*>(params.to)[offset + element * params.strides.back()] = Convert<T>(sum);
+  RaiseAlarmIf(isnan(sum), params.alarm);
 }
 
 std::int64_t PartBytes(const ConvProblem& problem) {
@@ -67,10 +69,12 @@ PartialSums::PartialSums(const ConvProblem& problem, std::int64_t parts, Channel
       Grid(CeilDiv(params_.elements, kThreads / params_.teams)), kThreads};
 }
 
-void PartialSums::Reduce(Stream stream, const void* parts, void* filter) const {
+void PartialSums::Reduce(Stream stream, const void* parts, void* filter,
+                         std::uint64_t* alarm) const {
   Params params = params_;
   params.from = parts;
   params.to = filter;
+  params.alarm = alarm;
   launch_(stream, params);
 }
 

@@ -18,7 +18,7 @@ class PartialSums {
 
   const ConvTensor& layout() const { return layout_; }
   std::size_t bytes() const { return bytes_; }
-  void Reduce(Stream stream, const void* parts, void* filter) const;
+  void Reduce(Stream stream, const void* parts, void* filter, std::uint64_t* alarm = nullptr) const;
 
   struct Params {
     int elements;
@@ -30,6 +30,7 @@ class PartialSums {
     std::array<std::int64_t, kConvAxes + 2> strides;
     const void* from;
     void* to;
+    std::uint64_t* alarm;
   };
 
  private:

@@ -10,21 +10,6 @@ namespace {
 
 constexpr int kThreads = 256;
 
-struct Strides {
-  explicit Strides(const ConvTensor& tensor)
-      : pixel(ToInts(PixelDims(tensor.strides))),
-        channel(static_cast<int>(tensor.strides.channel)) {}
-  Strides() = default;
-
-  __device__ int Of(const IntDims& at, int of_channel) const {
-    return at[0] * pixel[0] + at[1] * pixel[1] + at[2] * pixel[2] + at[3] * pixel[3] +
-           of_channel * channel;
-  }
-
-  IntDims pixel;
-  int channel;
-};
-
 struct Params {
   void Bind(const ConvImages& images) {
     source = images.source;
@@ -42,11 +27,11 @@ struct Params {
   BoxDivisor rows;
   int parts;
   std::array<WindowAxis, kConvAxes> axes;
-  Strides source_strides;
-  Strides tiled_strides;
-  Strides residual_strides;
+  TensorStrides source_strides;
+  TensorStrides tiled_strides;
+  TensorStrides residual_strides;
   /// Its pixel's first dim is the channel.
-  Strides filter_strides;
+  TensorStrides filter_strides;
 
   const void* source;
   void* tiled;
@@ -153,10 +138,9 @@ KernelFunction<Params> FunctionOf(ConvPass pass) {
 
 }  // namespace
 
-ConvOffer OfferPlainDepthwise(const ConvProblem& problem, Context& context) {
+ConvOffer OfferPlainDepthwise(const ConvProblem& problem, Context& /*context*/) {
   constexpr std::int64_t kThreadsToFill = 1 << 20;
-  if (const char* obstacle = DepthwiseObstacle(problem, context))
-    return ConvOffer::Decline(obstacle);
+  if (const char* obstacle = DepthwiseObstacle(problem)) return ConvOffer::Decline(obstacle);
   if (std::max(problem.output.elements(), problem.filter.elements()) > INT32_MAX / 2)
     return ConvOffer::Decline("a tensor is too large for 32-bit indices");
   const bool filter_grad = problem.pass == ConvPass::kFilterGrad;
@@ -166,18 +150,19 @@ ConvOffer OfferPlainDepthwise(const ConvProblem& problem, Context& context) {
   const std::int64_t parts = filter_grad ? std::min({CeilDiv(kThreadsToFill, result.elements()),
                                                      Volume(rows), PartialSums::MostParts(problem)})
                                          : 1;
-  const Params params{.elements = static_cast<int>(parts * result.elements()),
-                      .channels_last = problem.input.order() == ChannelOrder::kLast,
-                      .channels = Divisor(problem.shape.groups),
-                      .pixel_count = Divisor(result.sizes.pixels()),
-                      .pixels = BoxDivisor(PixelDims(result.sizes)),
-                      .rows = BoxDivisor(rows),
-                      .parts = static_cast<int>(parts),
-                      .axes = WindowAxis::AllOf(problem.shape),
-                      .source_strides = Strides(problem.source()),
-                      .tiled_strides = Strides(TiledImage(problem)),
-                      .residual_strides = Strides(problem.epilogue.residual.value_or(result)),
-                      .filter_strides = Strides(problem.filter)};
+  const Params params{
+      .elements = static_cast<int>(parts * result.elements()),
+      .channels_last = problem.input.order() == ChannelOrder::kLast,
+      .channels = Divisor(problem.shape.groups),
+      .pixel_count = Divisor(result.sizes.pixels()),
+      .pixels = BoxDivisor(PixelDims(result.sizes)),
+      .rows = BoxDivisor(rows),
+      .parts = static_cast<int>(parts),
+      .axes = WindowAxis::AllOf(problem.shape),
+      .source_strides = TensorStrides(problem.source().strides),
+      .tiled_strides = TensorStrides(TiledImage(problem).strides),
+      .residual_strides = TensorStrides(problem.epilogue.residual.value_or(result).strides),
+      .filter_strides = TensorStrides(problem.filter.strides)};
   const KernelFunction<Params> function = WithFloatType(problem.dtype, [&]<class T>(T) {
     return FunctionOf<std::conditional_t<std::same_as<T, double>, float, T>>(problem.pass);
   });

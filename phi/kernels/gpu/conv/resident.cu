@@ -1,4 +1,5 @@
 #include "phi/kernels/gpu/conv/epilogue.cuh"
+#include "phi/kernels/gpu/conv/nan_alarm.cuh"
 #include "phi/kernels/gpu/conv/resident.cuh"
 #include "phi/kernels/gpu/warpgroup.cuh"
 
@@ -104,9 +105,13 @@ class ResidentWarp {
       });
     }
     Activate(epilogue, sums_);
+    NanProbe<T> probe;
     ForEachPair(tile, [&](std::byte* place, int first) {
-      StorePack(place, NarrowPair<T>(sums_[first], sums_[first + 1]));
+      const std::uint32_t pair = NarrowPair<T>(sums_[first], sums_[first + 1]);
+      StorePack(place, pair);
+      probe.Take(pair);
     });
+    probe.Report(epilogue.alarm);
   }
 
  private:

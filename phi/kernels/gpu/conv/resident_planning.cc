@@ -1,6 +1,7 @@
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/funcs/conv_swap.h"
 #include "phi/kernels/gpu/conv/candidates.h"
+#include "phi/kernels/gpu/conv/nan_repair.h"
 #include "phi/kernels/gpu/conv/partial_sums.h"
 #include "phi/kernels/gpu/conv/resident.h"
 #include "phi/kernels/gpu/conv/shortlist.h"
@@ -241,7 +242,19 @@ class Planner {
           {PackWeightsFunction(), Grid(CeilDiv(packed_bytes / 2, kPackThreads)), kPackThreads},
           packed_bytes);
     }
-    return kernel;
+    return filter_grad_ || PadsWindows() ? WithNanRepair(problem_, kernel) : kernel;
+  }
+
+  // Whether an added zero of the weights meets an element of the source.
+  bool PadsWindows() const {
+    std::int64_t taps = 1;
+    for (int dim = 1; dim < kBoxDims; ++dim) {
+      std::int64_t of_all_phases = 0;
+      for (const auto& phase : tiling_[dim].phases) of_all_phases += std::ssize(phase);
+      taps *= of_all_phases;
+    }
+    return slab_ > gather_.source_channels || base_.window_atoms % 2 != 0 ||
+           std::int64_t{base_.window.count} * base_.phases.count * (half_patch_ ? 2 : 1) != taps;
   }
 
   const ConvProblem& problem_;
@@ -266,8 +279,6 @@ ConvOffer OfferResident(const ConvProblem& problem, Context& context) {
   if (!IsHalf(problem.dtype)) return ConvOffer::Decline("it takes 16-bit floats");
   if (shape.groups == shape.in_channels && shape.groups == shape.out_channels)
     return ConvOffer::Decline("it is depthwise");
-  if (context.options().strict)
-    return ConvOffer::Decline("it pads the filter with zeros, and the context is strict");
   if (const char* obstacle = RegionObstacle(problem)) return ConvOffer::Decline(obstacle);
   std::int64_t window = std::max(shape.group_in_channels(), shape.group_out_channels());
   for (const ConvAxis& axis : shape.axes)

@@ -3,6 +3,7 @@
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/funcs/conv_phases.h"
 #include "phi/kernels/gpu/conv/candidates.h"
+#include "phi/kernels/gpu/conv/nan_repair.h"
 #include "phi/kernels/gpu/conv/region.h"
 #include "phi/kernels/gpu/conv/shortlist.h"
 #include "phi/kernels/gpu/conv/sliding.h"
@@ -161,8 +162,9 @@ class Planner {
         problem_, params,
         Launch<Params>(Function(design.shape), Grid(blocks), kThreads, SharedBytes(shape)),
         StrCat(design.segment_rows, "x", shape.columns, "x", shape.channels));
-    if (filter_grad_) kernel->ReduceWith(PartialSums(problem_, parts));
-    return kernel;
+    if (!filter_grad_) return kernel;
+    kernel->ReduceWith(PartialSums(problem_, parts));
+    return WithNanRepair(problem_, kernel);  // It pads the output gradient with zeros.
   }
 
   const ConvProblem& problem_;
@@ -176,8 +178,7 @@ class Planner {
 }  // namespace
 
 ConvOffer OfferSliding(const ConvProblem& problem, Context& context) {
-  if (const char* obstacle = DepthwiseObstacle(problem, context))
-    return ConvOffer::Decline(obstacle);
+  if (const char* obstacle = DepthwiseObstacle(problem)) return ConvOffer::Decline(obstacle);
   const auto& [z, y, x] = problem.shape.axes;
   if (!z.is_trivial() || y.taps != x.taps || y.stride != x.stride || y.dilation > 1 ||
       x.dilation > 1 || (problem.pass == ConvPass::kInputGrad && x.stride > 1))

@@ -262,13 +262,13 @@ __device__ __forceinline__ void PlayRole(const Params& params) {
       barriers.tile_free.Arrive();
       if (!has_next_tile()) break;
       barriers.tile_full.Await(parity);
-      mover.Store(tile);
+      mover.template Store<T>(tile);
     }
   }
   // Nothing hides the last tile's stores, so all share them.
   barriers.tile_full.Await(parity);
   TileMover(params, shared + params.tile_offset, warp, kProductWarps + kStoreWarps)
-      .Store(StreamedTile(params, index));
+      .template Store<T>(StreamedTile(params, index));
 }
 #else
 // Too few for a launch, which is how the host learns that the code is missing.

@@ -9,6 +9,7 @@
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/gpu/conv/candidates.h"
 #include "phi/kernels/gpu/conv/launched_kernel.h"
+#include "phi/kernels/gpu/conv/nan_repair.h"
 #include "phi/kernels/gpu/conv/region.h"
 #include "phi/kernels/gpu/conv/shortlist.h"
 #include "phi/kernels/gpu/conv/staging.h"
@@ -316,13 +317,12 @@ ConvOffer OfferStreamedFilterGrad(const ConvProblem& problem, Context& context) 
   const auto& [z, y, x] = problem.shape.axes;
   if (y.taps != kTaps || x.taps != kTaps || std::max({z.stride, y.stride, x.stride}) > 1)
     return ConvOffer::Decline("of filter gradients, it takes 3x3 windows with stride 1");
-  if (context.options().strict)
-    return ConvOffer::Decline("it pads the output gradient with zeros, and the context is strict");
   return OfferStaged(problem, context, {ChannelOrder::kLast, std::nullopt, ChannelOrder::kLast},
                      [](const ConvProblem& staged) {
                        if (PartialSums::MostParts(staged) < 1)
                          return ConvOffer::Decline("its sums do not fit in the workspace limit");
-                       return Planner(staged).Offer();
+                       // It pads the output gradient with zeros.
+                       return WithNanRepair(staged, Planner(staged).Offer());
                      });
 }
 

@@ -2,6 +2,7 @@
 
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/gpu/conv/candidates.h"
+#include "phi/kernels/gpu/conv/nan_repair.h"
 #include "phi/kernels/gpu/conv/shortlist.h"
 #include "phi/kernels/gpu/conv/staging.h"
 #include "phi/kernels/gpu/conv/streamed.h"
@@ -127,22 +128,21 @@ bool AssignStages(Design& design, int limit) {
 
 class Planner {
  public:
-  Planner(const ConvProblem& problem, bool strict) : problem_(problem), gather_(problem) {
+  explicit Planner(const ConvProblem& problem) : problem_(problem), gather_(problem) {
     const Tiling tiling(problem);
     const ConvAxis& x = problem.shape.axes.back();
     const bool can_fold = problem.pass == ConvPass::kInputGrad && x.dilation == 1 &&
-                          (x.stride == 2 || x.stride == 4 || x.stride == 8) &&
-                          (!strict || x.taps % x.stride == 0);
+                          (x.stride == 2 || x.stride == 4 || x.stride == 8);
     // The taps of the axes from `shared` on share patches.
     for (int shared = 1; shared <= kBoxDims; ++shared) {
       std::array<StreamedAxis, kBoxDims> axes;
       for (int dim = 0; dim < kBoxDims; ++dim)
         axes[dim] = StreamedAxis::Phased(tiling[dim], dim >= shared);
       if (shared < kBoxDims && axes[shared].Margin() == 0) continue;
-      AddSchemes(axes, strict);
+      AddSchemes(axes);
       if (!can_fold) continue;
       axes.back() = StreamedAxis::Folded(x);
-      AddSchemes(axes, strict);
+      AddSchemes(axes);
     }
   }
 
@@ -160,7 +160,7 @@ class Planner {
   }
 
  private:
-  void AddSchemes(const std::array<StreamedAxis, kBoxDims>& axes, bool strict) {
+  void AddSchemes(const std::array<StreamedAxis, kBoxDims>& axes) {
     Scheme scheme{axes, 0};
     for (int dim = 0; dim < kBoxDims; ++dim) {
       scheme.margins[dim] = axes[dim].Margin();
@@ -173,15 +173,12 @@ class Planner {
       scheme.rows = rows;
       const std::int64_t channels = rows / scheme.fold();
       const std::int64_t groups =
-          strict ? 1
-                 : std::clamp<std::int64_t>(channels / gather_.result_channels, 1, gather_.groups);
+          std::clamp<std::int64_t>(channels / gather_.result_channels, 1, gather_.groups);
       scheme.bundle_sources = groups * gather_.source_channels;
       scheme.bundle_results = groups * gather_.result_channels;
       scheme.bundle_blocks = CeilDiv(scheme.bundle_results, channels);
       scheme.blocks = CeilDiv(gather_.groups, groups) * scheme.bundle_blocks;
-      // Products take half chunks, so a bundle may read into the next one.
-      if (scheme.bundle_sources % (strict && gather_.groups > 1 ? kChunk / 2 : kAtomChannels) ==
-              0 &&
+      if (scheme.bundle_sources % kAtomChannels == 0 &&
           scheme.packed_bytes() <= static_cast<std::int64_t>(std::min<std::size_t>(
                                        kMostPackedBytes, problem_.workspace_limit)))
         schemes_.push_back(scheme);
@@ -397,7 +394,15 @@ class Planner {
     kernel->PackFilterWith({PackStreamedWeightsFunction(),
                             Grid(CeilDiv(params.packed_atoms, kPackThreads)), kPackThreads},
                            scheme.packed_bytes());
-    return kernel;
+    return PadsWindows(scheme) ? WithNanRepair(problem_, kernel) : kernel;
+  }
+
+  // Whether an added zero of the weights meets an element of the source.
+  bool PadsWindows(const Scheme& scheme) const {
+    // Products take half chunks, so a bundle may read into the next one.
+    const bool overruns = gather_.groups > 1 && scheme.bundle_sources % (kChunk / 2) != 0;
+    return scheme.bundle_sources > gather_.source_channels || overruns ||
+           problem_.shape.axes.back().taps % scheme.fold() != 0;
   }
 
   const ConvProblem& problem_;
@@ -436,9 +441,8 @@ ConvOffer OfferStreamed(const ConvProblem& problem, Context& context) {
     return ConvOffer::Decline("there are too many phases or taps, or a stride is too large");
   Demands demands{.fuses_epilogue = true};
   (problem.pass == ConvPass::kForward ? demands.input : demands.output) = ChannelOrder::kLast;
-  return OfferStaged(problem, context, demands, [&](const ConvProblem& staged) {
-    return Planner(staged, context.options().strict).Offer();
-  });
+  return OfferStaged(problem, context, demands,
+                     [](const ConvProblem& staged) { return Planner(staged).Offer(); });
 }
 
 }  // namespace phi::inline v1::gpu

@@ -1,6 +1,7 @@
 // The streamed kernel's tiles: which part of the result each is, and how it gets there.
 #pragma once
 
+#include "phi/kernels/gpu/conv/nan_alarm.cuh"
 #include "phi/kernels/gpu/conv/streamed.h"
 #include "phi/kernels/gpu/shared_memory.cuh"
 
@@ -54,8 +55,17 @@ class TileMover {
   __device__ TileMover(const StreamedParams& params, std::byte* shared, int warp, int warps)
       : params_(params), shared_(shared), warp_(warp), warps_(warps) {}
 
+  /// NaN is looked for here, since the columns that are dropped may hold anything.
+  template <class T>
   __device__ __forceinline__ void Store(const StreamedTile& tile) const {
     const StreamedParams::Image& image = params_.result;
+    const auto inspect = [alarm = params_.epilogue.alarm](const auto& atoms) {
+      if (alarm == nullptr) return;
+      NanProbe<T> probe;
+#pragma unroll
+      for (const auto& atom : atoms) probe.TakeAll(atom);
+      probe.Report(alarm);
+    };
     ForEachTask(
         tile, image,
         [&](const Pixel(&pixels)[kTaskAtoms], int atom, std::uint16_t* data) {
@@ -68,6 +78,7 @@ class TileMover {
           for (int i = 0; i < kTaskAtoms; ++i) {
             if (pixels[i].slot >= 0) StorePack(data + pixels[i].offset, atoms[i]);
           }
+          inspect(atoms);
         },
         [&](const Column& column) {
           Pack<std::uint32_t, kChannels / 2> atoms[kTaskAtoms];
@@ -79,6 +90,7 @@ class TileMover {
             *data =
                 static_cast<std::uint16_t>(atoms[c / kChannels][c % kChannels / 2] >> c % 2 * 16);
           });
+          inspect(atoms);
         });
   }
 

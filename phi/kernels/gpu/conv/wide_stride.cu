@@ -136,8 +136,7 @@ ConvOffer Offer(const ConvProblem& problem, std::int64_t vector) {
 }  // namespace
 
 ConvOffer OfferWideStride(const ConvProblem& problem, Context& context) {
-  if (const char* obstacle = DepthwiseObstacle(problem, context))
-    return ConvOffer::Decline(obstacle);
+  if (const char* obstacle = DepthwiseObstacle(problem)) return ConvOffer::Decline(obstacle);
   const auto& [z, y, x] = problem.shape.axes;
   if (problem.pass != ConvPass::kForward || !z.is_trivial() || x.stride < kLeastStride ||
       y.dilation > 1 || x.dilation > 1)

@@ -5,6 +5,20 @@
 
 namespace phi::inline v1::gpu {
 
+struct TensorStrides {
+  TensorStrides() = default;
+  explicit TensorStrides(const ConvDims& strides)
+      : pixel(ToInts(PixelDims(strides))), channel(static_cast<int>(strides.channel)) {}
+
+  __device__ int Of(const IntDims& at, int at_channel) const {
+    return at[0] * pixel[0] + at[1] * pixel[1] + at[2] * pixel[2] + at[3] * pixel[3] +
+           at_channel * channel;
+  }
+
+  IntDims pixel;
+  int channel;
+};
+
 struct WindowAxis {
   static std::array<WindowAxis, kConvAxes> AllOf(const ConvShape& shape) {
     std::array<WindowAxis, kConvAxes> axes;
@@ -20,6 +34,12 @@ struct WindowAxis {
   /// The input position that a window's tap reads. Outside the input it is `input` or more.
   __device__ unsigned InputOf(int window, int tap) const {
     return window * stride.value + tap * dilation - padding;
+  }
+
+  /// The window whose `tap` reads input `position`. If there is none, it is `output` or more.
+  __device__ unsigned WindowOf(int position, int tap) const {
+    int window = position + padding - tap * dilation;
+    return window >= 0 && stride.Split(window) == 0 ? window : output;
   }
 
   /// Calls visit(window, tap) for each window that holds input `position`.

@@ -6,8 +6,11 @@
 #include "phi/kernels/gpu/conv/candidates.h"
 #include "phi/kernels/gpu/conv/epilogue.cuh"
 #include "phi/kernels/gpu/conv/lowering.h"
+#include "phi/kernels/gpu/conv/nan_alarm.cuh"
+#include "phi/kernels/gpu/conv/nan_repair.h"
 #include "phi/kernels/gpu/conv/region.h"
 #include "phi/kernels/gpu/conv/staging.h"
+#include "phi/kernels/gpu/shared_memory.cuh"
 
 namespace phi::inline v1::gpu {
 namespace {
@@ -17,6 +20,8 @@ using winograd::kOutputs;
 using winograd::kPoints;
 
 constexpr int kThreads = 128;
+/// So many neighbouring channels of a square judge its results together. A matrix has no fewer.
+constexpr int kJury = winograd::kMinChannels;
 
 struct FloatMath {
   using Value = float;
@@ -34,6 +39,9 @@ struct Params {
   /// The parts are added.
   int parts = 1;
   Divisor channels;
+  /// That it takes to cover the channels.
+  Divisor juries;
+  bool joins_groups;
   Divisor depth_taps = Divisor(1);
   BoxDivisor squares;
   IntDims sizes;
@@ -140,9 +148,37 @@ __global__ void __launch_bounds__(kThreads) ToPoints(const __grid_constant__ Par
       });
 }
 
+// A bit for each result that the rounding errors of the points may have swamped.
+template <class T, int kSize>
+__device__ __forceinline__ unsigned Distrusted(const Params& params, const float (&points)[kPoints],
+                                               const Pack<float, kSize>& results, unsigned exist) {
+  const auto below = [&](float least) {
+    unsigned mask = 0;
+#pragma unroll
+    for (int i = 0; i < kSize; ++i) mask |= fabsf(results[i]) >= least ? 0 : 1U << i;
+    return mask;
+  };
+  int own = 0;
+#pragma unroll
+  for (const float point : points) own = max(own, __float_as_int(point) & winograd::kMagnitudeBits);
+  const unsigned jury = ((1U << kJury) - 1) << (threadIdx.x % kWarpSize / kJury * kJury);
+  const float largest = __int_as_float(__reduce_max_sync(jury, own));
+  const unsigned mask = __reduce_and_sync(jury, below(winograd::LeastTrusted<T>(largest)));
+  if (!params.joins_groups) return mask & exist;
+  // A far larger group would vouch for anything, so one channel's word counts if it is beyond
+  // chance.
+  const unsigned tiny = below(winograd::LeastTrusted<T>(__int_as_float(own)) / 32) & exist;
+  return (mask & exist) | (__popc(tiny) >= 4 ? tiny : 0);
+}
+
 template <class T>
 __global__ void __launch_bounds__(kThreads) FromPoints(const __grid_constant__ Params params) {
-  const int index = blockIdx.x * kThreads + threadIdx.x;
+  constexpr int kResults = T::kTo * T::kTo;
+  // A row's last jury moves back to fit, and does not store what the one before it has.
+  int row = (blockIdx.x * kThreads + threadIdx.x) / kJury;
+  const int first_own = params.juries.Split(row) * kJury;
+  const int column = min(first_own, params.channels.value - kJury) + threadIdx.x % kJury;
+  const int index = row * params.channels.value + column;
   const Square square(params, index);
   AwaitPriorKernels();
   if (index >= params.elements) return;
@@ -155,17 +191,27 @@ __global__ void __launch_bounds__(kThreads) FromPoints(const __grid_constant__ P
     for (int point = 0; point < kPoints; ++point)
       points[point] += first[point * params.parts * params.elements + part * params.matrix.value];
   }
-  const float bias = BiasOf<float>(params.epilogue, square.channel());
-  Pack<float, T::kTo * T::kTo> results;
+  Pack<float, kResults> results;
   Transform<T>([&](int y, int x) { return points[y * kInputs + x]; },
-               [&](int y, const auto& row) {
+               [&](int y, const auto& line) {
 #pragma unroll
-                 for (int x = 0; x < T::kTo; ++x) results[y * T::kTo + x] = row[x] + bias;
+                 for (int x = 0; x < T::kTo; ++x) results[y * T::kTo + x] = line[x];
                });
+  int offsets[kResults];
+  unsigned exist = 0;
+#pragma unroll
+  for (int i = 0; i < kResults; ++i)
+    exist |= square.Find(i / T::kTo, i % T::kTo, offsets[i]) ? 1U << i : 0;
+  const unsigned distrusted = Distrusted<T>(params, points, results, exist);
+  if (column < first_own) return;
+  RaiseAlarmIf(distrusted != 0, params.epilogue.alarm);
+  const float bias = BiasOf<float>(params.epilogue, square.channel());
+#pragma unroll
+  for (int i = 0; i < kResults; ++i) results[i] += (distrusted >> i & 1) != 0 ? NAN : bias;
   const auto for_each_result = [&](const auto& visit) {
 #pragma unroll
-    for (int i = 0; i < T::kTo * T::kTo; ++i) {
-      if (int offset = 0; square.Find(i / T::kTo, i % T::kTo, offset)) visit(results[i], offset);
+    for (int i = 0; i < kResults; ++i) {
+      if ((exist >> i & 1) != 0) visit(results[i], offsets[i]);
     }
   };
   if (const auto* residual = static_cast<const float*>(params.epilogue.residual))
@@ -215,7 +261,7 @@ class Planner {
     source.depth_taps = Divisor(phase_[0].axis.taps);
     for (int axis = 0; axis < kConvAxes; ++axis)
       source.origin[axis + 1] = static_cast<int>(-phase_[axis].axis.padding);
-    const Lowering::Pass inputs = PassOf(ToPoints<Transforms::Input>, source);
+    const Lowering::Pass inputs = Forward<Transforms::Input>(source);
     const Params tiled = ImageParams(TiledImage(problem_), results_);
     if (problem_.pass == ConvPass::kFilterGrad) {
       const std::int64_t part = rows_ / parts_;
@@ -228,9 +274,9 @@ class Planner {
                             {1, results_, part * results_},
                             {depth_, 1, part * depth_},
                             {depth_, 1, results_ * depth_}},
-                           PassOf(ToPoints<Transforms::OutputGrad>, tiled),
+                           Forward<Transforms::OutputGrad>(tiled),
                            inputs,
-                           PassOf(FromPoints<Transforms::FilterGrad>, FilterParams())});
+                           Inverse<Transforms::FilterGrad>(FilterParams())});
     }
     const MatrixStrides filter = problem_.pass == ConvPass::kForward
                                      ? MatrixStrides{1, depth_, results_ * depth_}
@@ -245,15 +291,29 @@ class Planner {
                           filter,
                           {results_, 1, rows_ * results_}},
                          inputs,
-                         PassOf(ToPoints<Transforms::Filter>, FilterParams()),
-                         PassOf(FromPoints<Transforms::Output>, tiled)});
+                         Forward<Transforms::Filter>(FilterParams()),
+                         Inverse<Transforms::Output>(tiled)});
   }
 
  private:
-  static Lowering::Pass PassOf(KernelFunction<Params> function, const Params& params) {
+  static Lowering::Pass PassOf(KernelFunction<Params> function, std::int64_t threads,
+                               const Params& params) {
     return Lowering::Pass::Of(
         std::int64_t{params.elements} * params.parts * kPoints * sizeof(float),
-        Launch<Params>(function, Grid(CeilDiv(params.elements, kThreads)), kThreads), params);
+        Launch<Params>(function, Grid(CeilDiv(threads, kThreads)), kThreads), params);
+  }
+
+  template <class T>
+  static Lowering::Pass Forward(const Params& params) {
+    return PassOf(ToPoints<T>, params.elements, params);
+  }
+
+  template <class T>
+  Lowering::Pass Inverse(Params params) const {
+    params.juries = Divisor(CeilDiv(params.channels.value, kJury));
+    params.joins_groups = groups_ > 1;
+    return PassOf(FromPoints<T>,
+                  params.elements / params.channels.value * params.juries.value * kJury, params);
   }
 
   Params ImageParams(const ConvTensor& image, std::int64_t columns) const {
@@ -328,7 +388,9 @@ ConvOffer OfferWinograd(const ConvProblem& problem, Context& context) {
   return OfferStaged(
       problem, context,
       {ChannelOrder::kLast, std::nullopt, ChannelOrder::kLast, /*fuses_epilogue=*/true},
-      [&](const ConvProblem& staged) { return Planner(staged).Offer(context); });
+      [&](const ConvProblem& staged) {
+        return WithNanRepair(staged, Planner(staged).Offer(context));
+      });
 }
 
 }  // namespace phi::inline v1::gpu

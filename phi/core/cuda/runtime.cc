@@ -1,28 +1,27 @@
-#include "phi/core/cuda.h"
-
+// Contexts, streams and timing.
+#include <cuda.h>
 #include <nvtx3/nvToolsExt.h>
 
 #include <memory>
 
+#include "phi/core/cuda.h"
 #include "phi/core/cuda_status.h"
 
 namespace phi::inline v1 {
 namespace cuda {
 namespace {
 
-using Event = std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)>;
+// The runtime knows only primary contexts.
+struct Driver {
+  static const Driver& Get() {
+    static const Driver kDriver;
+    return kDriver;
+  }
 
-cudaStream_t Native(Stream stream) { return static_cast<cudaStream_t>(stream); }
-
-Event MakeEvent(unsigned flags) {
-  cudaEvent_t event = nullptr;
-  Check(cudaEventCreateWithFlags(&event, flags), "create an event");
-  return {event, cudaEventDestroy};
-}
-
-void Record(const Event& event, Stream stream) {
-  Check(cudaEventRecord(event.get(), Native(stream)), "record an event");
-}
+  decltype(&cuCtxGetCurrent) get_context = PHI_DRIVER_FUNCTION(cuCtxGetCurrent);
+  decltype(&cuCtxSetCurrent) set_context = PHI_DRIVER_FUNCTION(cuCtxSetCurrent);
+  decltype(&cuCtxGetId) context_id = PHI_DRIVER_FUNCTION(cuCtxGetId);
+};
 
 using Executable = std::unique_ptr<CUgraphExec_st, decltype(&cudaGraphExecDestroy)>;
 
@@ -46,25 +45,26 @@ Executable Capture(cudaStream_t stream, const std::function<void(Stream)>& enque
 
 }  // namespace
 
-int ExchangeDevice(int index) {
-  int previous = 0;
-  Check(cudaGetDevice(&previous), "find a GPU");
-  if (previous != index) Check(cudaSetDevice(index), "select the GPU");
-  return previous;
+std::optional<DriverContext> EnterDevice(int index) {
+  int device = 0;
+  CUcontext context = nullptr;
+  Check(cudaGetDevice(&device), "find a GPU");
+  Driver::Get().get_context(&context);
+  if (context != nullptr && device == index) return std::nullopt;
+  Check(cudaSetDevice(index), "select the GPU");
+  // With no context, the thread keeps this one only if any call to the runtime would have bound it.
+  return device == index ? std::nullopt : std::optional<DriverContext>(context);
 }
 
-void RestoreDevice(int index) noexcept { cudaSetDevice(index); }
+void RestoreContext(DriverContext context) noexcept {
+  Driver::Get().set_context(static_cast<CUcontext>(context));
+}
 
-void* Allocate(std::size_t bytes) {
-  const RelaxedCapture relaxed;
-  void* data = nullptr;
-  const cudaError_t status = cudaMalloc(&data, bytes);
-  if (status == cudaErrorMemoryAllocation) {
-    cudaGetLastError();
-    return nullptr;
-  }
-  Check(status, "allocate memory");
-  return data;
+std::uint64_t ContextId() {
+  unsigned long long id = 0;
+  if (Driver::Get().context_id(nullptr, &id) != CUDA_SUCCESS)
+    throw DeviceError("CUDA failed to identify the current context");
+  return id;
 }
 
 void PushRange(const char* name) { nvtxRangePushA(name); }
@@ -79,11 +79,6 @@ std::string DescribeDevice(int index) {
                 " multiprocessors, driver ", driver);
 }
 
-void Free(void* data) noexcept {
-  const RelaxedCapture relaxed;
-  cudaFree(data);
-}
-
 void Copy(void* to, const void* from, std::size_t bytes, Stream stream) {
   Check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, Native(stream)), "copy memory");
 }
@@ -96,11 +91,14 @@ void Synchronize(Stream stream) {
   Check(cudaStreamSynchronize(Native(stream)), "finish the stream's work");
 }
 
-bool IsCapturing(Stream stream) {
-  if (stream == nullptr) return false;
+QueueId QueueOf(Stream stream) {
   cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
-  Check(cudaStreamIsCapturing(Native(stream), &status), "query the stream");
-  return status != cudaStreamCaptureStatusNone;
+  unsigned long long id = 0;
+  Check(cudaStreamGetCaptureInfo(Native(stream), &status, &id), "query the stream");
+  // A stream does not tell its own id while it is captured.
+  if (status != cudaStreamCaptureStatusNone) return {id, reinterpret_cast<std::uintptr_t>(stream)};
+  Check(cudaStreamGetId(Native(stream), &id), "query the stream");
+  return {std::nullopt, id};
 }
 
 double Time(const std::function<void(Stream)>& enqueue) {
@@ -137,6 +135,12 @@ void WaitForStream(Device device, Stream waiter, Stream source) {
   const cuda::Event event = cuda::MakeEvent(cudaEventDisableTiming);
   cuda::Record(event, source);
   cuda::Check(cudaStreamWaitEvent(cuda::Native(waiter), event.get()), "order two streams");
+}
+
+bool IsCapturing(Device device, Stream stream) {
+  if (!device.is_cuda() || stream == nullptr) return false;
+  const cuda::DeviceGuard guard(device);
+  return cuda::QueueOf(stream).capture.has_value();
 }
 
 }  // namespace phi::inline v1

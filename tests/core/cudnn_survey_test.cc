@@ -1,0 +1,23 @@
+#include <gtest/gtest.h>
+
+#include "phi/kernels/gpudnn/survey.h"
+
+namespace phi::gpudnn {
+namespace {
+
+TEST(CudnnSurvey, EngineNumbersCountOnlyWhereTheyWereTested) {
+  const Engine rounds{ConvPass::kFilterGrad, 47, 1024};
+  const Engine sound{ConvPass::kFilterGrad, 48, 1024};
+  for (const Platform tested : {Platform{91400, 90}, Platform{91901, 90}}) {
+    EXPECT_FALSE(KeepsToItsNotes(tested, rounds, DType::kFloat16));
+    EXPECT_TRUE(KeepsToItsNotes(tested, rounds, DType::kFloat32));
+    EXPECT_TRUE(KeepsToItsNotes(tested, sound, DType::kFloat16));
+  }
+  for (const Platform untested : {Platform{92000, 90}, Platform{91500, 90}, Platform{91900, 80}}) {
+    EXPECT_FALSE(KeepsToItsNotes(untested, sound, DType::kFloat16));
+    EXPECT_TRUE(KeepsToItsNotes(untested, {ConvPass::kFilterGrad, 47, 0}, DType::kFloat16));
+  }
+}
+
+}  // namespace
+}  // namespace phi::gpudnn
