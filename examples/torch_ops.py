@@ -16,9 +16,8 @@ def call(
     op: str, *tensors: Tensor | None, wanted: tuple[bool, ...] = (True,), **attributes: Any
 ) -> tuple[Any, ...]:
     """The op's outputs, with None for those that are not wanted."""
-    inputs = [None if tensor is None else tensor.detach() for tensor in tensors]
     results = phi.call(
-        op, *inputs, out=[None if each else phi.SKIP for each in wanted], **attributes
+        op, *tensors, out=[None if each else phi.SKIP for each in wanted], **attributes
     )
     return tuple(
         None if each is None else torch.from_dlpack(each)

@@ -3,7 +3,6 @@
 #include <nanobind/stl/complex.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
-#include <nanobind/stl/vector.h>
 
 namespace phi::python {
 namespace {
@@ -12,61 +11,90 @@ namespace {
   throw InvalidArgumentError(what + " must be " + expected + ", got " + nb::repr(value).c_str());
 }
 
-std::optional<Scalar> ToScalar(nb::handle value) {
-  if (nb::isinstance<nb::bool_>(value)) return nb::cast<bool>(value);
-  if (PyIndex_Check(value.ptr()) != 0) {
-    std::int64_t integer = 0;
-    if (!nb::try_cast(value, integer)) RejectValue("an integer", "within 64 bits", value);
-    return integer;
-  }
-  if (PyComplex_Check(value.ptr())) return nb::cast<std::complex<double>>(value);
-  if (double real = 0; nb::try_cast(value, real)) return real;
-  return std::nullopt;
-}
-
-AttributeValue ToAttribute(std::string_view name, nb::handle value) {
-  if (nb::isinstance<nb::str>(value)) return nb::cast<std::string_view>(value);
-  if (std::vector<std::int64_t> list; nb::try_cast(value, list)) return Dims(list);
-  if (const std::optional<Scalar> number = ToScalar(value)) return *number;
+[[noreturn]] void RejectAttribute(std::string_view name, nb::handle value) {
   RejectValue("attribute '" + std::string(name) + "'", "a number, a string or a list of integers",
               value);
 }
 
-SharedContext& ContextFor(nb::handle given, const nb::args& tensors) {
-  if (nb::isinstance<SharedContext>(given)) return nb::cast<SharedContext&>(given);
-  if (!given.is_none()) RejectValue("context", "a phi_kernels.Context", given);
-  for (const nb::handle tensor : tensors) {
-    if (IsTensor(tensor)) return DefaultContext(DeviceOf(tensor));
+// Of the numbers that Python has built in.
+std::optional<Scalar> FromBuiltIn(nb::handle value) {
+  if (nb::isinstance<nb::bool_>(value)) return nb::cast<bool>(value);
+  if (nb::isinstance<nb::float_>(value)) return nb::cast<double>(value);
+  if (PyComplex_Check(value.ptr())) return nb::cast<std::complex<double>>(value);
+  if (!nb::isinstance<nb::int_>(value)) return std::nullopt;
+  std::int64_t integer = 0;
+  if (!nb::try_cast(value, integer)) RejectValue("an integer", "within 64 bits", value);
+  return integer;
+}
+
+// A number keeps its kind, whichever of Python's conversions it happens to allow.
+std::optional<Scalar> ToScalar(nb::handle value) {
+  if (const std::optional<Scalar> number = FromBuiltIn(value)) return number;
+  if (nb::hasattr(value, "ndim")) {
+    if (value.attr("ndim").not_equal(nb::int_(0))) return std::nullopt;
+    if (const std::optional<Scalar> number = FromBuiltIn(value.attr("item")())) return number;
   }
-  return DefaultContext(Device::Cpu());
+  if (PyIndex_Check(value.ptr()) != 0) return FromBuiltIn(nb::int_(value));
+  const nb::module_ numbers = nb::module_::import_("numbers");
+  if (!nb::isinstance(value, numbers.attr("Number"))) return std::nullopt;
+  const auto number = nb::cast<std::complex<double>>(nb::builtins()["complex"](value));
+  const bool is_complex = nb::isinstance(value, numbers.attr("Complex")) &&
+                          !nb::isinstance(value, numbers.attr("Real"));
+  return is_complex ? Scalar(number) : Scalar(number.real());
+}
+
+AttributeValue ToAttribute(std::string_view name, nb::handle value) {
+  if (nb::isinstance<nb::str>(value)) return nb::cast<std::string_view>(value);
+  if (!nb::isinstance<nb::tuple>(value) && !nb::isinstance<nb::list>(value)) {
+    if (const std::optional<Scalar> number = ToScalar(value)) return *number;
+    if (PySequence_Check(value.ptr()) == 0) RejectAttribute(name, value);
+  }
+  Dims list;
+  for (const nb::handle item : value) {
+    const std::optional<Scalar> number = ToScalar(item);
+    if (!number || number->dtype() != DType::kInt64) RejectAttribute(name, value);
+    list.push_back(number->integer());
+  }
+  return list;
+}
+
+nb::object GivenOutputs(const nb::kwargs& keywords) {
+  const nb::handle out =
+      keywords.size() > 0 ? PyDict_GetItemString(keywords.ptr(), "out") : nullptr;
+  if (!out || out.is_none()) return {};
+  return nb::isinstance<nb::tuple>(out) || nb::isinstance<nb::list>(out) ? nb::tuple(out)
+                                                                         : nb::make_tuple(out);
 }
 
 }  // namespace
 
 Arguments::Arguments(std::string_view op, const nb::args& tensors, const nb::kwargs& keywords)
-    : op_(op) {
-  nb::handle context = Py_None;
-  nb::handle out = Py_None;
+    : op_(op),
+      given_outputs_(GivenOutputs(keywords)),
+      outputs_(given_outputs_ ? nb::len(given_outputs_)
+                              : GlobalRegistry().FindOp(op).outputs.size()),
+      operands_(tensors.size() + outputs_.size()) {
+  SharedContext* context = nullptr;
   for (const auto [key, value] : keywords) {
     const auto name = nb::cast<std::string_view>(key);
     if (name == "context") {
-      context = value;
-    } else if (name == "out") {
-      out = value;
-    } else {
+      if (!value.is_none() && !nb::try_cast(value, context))
+        RejectValue("context", "a phi_kernels.Context", value);
+    } else if (name != "out") {
       attributes_.push_back({name, ToAttribute(name, value)});
     }
   }
-  context_ = &ContextFor(context, tensors);
+  inputs_.reserve(tensors.size());
   for (const nb::handle tensor : tensors) AddInput(tensor);
-  AddOutputs(out);
+  for (std::size_t i = 0; i < outputs_.size(); ++i) outputs_[i] = AddOutput(GivenOutput(i));
+  operands_.Place(context);
 }
 
 void Arguments::AddInput(nb::handle input) {
   if (input.is_none()) {
     inputs_.emplace_back(std::nullopt);
   } else if (IsTensor(input)) {
-    inputs_.emplace_back(tensors_.emplace_back(Import(input, context_->context.stream(), false)));
+    inputs_.emplace_back(operands_.Add(input, /*is_written=*/false));
   } else if (const std::optional<Scalar> number = ToScalar(input)) {
     inputs_.emplace_back(*number);
   } else {
@@ -75,40 +103,28 @@ void Arguments::AddInput(nb::handle input) {
   }
 }
 
-void Arguments::AddOutputs(nb::handle out) {
-  if (out.is_none()) {
-    given_outputs_.assign(GlobalRegistry().FindOp(op_).outputs.size(), nb::none());
-  } else if (nb::isinstance<nb::tuple>(out) || nb::isinstance<nb::list>(out)) {
-    for (const nb::handle each : out) given_outputs_.push_back(nb::borrow(each));
-  } else {
-    given_outputs_.push_back(nb::borrow(out));
-  }
-  for (const nb::object& given : given_outputs_) {
-    if (nb::isinstance<Skip>(given)) {
-      outputs_.push_back(nullptr);
-    } else if (given.is_none()) {
-      outputs_.push_back(&tensors_.emplace_back());
-    } else if (IsTensor(given)) {
-      outputs_.push_back(&tensors_.emplace_back(Import(given, context_->context.stream(), true)));
-    } else {
-      RejectValue(std::string(op_) + ": out", "a DLPack tensor, None or SKIP, or a tuple of those",
-                  given);
-    }
-  }
+nb::handle Arguments::GivenOutput(std::size_t index) const {
+  return given_outputs_ ? PyTuple_GET_ITEM(given_outputs_.ptr(), index) : Py_None;
+}
+
+Tensor* Arguments::AddOutput(nb::handle given) {
+  if (given.is_none()) return &operands_.Add({}, /*is_written=*/true);
+  if (nb::isinstance<Skip>(given)) return nullptr;
+  if (IsTensor(given)) return &operands_.Add(given, /*is_written=*/true);
+  RejectValue(std::string(op_) + ": out", "a DLPack tensor, None or SKIP, or a tuple of those",
+              given);
 }
 
 nb::object Arguments::Results() const {
+  const auto result = [&](std::size_t i) -> nb::object {
+    if (outputs_[i] == nullptr || !outputs_[i]->defined()) return nb::none();
+    return GivenOutput(i).is_none() ? nb::cast(operands_.ResultOf(*outputs_[i]))
+                                    : nb::borrow(GivenOutput(i));
+  };
+  if (outputs_.size() == 1) return result(0);
   nb::list results;
-  for (std::size_t i = 0; i < outputs_.size(); ++i) {
-    if (outputs_[i] == nullptr || !outputs_[i]->defined()) {
-      results.append(nb::none());
-    } else {
-      results.append(given_outputs_[i].is_none()
-                         ? nb::cast(OwnedTensor{*outputs_[i], context_->context.stream()})
-                         : given_outputs_[i]);
-    }
-  }
-  return results.size() == 1 ? nb::object(results[0]) : nb::tuple(results);
+  for (std::size_t i = 0; i < outputs_.size(); ++i) results.append(result(i));
+  return nb::tuple(results);
 }
 
 }  // namespace phi::python

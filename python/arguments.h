@@ -1,9 +1,7 @@
 // A Python call's arguments, as the library takes them.
 #pragma once
 
-#include <deque>
-
-#include "python/context.h"
+#include "python/operands.h"
 
 namespace phi::python {
 
@@ -15,7 +13,7 @@ class Arguments {
   /// `keywords` holds context=, out= and the attributes.
   Arguments(std::string_view op, const nb::args& tensors, const nb::kwargs& keywords);
 
-  SharedContext& context() const { return *context_; }
+  Operands& operands() { return operands_; }
   List<Input> inputs() const { return inputs_; }
   List<Attribute> attributes() const { return attributes_; }
   List<Tensor*> outputs() const { return outputs_; }
@@ -26,16 +24,17 @@ class Arguments {
 
  private:
   void AddInput(nb::handle input);
-  void AddOutputs(nb::handle out);
+  nb::handle GivenOutput(std::size_t index) const;
+  Tensor* AddOutput(nb::handle given);
 
+  CallScope scope_;
   std::string_view op_;
-  SharedContext* context_ = nullptr;
-  // A deque, since inputs and outputs point into it.
-  std::deque<Tensor> tensors_;
+  /// One entry for each output, or null if all are to be allocated.
+  nb::object given_outputs_;
+  std::vector<Tensor*> outputs_;
+  Operands operands_;
   std::vector<Input> inputs_;
   std::vector<Attribute> attributes_;
-  std::vector<Tensor*> outputs_;
-  std::vector<nb::object> given_outputs_;
 };
 
 }  // namespace phi::python

@@ -23,7 +23,18 @@ Enum Choose(std::string_view option, std::string_view value,
   throw InvalidArgumentError(message.append("got '").append(value).append("'"));
 }
 
-void Create(SharedContext* self, int cuda_device, std::uintptr_t stream, int threads,
+std::optional<Stream> ToStream(std::optional<std::intptr_t> code) {
+  if (code && *code < 0)
+    throw InvalidArgumentError("stream must be a cudaStream_t, got " + std::to_string(*code));
+  return code ? std::optional(StreamOf(*code)) : std::nullopt;
+}
+
+ContextOptions WithAllocator(ContextOptions options, std::shared_ptr<Allocator> allocator) {
+  options.allocator = std::move(allocator);
+  return options;
+}
+
+void Create(SharedContext* self, int cuda_device, std::optional<std::intptr_t> stream, int threads,
             std::string_view max_isa, bool deterministic, bool strict, bool allow_tf32,
             std::string_view promotion, std::string_view mixed_precision,
             std::string_view low_dtype, bool use_promote,
@@ -38,7 +49,6 @@ void Create(SharedContext* self, int cuda_device, std::uintptr_t stream, int thr
         Choose<PrecisionClass>("a precision list", list, {"unlisted", "low", "float32", "exempt"});
   new (self) SharedContext(
       {.cuda_device = cuda_device,
-       .stream = std::bit_cast<Stream>(stream),
        .threads = threads,
        .max_isa = Choose<Isa>("max_isa", max_isa, {"baseline", "avx2", "avx512"}),
        .deterministic = deterministic,
@@ -50,10 +60,23 @@ void Create(SharedContext* self, int cuda_device, std::uintptr_t stream, int thr
        .cache_capacity = cache_capacity,
        .tuning = tuning,
        .tuning_table = std::move(tuning_table),
-       .force_kernel = std::move(force_kernel)});
+       .force_kernel = std::move(force_kernel)},
+      ToStream(stream));
 }
 
 }  // namespace
+
+SharedContext::SharedContext(ContextOptions options, std::optional<Stream> own_stream)
+    : stream(own_stream), context_(WithAllocator(std::move(options), allocator_)) {}
+
+void SharedContext::Synchronize() {
+  const CallScope scope;
+  const std::optional<Stream> own = stream;
+  const Unlocked unlocked;
+  const std::lock_guard lock(mutex_);
+  if (own) context_.set_stream(*own);
+  context_.Synchronize();
+}
 
 SharedContext& DefaultContext(Device device) {
   thread_local std::map<int, SharedContext> contexts;
@@ -70,8 +93,8 @@ void BindContext(nb::module_& module) {
   const ContextOptions defaults;
   nb::class_<SharedContext>(module, "Context",
                             "The settings, threads and plan cache of a series of calls.")
-      .def("__init__", Create, nb::kw_only(), "cuda_device"_a = 0, "stream"_a = 0, "threads"_a = 0,
-           "max_isa"_a = "avx512", "deterministic"_a = false, "strict"_a = false,
+      .def("__init__", Create, nb::kw_only(), "cuda_device"_a = 0, "stream"_a = nb::none(),
+           "threads"_a = 0, "max_isa"_a = "avx512", "deterministic"_a = false, "strict"_a = false,
            "allow_tf32"_a = false, "promotion"_a = "paddle", "mixed_precision"_a = "off",
            "low_dtype"_a = "float16", "use_promote"_a = true,
            "precision_lists"_a = std::map<std::string, std::string>(),
@@ -81,16 +104,16 @@ void BindContext(nb::module_& module) {
       .def_prop_rw(
           "stream",
           [](const SharedContext& self) {
-            return std::bit_cast<std::uintptr_t>(self.context.stream());
+            return self.stream ? std::optional(std::bit_cast<std::intptr_t>(*self.stream))
+                               : std::nullopt;
           },
-          [](SharedContext& self, std::uintptr_t stream) {
-            self.Use([&](Context& context) { context.set_stream(std::bit_cast<Stream>(stream)); });
+          [](SharedContext& self, std::optional<std::intptr_t> code) {
+            self.stream = ToStream(code);
           },
-          "A cudaStream_t as an integer; 0 is the default stream.")
-      .def_prop_ro("threads",
-                   [](const SharedContext& self) { return self.context.options().threads; })
-      .def("synchronize",
-           [](SharedContext& self) { self.Use([](Context& context) { context.Synchronize(); }); });
+          nb::for_setter(nb::arg("stream").none()),
+          "A cudaStream_t as an integer, or None to follow the framework's current stream.")
+      .def_prop_ro("threads", &SharedContext::threads)
+      .def("synchronize", &SharedContext::Synchronize);
 }
 
 }  // namespace phi::python

@@ -2,23 +2,51 @@
 
 #include <mutex>
 
-#include "python/dlpack.h"
+#include "python/framework.h"
+#include "python/interpreter.h"
 
 namespace phi::python {
 
-/// Calls release the interpreter's lock, so Python threads take turns on a context.
-struct SharedContext {
-  explicit SharedContext(ContextOptions options) : context(std::move(options)) {}
+/// Where a call's GPU work goes.
+struct Placement {
+  Stream stream = nullptr;
+  /// Its memory comes from here, if not null. Then `stream` is this one's current stream.
+  const Framework* framework = nullptr;
+};
 
+/// Calls release the interpreter's lock, so Python threads take turns on a context.
+class SharedContext {
+ public:
+  explicit SharedContext(ContextOptions options, std::optional<Stream> own_stream = std::nullopt);
+
+  /// Inside a CallScope.
   template <class Body>
-  auto Use(const Body& body) {
-    const nb::gil_scoped_release release;
-    const std::lock_guard lock(mutex);
-    return body(context);
+  auto Use(const Placement& placement, const Body& body) {
+    const Unlocked unlocked;
+    const std::lock_guard lock(mutex_);
+    context_.set_stream(placement.stream);
+    allocator_->set_framework(placement.framework);
+    return body(context_);
   }
 
-  Context context;
-  std::mutex mutex;
+  /// For work on no tensor of the caller's.
+  template <class Body>
+  auto Use(const Body& body) {
+    const CallScope scope;
+    return Use({stream.value_or(nullptr)}, body);
+  }
+
+  /// Waits for the stream of the last call.
+  void Synchronize();
+  int threads() const { return context_.options().threads; }
+
+  /// Nothing: each call follows its tensors' framework.
+  std::optional<Stream> stream;
+
+ private:
+  std::shared_ptr<FrameworkAllocator> allocator_ = std::make_shared<FrameworkAllocator>();
+  Context context_;
+  std::mutex mutex_;
 };
 
 /// This thread's context for calls that name none.

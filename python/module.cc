@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "python/arguments.h"
+#include "python/errors.h"
 
 namespace phi::python {
 namespace {
@@ -12,49 +13,50 @@ namespace {
 using namespace nb::literals;
 
 nb::object CallOp(std::string_view op, const nb::args& tensors, const nb::kwargs& keywords) {
-  const Arguments call(op, tensors, keywords);
-  call.context().Use([&](Context& context) {
+  Arguments call(op, tensors, keywords);
+  call.operands().Run([&](Context& context) {
     Call(context, op, call.inputs(), call.attributes(), call.outputs());
   });
   return call.Results();
 }
 
 Plan PlanOp(std::string_view op, const nb::args& tensors, const nb::kwargs& keywords) {
-  const Arguments call(op, tensors, keywords);
-  return call.context().Use([&](Context& context) { return Plan(context, call.signature()); });
+  Arguments call(op, tensors, keywords);
+  return call.operands().Use([&](Context& context) { return Plan(context, call.signature()); });
 }
 
 std::vector<Verdict> ExplainOp(std::string_view op, const nb::args& tensors,
                                const nb::kwargs& keywords) {
-  const Arguments call(op, tensors, keywords);
-  return call.context().Use([&](Context& context) { return Explain(context, call.signature()); });
+  Arguments call(op, tensors, keywords);
+  return call.operands().Use([&](Context& context) { return Explain(context, call.signature()); });
 }
 
 nb::object RunPlan(const Plan& plan, const nb::args& tensors, const nb::kwargs& keywords) {
-  const Arguments call(plan.signature().op, tensors, keywords);
+  Arguments call(plan.signature().op, tensors, keywords);
   if (!call.attributes().empty())
     throw InvalidArgumentError("a plan's attributes are fixed, got '" +
                                std::string(call.attributes()[0].name) + "'");
-  call.context().Use([&](Context& context) { plan.Run(context, call.inputs(), call.outputs()); });
+  call.operands().Run([&](Context& context) { plan.Run(context, call.inputs(), call.outputs()); });
   return call.Results();
 }
 
-SharedContext& ContextFor(const Plan& plan, SharedContext* given) {
-  return given != nullptr
-             ? *given
-             : DefaultContext(
-                   std::ranges::find_if(plan.signature().inputs, &TensorMeta::is_tensor)->device);
-}
-
 Plan TunePlan(const Plan& plan, SharedContext* given) {
-  return ContextFor(plan, given).Use([&](Context& context) { return plan.Tuned(context); });
+  const Device device =
+      std::ranges::find_if(plan.signature().inputs, &TensorMeta::is_tensor)->device;
+  return (given != nullptr ? *given : DefaultContext(device)).Use([&](Context& context) {
+    return plan.Tuned(context);
+  });
 }
 
 Plan PackPlan(const Plan& plan, std::string_view input, nb::handle value, SharedContext* given) {
-  SharedContext& shared = ContextFor(plan, given);
+  const CallScope scope;
   if (!IsTensor(value)) throw InvalidArgumentError("the value to pack must be a DLPack tensor");
-  const Tensor tensor = Import(value, shared.context.stream(), false);
-  return shared.Use([&](Context& context) { return plan.Packed(context, input, tensor); });
+  Operands operands(1);
+  const Tensor& tensor = operands.Add(value, /*is_written=*/false);
+  operands.Place(given);
+  Plan packed = plan;
+  operands.Run([&](Context& context) { packed = plan.Packed(context, input, tensor); });
+  return packed;
 }
 
 std::vector<std::optional<TensorMeta>> OutputsOf(const Plan& plan) {
@@ -95,11 +97,12 @@ void BindPlan(nb::module_& module) {
 }  // namespace
 
 NB_MODULE(_core, module) {  // NOLINT: the macro names its own variables.
-  const nb::exception<Error> error(module, "Error");
+  BindErrors(module);
   nb::class_<Skip>(module, "Skip").def(nb::init<>()).def("__repr__", [](const Skip&) {
     return "SKIP";
   });
-  BindTensor(module);
+  WatchInterpreterExit();
+  BindResult(module);
   BindContext(module);
   BindPlan(module);
   module.def("call", CallOp,

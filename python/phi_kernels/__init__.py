@@ -1,9 +1,14 @@
 """Deep-learning kernels for CPU and GPU, on any DLPack tensors."""
 
 from phi_kernels._core import (
+    AlreadyExistsError,
     Context,
+    DeviceError,
     Error,
+    InvalidArgumentError,
+    NotFoundError,
     Plan,
+    ResourceExhaustedError,
     Skip,
     Tensor,
     TensorMeta,
@@ -26,9 +31,14 @@ SKIP: Skip = Skip()
 
 __all__ = [
     "SKIP",
+    "AlreadyExistsError",
     "Context",
+    "DeviceError",
     "Error",
+    "InvalidArgumentError",
+    "NotFoundError",
     "Plan",
+    "ResourceExhaustedError",
     "Tensor",
     "TensorMeta",
     "TuningTable",

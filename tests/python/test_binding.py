@@ -43,6 +43,33 @@ def test_scalars_keep_their_kind():
     )
 
 
+@pytest.mark.parametrize("number", [np.complex64(1 + 2j), np.clongdouble(1 + 2j), 1 + 2j])
+def test_a_complex_scalar_keeps_its_imaginary_part(number):
+    x = np.ones(2, np.complex64)
+    np.testing.assert_array_equal(run("multiply", x, number), x * (1 + 2j), strict=True)
+    np.testing.assert_array_equal(run("scale", x, scale=number), x * (1 + 2j), strict=True)
+
+
+def test_numpy_scalars_and_lists_are_taken_for_what_they_are():
+    x = np.array([1, 2], np.int32)
+    np.testing.assert_array_equal(run("add", x, np.True_), x + 1, strict=True)
+    np.testing.assert_array_equal(run("add", x, np.int8(1)), x + 1, strict=True)
+    image, weight = np.ones((1, 1, 4, 4), np.float32), np.ones((1, 1, 2, 2), np.float32)
+    assert phi.call("conv2d", image, weight, strides=np.array([2, 1])).shape == (1, 1, 2, 3)
+    with pytest.raises(phi.Error, match="list of integers"):
+        phi.call("conv2d", image, weight, strides=[np.float32(1.5), 1])
+
+
+def test_numpy_reads_a_result_with_or_without_a_copy():
+    result = phi.call("abs", np.array([-1, 2], np.float32))
+    view = np.asarray(result)
+    np.testing.assert_array_equal(view, np.array([1, 2], np.float32), strict=True)
+    assert np.shares_memory(view, np.from_dlpack(result, copy=False))
+    for copy in np.from_dlpack(result, copy=True), np.array(result), np.asarray(result, "float64"):
+        np.testing.assert_array_equal(copy, [1, 2])
+        assert not np.shares_memory(view, copy)
+
+
 def test_out_is_written_and_returned():
     x = np.ones((2, 3), np.float32)
     assert phi.call("add", x, np.broadcast_to(np.float32(2), (2, 3)), out=x) is x
@@ -99,6 +126,17 @@ def test_a_tuning_table_is_saved_and_loaded(tmp_path):
     table.save(tmp_path / "tuning.txt")
     loaded.load(tmp_path / "tuning.txt")
     assert len(loaded) == 2
+
+
+def test_errors_have_the_classes_of_cpp(tmp_path):
+    with pytest.raises(phi.NotFoundError):
+        phi.call("ad", ONES, ONES)
+    with pytest.raises(phi.ResourceExhaustedError):
+        phi.call("abs", np.broadcast_to(ONES[0], (1 << 50,)))
+    file = tmp_path / "caf\udce9.txt"
+    file.write_text("notes")
+    with pytest.raises(phi.InvalidArgumentError, match=r"caf\\xe9.txt is not used"):
+        phi.TuningTable().load(file)
 
 
 def test_threads_may_share_a_context():
