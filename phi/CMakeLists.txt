@@ -14,25 +14,23 @@ target_sources(
   core/version.h
   infermeta/mixed_precision.h infermeta/promotion.h)
 
-function(phi_glob variable)
-  file(GLOB files CONFIGURE_DEPENDS ${ARGN})
-  set(${variable} ${files} PARENT_SCOPE)
-endfunction()
-
-phi_glob(sources core/*.cc infermeta/*.cc api/*.cc capi/*.cc kernels/*.cc kernels/funcs/*.cc kernels/cpu/*.cc
-         kernels/cpu/conv/*.cc kernels/cpu/matmul/*.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cu *.cc)
+set(simd_sources ${sources})
+list(FILTER simd_sources INCLUDE REGEX "\\.simd\\.cc$")
+list(REMOVE_ITEM sources ${simd_sources})
 if(PHI_WITH_CUDA)
-  list(FILTER sources EXCLUDE REGEX "/cuda_absent\\.cc$")
-  phi_glob(gpu_sources core/cuda/*.cc kernels/gpu/*.cc kernels/gpu/*/*.cc kernels/gpu/*/*.cu)
+  list(REMOVE_ITEM sources core/cuda/absent.cc)
   target_link_libraries(phi_kernels PRIVATE CUDA::cudart_static)
+else()
+  list(FILTER sources EXCLUDE REGEX "^(core/cuda|kernels/gpu)/")
+  list(APPEND sources core/cuda/absent.cc)
 endif()
 if(PHI_WITH_CUDNN)
-  phi_glob(gpudnn_sources kernels/gpudnn/*.cc)
   target_include_directories(phi_kernels SYSTEM PRIVATE ${PHI_CUDNN_INCLUDE_DIR})
+else()
+  list(FILTER sources EXCLUDE REGEX "^kernels/gpudnn/")
 endif()
-target_sources(phi_kernels PRIVATE ${gpu_sources} ${sources} ${gpudnn_sources})
-
-phi_glob(simd_sources kernels/cpu/simd/*.cc)
+target_sources(phi_kernels PRIVATE ${sources})
 phi_add_simd_sources(phi_kernels ${simd_sources})
 
 target_include_directories(phi_kernels PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>

@@ -1,10 +1,10 @@
 #include "phi/api/call.h"
 
-#include "phi/api/call_key.h"
 #include "phi/api/global_registry.h"
-#include "phi/api/plan_state.h"
-#include "phi/api/tuner.h"
 #include "phi/core/context_state.h"
+#include "phi/dispatch/call_key.h"
+#include "phi/dispatch/plan_state.h"
+#include "phi/dispatch/tuning/tuner.h"
 
 namespace phi::inline v1 {
 namespace {
@@ -29,7 +29,7 @@ void Call(Context& context, std::string_view op, List<Input> inputs, List<Attrib
   WithProblemInErrors(describe, [&] {
     PlanCache& cache = StateOf(context).plans;
     const PlanCache::Key key = MakeCallKey(cache, op, inputs, attributes, outputs);
-    if (const PlanState* cached = cache.Find(key))
+    if (const auto* cached = static_cast<const PlanState*>(cache.Find(key)))
       return RunPlan(*cached, context, inputs, outputs, nullptr);
     const std::shared_ptr<const PlanState> plan = PlanForCall(context, describe());
     cache.Insert(key, plan);

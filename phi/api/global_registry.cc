@@ -1,7 +1,7 @@
 #include "phi/api/global_registry.h"
 
-#include "phi/api/op_definitions.h"
 #include "phi/kernels/register.h"
+#include "phi/ops/definitions.h"
 
 namespace phi::inline v1 {
 

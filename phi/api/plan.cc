@@ -1,13 +1,13 @@
 #include "phi/api/plan.h"
 
 #include "phi/api/global_registry.h"
-#include "phi/api/plan_state.h"
-#include "phi/api/selection.h"
-#include "phi/api/tuner.h"
 #include "phi/core/context_state.h"
-#include "phi/core/cuda.h"
+#include "phi/core/cuda/cuda.h"
 #include "phi/core/overlap.h"
 #include "phi/core/text.h"
+#include "phi/dispatch/plan_state.h"
+#include "phi/dispatch/selection.h"
+#include "phi/dispatch/tuning/tuner.h"
 
 namespace phi::inline v1 {
 namespace {

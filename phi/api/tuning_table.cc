@@ -3,9 +3,9 @@
 #include <numeric>
 
 #include "phi/api/plan.h"
-#include "phi/api/tuning_state.h"
-#include "phi/core/cuda.h"
+#include "phi/core/cuda/cuda.h"
 #include "phi/core/text.h"
+#include "phi/dispatch/tuning/table_state.h"
 #include "phi/kernels/register.h"
 
 namespace phi::inline v1 {

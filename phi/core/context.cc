@@ -4,7 +4,7 @@
 
 #include "phi/core/arithmetic.h"
 #include "phi/core/context_state.h"
-#include "phi/core/cuda.h"
+#include "phi/core/cuda/cuda.h"
 #include "phi/core/memory.h"
 #include "phi/core/processors.h"
 #include "phi/core/text.h"

@@ -2,7 +2,7 @@
 
 #include <new>
 
-#include "phi/core/cuda.h"
+#include "phi/core/cuda/cuda.h"
 #include "phi/core/text.h"
 
 namespace phi::inline v1 {

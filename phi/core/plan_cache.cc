@@ -17,14 +17,14 @@ bool PlanCache::KeyEqual::operator()(Key a, Key b) const {
   return std::equal(a.begin(), a.end(), b.begin(), b.end());
 }
 
-const PlanState* PlanCache::Find(Key key) {
+const void* PlanCache::Find(Key key) {
   const auto found = index_.find(key);
   if (found == index_.end()) return nullptr;
   entries_.splice(entries_.begin(), entries_, found->second);
   return found->second->plan.get();
 }
 
-void PlanCache::Insert(Key key, std::shared_ptr<const PlanState> plan) {
+void PlanCache::Insert(Key key, std::shared_ptr<const void> plan) {
   // Built aside, so that a failed allocation leaves the list and the index in step.
   std::list<Entry> fresh;
   fresh.push_back({{key.begin(), key.end()}, std::move(plan)});

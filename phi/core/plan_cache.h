@@ -1,4 +1,4 @@
-// A context's bounded cache of plans. Internal.
+// A context's bounded cache of plans, which are opaque to the core. Internal.
 #pragma once
 
 #include <cstdint>
@@ -10,8 +10,6 @@
 
 namespace phi::inline v1 {
 
-struct PlanState;
-
 /// Evicts the plan that was used least recently. A hit allocates nothing.
 class PlanCache {
  public:
@@ -20,8 +18,8 @@ class PlanCache {
   explicit PlanCache(std::size_t capacity) : capacity_(capacity) {}
 
   /// Null on a miss. Valid until the next Insert.
-  const PlanState* Find(Key key);
-  void Insert(Key key, std::shared_ptr<const PlanState> plan);
+  const void* Find(Key key);
+  void Insert(Key key, std::shared_ptr<const void> plan);
   std::size_t size() const { return entries_.size(); }
 
   /// Space in which to build a key of up to `words` words.
@@ -33,7 +31,7 @@ class PlanCache {
  private:
   struct Entry {
     std::vector<std::uint64_t> key;
-    std::shared_ptr<const PlanState> plan;
+    std::shared_ptr<const void> plan;
   };
   struct KeyHash {
     std::size_t operator()(Key key) const;

@@ -4,7 +4,7 @@
 #include <list>
 #include <memory>
 
-#include "phi/core/cuda.h"
+#include "phi/core/cuda/cuda.h"
 
 namespace phi::inline v1 {
 

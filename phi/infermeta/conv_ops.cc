@@ -1,7 +1,7 @@
 #include "phi/infermeta/conv_ops.h"
 
 #include "phi/infermeta/elementwise.h"
-#include "phi/infermeta/quantized.h"
+#include "phi/infermeta/quantize.h"
 
 namespace phi::inline v1 {
 namespace {

@@ -3,7 +3,7 @@
 #include "phi/core/text.h"
 #include "phi/infermeta/broadcast.h"
 #include "phi/infermeta/elementwise.h"
-#include "phi/infermeta/quantized.h"
+#include "phi/infermeta/quantize.h"
 
 namespace phi::inline v1 {
 namespace {

@@ -18,7 +18,8 @@ void RegisterKernels(Registry& registry) {
   cpu::RegisterElementwiseKernels(registry);
   cpu::RegisterConvKernels(registry);
   cpu::RegisterMatmulKernels(registry);
-  cpu::RegisterRowKernels(registry);
+  cpu::RegisterNormKernels(registry);
+  cpu::RegisterReduceKernels(registry);
 #if PHI_WITH_CUDA
   gpu::RegisterArithmeticKernels(registry);
   gpu::RegisterLogicKernels(registry);

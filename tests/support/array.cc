@@ -3,7 +3,7 @@
 #include <cstring>
 #include <iomanip>
 
-#include "phi/kernels/funcs/element_type.h"
+#include "phi/kernels/common/numeric/element_type.h"
 
 namespace phi::testing {
 namespace {

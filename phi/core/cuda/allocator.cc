@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "phi/core/cuda.h"
-#include "phi/core/cuda_status.h"
+#include "phi/core/cuda/cuda.h"
+#include "phi/core/cuda/status.h"
 
 namespace phi::inline v1::cuda {
 namespace {

@@ -8,8 +8,8 @@
 #include <mutex>
 #include <thread>
 
-#include "phi/core/cuda.h"
-#include "phi/core/cuda_status.h"
+#include "phi/core/cuda/cuda.h"
+#include "phi/core/cuda/status.h"
 
 namespace phi::inline v1 {
 namespace {

@@ -7,6 +7,7 @@ namespace phi::inline v1::cpu {
 void RegisterElementwiseKernels(Registry& registry);
 void RegisterConvKernels(Registry& registry);
 void RegisterMatmulKernels(Registry& registry);
-void RegisterRowKernels(Registry& registry);
+void RegisterNormKernels(Registry& registry);
+void RegisterReduceKernels(Registry& registry);
 
 }  // namespace phi::inline v1::cpu

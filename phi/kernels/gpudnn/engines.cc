@@ -2,8 +2,8 @@
 
 #include <mutex>
 
-#include "phi/kernels/gpu/launch.h"
-#include "phi/kernels/gpu/library_handle.h"
+#include "phi/kernels/gpu/runtime/launch.h"
+#include "phi/kernels/gpu/runtime/library_handle.h"
 #include "phi/kernels/gpudnn/graph.h"
 #include "phi/kernels/gpudnn/survey.h"
 

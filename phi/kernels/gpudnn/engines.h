@@ -1,6 +1,6 @@
 #pragma once
 
-#include "phi/kernels/funcs/conv_problem.h"
+#include "phi/kernels/common/conv/problem.h"
 
 namespace phi::inline v1::gpudnn {
 

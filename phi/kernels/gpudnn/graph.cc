@@ -1,6 +1,6 @@
 #include "phi/kernels/gpudnn/graph.h"
 
-#include "phi/kernels/gpu/conv/staging.h"
+#include "phi/kernels/gpu/conv/layout/staging.h"
 
 namespace phi::inline v1::gpudnn {
 namespace {

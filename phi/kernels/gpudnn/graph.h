@@ -1,7 +1,7 @@
 // A convolution pass as a cuDNN operation graph.
 #pragma once
 
-#include "phi/kernels/funcs/conv_problem.h"
+#include "phi/kernels/common/conv/problem.h"
 #include "phi/kernels/gpudnn/library.h"
 
 namespace phi::inline v1::gpudnn {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "phi/kernels/gpu/shared_library.h"
+#include "phi/kernels/gpu/runtime/shared_library.h"
 
 namespace phi::inline v1::gpudnn {
 namespace {

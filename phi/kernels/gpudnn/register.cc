@@ -2,9 +2,9 @@
 
 #include <numeric>
 
-#include "phi/kernels/funcs/conv_candidate.h"
-#include "phi/kernels/gpu/conv/nan_repair.h"
-#include "phi/kernels/gpu/conv/staging.h"
+#include "phi/kernels/common/conv/candidate.h"
+#include "phi/kernels/gpu/conv/layout/staging.h"
+#include "phi/kernels/gpu/conv/nan_repair/nan_repair.h"
 #include "phi/kernels/gpudnn/engines.h"
 #include "phi/kernels/gpudnn/graph.h"
 

@@ -1,7 +1,7 @@
 // Which cuDNN engines do no more than their numerical notes admit.
 #pragma once
 
-#include "phi/kernels/funcs/conv_problem.h"
+#include "phi/kernels/common/conv/problem.h"
 
 namespace phi::inline v1::gpudnn {
 

@@ -1,8 +1,8 @@
 #include "phi/kernels/cpu/register.h"
 
-#include "phi/kernels/cpu/conv/loop_nest.h"
-#include "phi/kernels/cpu/routines.h"
-#include "phi/kernels/funcs/conv_candidate.h"
+#include "phi/kernels/common/conv/candidate.h"
+#include "phi/kernels/cpu/conv/fallback.h"
+#include "phi/kernels/cpu/runtime/routines.h"
 
 namespace phi::inline v1::cpu {
 void RegisterConvKernels(Registry& registry) {

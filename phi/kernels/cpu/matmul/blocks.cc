@@ -1,7 +1,7 @@
 #include "phi/kernels/cpu/matmul/blocks.h"
 
 #include "phi/core/memory.h"
-#include "phi/kernels/cpu/work_sizes.h"
+#include "phi/kernels/cpu/runtime/work_sizes.h"
 
 namespace phi::inline v1::cpu {
 

@@ -1,8 +1,8 @@
 // Cutting a product's result into blocks, and sharing them between tasks.
 #pragma once
 
-#include "phi/kernels/cpu/parallel.h"
-#include "phi/kernels/funcs/contraction.h"
+#include "phi/kernels/common/matmul/contraction.h"
+#include "phi/kernels/cpu/runtime/parallel.h"
 
 namespace phi::inline v1::cpu {
 

@@ -1,9 +1,9 @@
 #include "phi/kernels/cpu/register.h"
 
+#include "phi/kernels/common/matmul/candidate.h"
+#include "phi/kernels/common/matmul/one_result.h"
 #include "phi/kernels/cpu/matmul/blocks.h"
-#include "phi/kernels/cpu/routines.h"
-#include "phi/kernels/funcs/contraction_candidate.h"
-#include "phi/kernels/funcs/contraction_element.h"
+#include "phi/kernels/cpu/runtime/routines.h"
 
 namespace phi::inline v1::cpu {
 namespace {

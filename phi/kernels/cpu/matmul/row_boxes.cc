@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "phi/kernels/cpu/copy_tile.h"
+#include "phi/kernels/cpu/copy/copy_tile.h"
 
 namespace phi::inline v1::cpu {
 

@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "phi/kernels/cpu/parallel.h"
-#include "phi/kernels/funcs/contraction.h"
+#include "phi/kernels/common/matmul/contraction.h"
+#include "phi/kernels/cpu/runtime/parallel.h"
 
 namespace phi::inline v1::cpu {
 

@@ -1,7 +1,7 @@
 // The GPU backend's convolution candidates.
 #pragma once
 
-#include "phi/kernels/funcs/conv_problem.h"
+#include "phi/kernels/common/conv/problem.h"
 
 namespace phi::inline v1::gpu {
 

@@ -1,9 +1,9 @@
 // Bias, residual and activation, for the kernels that compute a convolution's result.
 #pragma once
 
-#include "phi/kernels/funcs/unary_functors.h"
+#include "phi/kernels/common/elementwise/unary_functors.h"
+#include "phi/kernels/gpu/arch/pack.cuh"
 #include "phi/kernels/gpu/conv/epilogue.h"
-#include "phi/kernels/gpu/pack.cuh"
 
 namespace phi::inline v1::gpu {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "phi/kernels/funcs/conv_problem.h"
-#include "phi/kernels/funcs/portable.h"
+#include "phi/kernels/common/conv/problem.h"
+#include "phi/kernels/common/numeric/portable.h"
 
 namespace phi::inline v1::gpu {
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "phi/kernels/gpu/conv/epilogue.h"
-#include "phi/kernels/gpu/conv/partial_sums.h"
-#include "phi/kernels/gpu/launch.h"
+#include "phi/kernels/gpu/conv/split_k.h"
+#include "phi/kernels/gpu/runtime/launch.h"
 
 namespace phi::inline v1::gpu {
 

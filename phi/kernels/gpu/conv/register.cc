@@ -1,7 +1,7 @@
 #include "phi/kernels/gpu/register.h"
 
-#include "phi/kernels/funcs/conv_candidate.h"
-#include "phi/kernels/funcs/conv_phases.h"
+#include "phi/kernels/common/conv/candidate.h"
+#include "phi/kernels/common/window/phases.h"
 #include "phi/kernels/gpu/conv/candidates.h"
 
 namespace phi::inline v1::gpu {

@@ -4,7 +4,7 @@
 #include <limits>
 #include <map>
 
-#include "phi/kernels/funcs/conv_problem.h"
+#include "phi/kernels/common/conv/problem.h"
 
 namespace phi::inline v1::gpu {
 

@@ -1,4 +1,4 @@
-#include "phi/kernels/funcs/arithmetic_functors.h"
+#include "phi/kernels/common/elementwise/arithmetic_functors.h"
 #include "phi/kernels/gpu/elementwise/entry.cuh"
 #include "phi/kernels/gpu/register.h"
 

@@ -1,4 +1,4 @@
-#include "phi/kernels/funcs/binary_grad_functors.h"
+#include "phi/kernels/common/elementwise/binary_grad_functors.h"
 #include "phi/kernels/gpu/elementwise/entry.cuh"
 #include "phi/kernels/gpu/register.h"
 

@@ -1,4 +1,4 @@
-#include "phi/kernels/funcs/unary_functors.h"
+#include "phi/kernels/common/elementwise/unary_functors.h"
 #include "phi/kernels/gpu/elementwise/cast.h"
 #include "phi/kernels/gpu/elementwise/entry.cuh"
 #include "phi/kernels/gpu/register.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "phi/kernels/funcs/iteration_space.h"
+#include "phi/kernels/common/elementwise/iteration_space.h"
 
 namespace phi::inline v1::gpu {
 

@@ -4,8 +4,8 @@
 // flight together. The float codecs take the dtype at run time: one kernel serves every mix.
 #pragma once
 
+#include "phi/kernels/gpu/arch/pack.cuh"
 #include "phi/kernels/gpu/elementwise/indexing.h"
-#include "phi/kernels/gpu/pack.cuh"
 
 namespace phi::inline v1::gpu {
 

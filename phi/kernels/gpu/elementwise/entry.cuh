@@ -2,7 +2,7 @@
 #pragma once
 
 #include "phi/kernels/gpu/elementwise/map.cuh"
-#include "phi/kernels/gpu/elementwise/regular_strip.cuh"
+#include "phi/kernels/gpu/elementwise/map_reduce_regular.cuh"
 
 namespace phi::inline v1::gpu {
 

@@ -7,8 +7,8 @@
 
 #include <span>
 
-#include "phi/kernels/funcs/iteration_space.h"
-#include "phi/kernels/gpu/divisor.h"
+#include "phi/kernels/common/elementwise/iteration_space.h"
+#include "phi/kernels/gpu/arch/divisor.h"
 
 namespace phi::inline v1::gpu {
 

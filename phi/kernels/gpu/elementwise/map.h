@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "phi/kernels/gpu/elementwise/indexing.h"
-#include "phi/kernels/gpu/launch.h"
+#include "phi/kernels/gpu/runtime/launch.h"
 
 namespace phi::inline v1::gpu {
 

@@ -1,5 +1,5 @@
-#include "phi/kernels/funcs/quantize_candidate.h"
-#include "phi/kernels/funcs/quantize_functors.h"
+#include "phi/kernels/common/quantize/candidate.h"
+#include "phi/kernels/common/quantize/functors.h"
 #include "phi/kernels/gpu/elementwise/cast.h"
 #include "phi/kernels/gpu/elementwise/map.cuh"
 #include "phi/kernels/gpu/register.h"

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "phi/kernels/funcs/contraction.h"
+#include "phi/kernels/common/matmul/contraction.h"
 
 namespace phi::inline v1::gpu {
 

@@ -1,6 +1,6 @@
 #include "phi/kernels/gpu/register.h"
 
-#include "phi/kernels/funcs/contraction_candidate.h"
+#include "phi/kernels/common/matmul/candidate.h"
 #include "phi/kernels/gpu/matmul/candidates.h"
 #include "phi/kernels/gpu/matmul/staging.h"
 

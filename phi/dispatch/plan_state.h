@@ -1,0 +1,83 @@
+// What a plan holds, and how it is made and run. Internal.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "phi/api/plan.h"
+#include "phi/core/kernel.h"
+#include "phi/dispatch/resolve.h"
+
+namespace phi::inline v1 {
+
+// A slot names a pointer of a run: an input, an output, a temporary that holds a cast, or a zero.
+inline constexpr int kFirstOutputSlot = kMaxOperands;
+inline constexpr int kFirstTemporarySlot = 2 * kMaxOperands;
+// Each input is cast at most twice, and each output once.
+inline constexpr int kZeroSlot = kFirstTemporarySlot + 3 * kMaxOperands;
+inline constexpr int kSlotCount = kZeroSlot + 1;
+
+struct Choice {
+  std::string candidate;
+  std::shared_ptr<const Kernel> kernel;
+  bool is_tuned = false;
+
+  std::string name() const {
+    const std::string variant = kernel->variant();
+    return variant.empty() ? candidate : candidate + ":" + variant;
+  }
+};
+
+/// One kernel launch.
+struct Step {
+  Problem problem;
+  std::vector<int> input_slots;
+  std::vector<int> output_slots;
+  bool is_cast = false;
+  Choice choice = {};
+};
+
+struct Temporary {
+  TensorMeta meta;
+  std::int64_t offset = 0;
+};
+
+/// An output that the caller gives, and another operand that it must not overlap.
+struct Separation {
+  int output_slot;
+  int other_slot;
+  ByteRange output;
+  ByteRange other;
+  bool may_coincide;
+};
+
+struct PlanState {
+  Signature signature;
+  ResolvedCall call;
+  std::vector<Step> steps = {};
+  std::vector<Temporary> temporaries = {};
+  std::vector<Separation> separations = {};
+  std::array<std::int64_t, kMaxOperands> output_bytes = {};
+  /// Temporaries that would pass the workspace limit are allocated as tensors instead.
+  bool allocates_temporaries = false;
+  /// The part of the workspace before the kernels' own.
+  std::size_t temporary_bytes = 0;
+  std::size_t workspace_bytes = 0;
+  std::string problem = {};
+  std::string kernel = {};
+
+  /// Sizes the workspace and names the kernels. Call it after any step's kernel changes.
+  void SumUpSteps();
+};
+
+/// A plan whose steps have no kernels yet.
+PlanState OutlinePlan(const Signature& signature, const ContextOptions& options);
+PlanState BuildPlan(Context& context, const Signature& signature);
+
+/// The operands are known to match the plan.
+void RunPlan(const PlanState& plan, Context& context, List<Input> inputs, List<Tensor*> outputs,
+             std::byte* workspace);
+
+}  // namespace phi::inline v1

@@ -1,0 +1,83 @@
+// One result of a Contraction, for the kernels that serve any problem with no workspace.
+#pragma once
+
+#include "phi/kernels/common/matmul/contraction.h"
+#include "phi/kernels/common/quantize/functors.h"
+
+namespace phi::inline v1 {
+
+/// What an activated value is multiplied by before it is rounded to int8.
+PHI_INLINE float RequantizingFactor(const ContractionData& data) {
+  if (data.out_scale == nullptr) return 1;
+  return static_cast<float>(functors::kInt8Unit) / functors::NonzeroScale(*data.out_scale);
+}
+
+PHI_INLINE float ColumnScaleOf(const Scaling& scaling, const ContractionData& data,
+                               std::int64_t channel) {
+  return data.column_scale[channel * scaling.column_scale_stride];
+}
+
+PHI_INLINE float BiasOf(const Scaling& scaling, const ContractionData& data, std::int64_t channel) {
+  return data.bias != nullptr ? data.bias[channel * scaling.bias_stride] : 0;
+}
+
+PHI_INLINE float RowFactorOf(const ContractionData& data, std::int64_t offset) {
+  return data.row_scale[offset] * Scaling::kUnitSquared;
+}
+
+PHI_INLINE void StoreScaled(const Contraction& product, const ContractionData& data,
+                            const Offsets& place, std::int64_t sum) {
+  const Scaling& scaling = product.scaling;
+  float value = static_cast<float>(sum) * RowFactorOf(data, place.row_scale) *
+                    ColumnScaleOf(scaling, data, place.channel) +
+                BiasOf(scaling, data, place.channel);
+  functors::VisitActivation(scaling.activation, scaling.slope,
+                            [&](auto activate) { value = activate(value); });
+  const auto store = [&](auto element) {
+    static_cast<decltype(element)*>(data.c)[place.c] = element;
+  };
+  if (product.result_dtype == DType::kFloat32) return store(value);
+  if (product.result_dtype == DType::kFloat16) return store(Float16(value));
+  if (product.result_dtype == DType::kBFloat16) return store(BFloat16(value));
+  store(static_cast<std::int8_t>(functors::RoundByType<float>(
+      value * RequantizingFactor(data), functors::kInt8Unit, scaling.ties_away)));
+}
+
+template <class T>
+PHI_INLINE void ComputeResult(const Contraction& product, const ContractionData& data,
+                              std::int64_t index) {
+  // Wide enough that a long sum neither wraps nor loses precision.
+  using Sum = std::conditional_t<std::integral<T>, std::int64_t, double>;
+  using Factor = std::conditional_t<std::integral<T>, std::int32_t, ComputeType<T>>;
+  const std::int64_t row = index / product.columns.size;
+  Offsets place = product.batch.Locate({}, row / product.rows.size());
+  place = product.rows.Locate(place, row % product.rows.size())
+              .After(product.columns.step, index % product.columns.size);
+  const ContractionDim& inner = product.terms[0];
+  Sum sum = 0;
+  for (std::int64_t run = 0, runs = product.terms.size(1); run < runs; ++run) {
+    const Offsets start = product.terms.Locate(place, run, 1);
+    std::int64_t a = 0;
+    if (!product.Reaches(start, a)) continue;
+    for (std::int64_t i = 0; i < inner.size; ++i) {
+      sum += static_cast<Sum>(
+          static_cast<Factor>(static_cast<const T*>(data.a)[a + i * inner.step.a]) *
+          static_cast<Factor>(static_cast<const T*>(data.b)[start.b + i * inner.step.b]));
+    }
+  }
+  if constexpr (!std::integral<T>) {
+    static_cast<T*>(data.c)[place.c] = Convert<T>(sum);
+  } else if (product.is_scaled()) {
+    StoreScaled(product, data, place, sum);
+  } else {
+    static_cast<std::int32_t*>(data.c)[place.c] = static_cast<std::int32_t>(sum);
+  }
+}
+
+/// Returns `make(T{})`, where T is the type of a product's factors.
+template <class Make>
+auto WithFactorType(DType dtype, const Make& make) {
+  return dtype == DType::kInt8 ? make(std::int8_t{}) : WithFloatType(dtype, make);
+}
+
+}  // namespace phi::inline v1

@@ -1,0 +1,27 @@
+// The ops that reduce along one axis of a packed tensor, as their kernels see them.
+#pragma once
+
+#include "phi/core/registry.h"
+
+namespace phi::inline v1 {
+
+/// A packed tensor as [outer, size, inner].
+struct AxisView {
+  std::int64_t outer;
+  std::int64_t size;
+  std::int64_t inner;
+
+  std::int64_t elements() const { return outer * size * inner; }
+};
+
+/// Around the axis that is normalised.
+AxisView SoftmaxView(const Problem& problem);
+/// Around the axis that is kept. The whole tensor is [1, 1, elements].
+AxisView AbsMaxView(const Problem& problem);
+
+using KernelFactory = std::shared_ptr<const Kernel> (*)(const Problem& problem, Context& context);
+
+/// As the one candidate of `op`, for the four float dtypes.
+void AddRowCandidate(Registry& registry, Backend backend, const char* op, KernelFactory make);
+
+}  // namespace phi::inline v1

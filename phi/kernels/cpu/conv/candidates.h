@@ -1,0 +1,34 @@
+// The convolution candidates of one instruction set.
+#pragma once
+
+#include "phi/kernels/common/conv/problem.h"
+#include "phi/kernels/cpu/runtime/isa_name.h"
+
+namespace phi::inline v1::cpu {
+
+/// Any convolution, as a product of its windows where they lie.
+ConvOffer OfferDirect(const ConvProblem& problem, Context& context);
+ConvOffer OfferDirectFilterGrad(const ConvProblem& problem, Context& context);
+
+/// Depthwise with few taps, channels-last.
+ConvOffer OfferColumnwise(const ConvProblem& problem, Context& context);
+
+/// The filter gradient of groups that are one vector wide, channels-last.
+ConvOffer OfferVectorGroups(const ConvProblem& problem, Context& context);
+
+/// Depthwise, and groups narrower than a vector.
+ConvOffer OfferLanewise(const ConvProblem& problem, Context& context);
+
+/// One by one, channels-first.
+ConvOffer OfferPointwise(const ConvProblem& problem, Context& context);
+
+/// A result with too few channels to fill a vector.
+ConvOffer OfferTapProducts(const ConvProblem& problem, Context& context);
+
+/// The filter gradient between a few channels and many, channels-first.
+ConvOffer OfferUnfolded(const ConvProblem& problem, Context& context);
+
+/// Three by three, stride 1.
+ConvOffer OfferWinograd(const ConvProblem& problem, Context& context);
+
+}  // namespace phi::inline v1::cpu

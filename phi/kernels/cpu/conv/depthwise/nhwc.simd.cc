@@ -1,0 +1,444 @@
+// Small depthwise filters on channels-last float32 images, read where they lie.
+//
+// With so few taps for each input, a copy would take as long as the arithmetic. So a band of a few
+// rows is walked from left to right, in the order of memory. Taps that lie one cell apart down a
+// column share their inputs.
+#include <numeric>
+
+#include "phi/kernels/cpu/conv/candidates.h"
+#include "phi/kernels/cpu/conv/depthwise/packed.h"
+#include "phi/kernels/cpu/conv/tiled_filter_grad.h"
+#include "phi/kernels/cpu/vec/memory_hints.h"
+
+namespace phi::inline v1::cpu {
+namespace {
+
+constexpr int kBandRows = 7;
+constexpr int kMostColumnTaps = 7;
+constexpr std::int64_t kWindowBytes = 40 << 10;
+/// The processor's prefetcher follows only so many rows at once.
+constexpr std::int64_t kMostRowsAtOnce = 20;
+/// How far ahead of the walk a row that it writes is fetched. The processor fetches those that it
+/// reads.
+constexpr std::int64_t kLeadFloats = 256;
+
+struct TapColumn {
+  /// Its first tap's source position, from the cell's, and the same as an offset.
+  std::array<std::int64_t, kConvAxes> at;
+  std::int64_t source;
+  std::int64_t weights;
+
+  /// Bit i is set if the band's input row i lies in the image.
+  std::uint32_t inside;
+};
+
+// A walk along one band.
+struct Walk {
+  /// At the first cell. A filter gradient reads the tile and adds to the weights.
+  const float* source;
+  float* tile;
+  float* weights;
+  /// For each phase along the width.
+  std::span<const std::span<const TapColumn>> phases;
+  std::int64_t pixels;
+  int rows;
+  /// The vectors of channels that this walk takes.
+  Range vectors;
+  std::int64_t channels;
+  std::int64_t vector_size;
+  /// The first cell's source position, the step from cell to cell, and the width.
+  std::int64_t x;
+  std::int64_t x_step;
+  std::int64_t width;
+  // In floats.
+  std::int64_t source_cell_step;
+  std::int64_t source_row_step;
+  std::int64_t tile_pixel_step;
+  std::int64_t tile_row_step;
+  std::int64_t weight_step;
+  bool streams;
+  /// An earlier walk has left its sums in the tile.
+  bool adds;
+};
+
+// Calls meet(row, tap, input) for each row of the band and each tap of a column.
+template <int kTaps, bool kAtEdge, class Meet>
+PHI_INLINE void SlideDown(const TapColumn& column, const float* from, std::int64_t row_step,
+                          const Meet& meet) {
+  const std::uint32_t inside = column.inside;
+#pragma GCC unroll 16
+  for (int i = 0; i < kBandRows + kTaps - 1; ++i, from += row_step) {
+    // Or else every offset is computed ahead of the loop, and spilled.
+    asm("" : "+r"(from));
+    if (kAtEdge && (inside >> i & 1) == 0) continue;
+    const Vec input = Load(from);
+#pragma GCC unroll 8
+    for (int tap = 0; tap < kTaps; ++tap) {
+      if (i >= tap && i - tap < kBandRows) meet(i - tap, tap, input);
+    }
+  }
+}
+
+// Calls visit(for_each_column, source, tile, weights, repeated) for each vector of each pixel. The
+// last vector starts early, so as not to reach past the channels, and so repeats some.
+template <class Visit>
+PHI_INLINE void ForEachVector(const Walk walk, const Visit& visit) {
+  const float* source = walk.source;
+  float* tile = walk.tile;
+  std::int64_t x = walk.x;
+  std::size_t phase = 0;
+  for (std::int64_t pixel = 0; pixel < walk.pixels; ++pixel, tile += walk.tile_pixel_step) {
+    const auto for_each_column =
+        [ columns = walk.phases[phase], x, width = walk.width ](const auto& add)
+            __attribute__((always_inline)) {
+      for (const TapColumn& column : columns) {
+        if (static_cast<std::uint64_t>(x + column.at[2]) < static_cast<std::uint64_t>(width))
+          add(column);
+      }
+    };
+    float* weights = walk.weights + walk.vectors.begin * walk.vector_size;
+    for (std::int64_t vector = walk.vectors.begin; vector < walk.vectors.end;
+         ++vector, weights += walk.vector_size) {
+      const std::int64_t channel = std::min(vector * kLanes, walk.channels - kLanes);
+      visit(for_each_column, source + channel, tile + channel, weights, vector * kLanes - channel);
+    }
+    if (++phase < walk.phases.size()) continue;
+    phase = 0;
+    source += walk.source_cell_step;
+    x += walk.x_step;
+  }
+}
+
+template <int kTaps, bool kAtEdge>
+struct SumBand {
+  static void Run(const Walk& walk) {
+    // Copies, since a vector store may alias anything.
+    const auto source_step = walk.source_row_step;
+    const auto tile_step = walk.tile_row_step;
+    const auto weight_step = walk.weight_step;
+    const auto rows = walk.rows;
+    const bool streams = walk.streams;
+    const bool adds = walk.adds;
+    ForEachVector(
+        walk, [=](const auto& for_each_column, const float* source, float* tile,
+                  const float* weights, std::int64_t repeated) __attribute__((always_inline)) {
+          Vec sums[kBandRows] = {};
+          for_each_column([&](const TapColumn& column) __attribute__((always_inline)) {
+            Vec taps[kTaps];
+            Unroll<kTaps>(
+                [&](auto tap) { taps[tap] = Load(weights + column.weights + tap * weight_step); });
+            SlideDown<kTaps, kAtEdge>(column, source + column.source, source_step,
+                                      [&](int row, int tap, Vec input) {
+                                        sums[row] = MultiplyAdd(input, taps[tap], sums[row]);
+                                      });
+          });
+          const auto for_each_row = [&](const auto& put) __attribute__((always_inline)) {
+#pragma GCC unroll 8
+            for (int row = 0; row < kBandRows; ++row, tile += tile_step) {
+              if (!kAtEdge || row < rows) put(sums[row]);
+            }
+          };
+          if (adds) {
+            // The last vector's first lanes already have this walk's sums.
+            const auto is_new = LaneNumbers() >= static_cast<int>(repeated);
+            return for_each_row([&](Vec sum) { Store(tile, Load(tile) + (is_new ? sum : Vec{})); });
+          }
+          if (streams) return for_each_row([&](Vec sum) { Stream(tile, sum); });
+          for_each_row([&](Vec sum) {
+            Prefetch(tile + kLeadFloats);
+            Store(tile, sum);
+          });
+        });
+  }
+};
+
+template <int kTaps, bool kAtEdge>
+struct SumBandGradient {
+  static void Run(const Walk& walk) {
+    const auto source_step = walk.source_row_step;
+    const auto tile_step = walk.tile_row_step;
+    const auto weight_step = walk.weight_step;
+    const auto rows = walk.rows;
+    ForEachVector(
+        walk, [=](const auto& for_each_column, const float* source, const float* tile,
+                  float* totals, std::int64_t /*repeated*/) __attribute__((always_inline)) {
+          Vec grads[kBandRows] = {};
+#pragma GCC unroll 8
+          for (int row = 0; row < kBandRows; ++row, tile += tile_step) {
+            if (!kAtEdge || row < rows) grads[row] = Load(tile);
+          }
+          for_each_column([&](const TapColumn& column) __attribute__((always_inline)) {
+            Vec sums[kTaps] = {};
+            SlideDown<kTaps, kAtEdge>(column, source + column.source, source_step,
+                                      [&](int row, int tap, Vec input) {
+                                        if (!kAtEdge || row < rows)
+                                          sums[tap] = MultiplyAdd(input, grads[row], sums[tap]);
+                                      });
+            Unroll<kTaps>([&](auto tap) {
+              float* const total = totals + column.weights + tap * weight_step;
+              Store(total, Load(total) + sums[tap]);
+            });
+          });
+        });
+  }
+};
+
+// The tap columns of a tiling, and the bands of its boxes.
+class Bands {
+ public:
+  Bands(const ConvProblem& problem, const Tiling& tiling)
+      : tiling_(tiling),
+        strides_(PixelDims(problem.source().strides)),
+        channels_(problem.shape.in_channels),
+        vector_size_(problem.shape.taps() * kLanes) {
+    // Every column has the same number of taps, so that one loop serves them all.
+    std::size_t common = 0;
+    for (std::size_t phase = 0; phase < tiling[2].phases.size(); ++phase) {
+      for (const auto& chain : tiling[2].TapRows(static_cast<std::int64_t>(phase), INT32_MAX))
+        common = std::gcd(common, chain.size());
+    }
+    while (common % taps_ != 0) --taps_;
+    // What one pixel of a band reads should still be in the first cache for the next.
+    const std::int64_t window =
+        problem.shape.taps() / taps_ * (kBandRows + 2 * taps_ - 1) / Volume(tiling.phases()) + 1;
+    walk_vectors_ =
+        EvenPart(CeilDiv(channels_, kLanes),
+                 std::max<std::int64_t>(kWindowBytes / (window * std::int64_t{sizeof(Vec)}),
+                                        256 / sizeof(Vec)));
+    // With a large stride, each row of tap columns reads source rows of its own.
+    if (tiling[2].stride * kBandRows > kMostRowsAtOnce && tiling[3].period == 1)
+      walk_columns_ = tiling[3].phases[0].size() * (kMostRowsAtOnce / (kBandRows + taps_ - 1));
+    const auto& filter = problem.filter.sizes.spatial;
+    ForEachIndex(tiling.phases(), [&](const BoxDims& phase) {
+      std::vector<TapColumn>& columns = columns_.emplace_back();
+      for (const TiledAxis::Tap& z : tiling[1].phases[phase[1]]) {
+        for (const auto& ys : tiling[2].TapRows(phase[2], taps_)) {
+          if (taps_ > 1) weight_step_ = (ys[1].index - ys[0].index) * filter[2] * kLanes;
+          for (const TiledAxis::Tap& x : tiling[3].phases[phase[3]]) {
+            columns.push_back({{z.offset, ys[0].offset, x.offset},
+                               Dot({0, z.offset, ys[0].offset, x.offset}, strides_),
+                               ((z.index * filter[1] + ys[0].index) * filter[2] + x.index) * kLanes,
+
+                               0});
+          }
+        }
+      }
+    });
+  }
+
+  std::int64_t vector_size() const { return vector_size_; }
+  std::int64_t scratch_bytes() const {
+    return vector_size_ / kLanes * std::int64_t{sizeof(TapColumn)} +
+           tiling_[3].period * std::int64_t{sizeof(std::span<TapColumn>)};
+  }
+
+  /// `patch` is where the box's patch would start, if it lay all in the image.
+  template <template <int, bool> class Sum>
+  void WalkBox(const Box& box, const float* patch, float* tile, const BoxDims& tile_strides,
+               float* weights, bool streams, void* scratch) const {
+    static constexpr auto kSums = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
+      return std::array{Sum<kIndex / 2 + 1, kIndex % 2 == 1>::Run...};
+    }
+    (std::make_integer_sequence<int, 2 * kMostColumnTaps>{});
+    for (int dim = 1; dim < kBoxDims; ++dim) patch -= tiling_[dim].offsets.front() * strides_[dim];
+    const BoxDims periods = tiling_.phases();
+    const BoxDims steps = tiling_.CellSteps(strides_);
+    const std::span phases(static_cast<std::span<const TapColumn>*>(scratch), periods[3]);
+    Walk walk{.weights = weights,
+              .phases = phases,
+              .pixels = box.sizes[3],
+              .channels = channels_,
+              .vector_size = vector_size_,
+              .x = box.first_cell[3] * tiling_[3].stride,
+              .x_step = tiling_[3].stride,
+              .width = tiling_[3].source_size,
+              .source_cell_step = steps[3],
+              .source_row_step = steps[2],
+              .tile_pixel_step = tile_strides[3],
+              .tile_row_step = periods[2] * tile_strides[2],
+              .weight_step = weight_step_,
+              .streams = streams};
+    const BoxDims bands = {box.sizes[0], box.sizes[1], CeilDiv(box.cells[2], kBandRows),
+                           periods[2]};
+    ForEachIndex(bands, [&](const BoxDims& band) {
+      const BoxDims cell = {band[0], band[1] / periods[1], band[2] * kBandRows, 0};
+      const std::int64_t y = cell[2] * periods[2] + band[3];
+      if (y >= box.sizes[2]) return;
+      walk.rows = static_cast<int>(
+          std::min<std::int64_t>(kBandRows, CeilDiv(box.sizes[2] - y, periods[2])));
+      walk.source = patch + Dot(cell, steps);
+      walk.tile = tile + Dot({band[0], band[1], y, 0}, tile_strides);
+      const bool is_cut =
+          Clip(box, cell, (band[1] % periods[1] * periods[2] + band[3]) * periods[3], phases);
+      WalkInParts(walk, phases[0],
+                  kSums[(taps_ - 1) * 2 + (is_cut || walk.rows < kBandRows ? 1 : 0)]);
+    });
+  }
+
+ private:
+  // `columns` are those of the walk's first phase.
+  void WalkInParts(Walk walk, std::span<const TapColumn>& columns, void (*sum)(const Walk&)) const {
+    const std::int64_t vectors = CeilDiv(channels_, kLanes);
+    std::span<const TapColumn> rest = columns;
+    walk.streams = walk.streams && rest.size() <= walk_columns_;
+    do {
+      columns = rest.first(std::min(rest.size(), walk_columns_));
+      rest = rest.subspan(columns.size());
+      for (std::int64_t first = 0; first < vectors; first += walk_vectors_) {
+        walk.vectors = {first, std::min(first + walk_vectors_, vectors)};
+        sum(walk);
+      }
+      walk.adds = true;
+    } while (!rest.empty());
+  }
+
+  // Lists the columns of a band's phases after `phases`. Returns whether the image's height cuts
+  // any short.
+  bool Clip(const Box& box, const BoxDims& cell, std::int64_t first_phase,
+            std::span<std::span<const TapColumn>> phases) const {
+    const auto inside = [&](int dim, std::int64_t offset, std::int64_t count) {
+      const TiledAxis& axis = tiling_[dim];
+      const Range range = Inside((box.first_cell[dim] + cell[dim]) * axis.stride + offset,
+                                 axis.stride, count, axis.source_size);
+      return (1U << range.end) - (1U << range.begin);
+    };
+    const int inputs = kBandRows + taps_ - 1;
+    auto* next = reinterpret_cast<TapColumn*>(phases.data() + phases.size());
+    bool is_cut = false;
+    for (std::size_t phase = 0; phase < phases.size(); ++phase) {
+      const TapColumn* const first = next;
+      for (TapColumn column : columns_[first_phase + phase]) {
+        column.inside = inside(1, column.at[0], 1) * inside(2, column.at[1], inputs);
+        if (column.inside == 0) continue;
+        is_cut = is_cut || column.inside != (1U << inputs) - 1;
+        *next++ = column;
+      }
+      std::construct_at(&phases[phase], first, next);
+    }
+    return is_cut;
+  }
+
+  const Tiling& tiling_;
+  BoxDims strides_;
+  std::int64_t channels_;
+  /// The packed weights of one vector of channels.
+  std::int64_t vector_size_;
+  /// The most that one walk takes.
+  std::int64_t walk_vectors_;
+  std::size_t walk_columns_ = SIZE_MAX;
+  int taps_ = kMostColumnTaps;
+  std::int64_t weight_step_ = 0;
+  /// For each phase.
+  std::vector<std::vector<TapColumn>> columns_;
+};
+
+std::int64_t FirstChannelOf(const ConvProblem& problem, std::int64_t vector) {
+  return std::min(vector * kLanes, problem.shape.in_channels - kLanes);
+}
+
+class Columnwise final : public GatherAlgorithm {
+ public:
+  Columnwise(const ConvProblem& given, int threads)
+      : GatherAlgorithm(given, threads), bands_(given, tiling) {
+    slab_sources = slab_results = block_results = given.shape.in_channels;
+    tile_pitch = RoundUp(slab_results, kLanes);
+    reads_in_place = true;
+    writes_in_place = CanWriteInPlace(given.epilogue.empty() ? 1 : kLanes);
+    filter_parts = tile_pitch / kLanes;
+    filter_bytes = filter_parts * bands_.vector_size() * std::int64_t{sizeof(float)};
+    scratch_bytes = bands_.scratch_bytes();
+    tiling.CutInSteps(2, kBandRows);
+    // A tile that nothing reads back can be of any size.
+    const std::int64_t room =
+        CoreCacheBytes() * (writes_in_place && given.epilogue.empty() ? 8 : 1) / 2;
+    Cut([&] {
+      return Volume(tiling.tile_sizes()) * tile_pitch * std::int64_t{sizeof(float)} <= room;
+    });
+    needs_sites = false;
+  }
+
+  void PackFilter(std::int64_t part, const void* filter, void* packed) const override {
+    float* const to = static_cast<float*>(packed) + part * bands_.vector_size();
+    ForEachWeight<1>(problem, FirstChannelOf(problem, part),
+                     [&](std::int64_t offset, std::int64_t index) {
+                       to[index] = static_cast<const float*>(filter)[offset];
+                     });
+  }
+
+  void Compute(const Work& work) const override {
+    bands_.WalkBox<SumBand>(work.box, static_cast<const float*>(work.patch),
+                            static_cast<float*>(work.tile), tile_strides,
+                            const_cast<float*>(static_cast<const float*>(work.filter)),
+                            work.streams, work.scratch);
+  }
+
+ private:
+  Bands bands_;
+};
+
+class ColumnwiseFilterGrad final : public FilterGradAlgorithm {
+ public:
+  ColumnwiseFilterGrad(const ConvProblem& given, int threads)
+      : FilterGradAlgorithm(given, threads), bands_(given, tiling) {
+    blocks = 1;
+    panel_width = given.shape.in_channels;
+    reads_patch_in_place = reads_tile_in_place = true;
+    sums_size = CeilDiv(panel_width, kLanes) * bands_.vector_size();
+    scratch_bytes = sums_size * std::int64_t{sizeof(float)} + bands_.scratch_bytes();
+    tiling.CutInSteps(2, kBandRows);
+    Cut([&] { return Volume(tiling.extents()) <= 4096; });
+  }
+
+  Block BlockAt(std::int64_t /*index*/) const override {
+    return {{0, panel_width}, {0, panel_width}};
+  }
+
+  void Accumulate(const Work& work) const override {
+    // A box is summed apart, which keeps the rounding error of a long sum small.
+    auto* const box_sums = static_cast<float*>(work.scratch);
+    std::fill_n(box_sums, sums_size, 0.0F);
+    bands_.WalkBox<SumBandGradient>(work.box, static_cast<const float*>(work.patch),
+                                    const_cast<float*>(static_cast<const float*>(work.tile)),
+                                    PixelDims(problem.output.strides), box_sums, false,
+                                    box_sums + sums_size);
+    auto* const sums = static_cast<float*>(work.sums);
+    std::transform(box_sums, box_sums + sums_size, sums, sums, std::plus());
+  }
+
+  void StoreBlock(const Block& /*block*/, void* sums, const ConvArgs& args) const override {
+    for (std::int64_t vector = 0; vector * kLanes < panel_width; ++vector) {
+      const float* const from = static_cast<const float*>(sums) + vector * bands_.vector_size();
+      ForEachWeight<1>(problem, FirstChannelOf(problem, vector),
+                       [&](std::int64_t offset, std::int64_t index) {
+                         static_cast<float*>(args.result)[offset] = from[index];
+                       });
+    }
+  }
+
+ private:
+  Bands bands_;
+};
+
+}  // namespace
+
+ConvOffer OfferColumnwise(const ConvProblem& problem, Context& context) {
+  constexpr std::int64_t kMostTapsPerInput = 49;
+  const ConvShape& shape = problem.shape;
+  if (problem.dtype != DType::kFloat32 || shape.groups != shape.in_channels ||
+      shape.groups != shape.out_channels || shape.groups < kLanes)
+    return ConvOffer::Decline(
+        "it takes depthwise float32 filters with a vector of channels or more");
+  if (problem.source().strides.channel != 1 ||
+      (problem.pass == ConvPass::kFilterGrad && problem.output.strides.channel != 1))
+    return ConvOffer::Decline("it reads channels-last images");
+  if (shape.axes[1].output < kBandRows / 2 || shape.taps() > 4096 ||
+      shape.taps() * shape.output_pixels() > kMostTapsPerInput * shape.input_pixels())
+    return ConvOffer::Decline("the image has few rows, or the taps are enough to pay for a copy");
+  if (problem.pass == ConvPass::kFilterGrad)
+    return OfferFilterGrad(
+        std::make_shared<ColumnwiseFilterGrad>(problem, context.options().threads));
+  if (const char* obstacle = GatherObstacle(problem)) return ConvOffer::Decline(obstacle);
+  return OfferGather(std::make_shared<Columnwise>(problem, context.options().threads));
+}
+
+}  // namespace phi::inline v1::cpu

@@ -1,0 +1,209 @@
+
+#include "phi/kernels/cpu/conv/depthwise/packed.h"
+
+#include "phi/kernels/cpu/conv/candidates.h"
+#include "phi/kernels/cpu/conv/tiled_filter_grad.h"
+
+namespace phi::inline v1::cpu {
+namespace {
+
+// How many pixels, or taps, are summed at once.
+template <int kGroup>
+constexpr int kBatch = std::clamp(kRegisters * 3 / 4 / kGroup, 1, 8);
+
+template <int kGroup>
+class Lanewise final : public LanewiseAlgorithm<kGroup> {
+ public:
+  using Work = GatherAlgorithm::Work;
+
+  Lanewise(const ConvProblem& given, int threads) : LanewiseAlgorithm<kGroup>(given, threads) {
+    ForEachIndex(this->tiling.phases(), [&](const BoxDims& phase) {
+      for (Site& tap : taps_.emplace_back(this->tiling.TapsOf(phase, this->patch_strides)))
+        tap.result *= kGroup * kLanes;
+    });
+  }
+
+  void Compute(const Work& work) const override {
+    // A vector's weights stay in the first-level cache for so many pixels.
+    constexpr std::size_t kPixels = 16 * kBatch<kGroup>;
+    for (std::size_t phase = 0; phase < taps_.size(); ++phase) {
+      for (std::span<const Site> rest = work.sites[phase]; !rest.empty();) {
+        const std::span<const Site> sites = rest.first(std::min(kPixels, rest.size()));
+        const std::size_t batched = sites.size() / kBatch<kGroup> * kBatch<kGroup>;
+        for (std::int64_t channel = 0; channel < work.channels.end; channel += kLanes) {
+          SumPixels<kBatch<kGroup>>(work, sites.first(batched), taps_[phase], channel);
+          SumPixels<1>(work, sites.subspan(batched), taps_[phase], channel);
+        }
+        rest = rest.subspan(sites.size());
+      }
+    }
+  }
+
+ private:
+  template <int kPixels>
+  [[gnu::noinline]] void SumPixels(const Work& work, std::span<const Site> sites,
+                                   std::span<const Site> taps, std::int64_t channel) const {
+    const float* const filter = this->SlabFilter(work) + channel / kLanes * this->vector_size;
+    const float* const patch = static_cast<const float*>(work.patch) + channel;
+    float* const tile = static_cast<float*>(work.tile) + channel;
+    for (; !sites.empty(); sites = sites.subspan(kPixels)) {
+      Vec sums[kPixels][kGroup] = {};
+      for (const Site& tap : taps)
+        AddTap(patch + tap.source, sites.data(), filter + tap.result, sums);
+      Unroll<kPixels>([&](auto pixel) __attribute__((always_inline)) {
+        Vec sum = sums[pixel][0];
+        Unroll<kGroup - 1>([&](auto swap) __attribute__((always_inline)) {
+          sum += SwapLanes<swap + 1>(sums[pixel][swap + 1]);
+        });
+        Store(tile + sites[pixel].result, sum);
+      });
+    }
+  }
+
+  // Holds whichever factors are fewer, and goes through the others.
+  template <int kPixels>
+  PHI_INLINE static void AddTap(const float* patch, const Site* sites, const float* weights,
+                                Vec (&sums)[kPixels][kGroup]) {
+    constexpr bool kHoldsInputs = kPixels < kGroup;
+    constexpr int kHeld = kHoldsInputs ? kPixels : kGroup;
+    const auto input = [&](int pixel) { return LoadOnce(patch + sites[pixel].source); };
+    const auto weight = [&](int swap) { return LoadOnce(weights + swap * kLanes); };
+    Vec held[kHeld];
+#pragma GCC unroll 8
+    for (int i = 0; i < kHeld; ++i) held[i] = kHoldsInputs ? input(i) : weight(i);
+#pragma GCC unroll 8
+    for (int j = 0; j < kPixels * kGroup / kHeld; ++j) {
+      const Vec other = kHoldsInputs ? weight(j) : input(j);
+#pragma GCC unroll 8
+      for (int i = 0; i < kHeld; ++i) {
+        Vec& sum = kHoldsInputs ? sums[i][j] : sums[j][i];
+        sum = MultiplyAdd(held[i], other, sum);
+      }
+    }
+  }
+
+  /// For each phase: offsets in the patch and in a vector's weights.
+  std::vector<std::vector<Site>> taps_;
+};
+
+template <int kGroup>
+class LanewiseFilterGrad final : public FilterGradAlgorithm {
+ public:
+  LanewiseFilterGrad(const ConvProblem& given, int threads)
+      : FilterGradAlgorithm(given, threads), vector_size_(given.shape.taps() * kGroup * kLanes) {
+    patch_pitch = panel_width = SlabChannels(given);
+    blocks = CeilDiv(given.shape.in_channels, patch_pitch);
+    sums_size = patch_pitch / kLanes * vector_size_;
+    reads_tile_in_place = given.dtype == DType::kFloat32 && given.output.strides.channel == 1 &&
+                          given.shape.in_channels == patch_pitch;
+    Cut([&] {
+      return (Volume(tiling.patch_sizes()) + Volume(tiling.tile_sizes())) * patch_pitch *
+                 std::int64_t{sizeof(float)} <=
+             CoreCacheBytes() / 2;
+    });
+    taps_ = tiling.TapsOf({}, patch_strides);
+    scratch_bytes = Volume(tiling.extents()) * std::int64_t{sizeof(Site)};
+  }
+
+  Block BlockAt(std::int64_t index) const override {
+    const Range channels{index * patch_pitch,
+                         std::min((index + 1) * patch_pitch, problem.shape.in_channels)};
+    return {channels, channels};
+  }
+
+  void Accumulate(const Work& work) const override {
+    // Their sums are added up apart, which keeps the rounding error of a long sum small.
+    constexpr std::size_t kPixels = 256;
+    static constexpr auto kSumTaps = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
+      return std::array{SumTaps<kIndex + 1>...};
+    }
+    (std::make_integer_sequence<int, kTapBatch>{});
+    const std::span<const Site> sites =
+        tiling.ListSites(work.box, {}, patch_strides,
+                         reads_tile_in_place ? PixelDims(problem.output.strides)
+                                             : PackedStrides(work.box.sizes, panel_width),
+                         static_cast<Site*>(work.scratch));
+    const std::int64_t batch = EvenPart(std::ssize(taps_), kTapBatch);
+    for (std::size_t first = 0; first < sites.size(); first += kPixels) {
+      for (std::int64_t channel = 0; channel < work.block.inputs.end - work.block.inputs.begin;
+           channel += kLanes) {
+        for (std::int64_t tap = 0; tap < std::ssize(taps_); tap += batch) {
+          kSumTaps[std::min(batch, std::ssize(taps_) - tap) - 1](
+              static_cast<const float*>(work.patch) + channel,
+              static_cast<const float*>(work.tile) + channel,
+              sites.subspan(first, std::min(kPixels, sites.size() - first)), &taps_[tap],
+              static_cast<float*>(work.sums) + channel / kLanes * vector_size_ +
+                  tap * kGroup * kLanes);
+        }
+      }
+    }
+  }
+
+  void StoreBlock(const Block& block, void* sums, const ConvArgs& args) const override {
+    const auto* from = static_cast<const float*>(sums);
+    WithFloatType(problem.dtype, [&]<class T>(T) {
+      for (std::int64_t channel = block.inputs.begin; channel < block.inputs.end;
+           channel += kLanes, from += vector_size_)
+        ForEachWeight<kGroup>(problem, channel, [&](std::int64_t offset, std::int64_t index) {
+          static_cast<T*>(args.result)[offset] = Convert<T>(from[index]);
+        });
+    });
+  }
+
+ private:
+  static constexpr int kTapBatch = kGroup == 1 ? 9 : kBatch<kGroup>;
+
+  template <int kTaps>
+  static void SumTaps(const float* patch, const float* tile, std::span<const Site> sites,
+                      const Site* taps, float* totals) {
+    const float* windows[kTaps];
+    Unroll<kTaps>([&](auto tap) { windows[tap] = patch + taps[tap].source; });
+    Vec sums[kTaps][kGroup] = {};
+    for (const Site& site : sites) {
+      Vec grads[kGroup];
+      Unroll<kGroup>([&](auto swap) { grads[swap] = SwapLanes<swap>(Load(tile + site.result)); });
+#pragma GCC unroll 9
+      for (int tap = 0; tap < kTaps; ++tap) {
+        const Vec input = LoadOnce(windows[tap] + site.source);
+#pragma GCC unroll 8
+        for (int swap = 0; swap < kGroup; ++swap)
+          sums[tap][swap] = MultiplyAdd(input, grads[swap], sums[tap][swap]);
+      }
+    }
+#pragma GCC unroll 32
+    for (int i = 0; i < kTaps * kGroup; ++i)
+      Store(totals + i * kLanes, Load(totals + i * kLanes) + sums[i / kGroup][i % kGroup]);
+  }
+
+  std::int64_t vector_size_;
+  std::vector<Site> taps_;
+};
+
+template <int kGroup = 1>
+ConvOffer OfferForGroup(const ConvProblem& problem, int threads) {
+  if constexpr (kGroup == kLanes) {
+    return ConvOffer::Decline("a group is not a power of two, narrower than a vector");
+  } else {
+    if (problem.shape.group_in_channels() != kGroup)
+      return OfferForGroup<2 * kGroup>(problem, threads);
+    if (problem.pass == ConvPass::kFilterGrad)
+      return OfferFilterGrad(std::make_shared<LanewiseFilterGrad<kGroup>>(problem, threads));
+    if (const char* obstacle = GatherObstacle(problem)) return ConvOffer::Decline(obstacle);
+    if constexpr (kGroup == 1) {
+      return OfferGather(MakeDepthwise(problem, threads));
+    } else {
+      return OfferGather(std::make_shared<Lanewise<kGroup>>(problem, threads));
+    }
+  }
+}
+
+}  // namespace
+
+ConvOffer OfferLanewise(const ConvProblem& problem, Context& context) {
+  if (problem.dtype == DType::kFloat64) return ConvOffer::Decline("it computes in float32");
+  if (problem.shape.in_channels != problem.shape.out_channels)
+    return ConvOffer::Decline("the input and the output differ in channels");
+  return OfferForGroup(problem, context.options().threads);
+}
+
+}  // namespace phi::inline v1::cpu

@@ -1,0 +1,161 @@
+// A filter gradient as a product whose rows are (tap, input channel), and whose terms are pixels.
+#include "phi/kernels/common/conv/swap_images.h"
+#include "phi/kernels/cpu/conv/candidates.h"
+#include "phi/kernels/cpu/conv/fallback.h"
+#include "phi/kernels/cpu/conv/tiled_filter_grad.h"
+#include "phi/kernels/cpu/gemm/microkernel.h"
+#include "phi/kernels/cpu/window/pack_block.h"
+
+namespace phi::inline v1::cpu {
+namespace {
+
+// Each channel is then a row of the product as it lies.
+bool HasRowsOfPixels(const ConvProblem& problem, const ConvTensor& image) {
+  return !IsHalf(problem.dtype) && problem.shape.is_pointwise() &&
+         image.order() == ChannelOrder::kFirst;
+}
+
+template <class Real>
+class DirectFilterGrad final : public FilterGradAlgorithm {
+ public:
+  DirectFilterGrad(const ConvProblem& given, int threads)
+      : FilterGradAlgorithm(given, threads),
+        inputs_(given.shape.group_in_channels()),
+        outputs_(given.shape.group_out_channels()) {
+    const std::int64_t room = CoreCacheBytes() / std::int64_t{sizeof(Real)};
+    const std::int64_t taps = given.shape.taps();
+    panel_width = PanelWidth<Real>(outputs_);
+    // Each block loads its own channels of both images, so a block about as wide as long loads
+    // least.
+    const auto block_size = [&] { return taps * block_inputs * panels * panel_width; };
+    const auto input_vectors = CeilDiv(inputs_, kLanesOf<Real>);
+    block_inputs = inputs_;
+    panels = CeilDiv(outputs_, panel_width);
+    const auto count_blocks = [&] {
+      return given.shape.groups * CeilDiv(inputs_, block_inputs) *
+             CeilDiv(outputs_, panels * panel_width);
+    };
+    // Tasks that split the pixels must add their sums afterwards, which a large filter makes dear,
+    // and the more so the more cores they come from.
+    const auto is_uneven = [&] {
+      const std::int64_t sharers = std::max<std::int64_t>(CeilDiv(tasks, count_blocks()), 2);
+      return block_size() > room / 48 && !SharesEvenly(count_blocks(), tasks) &&
+             given.filter.elements() * sharers * std::max(tasks, 4) >
+                 given.input.elements() + given.output.elements();
+    };
+    while ((block_size() > room / 3 || is_uneven()) &&
+           (panels > 1 || block_inputs > kLanesOf<Real>)) {
+      if (panels > 1 && (panels * panel_width > block_inputs || block_inputs <= kLanesOf<Real>)) {
+        panels = EvenPart(CeilDiv(outputs_, panel_width), panels - 1);
+      } else {
+        block_inputs =
+            EvenPart(input_vectors, CeilDiv(block_inputs, kLanesOf<Real>) - 1) * kLanesOf<Real>;
+      }
+    }
+    blocks = count_blocks();
+    sums_size = block_size();
+    // The product steps from pixel to pixel, which a pitch of a power of two would keep in a few
+    // cache sets.
+    patch_pitch = block_inputs % 64 == 0 ? block_inputs + 16 : block_inputs;
+    reads_tile_in_place = !IsHalf(given.dtype) && outputs_ == panels * panel_width &&
+                          given.shape.groups == 1 && given.output.IsPacked(ChannelOrder::kLast);
+    // A few channels are read one at a time anyway, so their layout does not matter.
+    reads_patch_in_place =
+        HasRowsOfPixels(given, given.input) ||
+        (!IsHalf(given.dtype) && !tiling.has_padding() && inputs_ < kLanesOf<Real>);
+    // Whole rows make a box one range of memory, which can be fetched ahead.
+    const std::int64_t row_size =
+        given.shape.axes[2].output * outputs_ +
+        given.shape.axes[2].input * inputs_ * taps / given.shape.axes[2].taps;
+    if (reads_tile_in_place && row_size <= room / 6) tiling.KeepWhole(3);
+    Cut([&] {
+      return CachedPixels(tiling, given.shape, reads_patch_in_place) * patch_pitch +
+                 Volume(tiling.tile_sizes()) * panels * panel_width <=
+             room / 4;
+    });
+    taps_ = tiling.TapsOf({}, patch_strides);
+    const BoxDims extents = tiling.extents();
+    scratch_bytes = taps * block_inputs * std::int64_t{sizeof(Site)} +
+                    Volume(extents) / extents.back() * std::int64_t{sizeof(Segment)};
+  }
+
+  void Accumulate(const Work& work) const override {
+    auto* const rows = static_cast<Site*>(work.scratch);
+    Site* row = rows;
+    for (const Site& tap : taps_) {
+      for (std::int64_t channel = 0; channel < work.block.inputs.end - work.block.inputs.begin;
+           ++channel)
+        *row++ = {tap.source + channel * (reads_patch_in_place ? problem.input.strides.channel : 1),
+                  (tap.result * block_inputs + channel) * panels * panel_width};
+    }
+    const BoxDims steps = tiling.CellSteps(patch_strides);
+    const BoxDims& sizes = work.box.sizes;
+    auto* const segments = reinterpret_cast<Segment*>(row);
+    Segment* end = segments;
+    const BoxDims pixel_steps =
+        PackedStrides(reads_tile_in_place ? PixelDims(problem.output.sizes) : sizes, 1);
+    ForEachIndex({sizes[0], sizes[1], sizes[2], 1}, [&](const BoxDims& cell) {
+      const Segment next{Dot(cell, steps), Dot(cell, pixel_steps), 0};
+      if (end == segments || end[-1].a + end[-1].length * steps.back() != next.a ||
+          end[-1].b_row + end[-1].length != next.b_row)
+        *end++ = next;
+      end[-1].length += sizes[3];
+    });
+    Product<Real> product{static_cast<const Real*>(work.patch),
+                          steps.back(),
+                          static_cast<const Real*>(work.tile),
+                          panel_width,
+                          Volume(sizes) * panel_width,
+                          static_cast<Real*>(work.sums),
+                          work.block.outputs.end - work.block.outputs.begin,
+                          {rows, row},
+                          {segments, end},
+                          true,
+                          work.upcoming.start,
+                          work.upcoming.bytes};
+    if (reads_tile_in_place)
+      std::tie(product.panel_stride, product.b_step) = std::pair(panel_width, outputs_);
+    Multiply(product);
+  }
+
+  void StoreBlock(const Block& block, void* sums, const ConvArgs& args) const override {
+    const ConvDims& strides = problem.filter.strides;
+    const std::int64_t pitch = panels * panel_width;
+    Brick brick{problem.dtype, block.outputs.end - block.outputs.begin, strides.outer,
+                PixelDims(problem.filter.sizes), PixelDims(strides)};
+    brick.scratch_strides = PackedStrides(brick.sizes, block_inputs * pitch);
+    std::tie(brick.sizes[0], brick.strides[0], brick.scratch_strides[0]) =
+        std::tuple(block.inputs.end - block.inputs.begin, strides.channel, pitch);
+    const std::int64_t first =
+        block.outputs.begin * strides.outer + block.inputs.begin % inputs_ * strides.channel;
+    StoreBrick(brick, sums, Advance(args.result, first * SizeOf(problem.dtype)));
+  }
+
+ private:
+  /// Of one group.
+  std::int64_t inputs_;
+  std::int64_t outputs_;
+
+  std::vector<Site> taps_;
+};
+
+}  // namespace
+
+ConvOffer OfferDirectFilterGrad(const ConvProblem& problem, Context& context) {
+  const ConvShape& shape = problem.shape;
+  // Vectors run along the output's channels, so that should be the image that has enough of them.
+  const bool output_is_thin =
+      shape.out_channels < std::min<std::int64_t>(kLanes, shape.in_channels);
+  // That image is also the one that gets transposed, so otherwise it should be the smaller.
+  const bool input_is_cheaper = HasRowsOfPixels(problem, problem.output) &&
+                                shape.in_channels >= kLanes &&
+                                shape.in_channels < shape.out_channels;
+  if ((output_is_thin || input_is_cheaper) && CanSwapImages(shape))
+    return OfferSwappedAndRepaired(problem, context, OfferDirectFilterGrad);
+  const int threads = context.options().threads;
+  if (problem.dtype == DType::kFloat64)
+    return OfferFilterGrad(std::make_shared<DirectFilterGrad<double>>(problem, threads));
+  return OfferFilterGrad(std::make_shared<DirectFilterGrad<float>>(problem, threads));
+}
+
+}  // namespace phi::inline v1::cpu

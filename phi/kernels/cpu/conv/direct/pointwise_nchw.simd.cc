@@ -1,0 +1,260 @@
+// A 1x1 filter times channels-first images. Vectors run along the pixels, so no image is
+// transposed.
+#include "phi/kernels/common/window/phases.h"
+#include "phi/kernels/cpu/conv/candidates.h"
+#include "phi/kernels/cpu/copy/copy_tile.h"
+#include "phi/kernels/cpu/gemm/microkernel.h"
+#include "phi/kernels/cpu/runtime/parallel.h"
+#include "phi/kernels/cpu/vec/memory_hints.h"
+#include "phi/kernels/cpu/window/pack_block.h"
+
+namespace phi::inline v1::cpu {
+namespace {
+
+constexpr std::int64_t kLineFloats = kLineBytes / kFloatBytes;
+/// The pixels of a channel that are multiplied at a time.
+constexpr std::int64_t kStripPixels = kProductVectors * kLanes;
+constexpr std::int64_t kMostTerms = 512;
+constexpr std::int64_t kMostRows = 128 * kProductRows;
+/// Fewer rows would not pay for a copy of their strip.
+constexpr std::int64_t kLeastRowsToCopy = 5 * kProductRows;
+
+// The rows of the product are result channels, and its terms are source channels.
+class Pointwise final : public ConvKernel {
+ public:
+  Pointwise(const ConvProblem& problem, int threads)
+      : gather_(problem),
+        epilogue_(problem.epilogue),
+        pixels_(problem.shape.input_pixels()),
+        strips_(CeilDiv(pixels_, kStripPixels)),
+        chunk_(EvenPart(gather_.source_channels, kMostTerms)),
+        blocks_(CeilDiv(gather_.result_channels, kMostRows)),
+        tasks_(TasksFor(problem, threads)),
+        streams_(kVectorsStreamWell && IsWorthStreaming(problem, tasks_)),
+        filter_is_packed_(problem.pass == ConvPass::kForward &&
+                          problem.filter.IsPacked(ChannelOrder::kFirst)) {
+    while (!SharesEvenly(items(), tasks_) &&
+           gather_.result_channels / blocks_ >= 3 * kLeastRowsToCopy)
+      ++blocks_;
+    tasks_ = static_cast<int>(std::min<std::int64_t>(tasks_, items()));
+    WorkspaceLayout layout;
+    panel_ = layout.Reserve(chunk_ * kStripPixels * kFloatBytes);
+    tile_ = layout.Reserve(CeilDiv(gather_.result_channels, blocks_) * kStripPixels * kFloatBytes);
+    scratch_ = {tasks_, layout};
+  }
+
+  void Run(const ConvArgs& args) const override {
+    const void* filter = held_filter_.defined() ? held_filter_.data() : args.filter;
+    if (!filter_is_packed_) {
+      float* const packed = BufferAt<float>(args.workspace, scratch_.bytes());
+      Pack(args.context, filter, packed);
+      filter = packed;
+    }
+    scratch_.ForEach(args.context, args.workspace, items(),
+                     [&](std::int64_t index, std::byte* scratch) {
+                       Compute(args, static_cast<const float*>(filter), ItemAt(index), scratch);
+                     });
+  }
+
+  std::size_t workspace_bytes() const override {
+    return scratch_.bytes() + (filter_is_packed_ ? 0 : filter_bytes());
+  }
+  std::string variant() const override { return kIsaName; }
+
+  std::shared_ptr<const ConvKernel> WithPackedFilter(Context& context,
+                                                     const void* filter) const override {
+    const auto kernel = std::make_shared<Pointwise>(*this);
+    kernel->held_filter_ = context.Allocate({DType::kUInt8, {filter_bytes()}});
+    kernel->filter_is_packed_ = true;
+    Pack(context, filter, static_cast<float*>(kernel->held_filter_.data()));
+    return kernel;
+  }
+
+ private:
+  // A block of one group's result channels, on one strip of an image.
+  struct Item {
+    std::int64_t OffsetIn(const ConvDims& strides, std::int64_t channel) const {
+      return image * strides.outer + channel * strides.channel + first_pixel;
+    }
+    std::int64_t width() const { return RoundUp(pixels, kLanes); }
+
+    std::int64_t image;
+    std::int64_t first_pixel;
+    std::int64_t pixels;
+    std::int64_t first_term;
+    std::int64_t first_row;
+    std::int64_t rows;
+  };
+
+  std::int64_t items() const { return gather_.groups * blocks_ * gather_.batch * strips_; }
+  std::int64_t filter_bytes() const {
+    return gather_.groups * gather_.result_channels * gather_.source_channels * kFloatBytes;
+  }
+
+  Item ItemAt(std::int64_t index) const {
+    const auto take = [&](std::int64_t count) {
+      return std::exchange(index, index / count) % count;
+    };
+    const Range vectors = Share(CeilDiv(pixels_, kLanes), strips_, take(strips_));
+    const std::int64_t image = take(gather_.batch);
+    const Range rows = Share(gather_.result_channels, blocks_, take(blocks_));
+    return {.image = image,
+            .first_pixel = vectors.begin * kLanes,
+            .pixels = std::min(vectors.end * kLanes, pixels_) - vectors.begin * kLanes,
+            .first_term = index * gather_.source_channels,
+            .first_row = index * gather_.result_channels + rows.begin,
+            .rows = rows.end - rows.begin};
+  }
+
+  // Into one row-major matrix for each group.
+  void Pack(Context& context, const void* filter, float* packed) const {
+    const std::int64_t terms = gather_.source_channels;
+    ParallelRanges(context, tasks_, gather_.result_channels, [&](int, Range rows) {
+      const float* from = static_cast<const float*>(filter) + rows.begin * gather_.filter.outer;
+      for (std::int64_t group = 0; group < gather_.groups && rows.begin < rows.end; ++group) {
+        CopyTile(kFloatBytes,
+                 TileAt(from + group * gather_.filter_group, gather_.filter.outer,
+                        gather_.filter.channel),
+                 TileAt(packed + (group * gather_.result_channels + rows.begin) * terms, terms),
+                 rows.end - rows.begin, terms);
+      }
+    });
+  }
+
+  void Compute(const ConvArgs& args, const float* filter, const Item& item,
+               std::byte* scratch) const {
+    const std::int64_t terms = gather_.source_channels;
+    const std::int64_t plane = gather_.source.channel;
+    const std::int64_t width = item.width();
+    const float* const source =
+        static_cast<const float*>(args.source()) + item.OffsetIn(gather_.source, item.first_term);
+    float* const result =
+        static_cast<float*>(args.result) + item.OffsetIn(gather_.result, item.first_row);
+    const bool reads_in_place = item.pixels == width && item.rows < kLeastRowsToCopy && plane != 0;
+    const bool writes_in_place = item.pixels == width && epilogue_.empty();
+    float* const panel = BufferAt<float>(scratch, panel_);
+
+    std::array<Site, kMostRows> sites;
+    for (std::int64_t row = 0; row < item.rows; ++row)
+      sites[row] = {row * terms, row * (writes_in_place ? gather_.result.channel : width)};
+    Segment segment{};
+    Product<float> product{.a = filter + item.first_row * terms,
+                           .a_step = 1,
+                           .panel_width = width,
+                           .c = writes_in_place ? result : BufferAt<float>(scratch, tile_),
+                           .columns = width,
+                           .rows = std::span(sites).first(item.rows),
+                           .segments = {&segment, 1},
+                           .adds_to_c = epilogue_.bias_stride.has_value(),
+                           .streams = streams_ && writes_in_place && chunk_ == terms &&
+                                      IsAligned(result, kLineBytes) &&
+                                      gather_.result.channel % kLineFloats == 0,
+                           .b_step = reads_in_place ? plane : width};
+    if (epilogue_.bias_stride) FillWithBias(args, item, product.c);
+    for (; segment.a < terms; segment.a += chunk_) {
+      segment.length = std::min(chunk_, terms - segment.a);
+      const float* const chunk = source + segment.a * plane;
+      if (!reads_in_place) CopyStrip(chunk, item, segment.length, panel);
+      product.b = reads_in_place ? chunk : panel;
+      MultiplyAndFetch(product,
+                       segment.a + chunk_ < terms ? chunk + chunk_ * plane : source + item.pixels);
+      product.adds_to_c = true;
+    }
+    if (!writes_in_place) StoreTile(args, item, product.c, result);
+    if (streams_) FinishStreaming();
+  }
+
+  void FillWithBias(const ConvArgs& args, const Item& item, float* tile) const {
+    const auto* const bias = static_cast<const float*>(args.bias);
+    for (std::int64_t row = 0; row < item.rows; ++row) {
+      std::fill_n(tile + row * item.width(), item.width(),
+                  bias[(item.first_row + row) * *epilogue_.bias_stride]);
+    }
+  }
+
+  // Planes that lie a power of two apart would share a few cache sets.
+  void CopyStrip(const float* from, const Item& item, std::int64_t terms, float* to) const {
+    const auto [plane, pixels] = std::pair(gather_.source.channel, item.pixels);
+    for (std::int64_t term = 0; term < terms; ++term) {
+      for (std::int64_t i = 0; i < pixels; i += kLanes, to += kLanes)
+        Store(to, LoadFirst(from + term * plane + i, pixels - i));
+    }
+  }
+
+  // The processor's prefetcher cannot follow so many planes. So each of the first tiles fetches a
+  // line of each plane of the `next` strip.
+  void MultiplyAndFetch(Product<float> product, const float* next) const {
+    std::span<const Site> rest = product.rows;
+    product.upcoming_step = gather_.source.channel * kFloatBytes;
+    for (std::int64_t i = 0; i < kStripPixels && !rest.empty(); i += kLineFloats) {
+      product.upcoming = next + i;
+      product.rows = rest.first(std::min<std::size_t>(kProductRows, rest.size()));
+      Multiply(product);
+      rest = rest.subspan(product.rows.size());
+    }
+    product.upcoming_step = 0;
+    product.rows = rest;
+    Multiply(product);
+  }
+
+  // As a brick whose channels are the strip's pixels.
+  void StoreTile(const ConvArgs& args, const Item& item, const float* tile, float* result) const {
+    BrickEpilogue epilogue{
+        .activation = epilogue_.activation, .slope = epilogue_.slope, .streams = streams_};
+    if (epilogue_.residual) {
+      const ConvDims& strides = epilogue_.residual->strides;
+      epilogue.residual =
+          static_cast<const float*>(args.residual) + item.OffsetIn(strides, item.first_row);
+      epilogue.residual_channel_stride = 1;
+      epilogue.residual_strides = {0, 0, 0, strides.channel};
+    }
+    StoreBrick({.dtype = DType::kFloat32,
+                .channels = item.pixels,
+                .channel_stride = 1,
+                .sizes = {1, 1, 1, item.rows},
+                .strides = {0, 0, 0, gather_.result.channel},
+                .scratch_strides = {0, 0, 0, item.width()}},
+               tile, result, epilogue);
+  }
+
+  ConvGather gather_;
+  ConvEpilogue epilogue_;
+  // Of one image.
+  std::int64_t pixels_;
+  std::int64_t strips_;
+  /// The terms that are multiplied at a time.
+  std::int64_t chunk_;
+  /// Of one group's rows.
+  std::int64_t blocks_;
+  int tasks_;
+  bool streams_;
+  bool filter_is_packed_;
+  Tensor held_filter_;
+  TaskScratch scratch_;
+  // Offsets in a task's scratch.
+  std::int64_t panel_;
+  std::int64_t tile_;
+};
+
+bool HasWholePlanes(const ConvTensor& image) {
+  return image.strides.spatial ==
+         ConvTensor::Packed(image.sizes, ChannelOrder::kFirst).strides.spatial;
+}
+
+}  // namespace
+
+ConvOffer OfferPointwise(const ConvProblem& problem, Context& context) {
+  if (problem.pass == ConvPass::kFilterGrad)
+    return ConvOffer::Decline("it does not compute filter gradients");
+  if (!problem.shape.is_pointwise() || problem.dtype != DType::kFloat32)
+    return ConvOffer::Decline("it takes 1x1 float32 filters, with no stride or padding");
+  if (!HasWholePlanes(problem.input) || !HasWholePlanes(problem.output) ||
+      (problem.epilogue.residual && !HasWholePlanes(*problem.epilogue.residual)))
+    return ConvOffer::Decline("it takes images whose channels are each one run of pixels");
+  if (const std::int64_t pixels = problem.shape.input_pixels();
+      RoundUp(pixels, kLanes) - pixels > pixels / 9)
+    return ConvOffer::Decline("an image's last vector would waste over a tenth of the work");
+  return ConvOffer::Accept(std::make_shared<Pointwise>(problem, context.options().threads));
+}
+
+}  // namespace phi::inline v1::cpu

@@ -1,0 +1,108 @@
+// What the algorithms for a forward pass or an input gradient share.
+//
+// For each box, a task loads a patch of the source, has the algorithm compute a tile of the result
+// from it, and stores the tile through the epilogue. Patches and tiles are channels-last.
+#pragma once
+
+#include "phi/core/arithmetic.h"
+#include "phi/kernels/common/window/tiling.h"
+#include "phi/kernels/cpu/runtime/parallel.h"
+#include "phi/kernels/cpu/runtime/work_sizes.h"
+#include "phi/kernels/cpu/vec/memory_hints.h"
+
+namespace phi::inline v1::cpu {
+
+/// No task's scratch is larger, whatever the problem.
+inline constexpr std::int64_t kMostScratchBytes = std::int64_t{15} << 20;
+
+/// The source pixels that a box takes room for in the cache. In place, what lies between the taps
+/// is never touched.
+inline std::int64_t CachedPixels(const Tiling& tiling, const ConvShape& shape, bool in_place) {
+  const std::int64_t patch = Volume(tiling.patch_sizes());
+  return in_place ? std::min(patch, Volume(tiling.extents()) * shape.taps()) : patch;
+}
+
+/// Memory that is read next, and that an algorithm may fetch while it computes.
+struct Upcoming {
+  /// The part of a packed channels-last image from `offset` on that a box of `sizes` spans; or
+  /// nothing, if most of that is not in the box.
+  static Upcoming InImage(const ConvTensor& image, DType dtype, const void* data,
+                          std::int64_t offset, const BoxDims& sizes);
+
+  const void* start = nullptr;
+  std::int64_t bytes = 0;
+};
+
+class GatherAlgorithm {
+ public:
+  struct Work {
+    const ConvArgs& args;
+    Box box;
+    std::int64_t box_index;
+    std::int64_t slab;
+    /// This tile's channels, within the slab's.
+    Range channels;
+    const void* patch;
+    void* tile;
+    const void* filter;
+    /// For each phase, its pixels.
+    std::span<const std::span<Site>> sites;
+    void* scratch;
+    /// As Prepare left it.
+    void* shared;
+    /// Otherwise the patch and the scratch are as the last call left them.
+    bool is_new_patch;
+    /// The tile is the result, and its vectors may be streamed to it.
+    bool streams;
+    Upcoming upcoming;
+  };
+
+  GatherAlgorithm(const ConvProblem& given, int threads)
+      : problem(given), gather(given), tiling(given), tasks(TasksFor(given, threads)) {}
+  virtual ~GatherAlgorithm() = default;
+
+  /// Writes one of the filter_parts of the packed filter.
+  virtual void PackFilter(std::int64_t part, const void* filter, void* packed) const = 0;
+  /// Runs before the first box. `shared` has shared_bytes.
+  virtual void Prepare(const ConvArgs& /*args*/, const void* /*filter*/, void* /*shared*/) const {}
+  virtual void Compute(const Work& work) const = 0;
+
+  std::int64_t slabs() const {
+    return CeilDiv(gather.groups * gather.result_channels, slab_results);
+  }
+  std::int64_t blocks() const { return CeilDiv(slab_results, block_results); }
+  /// Of the result, for the compute type: its vectors can be written where they belong.
+  bool CanWriteInPlace(int lanes) const;
+  bool CanReadInPlace() const;
+  /// Cuts the boxes until `fits` and the tasks have even shares, and then sets the strides.
+  void Cut(const std::function<bool()>& fits);
+
+  ConvProblem problem;
+  ConvGather gather;
+  Tiling tiling;
+  int tasks;
+  /// A slab is a range of source channels and the result channels that they alone feed.
+  std::int64_t slab_sources = gather.source_channels;
+  std::int64_t slab_results = gather.result_channels;
+  /// A tile has this many of them.
+  std::int64_t block_results = 0;
+  std::int64_t patch_pitch = gather.source_channels;
+  std::int64_t tile_pitch = 0;
+  bool streams_result = kVectorsStreamWell && IsWorthStreaming(problem, tasks);
+  bool reads_in_place = false;
+  bool writes_in_place = false;
+  bool needs_sites = true;
+  BoxDims patch_strides = {};
+  BoxDims tile_strides = {};
+  std::int64_t filter_parts = 0;
+  std::int64_t filter_bytes = 0;
+  std::int64_t scratch_bytes = 0;
+  std::int64_t shared_bytes = 0;
+};
+
+/// Why no algorithm can take the problem, or null.
+const char* GatherObstacle(const ConvProblem& problem);
+
+ConvOffer OfferGather(std::shared_ptr<const GatherAlgorithm> algorithm);
+
+}  // namespace phi::inline v1::cpu

@@ -1,0 +1,250 @@
+#include "phi/kernels/cpu/conv/tiled_conv.h"
+
+#include <utility>
+
+#include "phi/kernels/cpu/conv/candidates.h"
+#include "phi/kernels/cpu/vec/memory_hints.h"
+#include "phi/kernels/cpu/window/pack_block.h"
+
+namespace phi::inline v1::cpu {
+namespace {
+
+// Whether the tasks can share the boxes well, or smaller ones would cost more than they gain.
+bool IsBalanced(const GatherAlgorithm& a) {
+  // Below this, a box's fixed costs outweigh an even share.
+  constexpr std::int64_t kLeastCells = 24;
+  // Cores that share their units differ in speed by up to two times, and many items even that out.
+  // That is worth only cuts that cost next to nothing.
+  constexpr std::int64_t kItemsPerTask = 8;
+  constexpr std::int64_t kCheaplyCutCells = 96;
+  constexpr std::int64_t kMostOverlap = 2;
+
+  const std::int64_t items = a.tiling.boxes() * a.slabs() * a.blocks();
+  const std::int64_t cells = Volume(a.tiling.extents());
+  if (!SharesEvenly(items, a.tasks) && cells >= kLeastCells) return false;
+  return a.tasks == 1 || items >= kItemsPerTask * a.tasks || cells < kCheaplyCutCells ||
+         Volume(a.tiling.patch_sizes()) >
+             kMostOverlap * cells * Volume(a.tiling.CellSteps({1, 1, 1, 1}));
+}
+
+// Part of a line cannot be streamed at any speed.
+bool HasWholeLines(const GatherAlgorithm& a) {
+  const auto is_whole = [](std::int64_t floats) {
+    return floats * std::int64_t{sizeof(float)} % kLineBytes == 0;
+  };
+  return std::ranges::all_of(a.tile_strides, is_whole) && is_whole(a.block_results) &&
+         is_whole(a.slab_results);
+}
+
+class GatherKernel final : public ConvKernel {
+ public:
+  explicit GatherKernel(std::shared_ptr<const GatherAlgorithm> algorithm)
+      : algorithm_(std::move(algorithm)) {
+    const GatherAlgorithm& a = *algorithm_;
+    const std::int64_t real_bytes = SizeOf(ComputeDType(a.problem.dtype));
+    const std::int64_t phases = Volume(a.tiling.phases());
+    WorkspaceLayout layout;
+    patch_ = layout.Reserve(
+        a.reads_in_place ? 0 : Volume(a.tiling.patch_sizes()) * a.patch_pitch * real_bytes);
+    tile_ = layout.Reserve(
+        a.writes_in_place ? 0 : Volume(a.tiling.tile_sizes()) * a.tile_pitch * real_bytes);
+    // After the tile, since a narrow one's last pixel is read as a whole vector.
+    sites_ = layout.Reserve(
+        !a.needs_sites ? 0 : Volume(a.tiling.extents()) * phases * std::int64_t{sizeof(Site)});
+    phases_ = layout.Reserve(phases * std::int64_t{sizeof(std::span<Site>)});
+    scratch_ = layout.Reserve(a.scratch_bytes);
+    task_bytes_ = static_cast<std::int64_t>(layout.size());
+  }
+
+  std::int64_t task_bytes() const { return task_bytes_; }
+
+  void Run(const ConvArgs& args) const override {
+    const GatherAlgorithm& a = *algorithm_;
+    std::byte* const shared = Advance(args.workspace, a.tasks * task_bytes_);
+    std::byte* const after_tasks = shared + a.shared_bytes;
+    void* filter = packed_filter_.defined() ? packed_filter_.data() : after_tasks + queue_bytes();
+    if (!packed_filter_.defined()) Pack(args.context, args.filter, filter);
+    a.Prepare(args, filter, shared);
+    const ItemQueues queues(after_tasks, a.tasks, a.tiling.boxes() * a.slabs() * a.blocks());
+    ParallelRanges(args.context, a.tasks, a.tasks, [&](int task, Range) {
+      RunItems({.args = args, .filter = filter, .shared = shared}, queues, task);
+    });
+  }
+
+  std::size_t workspace_bytes() const override {
+    return algorithm_->tasks * task_bytes_ + algorithm_->shared_bytes + queue_bytes() +
+           (packed_filter_.defined() ? 0 : algorithm_->filter_bytes);
+  }
+  std::string variant() const override { return kIsaName; }
+
+  std::shared_ptr<const ConvKernel> WithPackedFilter(Context& context,
+                                                     const void* filter) const override {
+    const auto packed = std::make_shared<GatherKernel>(*this);
+    packed->packed_filter_ = context.Allocate({DType::kUInt8, {algorithm_->filter_bytes}});
+    Pack(context, filter, packed->packed_filter_.data());
+    return packed;
+  }
+
+ private:
+  std::int64_t queue_bytes() const { return algorithm_->tasks * ItemQueues::kBytesPerTask; }
+
+  void Pack(Context& context, const void* filter, void* packed) const {
+    constexpr std::int64_t kBytesPerTask = 32 << 10;
+    const GatherAlgorithm& a = *algorithm_;
+    const auto tasks = static_cast<int>(
+        std::min({std::int64_t{a.tasks}, a.filter_parts, CeilDiv(a.filter_bytes, kBytesPerTask)}));
+    ParallelRanges(context, tasks, a.filter_parts, [&](int, Range parts) {
+      for (std::int64_t part = parts.begin; part < parts.end; ++part)
+        a.PackFilter(part, filter, packed);
+    });
+  }
+
+  void RunItems(GatherAlgorithm::Work work, const ItemQueues& queues, int task) const {
+    const ConvArgs& args = work.args;
+    const GatherAlgorithm& a = *algorithm_;
+    const std::int64_t channels = a.gather.groups * a.gather.result_channels;
+    std::byte* const memory = Advance(args.workspace, task * task_bytes_);
+    work.scratch = memory + scratch_;
+    work.streams = a.streams_result && a.writes_in_place && IsAligned(args.result, kLineBytes) &&
+                   HasWholeLines(a);
+    std::int64_t last_patch = -1;
+    queues.Drain(task, [&](std::int64_t item) {
+      const std::int64_t block = item % a.blocks();
+      work.is_new_patch = std::exchange(last_patch, item / a.blocks()) != item / a.blocks();
+      if (work.is_new_patch) {
+        work.box_index = item / a.blocks() / a.slabs();
+        const Box box = a.tiling.BoxAt(work.box_index);
+        if (a.needs_sites && box.sizes != work.box.sizes) work.sites = ListSites(box, memory);
+        work.box = box;
+        work.slab = item / a.blocks() % a.slabs();
+        work.patch = Patch(args, work, memory + patch_);
+        work.upcoming = {};
+        if (const std::int64_t next = item / a.blocks() + 1;
+            a.slabs() == 1 && next < a.tiling.boxes())
+          work.upcoming = Upcoming::InImage(
+              a.problem.source(), a.problem.dtype, args.source(),
+              a.tiling.PatchOffset(a.tiling.BoxAt(next), PixelDims(a.gather.source)),
+              a.tiling.patch_sizes());
+      }
+      const std::int64_t slab_start = work.slab * a.slab_results;
+      work.channels = {block * a.block_results, std::min({(block + 1) * a.block_results,
+                                                          a.slab_results, channels - slab_start})};
+      const std::int64_t channel = slab_start + work.channels.begin;
+      void* result = Advance(args.result, OffsetOf(a.gather.result, work.box, channel));
+      work.tile = a.writes_in_place ? result : memory + tile_;
+      a.Compute(work);
+      if (a.writes_in_place && a.problem.epilogue.empty()) return;
+      StoreBrick({a.problem.dtype, work.channels.end - work.channels.begin, a.gather.result.channel,
+                  work.box.sizes, PixelDims(a.gather.result), a.tile_strides},
+                 work.tile, result, EpilogueOf(args, work.box, channel));
+    });
+    if (a.streams_result) FinishStreaming();
+  }
+
+  std::span<const std::span<Site>> ListSites(const Box& box, std::byte* memory) const {
+    const GatherAlgorithm& a = *algorithm_;
+    auto* sites = reinterpret_cast<Site*>(memory + sites_);
+    auto* const first = reinterpret_cast<std::span<Site>*>(memory + phases_);
+    auto* last = first;
+    ForEachIndex(a.tiling.phases(), [&](const BoxDims& phase) {
+      sites += std::construct_at(
+                   last++, a.tiling.ListSites(box, phase, a.patch_strides, a.tile_strides, sites))
+                   ->size();
+    });
+    return {first, last};
+  }
+
+  const void* Patch(const ConvArgs& args, const GatherAlgorithm::Work& work, void* patch) const {
+    const GatherAlgorithm& a = *algorithm_;
+    const std::int64_t size = SizeOf(a.problem.dtype);
+    const std::int64_t channel = work.slab * a.slab_sources;
+    const std::byte* source = Advance(args.source(), channel * a.gather.source.channel * size);
+    if (a.reads_in_place)
+      return source + a.tiling.PatchOffset(work.box, PixelDims(a.gather.source)) * size;
+    LoadPatch(a.tiling, work.box, a.problem.dtype, a.gather.source, source,
+              std::min(a.slab_sources, a.gather.groups * a.gather.source_channels - channel),
+              a.patch_pitch, patch);
+    return patch;
+  }
+
+  // In bytes.
+  std::int64_t OffsetOf(const ConvDims& strides, const Box& box, std::int64_t channel) const {
+    return (Dot(box.first, PixelDims(strides)) + channel * strides.channel) *
+           SizeOf(algorithm_->problem.dtype);
+  }
+
+  BrickEpilogue EpilogueOf(const ConvArgs& args, const Box& box, std::int64_t channel) const {
+    const ConvEpilogue& given = algorithm_->problem.epilogue;
+    BrickEpilogue epilogue{.activation = given.activation,
+                           .slope = given.slope,
+                           .streams = algorithm_->streams_result};
+    if (given.bias_stride) {
+      epilogue.bias_stride = *given.bias_stride;
+      epilogue.bias = Advance(args.bias, OffsetOf({.channel = epilogue.bias_stride}, box, channel));
+    }
+    if (given.residual) {
+      epilogue.residual = Advance(args.residual, OffsetOf(given.residual->strides, box, channel));
+      epilogue.residual_channel_stride = given.residual->strides.channel;
+      epilogue.residual_strides = PixelDims(given.residual->strides);
+    }
+    return epilogue;
+  }
+
+  std::shared_ptr<const GatherAlgorithm> algorithm_;
+  Tensor packed_filter_;
+  // Offsets in a task's memory.
+  std::int64_t patch_;
+  std::int64_t tile_;
+  std::int64_t sites_;
+  std::int64_t phases_;
+  std::int64_t scratch_;
+  std::int64_t task_bytes_;
+};
+
+}  // namespace
+
+Upcoming Upcoming::InImage(const ConvTensor& image, DType dtype, const void* data,
+                           std::int64_t offset, const BoxDims& sizes) {
+  const BoxDims strides = PixelDims(image.strides);
+  const std::int64_t span = Dot(sizes, strides) - Dot({1, 1, 1, 1}, strides) + image.sizes.channel;
+  if (image.strides.channel != 1 || span <= 0 || span > 2 * Volume(sizes) * image.sizes.channel)
+    return {};
+  return {Advance(data, offset * SizeOf(dtype)), span * SizeOf(dtype)};
+}
+
+bool GatherAlgorithm::CanWriteInPlace(int lanes) const {
+  // An epilogue would read back what was streamed.
+  return !IsHalf(problem.dtype) &&
+         (streams_result ? problem.epilogue.empty() : !problem.epilogue.residual) &&
+         gather.result.channel == 1 && slab_results % lanes == 0 &&
+         gather.groups * gather.result_channels % lanes == 0;
+}
+
+bool GatherAlgorithm::CanReadInPlace() const {
+  return !IsHalf(problem.dtype) && gather.source.channel == 1 && !tiling.has_padding();
+}
+
+void GatherAlgorithm::Cut(const std::function<bool()>& fits) {
+  if (reads_in_place) tiling.KeepDense();
+  tiling.CutUntil([&] { return fits() && IsBalanced(*this); });
+  tasks = static_cast<int>(std::min<std::int64_t>(tasks, tiling.boxes() * slabs() * blocks()));
+  patch_strides =
+      reads_in_place ? PixelDims(gather.source) : PackedStrides(tiling.patch_sizes(), patch_pitch);
+  tile_strides =
+      writes_in_place ? PixelDims(gather.result) : PackedStrides(tiling.tile_sizes(), tile_pitch);
+}
+
+const char* GatherObstacle(const ConvProblem& problem) {
+  if (problem.pass == ConvPass::kFilterGrad) return "it does not compute filter gradients";
+  if (ConvGather(problem).phases() > Tiling::kMostPhases) return "the strides make too many phases";
+  return nullptr;
+}
+
+ConvOffer OfferGather(std::shared_ptr<const GatherAlgorithm> algorithm) {
+  auto kernel = std::make_shared<GatherKernel>(std::move(algorithm));
+  if (kernel->task_bytes() > kMostScratchBytes)
+    return ConvOffer::Decline("one window is too large for a task's scratch");
+  return ConvOffer::Accept(std::move(kernel));
+}
+
+}  // namespace phi::inline v1::cpu

@@ -1,0 +1,70 @@
+// The register-blocked matrix product under every dense CPU convolution.
+//
+// The rows of A and C are wherever a list of sites says, and the sum runs over segments, so that a
+// convolution's windows are multiplied where they lie in a patch.
+#pragma once
+
+#include <span>
+
+#include "phi/kernels/common/window/tiling.h"
+#include "phi/kernels/cpu/runtime/work_sizes.h"
+#include "phi/kernels/cpu/vec/lanes.h"
+
+namespace phi::inline v1::cpu {
+
+inline constexpr int kProductRows = 6;
+inline constexpr int kProductVectors = kRegisters / 8;
+
+/// Terms of a sum that are evenly spaced in A, and consecutive rows of B.
+struct Segment {
+  std::int64_t a;
+  std::int64_t b_row;
+  std::int64_t length;
+};
+
+/// The width of B's panels: about equal, and as wide as the registers allow.
+template <class Real>
+constexpr std::int64_t PanelWidth(std::int64_t columns) {
+  return EvenPart(CeilDiv(columns, kLanesOf<Real>), kProductVectors) * kLanesOf<Real>;
+}
+
+template <class Real>
+struct Product {
+  const Real* a;
+  /// From one term to the next.
+  std::int64_t a_step;
+  /// Panels of columns, each row-major.
+  const Real* b;
+  std::int64_t panel_width;
+  std::int64_t panel_stride;
+  /// Whole vectors are written.
+  Real* c;
+  std::int64_t columns;
+  std::span<const Site> rows;
+  std::span<const Segment> segments;
+  bool adds_to_c = false;
+  /// Memory that is needed next. It is fetched bit by bit, while the arithmetic goes on.
+  const void* upcoming = nullptr;
+  std::int64_t upcoming_bytes = 0;
+  /// C is floats, aligned to vectors, and is written around the cache.
+  bool streams = false;
+  /// If not 0, the rows are this far apart in A.
+  std::int64_t row_step = 0;
+  /// From one row of a panel to the next.
+  std::int64_t b_step = panel_width;
+  /// If not 0, `upcoming` is lines that are this many bytes apart, and each term fetches one.
+  std::int64_t upcoming_step = 0;
+};
+
+/// A Product's row_step.
+inline std::int64_t RowStepOf(std::span<const Site> rows) {
+  if (rows.size() < 2) return 0;
+  const std::int64_t step = rows[1].source - rows[0].source;
+  const auto is_uneven = [&](const Site& a, const Site& b) { return b.source - a.source != step; };
+  return std::adjacent_find(rows.begin(), rows.end(), is_uneven) == rows.end() ? step : 0;
+}
+
+template <class Real>
+void Multiply(const Product<Real>& product);
+
+}  // namespace phi::inline v1::cpu

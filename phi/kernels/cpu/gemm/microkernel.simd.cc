@@ -1,0 +1,169 @@
+#include "phi/kernels/cpu/gemm/microkernel.h"
+
+#include "phi/kernels/cpu/vec/memory_hints.h"
+
+namespace phi::inline v1::cpu {
+namespace {
+
+// The rows of a tile that is one vector wide.
+constexpr int kThinRows = kRegisters / 2;
+
+template <class Real, int kRows, int kVectors>
+PHI_INLINE void StoreTile(const Product<Real>& product, const Site* sites, Real* c,
+                          const VecOf<Real> (&sums)[kRows][kVectors]) {
+  const auto for_each = [&](const auto& put) {
+#pragma GCC unroll 16
+    for (int row = 0; row < kRows; ++row) {
+      Real* const to = c + sites[row].result;
+#pragma GCC unroll 4
+      for (int i = 0; i < kVectors; ++i) put(to + i * kLanesOf<Real>, sums[row][i]);
+    }
+  };
+  if constexpr (std::same_as<Real, float>) {
+    if (product.streams) return for_each([](float* to, Vec sum) { Stream(to, sum); });
+  }
+  if (product.adds_to_c)
+    return for_each([](Real* to, VecOf<Real> sum) { Store(to, sum + Load(to)); });
+  for_each([](Real* to, VecOf<Real> sum) { Store(to, sum); });
+}
+
+// One vector of columns needs more rows than there are registers for their addresses, so it takes
+// rows that are a constant apart.
+template <class Real, int kRowStep>
+[[gnu::noinline]] void MultiplyThinTile(const Product<Real>& product, const Site* sites) {
+  VecOf<Real> sums[kThinRows][1] = {};
+  for (const Segment& segment : product.segments) {
+    const Real* a = product.a + sites->source + segment.a;
+    const Real* b = product.b + segment.b_row * product.b_step;
+    for (std::int64_t left = segment.length; left > 0;
+         --left, a += product.a_step, b += product.b_step) {
+      // A line serves so few products that the next tile's must already be in the first cache.
+      __builtin_prefetch(b + kThinRows * product.b_step);
+      __builtin_prefetch(kRowStep == 1 ? a + kThinRows * product.a_step
+                                       : a + (kThinRows + left - 1) * kRowStep);
+      const VecOf<Real> column = Load(b);
+#pragma GCC unroll 16
+      for (int row = 0; row < kThinRows; ++row)
+        sums[row][0] = MultiplyAdd(Broadcast(a[row * kRowStep]), column, sums[row][0]);
+    }
+  }
+  StoreTile(product, sites, product.c, sums);
+}
+
+// With `kTerms` over 1, it takes that many neighbouring terms a step, from a panel as wide as
+// itself.
+template <class Real, int kRows, int kVectors, int kTerms>
+PHI_INLINE void MultiplyTile(const Product<Real>& product, const Site* sites, const Real* panel,
+                             Real* c, Prefetcher& upcoming) {
+  constexpr int kWidth = kLanesOf<Real>;
+  VecOf<Real> sums[kRows][kVectors] = {};
+  const Real* rows[kRows];
+#pragma GCC unroll 8
+  for (int row = 0; row < kRows; ++row) rows[row] = product.a + sites[row].source;
+  const auto [a_step, b_step] = kTerms > 1
+                                    ? std::pair<std::int64_t, std::int64_t>(1, kVectors * kWidth)
+                                    : std::pair(product.a_step, product.b_step);
+
+  for (const Segment& segment : product.segments) {
+    const Real* b = panel + segment.b_row * b_step;
+    const Real* const end = b + segment.length * b_step;
+    std::int64_t term = segment.a;
+    do {
+      upcoming.Step();
+#pragma GCC unroll 4
+      for (int turn = 0; turn < kTerms; ++turn) {
+        VecOf<Real> columns[kVectors];
+#pragma GCC unroll 4
+        for (int i = 0; i < kVectors; ++i) columns[i] = Load(b + i * kWidth);
+#pragma GCC unroll 8
+        for (int row = 0; row < kRows; ++row) {
+          const VecOf<Real> factor = Broadcast(rows[row][term]);
+#pragma GCC unroll 4
+          for (int i = 0; i < kVectors; ++i)
+            sums[row][i] = MultiplyAdd(factor, columns[i], sums[row][i]);
+        }
+        term += a_step;
+        b += b_step;
+      }
+    } while (b != end);
+  }
+
+  StoreTile(product, sites, c, sums);
+}
+
+// `count` tiles, one under another. Short sums would not pay for a call each.
+template <class Real, int kRows, int kVectors, int kTerms = 1>
+[[gnu::noinline]] void MultiplyTiles(const Product<Real>& product, const Site* sites,
+                                     std::int64_t count, const Real* panel, Real* c,
+                                     Prefetcher& prefetcher) {
+  Prefetcher upcoming = prefetcher;
+  for (; count > 0; --count, sites += kRows)
+    MultiplyTile<Real, kRows, kVectors, kTerms>(product, sites, panel, c, upcoming);
+  prefetcher = upcoming;
+}
+
+template <class Real, int... kIndex>
+constexpr auto TileFunctions(std::integer_sequence<int, kIndex...> /*indices*/) {
+  return std::array{
+      MultiplyTiles<Real, kIndex / kProductVectors + 1, kIndex % kProductVectors + 1>...};
+}
+
+}  // namespace
+
+template <class Real>
+void Multiply(const Product<Real>& product) {
+  static constexpr auto kTiles =
+      TileFunctions<Real>(std::make_integer_sequence<int, kProductRows * kProductVectors>{});
+  std::int64_t rows_left = std::ssize(product.rows);
+  const Site* sites = product.rows.data();
+  if (product.columns <= kLanesOf<Real> &&
+      (product.row_step == 1 || product.row_step == kLanesOf<Real>)) {
+    for (; rows_left >= kThinRows; rows_left -= kThinRows, sites += kThinRows)
+      (product.row_step == 1 ? MultiplyThinTile<Real, 1>
+                             : MultiplyThinTile<Real, kLanesOf<Real>>)(product, sites);
+  }
+  if (rows_left == 0) return;
+  // A tile of two vectors spends a fifth of its instructions on the loop, and pixels often have
+  // three channels.
+  const bool takes_triples = product.columns == 2 * kLanesOf<Real> &&
+                             product.b_step == product.columns && product.a_step == 1 &&
+                             std::ranges::all_of(product.segments, [](const Segment& segment) {
+                               return segment.length % 3 == 0;
+                             });
+  Prefetcher prefetch(product.upcoming_step != 0 ? product.upcoming : product.a,
+                      product.upcoming_step);
+  if (product.upcoming_bytes > 0) {
+    std::int64_t steps = 0;
+    for (const Segment& segment : product.segments)
+      steps += takes_triples ? segment.length / 3 : segment.length;
+    steps *= CeilDiv(rows_left, kProductRows) * CeilDiv(product.columns, product.panel_width);
+    prefetch = {product.upcoming, product.upcoming_bytes, steps};
+  }
+  while (rows_left > 0) {
+    // A tile of one or two rows would wait on its own sums, so the last two tiles share evenly.
+    const std::int64_t rows = rows_left <= kProductRows
+                                  ? rows_left
+                                  : std::min<std::int64_t>(kProductRows, (rows_left + 1) / 2);
+    // With several panels, a tile's rows of A meet them all while they are in the first cache.
+    const std::int64_t count = product.columns <= product.panel_width
+                                   ? std::max<std::int64_t>(rows_left / kProductRows - 1, 1)
+                                   : 1;
+    const Real* panel = product.b;
+    for (std::int64_t column = 0; column < product.columns;
+         column += product.panel_width, panel += product.panel_stride) {
+      const std::int64_t vectors =
+          CeilDiv(std::min(product.panel_width, product.columns - column), kLanesOf<Real>);
+      const auto multiply = takes_triples && rows == kProductRows
+                                ? MultiplyTiles<Real, kProductRows, 2, 3>
+                                : kTiles[(rows - 1) * kProductVectors + vectors - 1];
+      multiply(product, sites, count, panel, product.c + column, prefetch);
+    }
+    sites += count * rows;
+    rows_left -= count * rows;
+  }
+}
+
+template void Multiply(const Product<float>&);
+template void Multiply(const Product<double>&);
+
+}  // namespace phi::inline v1::cpu

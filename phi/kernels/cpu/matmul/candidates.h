@@ -1,0 +1,19 @@
+// The candidates of one instruction set for matrix products and int8 convolutions.
+#pragma once
+
+#include "phi/kernels/common/matmul/contraction.h"
+#include "phi/kernels/cpu/runtime/isa_name.h"
+
+namespace phi::inline v1::cpu {
+
+Offer OfferFloatProduct(const Contraction& problem, Context& context);
+
+Offer OfferInt8Depthwise(const Contraction& problem, Context& context);
+
+/// Four terms an instruction, with AVX-512 VNNI.
+Offer OfferInt8Quads(const Contraction& problem, Context& context);
+
+/// Two terms an instruction, widened to 16 bits.
+Offer OfferInt8Pairs(const Contraction& problem, Context& context);
+
+}  // namespace phi::inline v1::cpu

@@ -1,0 +1,219 @@
+// Matrix products of floats, in blocks whose part of b stays in the core's cache.
+#include "phi/kernels/cpu/copy/copy_tile.h"
+#include "phi/kernels/cpu/gemm/microkernel.h"
+#include "phi/kernels/cpu/matmul/blocks.h"
+#include "phi/kernels/cpu/matmul/candidates.h"
+
+namespace phi::inline v1::cpu {
+namespace {
+
+template <class T>
+class FloatProduct final : public Kernel {
+ public:
+  FloatProduct(const Contraction& problem, int tasks)
+      : problem_(problem),
+        panel_width_(PanelWidth<Real>(problem.columns.size)),
+        chunk_(EvenPart(problem.terms[0].size, kMostChunk)),
+        block_(BlockFor(
+            problem.batch.size(), {problem.rows.size(), problem.columns.size},
+            {kProductRows, panel_width_},
+            {kMostRows, std::min(CoreCacheBytes() / 3 / (chunk_ * kRealBytes), kMostColumns)},
+            tasks)) {
+    WorkspaceLayout layout;
+    const std::int64_t pitch = RoundUp(chunk_, kWidth);
+    layout.Reserve(std::max(block_.rows, panel_width_) * pitch * sizeof(T));
+    rows_offset_ = layout.Reserve(block_.rows * pitch * kRealBytes);
+    panels_offset_ = layout.Reserve(chunk_ * block_.columns * kRealBytes);
+    sums_offset_ = layout.Reserve(block_.rows * block_.columns * kRealBytes);
+    scratch_ = {tasks, layout};
+  }
+
+  void Run(const KernelArgs& args) const override {
+    const ContractionData data = problem_.DataOf(args);
+    const std::int64_t row_blocks = CeilDiv(problem_.rows.size(), block_.rows);
+    const std::int64_t column_blocks = CeilDiv(problem_.columns.size, block_.columns);
+    scratch_.ForEach(args.context, args.workspace,
+                     problem_.batch.size() * column_blocks * row_blocks,
+                     [&](std::int64_t item, std::byte* scratch) {
+                       const std::int64_t block = item / row_blocks;
+                       ComputeBlock(data, block / column_blocks, item % row_blocks * block_.rows,
+                                    block % column_blocks * block_.columns, scratch);
+                     });
+  }
+
+  std::size_t workspace_bytes() const override { return scratch_.bytes(); }
+  std::string variant() const override { return kIsaName; }
+
+  std::shared_ptr<const Kernel> Packed(Context& context, int input,
+                                       const void* data) const override {
+    if (input != problem_.b_input || problem_.terms.count() > 1 || problem_.RepeatsB())
+      return nullptr;
+    const std::int64_t depth = problem_.terms.size();
+    const std::int64_t panels = CeilDiv(problem_.columns.size, panel_width_);
+    const auto kernel = std::make_shared<FloatProduct>(*this);
+    kernel->packed_ = AllocateLines(context, CheckedMultiply(problem_.batch.size() * panels,
+                                                             depth * panel_width_ * kRealBytes));
+    const std::shared_ptr<void> workspace = AllocateLines(context, scratch_.bytes());
+    scratch_.ForEach(
+        context, workspace.get(), problem_.batch.size() * panels,
+        [&](std::int64_t panel, std::byte* scratch) {
+          const std::int64_t first = panel % panels * panel_width_;
+          const T* b =
+              static_cast<const T*>(data) +
+              problem_.batch.Locate({}, panel / panels).After(problem_.columns.step, first).b;
+          Real* to = static_cast<Real*>(kernel->packed_.get()) + panel * depth * panel_width_;
+          for (std::int64_t term = 0; term < depth; term += chunk_) {
+            PackPanel(b + term * problem_.terms[0].step.b, std::min(chunk_, depth - term),
+                      problem_.columns.size - first, to + term * panel_width_, scratch);
+          }
+        });
+    return kernel;
+  }
+
+ private:
+  using Real = ComputeType<T>;
+  static constexpr bool kIsReal = std::same_as<T, Real>;
+  static constexpr std::int64_t kRealBytes = sizeof(Real);
+  static constexpr std::int64_t kWidth = kLanesOf<Real>;
+  static constexpr std::int64_t kMostChunk = 1536 / kRealBytes;
+  static constexpr std::int64_t kMostRows = 64 * kProductRows;
+  static constexpr std::int64_t kMostColumns = 256;
+
+  // Each row becomes whole vectors, filled up with zeros.
+  static void CopyWidened(const T* from, std::int64_t row_stride, std::int64_t column_stride,
+                          BlockSize size, Real* to, std::int64_t pitch, std::byte* scratch) {
+    if (column_stride != 1) {
+      const bool is_final = kIsReal && size.columns % kWidth == 0;
+      T* spare = BufferAt<T>(scratch, 0);
+      CopyTile(sizeof(T), TileAt(from, row_stride, column_stride),
+               is_final ? TileAt(to, pitch) : TileAt(spare, size.columns), size.rows, size.columns);
+      if (is_final) return;
+      from = spare;
+      row_stride = size.columns;
+    }
+    for (std::int64_t row = 0; row < size.rows; ++row) {
+      for (std::int64_t i = 0; i < size.columns; i += kWidth)
+        Store(to + row * pitch + i, LoadFirst(from + row * row_stride + i, size.columns - i));
+    }
+  }
+
+  void PackPanel(const T* b, std::int64_t terms, std::int64_t columns_left, Real* to,
+                 std::byte* scratch) const {
+    CopyWidened(b, problem_.terms[0].step.b, problem_.columns.step.b,
+                {terms, std::min(columns_left, panel_width_)}, to, panel_width_, scratch);
+  }
+
+  // Points `product` at a chunk of a, and returns the distance between its rows.
+  std::int64_t ProvideA(const T* a, BlockSize size, Product<Real>& product,
+                        std::byte* scratch) const {
+    const std::int64_t row_stride = problem_.rows[0].step.a;
+    const std::int64_t term_stride = problem_.terms[0].step.a;
+    if constexpr (kIsReal) {
+      product.a = a;
+      if (term_stride == 1) return row_stride;
+    }
+    const std::int64_t pitch = RoundUp(size.columns, kWidth);
+    Real* rows = BufferAt<Real>(scratch, rows_offset_);
+    CopyWidened(a, row_stride, term_stride, size, rows, pitch, scratch);
+    product.a = rows;
+    return pitch;
+  }
+
+  void ProvideB(const T* b, std::int64_t terms, Product<Real>& product, std::byte* scratch) const {
+    if constexpr (kIsReal) {
+      // So few rows would not pay for a copy.
+      if (std::ssize(product.rows) <= kProductRows && problem_.columns.step.b == 1 &&
+          product.columns % kWidth == 0 && problem_.terms[0].step.b != 0) {
+        product.b = b;
+        product.panel_stride = panel_width_;
+        product.b_step = problem_.terms[0].step.b;
+        return;
+      }
+    }
+    Real* panels = BufferAt<Real>(scratch, panels_offset_);
+    for (std::int64_t column = 0; column < product.columns; column += panel_width_)
+      PackPanel(b + column * problem_.columns.step.b, terms, product.columns - column,
+                panels + column * terms, scratch);
+    product.b = panels;
+    product.panel_stride = terms * panel_width_;
+  }
+
+  void ComputeBlock(const ContractionData& data, std::int64_t batch, std::int64_t first_row,
+                    std::int64_t first_column, std::byte* scratch) const {
+    const ContractionDim& rows = problem_.rows[0];
+    const ContractionDim& columns = problem_.columns;
+    const ContractionDim& inner = problem_.terms[0];
+    const BlockSize size{std::min(block_.rows, rows.size - first_row),
+                         std::min(block_.columns, columns.size - first_column)};
+    const Offsets origin = problem_.batch.Locate({}, batch)
+                               .After(rows.step, first_row)
+                               .After(columns.step, first_column);
+    T* const c = static_cast<T*>(data.c) + origin.c;
+    const bool sums_in_c = kIsReal && columns.step.c == 1 && size.columns % kWidth == 0;
+    const std::int64_t pitch = sums_in_c ? rows.step.c : block_.columns;
+    std::array<Site, kMostRows> sites;
+    Segment segment{};
+    Product<Real> product{
+        .a_step = 1,
+        .panel_width = panel_width_,
+        .c = sums_in_c ? reinterpret_cast<Real*>(c) : BufferAt<Real>(scratch, sums_offset_),
+        .columns = size.columns,
+        .rows = std::span(sites).first(size.rows),
+        .segments = {&segment, 1}};
+    for (std::int64_t run = 0; run < problem_.terms.size(1); ++run) {
+      for (std::int64_t term = 0; term < inner.size; term += chunk_) {
+        const Offsets start = problem_.terms.Locate(origin, run, 1).After(inner.step, term);
+        segment.length = std::min(chunk_, inner.size - term);
+        const std::int64_t a_pitch = ProvideA(static_cast<const T*>(data.a) + start.a,
+                                              {size.rows, segment.length}, product, scratch);
+        for (std::int64_t row = 0; row < size.rows; ++row)
+          sites[row] = {row * a_pitch, row * pitch};
+        if (packed_) {
+          product.b = static_cast<const Real*>(packed_.get()) +
+                      (batch * RoundUp(columns.size, panel_width_) + first_column) * inner.size +
+                      term * panel_width_;
+          product.panel_stride = inner.size * panel_width_;
+        } else {
+          ProvideB(static_cast<const T*>(data.b) + start.b, segment.length, product, scratch);
+        }
+        Multiply(product);
+        product.adds_to_c = true;
+      }
+    }
+    if (!sums_in_c) StoreSums(product.c, size, c);
+  }
+
+  void StoreSums(Real* sums, BlockSize size, T* c) const {
+    T* narrow = reinterpret_cast<T*>(sums);
+    if constexpr (!kIsReal) {
+      for (std::int64_t row = 0; row < size.rows * block_.columns; row += block_.columns) {
+        for (std::int64_t i = row; i < row + size.columns; i += kWidth)
+          Store(narrow + i, Load(sums + i));
+      }
+    }
+    CopyTile(sizeof(T), TileAt(narrow, block_.columns),
+             TileAt(c, problem_.rows[0].step.c, problem_.columns.step.c), size.rows, size.columns);
+  }
+
+  Contraction problem_;
+  std::int64_t panel_width_;
+  /// The terms that are multiplied at a time.
+  std::int64_t chunk_;
+  BlockSize block_;
+  TaskScratch scratch_;
+  std::int64_t rows_offset_;
+  std::int64_t panels_offset_;
+  std::int64_t sums_offset_;
+  std::shared_ptr<void> packed_;
+};
+
+}  // namespace
+
+Offer OfferFloatProduct(const Contraction& problem, Context& context) {
+  return WithFloatType(problem.dtype, [&]<class T>(T) {
+    return Offer::Accept(
+        std::make_shared<FloatProduct<T>>(problem, TasksFor(problem, context.options().threads)));
+  });
+}
+
+}  // namespace phi::inline v1::cpu

@@ -1,0 +1,111 @@
+#include "phi/kernels/common/norm/layer_norm.h"
+#include "phi/kernels/common/quantize/functors.h"
+#include "phi/kernels/cpu/norm/kernels.h"
+#include "phi/kernels/cpu/vec/row.h"
+
+namespace phi::inline v1::cpu {
+namespace {
+
+// Each of a row's three passes adds its inputs up again, which spares a workspace.
+template <class T>
+class LayerNorm final : public RowKernel {
+ public:
+  LayerNorm(const Problem& problem, Context& context)
+      : RowKernel(problem, context), norm_(problem) {}
+
+  void Run(const KernelArgs& args) const override {
+    const Data data = Data::Of(args);
+    ParallelRanges(args.context, tasks(), norm_.rows, [&](int /*task*/, Range range) {
+      for (std::int64_t row = range.begin; row < range.end; ++row) Normalize(data, row);
+    });
+  }
+
+ private:
+  using Real = ComputeType<T>;
+  using V = VecOf<Real>;
+  using Data = NormData<T, Real>;
+
+  struct Moments {
+    Real mean;
+    double variance;
+  };
+
+  template <class ValueAt>
+  PHI_INLINE Moments MomentsOf(const ValueAt& value_at) const {
+    const std::int64_t columns = norm_.columns;
+    const auto size = static_cast<double>(columns);
+    V mean = {};
+    double variance = 0;
+    const auto gap_at = [&](std::int64_t i, auto count) { return value_at(i, count) - mean; };
+    for (int round = 0; round < 2; ++round) {
+      mean += Constant<V>(SumOverRow<Real>(columns, gap_at) / size);
+      variance = SumOverRow<Real>(columns,
+                                  [&](std::int64_t i, auto count) {
+                                    const V gap = gap_at(i, count);
+                                    return gap * gap;
+                                  }) /
+                 size;
+      if (std::abs(mean[0]) <= NormProblem::kFarDeviations * std::sqrt(variance)) break;
+    }
+    return {mean[0], variance};
+  }
+
+  [[gnu::flatten]] void Normalize(const Data data, std::int64_t row) const {
+    const NormProblem norm = norm_;
+    const std::int64_t start = row * norm.columns;
+    const V alpha = Constant<V>(norm.residual_alpha);
+    const auto sum_at = [&](std::int64_t i, auto count) {
+      V sum = LoadFirst(data.x + start + i, count);
+      if (data.bias != nullptr) sum += LoadFirst(data.bias + i, count);
+      return data.residual != nullptr
+                 ? MultiplyAdd(alpha, LoadFirst(data.residual + start + i, count), sum)
+                 : sum;
+    };
+    Moments moments = MomentsOf(sum_at);
+    double deviation = std::sqrt(moments.variance + norm.epsilon);
+    Real shrink = 1;
+    if (!std::isfinite(moments.variance)) [[unlikely]] {
+      shrink = NormProblem::kShrink<Real>;
+      moments = MomentsOf([&](std::int64_t i, auto count) { return sum_at(i, count) * shrink; });
+      deviation = std::hypot(std::sqrt(moments.variance), std::sqrt(norm.epsilon) * shrink);
+    }
+    if (data.mean != nullptr) data.mean[row] = moments.mean / shrink;
+    if (data.variance != nullptr)
+      data.variance[row] = static_cast<Real>(moments.variance / shrink / shrink);
+
+    const V scale = Constant<V>(shrink);
+    const V shift = Constant<V>(-moments.mean);
+    const V factor = Constant<V>(1 / deviation);
+    ForEachVector<Real>(0, norm.columns, [&](std::int64_t i, auto count) {
+      V value = sum_at(i, count);
+      if (data.residual_out != nullptr) StoreFirst(data.residual_out + start + i, value, count);
+      if (data.out == nullptr) return;
+      if (norm.normalizes) value = MultiplyAdd(value, scale, shift) * factor;
+      if (data.norm_weight != nullptr) value *= LoadFirst(data.norm_weight + i, count);
+      if (data.norm_bias != nullptr) value += LoadFirst(data.norm_bias + i, count);
+      if (!norm.quantizes) return StoreFirst(static_cast<T*>(data.out) + start + i, value, count);
+      value =
+          functors::RoundWithin(value * Constant<V>(norm.quant_factor), Constant<V>(norm.quant_low),
+                                Constant<V>(norm.quant_high), norm.ties_away);
+      StoreWhole(static_cast<std::int8_t*>(data.out) + start + i, value, count);
+    });
+  }
+
+  PHI_INLINE static void StoreWhole(std::int8_t* to, V values, std::int64_t count) {
+    if constexpr (std::same_as<Real, float>) {
+      StoreFirst(to, values, count);
+    } else {
+      for (int lane = 0; lane < count; ++lane) to[lane] = static_cast<std::int8_t>(values[lane]);
+    }
+  }
+
+  NormProblem norm_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Kernel> MakeLayerNorm(const Problem& problem, Context& context) {
+  return MakeForDType<LayerNorm>(problem, context);
+}
+
+}  // namespace phi::inline v1::cpu

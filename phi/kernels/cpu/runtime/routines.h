@@ -1,0 +1,57 @@
+// The code that is compiled once for each instruction set.
+//
+// The files in simd/ are linked into one object for each set, in which every symbol but its table
+// of routines is made local. So a template that they instantiate can never stand in for the copy
+// that the rest of the library uses.
+#pragma once
+
+#include "phi/core/device.h"
+#include "phi/kernels/common/conv/problem.h"
+#include "phi/kernels/common/matmul/contraction.h"
+#include "phi/kernels/common/reduce/axis_view.h"
+#include "phi/kernels/cpu/elementwise/inner_loop.h"
+
+namespace phi::inline v1::cpu {
+
+using ConvRoutine = ConvOffer (*)(const ConvProblem& problem, Context& context);
+
+using ContractionRoutine = Offer (*)(const Contraction& problem, Context& context);
+
+struct Routines {
+  /// An op's loops in float32. Each operand may be float32, float16, bfloat16 or bool.
+  Loops (*float_loops)(const Recipe& recipe);
+  /// Copies argument 0 between any two of those dtypes.
+  Loop convert_floats;
+  AccumulateFunction accumulate_floats;
+  Loop quantize_ties_to_even;
+  Loop quantize_ties_away;
+  Loop dequantize;
+
+  ConvRoutine columnwise;
+  ConvRoutine direct;
+  ConvRoutine lanewise;
+  ConvRoutine pointwise;
+  ConvRoutine tap_products;
+  ConvRoutine unfolded;
+  ConvRoutine vector_groups;
+  ConvRoutine winograd;
+
+  ContractionRoutine float_product;
+  ContractionRoutine int8_depthwise;
+  ContractionRoutine int8_quads;
+  ContractionRoutine int8_pairs;
+
+  KernelFactory softmax;
+  KernelFactory layer_norm;
+  KernelFactory abs_max;
+};
+
+const Routines& RoutinesFor(Isa isa);
+
+/// Calls a routine of the context's instruction set.
+template <auto kRoutine, class Description>
+auto CallForIsa(const Description& problem, Context& context) {
+  return (RoutinesFor(context.options().max_isa).*kRoutine)(problem, context);
+}
+
+}  // namespace phi::inline v1::cpu

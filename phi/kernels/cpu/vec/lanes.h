@@ -1,0 +1,141 @@
+// Vectors of floats or doubles, and loads and stores of some of their lanes.
+#pragma once
+
+#include "phi/kernels/cpu/vec/vec.h"
+
+namespace phi::inline v1::cpu {
+
+using DoubleVec [[gnu::vector_size(sizeof(Vec))]] = double;
+
+template <class Real>
+using VecOf = std::conditional_t<std::same_as<Real, float>, Vec, DoubleVec>;
+template <class Real>
+using PacketOf = typename packet::packet_traits<Real>::type;
+template <class Real>
+inline constexpr int kLanesOf = sizeof(Vec) / sizeof(Real);
+
+inline constexpr int kRegisters = sizeof(Vec) == 64 ? 32 : 16;
+inline constexpr std::int64_t kFloatBytes = sizeof(float);
+
+PHI_INLINE DoubleVec Broadcast(double value) { return packet::pset1<PacketOf<double>>(value); }
+PHI_INLINE DoubleVec MultiplyAdd(DoubleVec a, DoubleVec b, DoubleVec c) {
+  return packet::pmadd<PacketOf<double>>(a, b, c);
+}
+PHI_INLINE DoubleVec Load(const double* from) { return packet::ploadu<PacketOf<double>>(from); }
+PHI_INLINE void Store(double* to, DoubleVec values) {
+  packet::pstoreu<double, PacketOf<double>>(to, values);
+}
+
+PHI_INLINE IntVec LaneNumbers() {
+  return []<int... kLane>(std::integer_sequence<int, kLane...>) { return IntVec{kLane...}; }
+  (std::make_integer_sequence<int, kLanes>{});
+}
+
+#if defined(__AVX2__) && !defined(__AVX512F__)
+PHI_INLINE __m256i FirstLanes(std::int64_t count) {
+  return std::bit_cast<__m256i>(LaneNumbers() < static_cast<int>(count));
+}
+#endif
+
+/// The type that a vector holds elements of T in.
+template <class T>
+using LaneType = std::conditional_t<std::same_as<T, double>, double, float>;
+
+/// Reads at most `count` elements. The other lanes are zero.
+template <class T>
+PHI_INLINE VecOf<LaneType<T>> LoadFirst(const T* from, std::int64_t count) {
+  constexpr int kCount = kLanesOf<LaneType<T>>;
+  if (count >= kCount) return Load(from);
+#if defined(__AVX512F__)
+  if constexpr (std::same_as<T, float>) return _mm512_maskz_loadu_ps((1U << count) - 1, from);
+#elif defined(__AVX2__)
+  if constexpr (std::same_as<T, float>) return _mm256_maskload_ps(from, FirstLanes(count));
+#endif
+  std::array<T, kCount> elements{};
+  std::copy_n(from, count, elements.data());
+  return Load(elements.data());
+}
+
+template <class T>
+PHI_INLINE void StoreFirst(T* to, VecOf<LaneType<T>> values, std::int64_t count) {
+  constexpr int kCount = kLanesOf<LaneType<T>>;
+  if (count >= kCount) return Store(to, values);
+#if defined(__AVX512F__)
+  if constexpr (std::same_as<T, float>) return _mm512_mask_storeu_ps(to, (1U << count) - 1, values);
+#elif defined(__AVX2__)
+  // AVX2's masked store takes AMD's processors dozens of cycles.
+  if constexpr (std::same_as<T, float>) {
+    __m128 rest = _mm256_castps256_ps128(values);
+    if ((count & 4) != 0) {
+      _mm_storeu_ps(std::exchange(to, to + 4), rest);
+      rest = _mm256_extractf128_ps(values, 1);
+    }
+    if ((count & 2) != 0) {
+      _mm_storeu_si64(std::exchange(to, to + 2), _mm_castps_si128(rest));
+      rest = _mm_movehl_ps(rest, rest);
+    }
+    if ((count & 1) != 0) _mm_store_ss(to, rest);
+    return;
+  }
+#endif
+  std::array<T, kCount> elements;
+  Store(elements.data(), values);
+  std::copy_n(elements.data(), count, to);
+}
+
+/// Load, into a register. GCC would load the vector again for each product that uses it.
+PHI_INLINE Vec LoadOnce(const float* from) {
+  Vec values = Load(from);
+#ifdef __x86_64__
+  asm("" : "+v"(values));
+#endif
+  return values;
+}
+
+/// Calls `body` with each of 0 to kCount - 1 as a constant, so that arrays stay in registers.
+template <int kCount, class Body>
+PHI_INLINE void Unroll(const Body& body) {
+  [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) __attribute__((always_inline)) {
+    (body(std::integral_constant<int, kIndex>{}), ...);
+  }
+  (std::make_integer_sequence<int, kCount>{});
+}
+
+/// Vector `kPart` of the three that hold lane 0 of each of `planes`, then lane 1 of each, and so
+/// on.
+template <int kPart>
+PHI_INLINE Vec Interleave(const std::array<Vec, 3>& planes) {
+  return [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
+    constexpr int kFirst = kPart * kLanes;
+    const Vec two = __builtin_shufflevector(
+        planes[0], planes[1], (kFirst + kLane) / 3 + (kFirst + kLane) % 3 % 2 * kLanes...);
+    return __builtin_shufflevector(
+        two, planes[2], (kFirst + kLane) % 3 == 2 ? (kFirst + kLane) / 3 + kLanes : kLane...);
+  }
+  (std::make_integer_sequence<int, kLanes>{});
+}
+
+/// Lane i of the result is lane i ^ kMask of `values`.
+template <int kMask>
+PHI_INLINE Vec SwapLanes(Vec values) {
+  return [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
+    return __builtin_shufflevector(values, values, (kLane ^ kMask) % kLanes...);
+  }
+  (std::make_integer_sequence<int, kLanes>{});
+}
+
+/// Combines the lanes of `values`, and leaves the result in each.
+template <class V, class Combine, int kMask = sizeof(V) / sizeof(V{}[0]) / 2>
+PHI_INLINE V CombineLanes(V values, const Combine& combine) {
+  if constexpr (kMask == 0) {
+    return values;
+  } else {
+    const V swapped = [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
+      return __builtin_shufflevector(values, values, (kLane ^ kMask)...);
+    }
+    (std::make_integer_sequence<int, sizeof(V) / sizeof(V{}[0])>{});
+    return CombineLanes<V, Combine, kMask / 2>(combine(values, swapped), combine);
+  }
+}
+
+}  // namespace phi::inline v1::cpu

@@ -1,0 +1,48 @@
+// Moves a block of a tensor, of any dtype and strides, to and from channels-last scratch.
+//
+// This is the only code of the CPU convolutions that knows about layouts and 16-bit floats.
+#pragma once
+
+#include "phi/kernels/common/window/tiling.h"
+
+namespace phi::inline v1::cpu {
+
+struct Brick {
+  DType dtype;
+  std::int64_t channels;
+  std::int64_t channel_stride;
+  BoxDims sizes;
+  BoxDims strides;
+  BoxDims scratch_strides;
+};
+
+/// What StoreBrick applies on the way. The pointers are those of the brick's first element.
+struct BrickEpilogue {
+  const void* bias = nullptr;
+  std::int64_t bias_stride = 0;
+  const void* residual = nullptr;
+  std::int64_t residual_channel_stride = 0;
+  BoxDims residual_strides = {};
+  Activation activation = Activation::kIdentity;
+  double slope = 0;
+  /// Whole lines of a float32 tensor are written around the cache. A fence must follow.
+  bool streams = false;
+};
+
+enum class ChannelTail : std::uint8_t {
+  kExact,
+  /// Zeros follow the last channel, up to a whole vector.
+  kZeroFilled,
+};
+
+/// `scratch` holds the dtype's compute type.
+void LoadBrick(const Brick& brick, const void* tensor, void* scratch, ChannelTail tail);
+/// Each pixel of `scratch` is read in whole vectors.
+void StoreBrick(const Brick& brick, const void* scratch, void* tensor,
+                const BrickEpilogue& epilogue = {});
+
+/// Copies channels of a box's patch, with zeros for its padding. `source` points at the first.
+void LoadPatch(const Tiling& tiling, const Box& box, DType dtype, const ConvDims& strides,
+               const void* source, std::int64_t channels, std::int64_t pitch, void* patch);
+
+}  // namespace phi::inline v1::cpu

@@ -1,0 +1,164 @@
+// Copies to shared memory that a thread does not wait for, and the barriers that tell their end.
+#pragma once
+
+#include "phi/kernels/gpu/arch/pack.cuh"
+#include "phi/kernels/gpu/arch/tma.h"
+
+namespace phi::inline v1::gpu {
+
+inline constexpr int kWarpSize = 32;
+
+__device__ __forceinline__ std::uint32_t SharedAddress(const void* pointer) {
+  return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+/// Writes 16 bytes: the first `bytes` of them from `from`, and then zeros.
+__device__ __forceinline__ void CopyBytesAsync(void* to, const void* from, int bytes) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(SharedAddress(to)), "l"(from),
+               "r"(bytes)
+               : "memory");
+}
+
+/// Copies 16 bytes. Unless the atom `exists`, they are zeros.
+__device__ __forceinline__ void CopyAtomAsync(void* to, const void* from, bool exists = true) {
+  CopyBytesAsync(to, from, exists ? 16 : 0);
+}
+
+__device__ __forceinline__ void AwaitCopies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+__device__ __forceinline__ void CommitCopies() {
+  asm volatile("cp.async.commit_group;" ::: "memory");
+}
+/// Until all but the last `kPending` commits have landed.
+template <int kPending>
+__device__ __forceinline__ void AwaitCommittedCopies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
+
+/// Lets Hopper's copy engine and warpgroup products see what this thread wrote to shared memory.
+__device__ __forceinline__ void PublishSharedMemory() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+#endif
+}
+
+#if __CUDA_ARCH__ >= 900
+/// Starts the copy of a box to a tensor. What lies outside the tensor is dropped.
+__device__ __forceinline__ void StoreBoxAsync(const TensorMap& map,
+                                              const std::array<int, TensorMap::kRank>& at,
+                                              const void* from) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.global.shared::cta.bulk_group [%0, {%1, %2, %3, %4, %5}], [%6]; "
+      "cp.async.bulk.commit_group;" ::"l"(&map),
+      "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]), "r"(SharedAddress(from))
+      : "memory");
+}
+
+/// Until all but this thread's last `kPending` boxes have left shared memory.
+template <int kPending>
+__device__ __forceinline__ void AwaitBoxReads() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(kPending) : "memory");
+}
+__device__ __forceinline__ void AwaitBoxStores() {
+  asm volatile("cp.async.bulk.wait_group 0;" ::: "memory");
+}
+
+/// Lives in shared memory. A round ends when all have arrived and their copies have landed.
+class Barrier {
+ public:
+  __device__ void Reset(int arrivals) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address()), "r"(arrivals)
+                 : "memory");
+  }
+
+  __device__ void Arrive() {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address()) : "memory");
+  }
+
+  /// For the end of the round of that parity. A new barrier has just ended an odd round.
+  __device__ void Await(std::uint32_t parity) {
+    asm volatile(
+        "{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1; @!done "
+        "bra again; }" ::"r"(address()),
+        "r"(parity)
+        : "memory");
+  }
+
+  __device__ bool HasEnded(std::uint32_t parity) {
+    std::uint32_t ended;
+    asm volatile(
+        "{ .reg .pred done; mbarrier.test_wait.parity.shared::cta.b64 done, [%1], %2; selp.u32 %0, "
+        "1, 0, done; }"
+        : "=r"(ended)
+        : "r"(address()), "r"(parity)
+        : "memory");
+    return ended != 0;
+  }
+
+  /// Each arrives, and starts a copy.
+  __device__ void Copy(void* to, const void* from, int bytes) {
+    Expect(bytes);
+    asm volatile(
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+            "r"(SharedAddress(to)),
+        "l"(from), "r"(bytes), "r"(address())
+        : "memory");
+  }
+  __device__ void Copy(void* to, const TensorMap& map, const std::array<int, TensorMap::kRank>& at,
+                       int bytes) {
+    Expect(bytes);
+    asm volatile(
+        "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, "
+        "{%2, %3, %4, %5, %6}], [%7];" ::"r"(SharedAddress(to)),
+        "l"(&map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]), "r"(address())
+        : "memory");
+  }
+
+ private:
+  __device__ std::uint32_t address() const { return SharedAddress(&state_); }
+  __device__ void Expect(int bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()),
+                 "r"(bytes)
+                 : "memory");
+  }
+
+  std::uint64_t state_;
+};
+
+/// One side's place in a ring of buffers.
+struct RingCursor {
+  __device__ void Advance(int stages) {
+    if (++stage == stages) {
+      stage = 0;
+      parity ^= 1;
+    }
+  }
+
+  int stage = 0;
+  std::uint32_t parity = 0;
+};
+
+/// The barriers of a ring of buffers that one thread fills and others read.
+template <int kMostStages>
+struct Ring {
+  __device__ void Reset(int copies, int readers) {
+    for (int stage = 0; stage < kMostStages; ++stage) {
+      full[stage].Reset(copies);
+      free[stage].Reset(readers);
+    }
+  }
+
+  __device__ bool IsFree(const RingCursor& cursor) {
+    return free[cursor.stage].HasEnded(cursor.parity ^ 1);
+  }
+  __device__ void AwaitFree(const RingCursor& cursor) {
+    free[cursor.stage].Await(cursor.parity ^ 1);
+  }
+  __device__ void AwaitFull(const RingCursor& cursor) { full[cursor.stage].Await(cursor.parity); }
+
+  Barrier full[kMostStages];
+  Barrier free[kMostStages];
+};
+#endif
+
+}  // namespace phi::inline v1::gpu

@@ -1,0 +1,104 @@
+#include "phi/kernels/gpu/conv/depthwise/nhwc.cuh"
+#include "phi/kernels/gpu/conv/epilogue.cuh"
+
+namespace phi::inline v1::gpu {
+namespace {
+
+using Params = SlidingParams;
+
+// Turn y loads the first rows of result row y's window, which completes an earlier row.
+template <class T, int kTaps, int kStride, int kChannels, int kColumns>
+__global__ void __launch_bounds__(Params::kThreads) Slide(const __grid_constant__ Params params) {
+  constexpr SlidingShape kShape{kTaps, kStride, kChannels, kColumns};
+  constexpr int kOpen = kShape.open_rows();
+  using Source = Strip<T, kChannels, kShape.source_columns()>;
+  using Result = Strip<T, kChannels, kColumns>;
+  int item = blockIdx.x * Params::kThreads + threadIdx.x;
+  const bool has_task = item < params.tasks;
+  const int channel = params.vectors.Split(item) * kChannels;
+  const int left = params.strips.Split(item) * kColumns;
+  const int top = params.segments.Split(item) * params.segment_rows;
+  const int bottom = min(top + params.segment_rows, params.tiled.height);
+  AwaitPriorKernels();
+  if (!has_task) return;
+  const Source source(params.source, params.source.data, item, left * kStride - params.left_padding,
+                      channel);
+  const Result result(params.tiled, params.tiled.data, item, left, channel);
+  const Result residual(params.tiled, params.epilogue.residual, item, left, channel);
+
+  typename Source::Row rows[kStride];
+  const auto load = [&](int turn) {
+#pragma unroll
+    for (int i = 0; i < kStride; ++i)
+      rows[i] =
+          source.Load(turn < bottom + kOpen - 1 ? turn * kStride - params.top_padding + i : -1);
+  };
+  load(top);
+  float weights[kTaps][kTaps][kChannels];
+  float bias[kChannels];
+#pragma unroll
+  for (int c = 0; c < kChannels; ++c) {
+    const T* filter = static_cast<const T*>(params.filter) +
+                      (params.first_tap + (channel + c) * params.filter_strides[0]);
+#pragma unroll
+    for (int tap = 0; tap < kTaps * kTaps; ++tap)
+      weights[tap / kTaps][tap % kTaps][c] = static_cast<float>(
+          filter[tap / kTaps * params.filter_strides[1] + tap % kTaps * params.filter_strides[2]]);
+    bias[c] = BiasOf<T>(params.epilogue, channel + c);
+  }
+
+  // By the turns since the row was opened.
+  typename Result::Values sums[kOpen];
+#pragma unroll
+  for (int i = 0; i < kOpen * kColumns * kChannels; ++i)
+    sums[i / (kColumns * kChannels)][i % (kColumns * kChannels)] = bias[i % kChannels];
+#pragma unroll 1
+  for (int turn = top; turn < bottom + kOpen - 1; ++turn) {
+    typename Source::Values inputs[kStride];
+#pragma unroll
+    for (int i = 0; i < kStride; ++i) inputs[i] = Source::Widened(rows[i]);
+    load(turn + 1);
+    // Each sum moves up an age as it is added to, which takes no instruction of its own.
+    const auto advance = [&](bool adds) {
+#pragma unroll
+      for (int age = kOpen - 1; age >= 0; --age) {
+#pragma unroll
+        for (int i = 0; i < kColumns * kChannels; ++i) {
+          const int c = i % kChannels;
+          float sum = age == 0 ? bias[c] : sums[max(age - 1, 0)][i];
+#pragma unroll
+          for (int tap = 0; tap < kStride * kTaps; ++tap) {
+            if (const int y = age * kStride + tap / kTaps; adds && y < kTaps)
+              sum += inputs[tap / kTaps][(i / kChannels * kStride + tap % kTaps) * kChannels + c] *
+                     weights[y][tap % kTaps][c];
+          }
+          sums[age][i] = sum;
+        }
+      }
+    };
+    kStride > 1 || source.Has(turn - params.top_padding) ? advance(true) : advance(false);
+
+    if (const int y = turn - (kOpen - 1); y >= top) {
+      typename Result::Values values = sums[kOpen - 1];
+      if (params.epilogue.residual != nullptr) {
+        const auto added = Result::Widened(residual.Load(y));
+#pragma unroll
+        for (int i = 0; i < kColumns * kChannels; ++i) values[i] += added[i];
+      }
+      Activate(params.epilogue, values);
+      result.Store(y, values);
+    }
+  }
+}
+
+}  // namespace
+
+KernelFunction<Params> SlidingFunction(DType dtype, std::size_t shape) {
+  return FunctionForShape(dtype, shape, []<class T, class Index>(T, Index) {
+    constexpr SlidingShape kShape = kSlidingShapes[Index::value];
+    return KernelFunction<Params>{
+        Slide<T, kShape.taps, kShape.stride, kShape.channels, kShape.columns>};
+  });
+}
+
+}  // namespace phi::inline v1::gpu

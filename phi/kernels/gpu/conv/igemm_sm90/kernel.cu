@@ -1,0 +1,292 @@
+#include "phi/kernels/gpu/arch/mma.cuh"
+#include "phi/kernels/gpu/arch/wgmma.cuh"
+#include "phi/kernels/gpu/conv/epilogue.cuh"
+#include "phi/kernels/gpu/conv/igemm_sm90/tile.cuh"
+
+namespace phi::inline v1::gpu {
+namespace {
+
+using Params = StreamedParams;
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+constexpr int kThreads = Params::kThreads;
+constexpr int kProductWarps = 8;
+constexpr int kStoreWarps = 3;
+constexpr int kCopyWarp = kProductWarps + kStoreWarps;
+
+struct Barriers {
+  Ring<Params::kMostStages> patches;
+  Ring<Params::kMostStages> weights;
+  Barrier tile_full;
+  /// The last tile is stored, and the next one's residual is in its place.
+  Barrier tile_free;
+};
+static_assert(sizeof(Barriers) == Params::kBarrierBytes);
+
+// The steps of all of a thread block's tiles, in the order of the products.
+struct Walk {
+  __device__ explicit Walk(const Params& params) : index(blockIdx.x), tile(params, index) {
+    Enter(params);
+  }
+
+  __device__ bool has_step(const Params& params) const { return index < params.tiles; }
+
+  __device__ __forceinline__ void Advance(const Params& params) {
+    const Params::Phase& phase = params.phases[tile.phase];
+    ++weights;
+    if (++step < phase.first_step + phase.steps) return;
+    step = phase.first_step;
+    if (++chunk < params.chunks) return;
+    tile = StreamedTile(params, index += gridDim.x);
+    Enter(params);
+  }
+
+  // A phase may have no taps.
+  __device__ __forceinline__ void Enter(const Params& params) {
+    while (has_step(params) && params.phases[tile.phase].steps == 0)
+      tile = StreamedTile(params, index += gridDim.x);
+    chunk = 0;
+    step = params.phases[tile.phase].first_step;
+    weights = (tile.block * params.step_count + step) * params.chunks;
+  }
+
+  int index;
+  StreamedTile tile;
+  int chunk;
+  int step;
+  /// The step's place in the packed weights.
+  int weights;
+  RingCursor cursor;
+};
+
+// Polls both rings, since each may run ahead of the other.
+__device__ __forceinline__ void FillRings(const Params& params, std::byte* shared,
+                                          Barriers& barriers) {
+  Walk patches(params);
+  Walk weights = patches;
+  while (patches.has_step(params) || weights.has_step(params)) {
+    if (patches.has_step(params) && barriers.patches.IsFree(patches.cursor)) {
+      const auto at = [&](int dim) {
+        return patches.tile.box[dim] * params.source_steps[dim] +
+               (dim == 0 ? 0 : params.steps[patches.step].origin[dim - 1]);
+      };
+      const bool swapped = params.batch_is_innermost;
+      const int channel =
+          StreamedBlock(params, patches.tile.block).first_source + patches.chunk * Params::kChunk;
+      barriers.patches.full[patches.cursor.stage].Copy(
+          shared + patches.cursor.stage * params.patch_pitch, params.source,
+          {channel, swapped ? at(0) : at(3), swapped ? at(3) : at(0), at(2), at(1)},
+          params.patch_bytes);
+      patches.cursor.Advance(params.patch_stages);
+      do patches.Advance(params);
+      while (patches.has_step(params) && !params.steps[patches.step].opens_patch);
+    }
+    if (weights.has_step(params) && barriers.weights.IsFree(weights.cursor)) {
+      const int bytes = params.weight_bytes();
+      barriers.weights.full[weights.cursor.stage].Copy(
+          shared + params.weights_offset + weights.cursor.stage * bytes,
+          static_cast<const std::byte*>(params.workspace) + weights.weights * bytes, bytes);
+      weights.cursor.Advance(params.weight_stages);
+      weights.Advance(params);
+    }
+  }
+}
+
+template <class T>
+class ProductWarp {
+ public:
+  __device__ ProductWarp(const Params& params, std::byte* shared, Barriers& barriers, int warp)
+      : params_(params),
+        barriers_(barriers),
+        lane_(threadIdx.x % kWarpSize),
+        first_row_(warp * 16 & (params.rows - 1)) {
+    const int group = warp / 4;
+    const int first_column = params.rows == Params::kChunk ? group * params.columns : 0;
+    patches_ = warpgroup::DescribeLines(
+        SharedAddress(shared) + first_column / 8 * params.group_bytes, params.group_bytes);
+    weights_ = warpgroup::DescribeLines(SharedAddress(shared) + params.weights_offset +
+                                            (first_row_ & Params::kChunk) * Params::kLineBytes,
+                                        8 * Params::kLineBytes);
+    tile_ = SharedAddress(shared) + params.tile_offset +
+            Swizzled(group * params.columns + lane_ / 16 * 8 + lane_ % 8, warp * 2 + lane_ / 8 % 2);
+  }
+
+  __device__ __forceinline__ void Compute(const StreamedTile& tile, std::uint32_t parity) {
+    const StreamedBlock block(params_, tile.block);
+    float bias[2];
+#pragma unroll
+    for (int half = 0; half < 2; ++half)
+      bias[half] = BiasOf<T>(
+          params_.epilogue,
+          block.first_result +
+              min(ChannelOfRow(params_, first_row_ + half * 8 + lane_ / 4), block.results - 1));
+    warpgroup::Sums sums = {};
+    Multiply(params_.phases[tile.phase], sums);
+    barriers_.tile_free.Await(parity);
+    Finish(bias, sums);
+    barriers_.tile_full.Arrive();
+  }
+
+ private:
+  // A descriptor counts in atoms.
+  static constexpr int kLineAtoms = Params::kLineBytes / kAtomBytes;
+
+  template <int kColumns = Params::kMostColumns>
+  __device__ __forceinline__ void Multiply(const Params::Phase& phase, warpgroup::Sums& sums) {
+    if constexpr (kColumns > Params::kLeastColumns) {
+      if (params_.columns < kColumns) return Multiply<kColumns - Params::kColumnStep>(phase, sums);
+    }
+    // A stage is freed one step late, so that the tensor cores always have a step queued.
+    Barrier* read_weights = nullptr;
+    Barrier* read_patch = nullptr;
+    const auto free_stages = [&](bool patch_too) {
+      if (lane_ != 0 || read_weights == nullptr) return;
+      read_weights->Arrive();
+      if (patch_too) read_patch->Arrive();
+    };
+    std::uint64_t patch = 0;
+    warpgroup::Pin(sums);
+#pragma unroll 1
+    for (int channels = params_.bundle_sources; channels > 0; channels -= Params::kChunk) {
+#pragma unroll 1
+      for (int index = phase.first_step; index < phase.first_step + phase.steps; ++index) {
+        const Params::Step& step = params_.steps[index];
+        if (step.opens_patch) {
+          barriers_.patches.AwaitFull(patch_cursor_);
+          patch = patches_ + patch_cursor_.stage * (params_.patch_pitch / kAtomBytes);
+        }
+        barriers_.weights.AwaitFull(weight_cursor_);
+        const std::uint64_t a = weights_ + weight_cursor_.stage * params_.rows * kLineAtoms;
+        const std::uint64_t b = patch + step.line * kLineAtoms;
+        const auto issue = [&](auto atoms) {
+          warpgroup::Begin();
+#pragma unroll
+          for (int atom = 0; atom < atoms; atom += 2)
+            warpgroup::MultiplyAdd<T, kColumns>(a + atom, b + atom, sums);
+          warpgroup::Commit();
+        };
+        channels > Params::kChunk / 2 ? issue(std::integral_constant<int, kLineAtoms>{})
+                                      : issue(std::integral_constant<int, kLineAtoms / 2>{});
+        warpgroup::Await<1>();
+        free_stages(step.opens_patch);
+        read_weights = &barriers_.weights.free[weight_cursor_.stage];
+        weight_cursor_.Advance(params_.weight_stages);
+        if (step.opens_patch) {
+          read_patch = &barriers_.patches.free[patch_cursor_.stage];
+          patch_cursor_.Advance(params_.patch_stages);
+        }
+      }
+    }
+    warpgroup::Await<0>();
+    warpgroup::Pin(sums);
+    free_stages(true);
+  }
+
+  // Calls `visit` with the first of each 8 sums, and this lane's address for their 16 columns.
+  template <class Visit>
+  __device__ __forceinline__ void ForEachSquare(const Visit& visit) const {
+#pragma unroll
+    for (int column = 0; column < Params::kMostColumns; column += 16) {
+      if (column < Params::kLeastColumns || column < params_.columns)
+        visit(column / 2, tile_ + column * Params::kLineBytes);
+    }
+  }
+
+  __device__ __forceinline__ void Finish(const float (&bias)[2], warpgroup::Sums& sums) const {
+    if (params_.epilogue.bias != nullptr) {
+#pragma unroll
+      for (int i = 0; i < Params::kMostColumns / 2; ++i) sums[i] += bias[i / 2 % 2];
+    }
+    if (params_.epilogue.residual != nullptr) {
+      ForEachSquare([&](int first, std::uint32_t address) {
+        const auto residual = Widen(BitCast<Pack<T, 8>>(LoadMatrices<true>(address)));
+#pragma unroll
+        for (int i = 0; i < 8; ++i) sums[first + i] += residual[i];
+      });
+    }
+    Activate(params_.epilogue, sums);
+    ForEachSquare([&](int first, std::uint32_t address) {
+      Fragment pairs;
+#pragma unroll
+      for (int i = 0; i < 4; ++i)
+        pairs[i] = NarrowPair<T>(sums[first + 2 * i], sums[first + 2 * i + 1]);
+      StoreTransposedMatrices(address, pairs);
+    });
+  }
+
+  const Params& params_;
+  Barriers& barriers_;
+  int lane_;
+  int first_row_;
+  std::uint64_t patches_;
+  std::uint64_t weights_;
+  std::uint32_t tile_;
+  RingCursor patch_cursor_;
+  RingCursor weight_cursor_;
+};
+
+template <class T>
+__device__ __forceinline__ void PlayRole(const Params& params) {
+  // The swizzle repeats every 8 lines.
+  extern __shared__ __align__(8 * Params::kLineBytes) std::byte shared[];
+  auto& barriers = *reinterpret_cast<Barriers*>(shared + params.barriers_offset);
+  if (threadIdx.x == 0) {
+    barriers.patches.Reset(/*copies=*/1, /*readers=*/kProductWarps);
+    barriers.weights.Reset(/*copies=*/1, /*readers=*/kProductWarps);
+    barriers.tile_full.Reset(kProductWarps * kWarpSize);
+    barriers.tile_free.Reset(kStoreWarps * kWarpSize);
+    PublishSharedMemory();
+  }
+  __syncthreads();
+  AwaitPriorKernels();
+  // The shuffle tells the compiler that the warp agrees.
+  const int warp = __shfl_sync(~0U, threadIdx.x / kWarpSize, 0);
+  if (warp == kCopyWarp) {
+    if (threadIdx.x % kWarpSize == 0) FillRings(params, shared, barriers);
+    return;
+  }
+  int index = blockIdx.x;
+  std::uint32_t parity = 0;
+  const auto has_next_tile = [&] { return index + static_cast<int>(gridDim.x) < params.tiles; };
+  if (warp < kProductWarps) {
+    ProductWarp<T> product(params, shared, barriers, warp);
+    for (;; index += gridDim.x, parity ^= 1) {
+      product.Compute(StreamedTile(params, index), parity);
+      if (!has_next_tile()) break;
+    }
+  } else {
+    const TileMover mover(params, shared + params.tile_offset, warp - kProductWarps, kStoreWarps);
+    for (;; index += gridDim.x, parity ^= 1) {
+      const StreamedTile tile(params, index);
+      if (params.epilogue.residual != nullptr) mover.LoadResidual(tile);
+      barriers.tile_free.Arrive();
+      if (!has_next_tile()) break;
+      barriers.tile_full.Await(parity);
+      mover.template Store<T>(tile);
+    }
+  }
+  // Nothing hides the last tile's stores, so all share them.
+  barriers.tile_full.Await(parity);
+  TileMover(params, shared + params.tile_offset, warp, kProductWarps + kStoreWarps)
+      .template Store<T>(StreamedTile(params, index));
+}
+#else
+// Too few for a launch, which is how the host learns that the code is missing.
+constexpr int kThreads = kWarpSize;
+
+template <class T>
+__device__ void PlayRole(const Params&) {}
+#endif
+
+template <class T>
+__global__ void __launch_bounds__(kThreads, 1) Streamed(const __grid_constant__ Params params) {
+  PlayRole<T>(params);
+}
+
+}  // namespace
+
+KernelFunction<Params> StreamedFunction(DType dtype) {
+  return dtype == DType::kFloat16 ? Streamed<Float16> : Streamed<BFloat16>;
+}
+
+}  // namespace phi::inline v1::gpu

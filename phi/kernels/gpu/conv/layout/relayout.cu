@@ -1,0 +1,150 @@
+#include "phi/core/arithmetic.h"
+#include "phi/kernels/gpu/arch/pdl.cuh"
+#include "phi/kernels/gpu/conv/epilogue.cuh"
+#include "phi/kernels/gpu/conv/layout/relayout.h"
+#include "phi/kernels/gpu/window/shared_tile.cuh"
+
+namespace phi::inline v1::gpu {
+namespace {
+
+using Params = Relayout::Params;
+
+constexpr int kThreads = 128;
+constexpr std::int64_t kBoxAtoms = 1024;
+
+// A thread keeps one atom's channels, and so its bias.
+template <class T>
+__device__ __forceinline__ void ApplyEpilogue(const Params& params, int first_channel,
+                                              std::byte* shared) {
+  using Atom = Pack<T, kAtomBytes / sizeof(T)>;
+  constexpr int kChannels = sizeof(Atom) / sizeof(T);
+  const Region& region = params.to;
+  int first = threadIdx.x;
+  const int atom = region.atoms.Split(first);
+  const int step = region.atoms.Divide(kThreads);
+  if (first >= step) return;
+  Pack<ComputeType<T>, kChannels> bias;
+#pragma unroll
+  for (int c = 0; c < kChannels; ++c)
+    bias[c] =
+        BiasOf<T>(params.epilogue, min(first_channel + atom * kChannels + c, params.channels - 1));
+#pragma unroll 1
+  for (int pixel = first; pixel < region.rows.count * params.line_atoms.value; pixel += step) {
+    int row = pixel;
+    const int x = params.line_atoms.Split(row);
+    std::byte* place = shared + row * region.pitches[2] + atom * region.line_bytes + x * kAtomBytes;
+    auto values = Widen(LoadPack<Atom>(place));
+    const auto residual = Widen(
+        params.epilogue.residual != nullptr ? LoadPack<Atom>(place + region.bytes()) : Atom{});
+#pragma unroll
+    for (int c = 0; c < kChannels; ++c) values[c] = values[c] + bias[c] + residual[c];
+    Activate(params.epilogue, values);
+    StorePack(place, Narrow<T>(values));
+  }
+}
+
+template <class T>
+__global__ void __launch_bounds__(kThreads, 8) MoveBox(const __grid_constant__ Params params) {
+  extern __shared__ __align__(kAtomBytes) std::byte shared[];
+  int index = blockIdx.x;
+  const int first_channel =
+      params.jobs.Split(index) * params.to.atoms.value * static_cast<int>(kAtomBytes / sizeof(T));
+  const auto mover = [&](const Region& region, int channels, std::byte* memory) {
+    return MoverOf<T>(region, params.boxes.Split(index), first_channel, channels - first_channel,
+                      memory, {static_cast<int>(threadIdx.x), kThreads});
+  };
+  AwaitPriorKernelsUnless(params.runs_alongside);
+  mover(params.from, params.from_channels, shared).template Load<sizeof(T) == 2 ? 4 : 2>();
+  if (params.epilogue.residual != nullptr)
+    mover(params.residual, params.channels, shared + params.to.bytes()).template Load<2>();
+  AwaitCopies();
+  __syncthreads();
+  if (!params.epilogue.empty()) {
+    ApplyEpilogue<T>(params, first_channel, shared);
+    __syncthreads();
+  }
+  mover(params.to, params.channels, shared).Store();
+  OutlastPriorKernelIf(params.runs_alongside);
+}
+
+bool IsFlat(const ConvTensor& tensor) {
+  std::int64_t next = tensor.strides.spatial[2];
+  for (int axis = kConvAxes - 1; axis >= 0; next *= tensor.sizes.spatial[axis--]) {
+    if (tensor.sizes.spatial[axis] > 1 && tensor.strides.spatial[axis] != next) return false;
+  }
+  return true;
+}
+
+// Cuts one long row of pixels into rows of `width`, since a thread is fastest going down several.
+void Refold(ConvTensor& tensor, std::int64_t width) {
+  const std::int64_t stride = tensor.strides.spatial[2];
+  tensor.sizes.spatial = {1, tensor.sizes.pixels() / width, width};
+  tensor.strides.spatial = {0, width * stride, stride};
+}
+
+// A divisor of `pixels` near the width of a warp's pairs, and even if it can be.
+std::int64_t FoldedWidth(std::int64_t pixels) {
+  for (std::int64_t width = 64; width >= 14; --width) {
+    if (pixels % width == 0 && width % 2 == pixels % 2) return width;
+  }
+  return pixels;
+}
+
+}  // namespace
+
+Relayout::Relayout(DType dtype, ConvTensor from, ConvTensor to, const ConvEpilogue& epilogue)
+    : in_one_layout_(EpiloguePass::For(dtype, from, to, epilogue)) {
+  ConvTensor residual = epilogue.residual.value_or(to);
+  if (IsFlat(from) && IsFlat(to) && IsFlat(residual)) {
+    const std::int64_t width = FoldedWidth(to.sizes.pixels());
+    for (ConvTensor* tensor : {&from, &to, &residual}) Refold(*tensor, width);
+  }
+  const int atom_channels = kAtomBytes / SizeOf(dtype);
+  const BoxDims sizes = PixelDims(to.sizes);
+  const std::int64_t all_atoms = CeilDiv(to.sizes.channel, atom_channels);
+  const auto atoms =
+      static_cast<int>(std::min<std::int64_t>(all_atoms, to.sizes.pixels() < 32 ? 16 : 4));
+  // A small tensor gets small boxes, so that it still fills the GPU.
+  const std::int64_t box_atoms = std::clamp<std::int64_t>(
+      Volume(sizes) * all_atoms / (8 * CurrentDeviceLimits().processors), kBoxAtoms / 4, kBoxAtoms);
+  BoxDims extents;
+  BoxDims counts;
+  std::int64_t room = box_atoms / atoms;
+  for (int dim = kBoxDims - 1; dim >= 0; --dim) {
+    counts[dim] = CeilDiv(sizes[dim], std::max<std::int64_t>(room, 1));
+    extents[dim] =
+        RoundUp(CeilDiv(sizes[dim], counts[dim]), dim == kBoxDims - 1 && counts[dim] > 1 ? 2 : 1);
+    counts[dim] = CeilDiv(sizes[dim], extents[dim]);
+    room /= extents[dim];
+  }
+  const Region region = Region::Plain(extents, atoms);
+  params_ = {region.Over(from, dtype, atom_channels),     region.Over(to, dtype, atom_channels),
+             region.Over(residual, dtype, atom_channels), BoxDivisor(counts),
+             Divisor(CeilDiv(all_atoms, atoms)),          Divisor(extents[3]),
+             static_cast<int>(from.sizes.channel),        static_cast<int>(to.sizes.channel)};
+  launch_ = {WithFloatType(dtype, []<class T>(T) { return KernelFunction<Params>{MoveBox<T>}; }),
+             Grid(Volume(counts) * params_.jobs.value), kThreads,
+             region.bytes() * (epilogue.residual ? 2 : 1)};
+}
+
+Params Relayout::Bound(const void* from, void* to, const Epilogue& epilogue) const {
+  Params params = params_;
+  params.from.Bind(from);
+  params.to.Bind(to);
+  params.residual.Bind(epilogue.residual);
+  params.epilogue = epilogue;
+  return params;
+}
+
+void Relayout::Run(Stream stream, const void* from, void* to, const Epilogue& epilogue) const {
+  if (!in_one_layout_ || !in_one_layout_->TryRun(stream, from, to, epilogue))
+    launch_(stream, Bound(from, to, epilogue));
+}
+
+void Relayout::RunAlongside(Stream stream, const void* from, void* to) const {
+  Params params = Bound(from, to, {});
+  params.runs_alongside = true;
+  launch_(stream, params);
+}
+
+}  // namespace phi::inline v1::gpu

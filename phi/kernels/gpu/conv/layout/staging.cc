@@ -1,0 +1,180 @@
+#include "phi/kernels/gpu/conv/layout/staging.h"
+
+#include <utility>
+
+#include "phi/core/arithmetic.h"
+#include "phi/kernels/gpu/conv/candidates.h"
+#include "phi/kernels/gpu/conv/layout/relayout.h"
+
+namespace phi::inline v1::gpu {
+namespace {
+
+// A tensor's stand-in in the workspace, and the copy to or from it.
+struct Stage {
+  std::int64_t offset;
+  Relayout copy;
+};
+
+// What the variants of one offer share.
+struct Staging {
+  std::optional<Stage> input;
+  std::optional<Stage> filter;
+  std::optional<Stage> output;
+  std::optional<Stage> result;
+  /// The epilogue, in place on a result that needs no stand-in.
+  std::optional<Relayout> finish;
+  ConvEpilogue epilogue;
+  Demands demands;
+  ConvProblem inner;
+  std::size_t bytes = 0;
+  std::shared_ptr<const ConvKernel> fallback;
+};
+
+class StagedKernel final : public ConvKernel {
+ public:
+  StagedKernel(std::shared_ptr<const Staging> staging, std::shared_ptr<const ConvKernel> inner)
+      : staging_(std::move(staging)), inner_(std::move(inner)) {}
+
+  void Run(const ConvArgs& args) const override {
+    const Staging& staging = *staging_;
+    if (!Aligned(args)) return staging.fallback->Run(args);
+    const Stream stream = args.context.stream();
+    ConvArgs inner = args;
+    if (packed_filter_.defined()) inner.filter = packed_filter_.data();
+    bool is_first = true;
+    for (const auto& [stage, data] :
+         {std::pair(&staging.filter, &inner.filter), std::pair(&staging.input, &inner.input),
+          std::pair(&staging.output, &inner.output)}) {
+      if (!*stage || (data == &inner.filter && packed_filter_.defined())) continue;
+      void* const stand_in = Advance(args.workspace, (*stage)->offset);
+      std::exchange(is_first, false) ? (*stage)->copy.Run(stream, *data, stand_in)
+                                     : (*stage)->copy.RunAlongside(stream, *data, stand_in);
+      *data = stand_in;
+    }
+    inner.workspace = Advance(args.workspace, staging.bytes);
+    if (staging.result) inner.result = Advance(args.workspace, staging.result->offset);
+    if (staging.result || staging.finish) inner.bias = inner.residual = nullptr;
+    inner_->Run(inner);
+    if (staging.result || staging.finish)
+      (staging.result ? staging.result->copy : *staging.finish)
+          .Run(stream, inner.result, args.result, Epilogue(staging.epilogue, args));
+  }
+
+  std::size_t workspace_bytes() const override {
+    return std::max(staging_->bytes + inner_->workspace_bytes(),
+                    staging_->fallback->workspace_bytes());
+  }
+  std::string variant() const override {
+    return inner_->variant() +
+           (staging_->input || staging_->output || staging_->result ? ",staged" : "");
+  }
+
+  std::shared_ptr<const ConvKernel> WithPackedFilter(Context& context,
+                                                     const void* filter) const override {
+    const auto packed = std::make_shared<StagedKernel>(*this);
+    if (staging_->filter) {
+      const ConvProblem& inner = staging_->inner;
+      packed->packed_filter_ = context.Allocate(inner.filter.meta(inner.dtype, inner.device));
+      staging_->filter->copy.Run(context.stream(), filter, packed->packed_filter_.data());
+      filter = packed->packed_filter_.data();
+      context.Synchronize();  // The plan may run on any stream.
+    }
+    if (auto inner = inner_->WithPackedFilter(context, filter)) packed->inner_ = std::move(inner);
+    return packed;
+  }
+
+ private:
+  bool Aligned(const ConvArgs& args) const {
+    const Staging& staging = *staging_;
+    const Demands& demands = staging.demands;
+    const ConvPass pass = staging.inner.pass;
+    const auto fits = [](bool demanded, const std::optional<Stage>& stage, const void* data) {
+      return !demanded || stage || IsAligned(data, kStagedAlignment);
+    };
+    const bool result_demanded = (pass == ConvPass::kForward     ? demands.output
+                                  : pass == ConvPass::kInputGrad ? demands.input
+                                                                 : demands.filter)
+                                     .has_value();
+    return fits(demands.input.has_value(), staging.input, args.input) &&
+           fits(demands.filter.has_value(), staging.filter, args.filter) &&
+           fits(demands.output.has_value(), staging.output, args.output) &&
+           fits(result_demanded, staging.result, args.result) &&
+           fits(result_demanded && demands.fuses_epilogue, staging.result, args.residual);
+  }
+
+  std::shared_ptr<const Staging> staging_;
+  std::shared_ptr<const ConvKernel> inner_;
+  Tensor packed_filter_;
+};
+
+Staging PlanStaging(const ConvProblem& problem, const Demands& demands) {
+  Staging staging{.epilogue = problem.epilogue, .demands = demands, .inner = problem};
+  ConvProblem& inner = staging.inner;
+  const std::optional<ConvTensor>& residual = problem.epilogue.residual;
+  WorkspaceLayout layout;
+  ConvShape& shape = inner.shape;
+  shape.in_channels = RoundUp(shape.in_channels, demands.channel_multiple);
+  shape.out_channels = RoundUp(shape.out_channels, demands.channel_multiple);
+  const auto meet = [&](ConvTensor& tensor, std::int64_t outer, std::int64_t channels,
+                        std::optional<ChannelOrder> order, std::optional<Stage>& stage) {
+    if (!order) return;
+    const ConvTensor given = tensor;
+    tensor = ConvTensor::Packed({outer, channels, given.sizes.spatial}, *order);
+    const bool serves = given.sizes == tensor.sizes && given.IsPacked(*order);
+    const auto reserve = [&] { return layout.Reserve(tensor.elements() * SizeOf(problem.dtype)); };
+    if (&tensor != &inner.result()) {
+      if (!serves) stage = Stage{reserve(), Relayout(problem.dtype, given, tensor)};
+      return;
+    }
+    // The residual may be the result, so a kernel that does not read it must not write there.
+    if (!serves || (residual && !(demands.fuses_epilogue && residual->IsPacked(*order)))) {
+      staging.result = Stage{reserve(), Relayout(problem.dtype, tensor, given, problem.epilogue)};
+    } else if (residual) {
+      inner.epilogue.residual = tensor;
+    }
+  };
+  meet(inner.input, shape.batch, shape.in_channels, demands.input, staging.input);
+  meet(inner.filter, shape.out_channels, shape.group_in_channels(), demands.filter, staging.filter);
+  meet(inner.output, shape.batch, shape.out_channels, demands.output, staging.output);
+  if (!staging.result && !demands.fuses_epilogue && !problem.epilogue.empty())
+    staging.finish.emplace(problem.dtype, problem.result(), problem.result(), problem.epilogue);
+  if (staging.result || staging.finish) inner.epilogue = {};
+  staging.bytes = layout.size();
+  return staging;
+}
+
+}  // namespace
+
+ConvOffer OfferStaged(const ConvProblem& problem, Context& context, const Demands& demands,
+                      const std::function<ConvOffer(const ConvProblem&)>& offer) {
+  const ConvTensor residual = problem.epilogue.residual.value_or(problem.output);
+  for (const ConvTensor* tensor : {&problem.input, &problem.filter, &problem.output, &residual}) {
+    if (!Region::Reaches(*tensor))
+      return ConvOffer::Decline("a tensor is too large for 32-bit offsets");
+  }
+  // A broadcast tensor spans far less than its packed stand-in.
+  const std::int64_t padding = demands.channel_multiple - 1;
+  for (const auto& [sizes, strides] : {problem.input, problem.filter, problem.output}) {
+    if (!Region::Reaches(
+            ConvTensor::Packed({sizes.outer + (sizes == problem.filter.sizes ? padding : 0),
+                                sizes.channel + padding, sizes.spatial},
+                               ChannelOrder::kLast)))
+      return ConvOffer::Decline("a tensor's copy would be too large for 32-bit offsets");
+  }
+  const auto staging = std::make_shared<Staging>(PlanStaging(problem, demands));
+  if (staging->bytes > problem.workspace_limit)
+    return ConvOffer::Decline(StrCat("its copies need ", staging->bytes,
+                                     " bytes of workspace, and ", problem.workspace_limit,
+                                     " are allowed"));
+  staging->inner.workspace_limit -= staging->bytes;
+  ConvOffer result = offer(staging->inner);
+  if (result.kernels.empty()) return result;
+  // The fallback makes do with the workspace that is there anyway.
+  ConvProblem general = problem;
+  general.workspace_limit = staging->bytes + result.kernels.front()->workspace_bytes();
+  staging->fallback = OfferGeneralConv(general, context).kernels.front();
+  for (auto& kernel : result.kernels) kernel = std::make_shared<StagedKernel>(staging, kernel);
+  return result;
+}
+
+}  // namespace phi::inline v1::gpu

@@ -1,0 +1,106 @@
+#include "phi/kernels/gpu/conv/via_gemm/lowering.h"
+
+#include "phi/core/arithmetic.h"
+
+namespace phi::inline v1::gpu {
+namespace {
+
+// Where the matrices lie in the workspace.
+struct Offsets {
+  explicit Offsets(const Lowering& lowering) {
+    WorkspaceLayout layout;
+    const auto reserve = [&](const std::optional<Lowering::Pass>& pass) {
+      return layout.Reserve(pass ? pass->bytes : 0);
+    };
+    a = reserve(lowering.a);
+    b = reserve(lowering.b);
+    c = reserve(lowering.c);
+    end = layout.size();
+  }
+
+  std::int64_t a;
+  std::int64_t b;
+  std::int64_t c;
+  std::size_t end;
+};
+
+class LoweredKernel final : public ConvKernel {
+ public:
+  LoweredKernel(const ConvProblem& problem, const Lowering& lowering,
+                std::shared_ptr<const Gemm> gemm)
+      : pass_(problem.pass),
+        epilogue_(problem.epilogue),
+        device_(problem.device),
+        lowering_(lowering),
+        offsets_(lowering),
+        gemm_(std::move(gemm)) {}
+
+  void Run(const ConvArgs& args) const override {
+    const Stream stream = args.context.stream();
+    const auto lower = [&](const std::optional<Lowering::Pass>& pass, const void* tensor,
+                           std::int64_t offset) -> const void* {
+      if (!pass) return tensor;
+      pass->run(stream, tensor, Advance(args.workspace, offset), {});
+      return Advance(args.workspace, offset);
+    };
+    const bool filter_grad = pass_ == ConvPass::kFilterGrad;
+    const void* b = packed_.defined()
+                        ? packed_.data()
+                        : lower(lowering_.b, filter_grad ? args.input : args.filter, offsets_.b);
+    const void* a = lower(lowering_.a, filter_grad ? args.output : args.source(), offsets_.a);
+    void* c = lowering_.c ? Advance(args.workspace, offsets_.c) : args.result;
+    gemm_->Run(args.context, a, b, c,
+               Advance(args.workspace, static_cast<std::int64_t>(offsets_.end)));
+    if (lowering_.c) lowering_.c->run(stream, c, args.result, Epilogue(epilogue_, args));
+  }
+
+  std::size_t workspace_bytes() const override { return offsets_.end + gemm_->workspace_bytes(); }
+  std::string variant() const override { return gemm_->variant(); }
+
+  std::shared_ptr<const ConvKernel> WithPackedFilter(Context& context,
+                                                     const void* filter) const override {
+    if (!lowering_.b) return nullptr;
+    const auto kernel = std::make_shared<LoweredKernel>(*this);
+    kernel->packed_ = context.Allocate({DType::kUInt8, {lowering_.b->bytes}, {}, device_});
+    lowering_.b->run(context.stream(), filter, kernel->packed_.data(), {});
+    context.Synchronize();  // The plan may run on any stream.
+    return kernel;
+  }
+
+ private:
+  ConvPass pass_;
+  ConvEpilogue epilogue_;
+  Device device_;
+  Lowering lowering_;
+  Offsets offsets_;
+  std::shared_ptr<const Gemm> gemm_;
+  Tensor packed_;
+};
+
+}  // namespace
+
+GemmProblem ProductOfWindows(const ConvProblem& problem) {
+  const std::int64_t pixels = problem.shape.batch * problem.shape.output_pixels();
+  const std::int64_t window = problem.shape.taps() * problem.shape.in_channels;
+  const std::int64_t outputs = problem.shape.out_channels;
+  if (problem.pass == ConvPass::kForward)
+    return {problem.dtype, 1, pixels, outputs, window, {window, 1}, {1, window}, {outputs, 1}};
+  if (problem.pass == ConvPass::kInputGrad)
+    return {problem.dtype, 1, pixels, window, outputs, {outputs, 1}, {window, 1}, {window, 1}};
+  return {problem.dtype, 1, outputs, window, pixels, {1, outputs}, {window, 1}, {window, 1}};
+}
+
+ConvOffer OfferLowered(const ConvProblem& problem, Context& context, const Lowering& lowering) {
+  const std::size_t bytes = Offsets(lowering).end;
+  if (bytes > problem.workspace_limit)
+    return ConvOffer::Decline(StrCat("its matrices need ", bytes, " bytes of workspace, and ",
+                                     problem.workspace_limit, " are allowed"));
+  const BasicOffer<Gemm> products =
+      OfferGemm(lowering.product, context, problem.workspace_limit - bytes, problem.tuning);
+  ConvOffer offer = ConvOffer::Decline(products.reason);
+  for (const auto& gemm : products.kernels)
+    offer.kernels.push_back(std::make_shared<LoweredKernel>(problem, lowering, gemm));
+  return offer;
+}
+
+}  // namespace phi::inline v1::gpu

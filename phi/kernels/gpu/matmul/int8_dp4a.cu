@@ -1,0 +1,208 @@
+// int8 convolutions with too few channels for the tensor cores, on dp4a. A thread computes four
+// channels of four pixels, one above the other.
+
+#include "phi/core/arithmetic.h"
+#include "phi/kernels/gpu/arch/divisor.h"
+#include "phi/kernels/gpu/matmul/candidates.h"
+#include "phi/kernels/gpu/matmul/int8_epilogue.cuh"
+#include "phi/kernels/gpu/runtime/launch.h"
+
+namespace phi::inline v1::gpu {
+namespace {
+
+constexpr int kThreads = 128;
+constexpr int kChannels = 4;
+constexpr int kPixels = 4;
+
+struct Params {
+  Contraction problem;
+  ContractionData data;
+  /// The result's channels of one group, or all of them if the problem is depthwise.
+  ContractionDim channels;
+  bool channels_are_inside;
+  int threads;
+  Divisor group_quads;
+  Divisor quads;
+  Divisor width;
+  Divisor strips;
+};
+
+// Up to four bytes, `step` apart. `kInWords`: they are one aligned word.
+template <bool kInWords>
+__device__ __forceinline__ int LoadQuad(const std::int8_t* from, std::int64_t step, int count) {
+  if constexpr (kInWords) return LoadPack<int>(from);
+  Pack<std::int8_t, kChannels> bytes = {};
+#pragma unroll
+  for (int i = 0; i < kChannels; ++i) {
+    if (i < count) bytes[i] = from[i * step];
+  }
+  return BitCast<int>(bytes);
+}
+
+template <bool kDepthwise, bool kInWords>
+class Patch {
+ public:
+  __device__ Patch(const Params& params, int image) : params_(params), problem_(params.problem) {
+    int group = params.channels_are_inside ? params.quads.Split(image) : 0;
+    const int x = params.width.Split(image);
+    y_ = params.strips.Split(image) * kPixels;
+    if (!params.channels_are_inside) group = params.quads.Split(image);
+    const int channel = params.group_quads.Split(group) * kChannels;
+    channels_ = min(kChannels, static_cast<int>(params.channels.size) - channel);
+    place_ = Offsets{}
+                 .After(problem_.batch[0].step, group)
+                 .After(params.channels.step, channel)
+                 .After(problem_.rows[0].step, x)
+                 .After(problem_.rows[1].step, y_)
+                 .After(problem_.rows[2].step, image);
+  }
+
+  __device__ __forceinline__ void Multiply() {
+    const auto& [across, down] = problem_.window;
+    const DimList& terms = problem_.terms;
+    for (int tap_y = 0; tap_y < terms[2].size; ++tap_y) {
+      const int top =
+          static_cast<int>(place_.position[1] + tap_y * terms[2].step.position[1] - down.padding);
+      for (int tap_x = 0; tap_x < terms[1].size; ++tap_x) {
+        const int left = static_cast<int>(place_.position[0] + tap_x * terms[1].step.position[0] -
+                                          across.padding);
+        if (static_cast<unsigned>(left) >= static_cast<unsigned>(across.size)) continue;
+        const auto* input = static_cast<const std::int8_t*>(params_.data.a) + place_.a +
+                            left * across.stride + top * down.stride;
+        const auto* filter = static_cast<const std::int8_t*>(params_.data.b) + place_.b +
+                             tap_y * terms[2].step.b + tap_x * terms[1].step.b;
+        const int depth = kDepthwise ? 1 : static_cast<int>(terms[0].size);
+        for (int term = 0; term < depth; term += kChannels)
+          AddQuad(input + term * terms[0].step.a, filter + term * terms[0].step.b, top,
+                  depth - term);
+      }
+    }
+  }
+
+  __device__ __forceinline__ void Store() const {
+    ColumnScaling columns[kChannels];
+#pragma unroll
+    for (int i = 0; i < kChannels; ++i)
+      columns[i] =
+          ColumnScaling::Of(problem_, params_.data, place_.channel + min(i, channels_ - 1));
+    const float row_factor = problem_.is_scaled() ? RowFactorOf(params_.data, place_.row_scale) : 0;
+    const ContractionDim& height = problem_.rows[1];
+    ResultWriter(problem_, params_.data)
+        .Write(
+            sums_, [&](int i) { return columns[i % kChannels].Apply(sums_[i], row_factor); },
+            [&]<class T>(const Pack<T, kPixels * kChannels>& results) {
+              const auto pixels = BitCast<Pack<Pack<T, kChannels>, kPixels>>(results);
+#pragma unroll
+              for (int pixel = 0; pixel < kPixels; ++pixel) {
+                if (y_ + pixel < height.size)
+                  StoreElements(params_.data.c, place_.c + pixel * height.step.c,
+                                params_.channels.step.c, channels_, pixels[pixel]);
+              }
+            });
+  }
+
+ private:
+  // Four input channels of one tap. A depthwise weight is alone in its word, at its channel's
+  // place.
+  __device__ __forceinline__ void AddQuad(const std::int8_t* input, const std::int8_t* filter,
+                                          int top, int terms_left) {
+    const WindowAxis& down = problem_.window[1];
+    const Offsets& step = kDepthwise ? params_.channels.step : problem_.terms[0].step;
+    const auto pixel_step = static_cast<unsigned>(problem_.rows[1].step.position[1]);
+    int pixels[kPixels] = {};
+#pragma unroll
+    for (int pixel = 0; pixel < kPixels; ++pixel) {
+      if (top + pixel * pixel_step < static_cast<unsigned>(down.size))
+        pixels[pixel] = LoadQuad<kInWords>(input + pixel * (pixel_step * down.stride), step.a,
+                                           kDepthwise ? channels_ : terms_left);
+    }
+#pragma unroll
+    for (int i = 0; i < kChannels; ++i) {
+      const std::int8_t* from =
+          filter + (kDepthwise && kInWords ? i : min(i, channels_ - 1)) * params_.channels.step.b;
+      const int weights = kDepthwise ? static_cast<std::uint8_t>(*from) << 8 * i
+                                     : LoadQuad<kInWords>(from, step.b, terms_left);
+#pragma unroll
+      for (int pixel = 0; pixel < kPixels; ++pixel)
+        sums_[pixel * kChannels + i] = __dp4a(pixels[pixel], weights, sums_[pixel * kChannels + i]);
+    }
+  }
+
+  const Params& params_;
+  const Contraction& problem_;
+  Offsets place_;
+  int y_;
+  int channels_;
+  Pack<std::int32_t, kPixels* kChannels> sums_ = {};
+};
+
+template <bool kDepthwise, bool kInWords>
+__global__ void __launch_bounds__(kThreads) NarrowConv(const __grid_constant__ Params params) {
+  const int thread = blockIdx.x * kThreads + threadIdx.x;
+  AwaitPriorKernels();
+  if (thread >= params.threads) return;
+  Patch<kDepthwise, kInWords> patch(params, thread);
+  patch.Multiply();
+  patch.Store();
+}
+
+// Whether every quad that is loaded is a whole word, given aligned pointers.
+bool HasWords(const Contraction& problem) {
+  if (!problem.is_depthwise())
+    return problem.terms[0].size % kChannels == 0 && problem.HasAlignedTerms(kChannels);
+  return problem.batch[0].step.a == 1 && (problem.batch[0].size | problem.window[0].stride |
+                                          problem.window[1].stride | problem.rows[2].step.a) %
+                                                 kChannels ==
+                                             0;
+}
+
+class Int8Narrow final : public Kernel {
+ public:
+  explicit Int8Narrow(const Params& params)
+      : params_(params), has_words_(HasWords(params.problem)) {
+    const dim3 grid = Grid(CeilDiv(params.threads, kThreads));
+    const bool is_depthwise = params.problem.is_depthwise();
+    in_bytes_ = {is_depthwise ? NarrowConv<true, false> : NarrowConv<false, false>, grid, kThreads};
+    in_words_ = {is_depthwise ? NarrowConv<true, true> : NarrowConv<false, true>, grid, kThreads};
+  }
+
+  void Run(const KernelArgs& args) const override {
+    Params params = params_;
+    params.data = params.problem.DataOf(args);
+    (has_words_ && AreAligned({params.data.a, params.data.b}, kChannels) ? in_words_ : in_bytes_)(
+        args.context.stream(), params);
+  }
+
+ private:
+  Params params_;
+  bool has_words_;
+  Launch<Params> in_bytes_;
+  Launch<Params> in_words_;
+};
+
+}  // namespace
+
+Offer OfferInt8Narrow(const Contraction& problem, Context& /*context*/) {
+  const bool has_narrow_groups = problem.batch.size() > 1 && problem.columns.size <= 8;
+  const bool has_few_terms = problem.terms[0].size <= kChannels && problem.terms.size(1) <= 9;
+  if (!problem.is_windowed || !(problem.is_depthwise() || has_narrow_groups || has_few_terms))
+    return Offer::Decline("it takes convolutions with narrow groups or few terms");
+  const ContractionDim channels = problem.is_depthwise() ? problem.batch[0] : problem.columns;
+  const std::int64_t group_quads = CeilDiv(channels.size, kChannels);
+  const std::int64_t quads = group_quads * (problem.is_depthwise() ? 1 : problem.batch.size());
+  const std::int64_t strips = CeilDiv(problem.rows[1].size, kPixels);
+  const std::int64_t threads = quads * problem.rows[0].size * strips * problem.rows[2].size;
+  if (!problem.has_small_indices() || threads > Contraction::kSmallIndex)
+    return Offer::Decline("it counts in 32 bits");
+  return Offer::Accept(std::make_shared<Int8Narrow>(Params{problem,
+                                                           {},
+                                                           channels,
+                                                           problem.rows[0].step.c != 1,
+                                                           static_cast<int>(threads),
+                                                           Divisor(group_quads),
+                                                           Divisor(quads),
+                                                           Divisor(problem.rows[0].size),
+                                                           Divisor(strips)}));
+}
+
+}  // namespace phi::inline v1::gpu

@@ -1,0 +1,309 @@
+// An implicit GEMM on mma.sync. The terms are cut into atoms of 16 channels of one tap, and a stage
+// of shared memory holds a line of four atoms for each row and column of the tile.
+
+#include "phi/core/arithmetic.h"
+#include "phi/kernels/gpu/arch/divisor.h"
+#include "phi/kernels/gpu/arch/mma.cuh"
+#include "phi/kernels/gpu/matmul/candidates.h"
+#include "phi/kernels/gpu/matmul/int8_epilogue.cuh"
+#include "phi/kernels/gpu/runtime/launch.h"
+
+namespace phi::inline v1::gpu {
+namespace {
+
+constexpr int kThreads = 256;
+constexpr int kRows = 128;
+constexpr int kWarpColumns = 32;
+constexpr int kAtomTerms = kLineAlignment;
+constexpr int kLineAtoms = 4;
+constexpr int kLineBytes = kLineAtoms * kAtomTerms;
+constexpr int kLinesAtOnce = kThreads / kLineAtoms;
+constexpr int kStages = 4;
+
+struct Params {
+  Contraction problem;
+  ContractionData data;
+  int rows;
+  int atoms;
+  Divisor tap_atoms;
+  Divisor filter_width;
+  Divisor column_tiles;
+  Divisor row_tiles;
+};
+
+struct RowPlace {
+  /// Of the window's first tap, which may lie in the padding.
+  std::int64_t a;
+  std::int64_t c;
+  int left;
+  int top;
+  float factor;
+};
+
+// Eight lines' copies of one atom lie in different banks.
+__device__ __forceinline__ int Swizzled(int line, int atom) {
+  return line * kLineBytes + (atom ^ line / 2 % kLineAtoms) * kAtomTerms;
+}
+
+// This order leaves each thread with the sums of eight neighbouring columns.
+__device__ __forceinline__ int ColumnOfLine(int line) {
+  return (line & ~0b11110) | (line & 0b110) << 2 | (line & 0b11000) >> 2;
+}
+
+template <bool kAligned>
+__device__ __forceinline__ void CopyTerms(std::byte* to, const void* data, std::int64_t offset,
+                                          std::int64_t step, int count) {
+  const auto* from = static_cast<const std::int8_t*>(data) + (count > 0 ? offset : 0);
+  if constexpr (kAligned) return CopyBytesAsync(to, from, count);
+  Pack<std::int8_t, kAtomTerms> terms = {};
+#pragma unroll
+  for (int i = 0; i < kAtomTerms; ++i) {
+    if (i < count) terms[i] = from[i * step];
+  }
+  StorePack(to, terms);
+}
+
+// Piece `index` of the sums. It lets a loop over registers stay rolled, so that a kernel holds
+// each activation once.
+template <int kSize, int kFirst = 0, int kEnd = -1, int kAll>
+__device__ __forceinline__ Pack<std::int32_t, kSize> PieceOf(const Pack<std::int32_t, kAll>& sums,
+                                                             int index) {
+  constexpr int kPieces = (kEnd < 0 ? kAll / kSize : kEnd) - kFirst;
+  if constexpr (kPieces > 1) {
+    constexpr int kMiddle = kFirst + kPieces / 2;
+    if (index < kMiddle) return PieceOf<kSize, kFirst, kMiddle>(sums, index);
+    return PieceOf<kSize, kMiddle, kFirst + kPieces>(sums, index);
+  } else {
+    Pack<std::int32_t, kSize> piece;
+    // A plain copy would be compiled to a selection among all the pieces.
+#pragma unroll
+    for (int i = 0; i < kSize; ++i)
+      asm volatile("mov.b32 %0, %1;" : "=r"(piece[i]) : "r"(sums[kFirst * kSize + i]));
+    return piece;
+  }
+}
+
+template <int kColumns, bool kAligned>
+class Tile {
+ public:
+  static constexpr int kStageBytes = (kRows + kColumns) * kLineBytes;
+
+  struct Shared {
+    std::byte stages[kStages][kStageBytes];
+    ColumnScaling columns[kColumns];
+    RowPlace rows[kRows];
+  };
+
+  __device__ Tile(const Params& params, Shared& shared)
+      : params_(params), problem_(params.problem), shared_(shared) {
+    int item = blockIdx.x;
+    const int first_column = params.column_tiles.Split(item) * kColumns;
+    const int first_row = params.row_tiles.Split(item) * kRows;
+    rows_ = params.rows - first_row;
+    columns_ = static_cast<int>(problem_.columns.size) - first_column;
+    const Offsets corner =
+        problem_.batch.Locate({}, item).After(problem_.columns.step, first_column);
+    first_b_ = corner.b;
+    // A row or column past the last repeats it, and is not stored.
+    if (const int row = threadIdx.x; row < kRows) {
+      const Offsets place = problem_.rows.Locate(corner, first_row + min(row, rows_ - 1));
+      RowPlace& to = shared.rows[row];
+      problem_.Reaches(place, to.a);
+      to.c = place.c;
+      to.left = static_cast<int>(place.position[0] - problem_.window[0].padding);
+      to.top = static_cast<int>(place.position[1] - problem_.window[1].padding);
+      to.factor = problem_.is_scaled() ? RowFactorOf(params.data, place.row_scale) : 0;
+    } else if (const int column = row - kRows; column < kColumns) {
+      shared.columns[column] =
+          ColumnScaling::Of(problem_, params.data, corner.channel + min(column, columns_ - 1));
+    }
+    __syncthreads();
+  }
+
+  __device__ __forceinline__ void Compute() {
+    const int steps = (params_.atoms + kLineAtoms - 1) / kLineAtoms;
+    Sums sums = {};
+    for (int step = 1 - kStages; step < steps; ++step) {
+      if (step >= 0) {
+        AwaitCommittedCopies<kStages - 2>();
+        __syncthreads();
+      }
+      if (const int ahead = step + kStages - 1; ahead < steps) Load(ahead);
+      CommitCopies();
+      if (step >= 0) Multiply(SharedAddress(shared_.stages[step % kStages]), sums);
+    }
+    Store(sums);
+  }
+
+ private:
+  static constexpr int kColumnWarps = kColumns / kWarpColumns;
+  static constexpr int kWarpRows = kRows / (kThreads / kWarpSize / kColumnWarps);
+  /// For each 16 rows, four sums for each 8 columns.
+  static constexpr int kPieceSums = kWarpColumns / 2;
+  using Sums = Pack<std::int32_t, kWarpRows / 16 * kPieceSums>;
+
+  __device__ static int lane() { return threadIdx.x % kWarpSize; }
+  __device__ static int warp_row() { return threadIdx.x / kWarpSize / kColumnWarps * kWarpRows; }
+  __device__ static int warp_column() {
+    return threadIdx.x / kWarpSize % kColumnWarps * kWarpColumns;
+  }
+
+  __device__ __forceinline__ void Load(int step) const {
+    const int atom = threadIdx.x % kLineAtoms;
+    const int line = threadIdx.x / kLineAtoms;
+    std::byte* to = shared_.stages[step % kStages] + Swizzled(line, atom);
+    const DimList& terms = problem_.terms;
+    int tap_y = step * kLineAtoms + atom;
+    const bool exists = tap_y < params_.atoms;
+    const int channel = params_.tap_atoms.Split(tap_y) * kAtomTerms;
+    const int tap_x = params_.filter_width.Split(tap_y);
+    const int count = exists ? min(kAtomTerms, static_cast<int>(terms[0].size) - channel) : 0;
+
+    const unsigned right = tap_x * static_cast<unsigned>(terms[1].step.position[0]);
+    const unsigned lower = tap_y * static_cast<unsigned>(terms[2].step.position[1]);
+    const auto& [across, down] = problem_.window;
+    const std::int64_t a =
+        channel * (kAligned ? 1 : terms[0].step.a) + right * across.stride + lower * down.stride;
+#pragma unroll
+    for (int first = 0; first < kRows; first += kLinesAtOnce) {
+      const RowPlace& row = shared_.rows[first + line];
+      const bool is_inside = row.left + right < static_cast<unsigned>(across.size) &&
+                             row.top + lower < static_cast<unsigned>(down.size);
+      CopyTerms<kAligned>(to + first * kLineBytes, params_.data.a, row.a + a, terms[0].step.a,
+                          is_inside ? count : 0);
+    }
+
+    const std::int64_t b = first_b_ + channel * (kAligned ? 1 : terms[0].step.b) +
+                           tap_x * terms[1].step.b + tap_y * terms[2].step.b;
+#pragma unroll
+    for (int first = 0; first < kColumns; first += kLinesAtOnce) {
+      const int column = min(first + ColumnOfLine(line), columns_ - 1);
+      CopyTerms<kAligned>(to + (kRows + first) * kLineBytes, params_.data.b,
+                          b + column * problem_.columns.step.b, terms[0].step.b, count);
+    }
+  }
+
+  __device__ __forceinline__ static void Multiply(std::uint32_t stage, Sums& sums) {
+#pragma unroll
+    for (int atom = 0; atom < kLineAtoms; atom += 2) {
+      const std::uint32_t a = stage + Swizzled(warp_row() + lane() % 16, atom + lane() / 16);
+      const std::uint32_t b = stage + Swizzled(kRows + warp_column() + lane() / 16 * 8 + lane() % 8,
+                                               atom + lane() / 8 % 2);
+      const Fragment columns[] = {LoadMatrices(b), LoadMatrices(b + 16 * kLineBytes)};
+#pragma unroll
+      for (int piece = 0; piece < kWarpRows / 16; ++piece) {
+        const Fragment rows = LoadMatrices(a + piece * 16 * kLineBytes);
+#pragma unroll
+        for (int i = 0; i < kWarpColumns / 8; ++i)
+          MultiplyAdd(rows, columns[i / 2][i % 2 * 2], columns[i / 2][i % 2 * 2 + 1],
+                      &sums[piece * kPieceSums + 4 * i]);
+      }
+    }
+  }
+
+  __device__ __forceinline__ void Store(const Sums& sums) const {
+    const int column = warp_column() + lane() % 4 * 8;
+    const ResultWriter writer(problem_, params_.data);
+#pragma unroll 1
+    for (int piece = 0; piece < kWarpRows / 16; ++piece) {
+      const int row = warp_row() + piece * 16 + lane() / 4;
+      const auto mixed = PieceOf<kPieceSums>(sums, piece);
+      Pack<std::int32_t, kPieceSums> by_row;
+#pragma unroll
+      for (int i = 0; i < kPieceSums; ++i) by_row[i / 2 % 2 * 8 + i / 4 * 2 + i % 2] = mixed[i];
+      writer.Write(
+          by_row,
+          [&](int i) {
+            return shared_.columns[column + i % 8].Apply(by_row[i],
+                                                         shared_.rows[row + i / 8 * 8].factor);
+          },
+          [&]<class T>(const Pack<T, kPieceSums>& results) {
+            const auto halves = BitCast<Pack<Pack<T, 8>, 2>>(results);
+            const std::int64_t step = problem_.columns.step.c;
+#pragma unroll
+            for (int half = 0; half < 2; ++half) {
+              if (row + half * 8 < rows_)
+                StoreElements(params_.data.c, shared_.rows[row + half * 8].c + column * step, step,
+                              columns_ - column, halves[half]);
+            }
+          });
+    }
+  }
+
+  const Params& params_;
+  const Contraction& problem_;
+  Shared& shared_;
+  /// From the tile's first on.
+  int rows_;
+  int columns_;
+  std::int64_t first_b_;
+};
+
+template <class T>
+__global__ void __launch_bounds__(kThreads, 2) Tiles(const __grid_constant__ Params params) {
+  extern __shared__ __align__(128) std::byte shared[];
+  AwaitPriorKernels();
+  T(params, *reinterpret_cast<typename T::Shared*>(shared)).Compute();
+}
+
+template <class T>
+Launch<Params> LaunchOf(dim3 grid) {
+  return {Tiles<T>, grid, kThreads, sizeof(typename T::Shared)};
+}
+
+template <int kColumns>
+class Int8Tiles final : public Kernel {
+ public:
+  explicit Int8Tiles(const Contraction& problem)
+      : has_aligned_terms_(problem.HasAlignedTerms(kLineAlignment)) {
+    const std::int64_t tap_atoms = CeilDiv(problem.terms[0].size, kAtomTerms);
+    params_ = {problem,
+               {},
+               static_cast<int>(problem.rows.size()),
+               static_cast<int>(tap_atoms * problem.terms.size(1)),
+               Divisor(tap_atoms),
+               Divisor(problem.terms[1].size),
+               Divisor(CeilDiv(problem.columns.size, kColumns)),
+               Divisor(CeilDiv(problem.rows.size(), kRows))};
+    const dim3 grid =
+        Grid(problem.batch.size() * params_.row_tiles.value * params_.column_tiles.value);
+    aligned_ = LaunchOf<Tile<kColumns, true>>(grid);
+    gathering_ = LaunchOf<Tile<kColumns, false>>(grid);
+  }
+
+  void Run(const KernelArgs& args) const override {
+    Params params = params_;
+    params.data = params.problem.DataOf(args);
+    const bool is_aligned =
+        has_aligned_terms_ && AreAligned({params.data.a, params.data.b}, kLineAlignment);
+    (is_aligned ? aligned_ : gathering_)(args.context.stream(), params);
+  }
+  std::string variant() const override { return StrCat(kRows, "x", kColumns); }
+
+ private:
+  bool has_aligned_terms_;
+  Params params_;
+  Launch<Params> aligned_;
+  Launch<Params> gathering_;
+};
+
+}  // namespace
+
+Offer OfferInt8Tiles(const Contraction& problem, Context& /*context*/) {
+  if (!problem.has_small_indices()) return Offer::Decline("it counts in 32 bits");
+  constexpr int kWide = 128;
+  constexpr int kNarrow = 64;
+  const std::int64_t columns = problem.columns.size;
+  const std::int64_t wide_tiles =
+      problem.batch.size() * CeilDiv(problem.rows.size(), kRows) * CeilDiv(columns, kWide);
+  const bool is_wide = wide_tiles >= CurrentDeviceLimits().processors &&
+                       4 * RoundUp(columns, kWide) < 5 * RoundUp(columns, kNarrow);
+  Offer offer;
+  if (is_wide || problem.tuning)
+    offer.kernels.push_back(std::make_shared<Int8Tiles<kWide>>(problem));
+  if (!is_wide || problem.tuning)
+    offer.kernels.push_back(std::make_shared<Int8Tiles<kNarrow>>(problem));
+  return offer;
+}
+
+}  // namespace phi::inline v1::gpu

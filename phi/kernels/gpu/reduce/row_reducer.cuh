@@ -1,0 +1,298 @@
+// A team of threads takes one row, and keeps it in registers from its first pass to its last.
+
+#pragma once
+
+#include <bit>
+
+#include "phi/core/arithmetic.h"
+#include "phi/kernels/common/reduce/axis_view.h"
+#include "phi/kernels/gpu/arch/async_copy.cuh"
+#include "phi/kernels/gpu/runtime/launch.h"
+
+namespace phi::inline v1::gpu {
+
+inline constexpr int kMostTeamThreads = 512;
+
+struct TeamLayout {
+  std::int64_t rows;
+  std::int64_t size;
+  /// From one element of a row to the next. So many rows are interleaved.
+  std::int64_t step;
+  /// Each row is cut into parts of `part_size`, with a team for each.
+  std::int64_t parts;
+  std::int64_t part_size;
+  /// A team has 2^member_bits threads, which are 2^spread_bits apart.
+  int member_bits;
+  int spread_bits;
+  int resident_blocks = 0;
+};
+
+/// A thread moves `kPackWidth` elements at a time, and holds `kHeldPacks` such packs. If it holds
+/// none, each pass reads the row again.
+/// `kRagged` rows do not start or end with a pack, so a team takes every pack that its row has a
+/// part in.
+template <class T, int kPackWidth, int kHeldPacks, bool kRagged>
+class Team {
+ public:
+  static constexpr int kWidth = kPackWidth;
+  static constexpr bool kHolds = kHeldPacks > 0;
+
+  using Real = ComputeType<T>;
+  using Values = Pack<Real, kWidth>;
+  /// A pack as it was loaded. Unpacking it would wait for the load.
+  using Raw = Word<sizeof(T) * kWidth>;
+  /// A thread's share of a sum. That of a long row has many terms.
+  using Total = std::conditional_t<kHolds, Real, double>;
+
+  __device__ explicit Team(const TeamLayout& layout) : layout_(layout) {
+    const int team_bits = layout.member_bits + layout.spread_bits;
+    const std::int64_t thread = std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+    row_ = (thread >> team_bits << layout.spread_bits) +
+           (threadIdx.x & ((1 << layout.spread_bits) - 1));
+    first_ = (threadIdx.x >> layout.spread_bits & ((1 << layout.member_bits) - 1)) * kWidth;
+    // A thread past the last row still takes part in Combine.
+    const bool has_row = row_ < layout.rows * layout.parts;
+    std::int64_t begin = 0;
+    if (layout.parts > 1) {
+      begin = row_ / layout.rows * layout.part_size;
+      row_ %= layout.rows;
+    }
+    size_ = has_row ? static_cast<Index>(min(layout.part_size, layout.size - begin)) : -1;
+    start_ = step() == 1 ? row_ * layout.size + begin
+                         : (row_ / step() * layout.size + begin) * step() + row_ % step();
+    if (kRagged && has_row) first_ -= start_ % kWidth;
+  }
+
+  __device__ std::int64_t row() const { return row_; }
+  /// True for one thread of each team.
+  __device__ bool leads() const { return first_ <= 0 && size_ >= 0; }
+  __device__ std::int64_t OffsetOf(std::int64_t column) const { return start_ + column * step(); }
+
+  __device__ static Raw Fetch(const T* from) { return LoadPack<Raw>(from); }
+  __device__ static Values Decode(const Raw& raw) { return Widen(BitCast<Pack<T, kWidth>>(raw)); }
+
+  /// Returns a function that makes a pass over this thread's part of the row: it calls its argument
+  /// with each pack's column and `decode(column, fetch(column))`. Held values keep what a pass
+  /// makes of them.
+  template <class FetchAt, class DecodeAt>
+  __device__ __forceinline__ auto Read(const FetchAt& fetch, const DecodeAt& decode) {
+    if constexpr (kHolds) {
+      decltype(fetch(0)) raw[kHeldPacks] = {};
+      ForEachHeld([&](int pack, int column) { raw[pack] = fetch(column); });
+      ForEachHeld([&](int pack, int column) { held_[pack] = decode(column, raw[pack]); });
+      return [this](const auto& visit) {
+        ForEachHeld([&](int pack, int column) { visit(column, held_[pack]); });
+      };
+    } else {
+      return [=, this](const auto& visit) {
+#pragma unroll 4
+        for (Index column = first_; column < size_; column += kWidth << layout_.member_bits) {
+          Values values = decode(column, fetch(column));
+          visit(column, values);
+        }
+      };
+    }
+  }
+
+  /// The same, for the elements of one tensor. Those of other rows read as `filler`.
+  __device__ __forceinline__ auto ReadTensor(const T* x, Real filler) {
+    return Read(
+        [this, x](Index column) {
+          const std::int64_t offset = OffsetOf(column);
+          if (!kRagged || offset + kWidth <= layout_.rows * layout_.size) return Fetch(x + offset);
+          Pack<T, kWidth> last = {};
+          ForEachOwn(column, [&](int i) { last[i] = x[offset + i]; });
+          return BitCast<Raw>(last);
+        },
+        [this, filler](Index column, const Raw& raw) {
+          Values values = Decode(raw);
+          if (IsWhole(column)) return values;
+#pragma unroll
+          for (int i = 0; i < kWidth; ++i) values[i] = Owns(column + i) ? values[i] : filler;
+          return values;
+        });
+  }
+
+  __device__ __forceinline__ void Write(T* out, std::int64_t column, const Values& values) const {
+    const Pack<T, kWidth> elements = Narrow<T>(values);
+    T* to = out + OffsetOf(column);
+    if (IsWhole(column)) return StorePack(to, elements);
+    ForEachOwn(column, [&](int i) { to[i] = elements[i]; });
+  }
+
+  /// Starts this thread's packs on their way to L2.
+  __device__ __forceinline__ void Prefetch(const T* x) const {
+    ForEachHeld([&](int, int column) {
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(x + OffsetOf(column)));
+    });
+  }
+
+  /// Gives every member the members' values, joined. The whole block must call it.
+  template <class Value, class Join>
+  __device__ __forceinline__ Value Combine(Value value, const Join& join) const {
+    const int spread = 1 << layout_.spread_bits;
+    const int span = spread << layout_.member_bits;
+#pragma unroll
+    for (int distance = 1; distance < kWarpSize; distance *= 2) {
+      if (distance >= spread && distance < span)
+        value = join(value, __shfl_xor_sync(~0U, value, distance));
+    }
+    if (span <= kWarpSize) return value;
+    __shared__ Value values[kMostTeamThreads];
+    __syncthreads();
+    values[threadIdx.x] = value;
+    __syncthreads();
+    const int lane = threadIdx.x % kWarpSize;
+    value = values[lane];
+    for (int other = lane + kWarpSize; other < span; other += kWarpSize)
+      value = join(value, values[other]);
+    return value;
+  }
+
+  __device__ __forceinline__ Real Sum(Total share) const {
+    return Combine(static_cast<Real>(share), [](Real a, Real b) { return a + b; });
+  }
+
+ private:
+  using Index = std::conditional_t<kHolds, int, std::int64_t>;
+
+  __device__ std::int64_t step() const { return kWidth > 1 ? 1 : layout_.step; }
+
+  __device__ bool Owns(Index column) const {
+    return static_cast<std::make_unsigned_t<Index>>(column) <
+           static_cast<std::make_unsigned_t<Index>>(size_);
+  }
+  __device__ bool IsWhole(Index column) const {
+    return !kRagged || (column >= 0 && column + kWidth <= size_);
+  }
+
+  template <class Visit>
+  __device__ __forceinline__ void ForEachOwn(Index column, const Visit& visit) const {
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) {
+      if (Owns(column + i)) visit(i);
+    }
+  }
+
+  template <class Visit>
+  __device__ __forceinline__ void ForEachHeld(const Visit& visit) const {
+#pragma unroll
+    for (int pack = 0; pack < kHeldPacks; ++pack) {
+      const int column = first_ + (pack * kWidth << layout_.member_bits);
+      if (column < size_) visit(pack, column);
+    }
+  }
+
+  const TeamLayout& layout_;
+  std::int64_t row_;
+  std::int64_t start_;
+  /// Negative without a row.
+  Index size_;
+  int first_;
+  Values held_[kHolds ? kHeldPacks : 1];
+};
+
+template <class Op>
+struct TeamParams {
+  TeamLayout layout;
+  Op op;
+};
+
+template <class Op, class TeamType>
+__global__ void __launch_bounds__(kMostTeamThreads)
+    ForEachRow(const __grid_constant__ TeamParams<Op> params) {
+  TeamType team(params.layout);
+  // These blocks start while the kernel before them drains, and L2 stays coherent with its writes.
+  if (blockIdx.x < params.layout.resident_blocks) params.op.Prefetch(team);
+  AwaitPriorKernels();
+  params.op(team);
+}
+
+/// Runs `Op`, a function of a Team that also has a Prefetch, on each row along the middle dim of a
+/// view. With `Op::kTakesParts`, a long row is cut up, and otherwise it is read once for each pass.
+template <class T, class Op>
+class TeamLaunch {
+ public:
+  explicit TeamLaunch(const AxisView& view) : scalar_(Plan<1, 16, false>(view)) {
+    constexpr int kWidth = kVectorBytes / sizeof(T);
+    constexpr int kHeldBytes = 128;
+    constexpr int kHeldPacks = kHeldBytes / sizeof(ComputeType<T>) / kWidth;
+    if (view.inner > 1) return;
+    if (view.size % kWidth == 0) {
+      vector_ = Plan<kWidth, kHeldPacks, false>(view);
+    } else if constexpr (Op::kTakesRaggedRows) {
+      if (view.size > 2 * kWidth) vector_ = Plan<kWidth, kHeldPacks, true>(view);
+    }
+  }
+
+  /// `pointers` are those that `op` moves packs through.
+  void operator()(Stream stream, const Op& op, std::initializer_list<const void*> pointers) const {
+    const Planned& planned = Choose(pointers);
+    planned.launch(stream, {planned.layout, op});
+  }
+  bool CutsRows(std::initializer_list<const void*> pointers) const {
+    return Choose(pointers).layout.parts > 1;
+  }
+
+ private:
+  static constexpr int kVectorBytes = 16;
+
+  struct Planned {
+    TeamLayout layout;
+    Launch<TeamParams<Op>> launch;
+  };
+
+  const Planned& Choose(std::initializer_list<const void*> pointers) const {
+    return vector_ && AreAligned(pointers, kVectorBytes) ? *vector_ : scalar_;
+  }
+
+  template <int kWidth, int kHeldPacks, bool kRagged>
+  static Planned Plan(const AxisView& view) {
+    constexpr int kUsualThreads = 128;
+    constexpr int kSectorBytes = 32;
+    const std::int64_t rows = view.outer * view.inner;
+    // Neighbouring threads read neighbouring elements, be they of one row or of several.
+    const std::int64_t spread =
+        std::bit_ceil<std::uint64_t>(std::min<std::int64_t>(view.inner, kWarpSize));
+    const std::int64_t lead = kRagged ? kWidth - 1 : 0;
+    const std::int64_t packs = CeilDiv(lead + view.size, kWidth);
+    const std::int64_t to_fill_sectors =
+        std::min<std::int64_t>(packs, 2 * kSectorBytes / (spread * kWidth * sizeof(T)));
+    const std::int64_t members = std::min<std::int64_t>(
+        std::bit_ceil<std::uint64_t>(std::max(CeilDiv(packs, kHeldPacks), to_fill_sectors)),
+        kMostTeamThreads / spread);
+    const std::int64_t part_size =
+        Op::kTakesParts ? std::min(view.size, members * kHeldPacks * kWidth - lead) : view.size;
+    TeamLayout layout{rows,
+                      view.size,
+                      view.inner,
+                      Op::kTakesParts ? CeilDiv(view.size, part_size) : 1,
+                      part_size,
+                      std::countr_zero<std::uint64_t>(members),
+                      std::countr_zero<std::uint64_t>(spread)};
+    KernelFunction<TeamParams<Op>> function = ForEachRow<Op, Team<T, kWidth, kHeldPacks, kRagged>>;
+    if constexpr (!Op::kTakesParts) {
+      if (packs > members * kHeldPacks) function = ForEachRow<Op, Team<T, kWidth, 0, kRagged>>;
+    }
+    const auto threads =
+        static_cast<int>(members * spread > kWarpSize ? members * spread : kUsualThreads);
+    layout.resident_blocks = ResidentBlocks(reinterpret_cast<const void*>(function), threads, 0) *
+                             CurrentDeviceLimits().processors;
+    return {layout, {function, Grid(CeilDiv(rows * layout.parts, threads / members)), threads}};
+  }
+
+  Planned scalar_;
+  std::optional<Planned> vector_;
+};
+
+/// Registers `KernelFor<T>`, which is made from a Problem, for each float dtype.
+template <template <class> class KernelFor>
+void AddTeamCandidate(Registry& registry, const char* op) {
+  AddRowCandidate(registry, Backend::kGpu, op, [](const Problem& problem, Context& /*context*/) {
+    return WithFloatType(problem.dtype, [&]<class T>(T) -> std::shared_ptr<const Kernel> {
+      return std::make_shared<KernelFor<T>>(problem);
+    });
+  });
+}
+
+}  // namespace phi::inline v1::gpu

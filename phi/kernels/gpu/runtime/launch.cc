@@ -1,0 +1,84 @@
+#include "phi/kernels/gpu/runtime/launch.h"
+
+#include "phi/core/cuda/status.h"
+
+namespace phi::inline v1::gpu {
+namespace {
+
+constexpr int kDefaultSharedBytes = 48 << 10;
+
+// Always the device's limit, since plans with different needs share a function.
+cudaFuncAttributes LoadFunction(const void* function, int shared_bytes) {
+  const cuda::RelaxedCapture relaxed;
+  cudaFuncAttributes attributes{};
+  cuda::Check(cudaFuncGetAttributes(&attributes, function), "load a kernel");
+  const auto fixed_bytes = static_cast<int>(attributes.sharedSizeBytes);
+  if (shared_bytes + fixed_bytes > kDefaultSharedBytes) {
+    cuda::Check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                     CurrentDeviceLimits().shared_bytes_per_block - fixed_bytes),
+                "raise a kernel's shared memory");
+  }
+  return attributes;
+}
+
+}  // namespace
+
+DeviceLimits CurrentDeviceLimits() {
+  int device = 0;
+  cuda::Check(cudaGetDevice(&device), "find a GPU");
+  const auto get = [&](cudaDeviceAttr attribute) {
+    int value = 0;
+    cuda::Check(cudaDeviceGetAttribute(&value, attribute, device), "describe the GPU");
+    return value;
+  };
+  return {10 * get(cudaDevAttrComputeCapabilityMajor) + get(cudaDevAttrComputeCapabilityMinor),
+          get(cudaDevAttrMultiProcessorCount), get(cudaDevAttrMaxSharedMemoryPerBlockOptin),
+          get(cudaDevAttrMaxSharedMemoryPerMultiprocessor)};
+}
+
+UntypedLaunch::UntypedLaunch(const void* function, dim3 grid, int threads, int shared_bytes)
+    : function_(function),
+      grid_(grid),
+      threads_(threads),
+      shared_bytes_(shared_bytes),
+      // Code that was compiled for an older GPU does not wait, whatever it runs on.
+      starts_early_(LoadFunction(function, shared_bytes).ptxVersion >= 90) {}
+
+void UntypedLaunch::Enqueue(Stream stream, const void* params) const {
+  cudaLaunchAttribute early{};
+  early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  early.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config = {grid_,
+                                     dim3(threads_),
+                                     static_cast<std::size_t>(shared_bytes_),
+                                     static_cast<cudaStream_t>(stream),
+                                     &early,
+                                     starts_early_ ? 1U : 0U};
+  void* argument = const_cast<void*>(params);
+  if (cudaLaunchKernelExC(&config, function_, &argument) == cudaSuccess) return;
+  // The limit on shared memory may have been raised in another CUDA context than this one.
+  cudaGetLastError();
+  LoadFunction(function_, shared_bytes_);
+  cuda::Check(cudaLaunchKernelExC(&config, function_, &argument), "launch a kernel");
+}
+
+dim3 Grid(std::int64_t blocks) {
+  if (blocks > INT32_MAX)
+    Reject("the problem needs ", blocks, " thread blocks, and CUDA allows ", INT32_MAX);
+  return {static_cast<unsigned>(blocks)};
+}
+
+int ResidentBlocks(const void* function, int threads, int shared_bytes) {
+  LoadFunction(function, shared_bytes);
+  int blocks = 0;
+  cuda::Check(
+      cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, function, threads, shared_bytes),
+      "size a grid");
+  return blocks;
+}
+
+bool HasHopperCode(const void* function, int threads) {
+  return CurrentDeviceLimits().architecture == 90 && ResidentBlocks(function, threads, 0) > 0;
+}
+
+}  // namespace phi::inline v1::gpu

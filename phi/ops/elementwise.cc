@@ -1,0 +1,287 @@
+#include <limits>
+
+#include "phi/core/text.h"
+#include "phi/infermeta/broadcast.h"
+#include "phi/infermeta/elementwise.h"
+#include "phi/ops/definitions.h"
+
+namespace phi::inline v1 {
+namespace {
+
+using Metas = std::vector<TensorMeta>;
+
+InputDef Follower(std::string name, bool optional = false) {
+  return {std::move(name), InputRole::kFollower, optional};
+}
+
+AttributeDef Axis() { return {"axis", AttributeType::kInteger, -1}; }
+
+Metas InferSame(List<TensorMeta> inputs, const AttributeMap& attributes) {
+  return {InferElementwise(inputs, attributes)};
+}
+
+Metas InferBool(List<TensorMeta> inputs, const AttributeMap& attributes) {
+  TensorMeta out = InferElementwise(inputs, attributes);
+  out.dtype = DType::kBool;
+  return {out};
+}
+
+void RequireCondition(const TensorMeta& condition) {
+  if (condition.dtype != DType::kBool) Reject("'condition' must be bool, got ", condition.dtype);
+}
+
+OpDef Binary(std::string name, Promotion promotion, std::vector<std::string> aliases = {}) {
+  return {.name = std::move(name),
+          .aliases = std::move(aliases),
+          .inputs = {{"x"}, {"y"}},
+          .outputs = {{"out"}},
+          .attributes = {Axis()},
+          .infer_meta = InferSame,
+          .promotion = promotion,
+          .elementwise = true};
+}
+
+OpDef Unary(std::string name, std::vector<AttributeDef> attributes = {}) {
+  return {.name = std::move(name),
+          .inputs = {{"x"}},
+          .outputs = {{"out"}},
+          .attributes = std::move(attributes),
+          .infer_meta = InferSame,
+          .elementwise = true};
+}
+
+OpDef WithIntegersAs(DType dtype, OpDef op) {
+  op.integers_as = dtype;
+  return op;
+}
+
+// An op with the attributes, promotion and mixed-precision list of `forward`.
+OpDef DerivedFrom(const OpDef& forward, const std::string& suffix) {
+  OpDef op = forward;
+  op.name += suffix;
+  for (std::string& alias : op.aliases) alias += suffix;
+  op.forward_op = forward.name;
+  return op;
+}
+
+// Takes the forward op's inputs, which end with x and y, then `followers`.
+OpDef BinaryGrad(const OpDef& forward, const std::vector<std::string>& followers = {"out_grad"}) {
+  OpDef op = DerivedFrom(forward, "_grad");
+  const auto y = static_cast<int>(forward.inputs.size()) - 1;
+  for (const std::string& name : followers) op.inputs.push_back(Follower(name));
+  op.outputs = {{"x_grad", y - 1}, {"y_grad", y}};
+  op.infer_meta = [infer = forward.infer_meta, followers, y](List<TensorMeta> inputs,
+                                                             const AttributeMap& attributes) {
+    const Dims shape = infer(inputs.first(y + 1), attributes).front().shape;
+    for (std::size_t i = 0; i < followers.size(); ++i)
+      RequireShape(followers[i], inputs[y + 1 + i], shape);
+    return Metas{InferGradientOf(inputs[y - 1]), InferGradientOf(inputs[y])};
+  };
+  return op;
+}
+
+// Takes `saved`, the forward op's input or output or both, and then out_grad.
+OpDef UnaryGrad(const OpDef& forward, const std::vector<std::string>& saved) {
+  OpDef op = DerivedFrom(forward, "_grad");
+  op.inputs.clear();
+  for (const std::string& name : saved) op.inputs.push_back(Follower(name));
+  op.inputs.push_back(Follower("out_grad"));
+  op.inputs.front().role = InputRole::kData;
+  op.outputs = {{"x_grad", 0}};
+  op.infer_meta = [defs = op.inputs](List<TensorMeta> inputs, const AttributeMap&) {
+    if (!inputs[0].is_tensor()) Reject("input '", defs[0].name, "' must be a tensor, got a scalar");
+    for (std::size_t i = 1; i < inputs.size(); ++i)
+      RequireShape(defs[i].name, inputs[i], inputs[0].shape);
+    return Metas{InferGradientOf(inputs[0])};
+  };
+  return op;
+}
+
+// Checks the last two inputs, grad_x_grad and grad_y_grad, and describes grad_out_grad.
+TensorMeta InferTangent(List<TensorMeta> inputs, const TensorMeta& y, const TensorMeta& grad_out,
+                        const AttributeMap& attributes) {
+  RequireShape("grad_y_grad", inputs.back(), y.shape);
+  RequireShape("grad_out", grad_out, BroadcastOperands(inputs, BroadcastAxis(attributes)).shape);
+  return InferGradientOf(grad_out);
+}
+
+OpDef DoubleGrad(const OpDef& forward, std::vector<InputDef> inputs, std::vector<OutputDef> outputs,
+                 InferMetaFunction infer) {
+  OpDef op = DerivedFrom(forward, "_double_grad");
+  op.inputs = std::move(inputs);
+  op.inputs.push_back(Follower("grad_x_grad", true));
+  op.inputs.push_back(Follower("grad_y_grad", true));
+  op.outputs = std::move(outputs);
+  op.infer_meta = std::move(infer);
+  return op;
+}
+
+void DefineDoubleGrads(Registry& registry) {
+  for (const char* name : {"add", "subtract"}) {
+    registry.AddOp(DoubleGrad(registry.FindOp(name), {Follower("y"), {"grad_out"}},
+                              {{"grad_out_grad", 1}},
+                              [](List<TensorMeta> in, const AttributeMap& attributes) {
+                                return Metas{InferTangent(in, in[0], in[1], attributes)};
+                              }));
+  }
+  registry.AddOp(DoubleGrad(registry.FindOp("multiply"), {{"x"}, {"y"}, Follower("grad_out")},
+                            {{"x_grad", 0}, {"y_grad", 1}, {"grad_out_grad", 2}},
+                            [](List<TensorMeta> in, const AttributeMap& attributes) {
+                              RequireShape("grad_x_grad", in[3], in[0].shape);
+                              return Metas{InferGradientOf(in[0]), InferGradientOf(in[1]),
+                                           InferTangent(in, in[1], in[2], attributes)};
+                            }));
+  registry.AddOp(DoubleGrad(registry.FindOp("divide"),
+                            {{"y"}, {"out"}, Follower("grad_out"), Follower("grad_x", true)},
+                            {{"y_grad", 0}, {"out_grad", 1}, {"grad_out_grad", 2}},
+                            [](List<TensorMeta> in, const AttributeMap& attributes) {
+                              RequireShape("out", in[1], in[2].shape);
+                              return Metas{InferGradientOf(in[0]), InferGradientOf(in[1]),
+                                           InferTangent(in, in[0], in[2], attributes)};
+                            }));
+}
+
+void DefineArithmetic(Registry& registry) {
+  constexpr Promotion kZeroDim = Promotion::kTableAndZeroDim;
+  for (const OpDef& op :
+       {Binary("add", kZeroDim, {"elementwise_add"}),
+        Binary("subtract", kZeroDim, {"elementwise_sub"}),
+        Binary("multiply", kZeroDim, {"elementwise_mul"}),
+        Binary("remainder", kZeroDim, {"elementwise_mod"}), Binary("elementwise_pow", kZeroDim),
+        Binary("maximum", Promotion::kTable, {"elementwise_max"}),
+        Binary("minimum", Promotion::kTable, {"elementwise_min"}),
+        Binary("fmax", Promotion::kTable, {"elementwise_fmax"}),
+        Binary("fmin", Promotion::kTable, {"elementwise_fmin"}),
+        Binary("heaviside", Promotion::kNone, {"elementwise_heaviside"}),
+        WithIntegersAs(DType::kFloat64, Binary("atan2", Promotion::kTable))}) {
+    registry.AddOp(op);
+    registry.AddOp(BinaryGrad(op));
+  }
+  const OpDef divide =
+      WithIntegersAs(DType::kFloat32, Binary("divide", kZeroDim, {"elementwise_div"}));
+  registry.AddOp(divide);
+  registry.AddOp(BinaryGrad(divide, {"out", "out_grad"}));
+  registry.AddOp(
+      Binary("floor_divide", Promotion::kTableAdmittingZeroDim, {"elementwise_floordiv"}));
+  DefineDoubleGrads(registry);
+}
+
+void DefineLogic(Registry& registry) {
+  const auto add_predicate = [&](OpDef op) {
+    op.infer_meta = InferBool;
+    registry.AddOp(std::move(op));
+  };
+  for (const char* name :
+       {"equal", "not_equal", "less_than", "less_equal", "greater_than", "greater_equal"})
+    add_predicate(Binary(name, Promotion::kTableAndZeroDim));
+  for (const char* name : {"logical_and", "logical_or", "logical_xor"})
+    add_predicate(Binary(name, Promotion::kTable));
+  add_predicate(Unary("logical_not"));
+  for (const char* name : {"bitwise_and", "bitwise_or", "bitwise_xor"})
+    registry.AddOp(Binary(name, Promotion::kNone));
+  registry.AddOp(Unary("bitwise_not"));
+  for (const char* name : {"bitwise_left_shift", "bitwise_right_shift"}) {
+    OpDef shift = Binary(name, Promotion::kNone);
+    shift.attributes.push_back({"is_arithmetic", AttributeType::kBool, true});
+    registry.AddOp(shift);
+  }
+
+  OpDef where = Binary("where", Promotion::kTable);
+  where.inputs.insert(where.inputs.begin(), {"condition", InputRole::kFixed});
+  where.attributes.clear();
+  where.infer_meta = [](List<TensorMeta> inputs, const AttributeMap& attributes) {
+    RequireCondition(inputs[0]);
+    return InferSame(inputs, attributes);
+  };
+  registry.AddOp(where);
+  registry.AddOp(BinaryGrad(where));
+}
+
+void DefineCast(Registry& registry) {
+  OpDef cast = Unary("cast", {{"dtype", AttributeType::kName, DType::kFloat32}});
+  cast.precision = PrecisionClass::kExempt;
+  cast.infer_meta = [](List<TensorMeta> inputs, const AttributeMap& attributes) {
+    TensorMeta out = DenseLike(inputs[0]);
+    out.dtype = ParseDType(attributes.at("dtype").name());
+    return Metas{out};
+  };
+  registry.AddOp(cast);
+
+  // A cast back, so neither input is converted on the way in.
+  OpDef grad = UnaryGrad(cast, {"x"});
+  grad.inputs = {{"x", InputRole::kFixed}, {"out_grad"}};
+  registry.AddOp(grad);
+}
+
+void RequireRealFor(const TensorMeta& x, const AttributeMap& attributes) {
+  for (const auto& [name, value] : attributes) {
+    if (KindOf(value.number().dtype()) == DTypeKind::kComplex &&
+        KindOf(x.dtype) != DTypeKind::kComplex) {
+      Reject("attribute '", name, "' is complex, but the input is ", x.dtype);
+    }
+  }
+}
+
+void DefineUnary(Registry& registry) {
+  const auto add = [&](const OpDef& op, const std::vector<std::string>& saved) {
+    registry.AddOp(op);
+    registry.AddOp(UnaryGrad(op, saved));
+  };
+  const auto inexact = [](std::string name, std::vector<AttributeDef> attributes = {}) {
+    return WithIntegersAs(DType::kFloat32, Unary(std::move(name), std::move(attributes)));
+  };
+
+  OpDef scale = Unary("scale", {{"scale", AttributeType::kNumber, 1.0},
+                                {"bias", AttributeType::kNumber, 0.0},
+                                {"bias_after_scale", AttributeType::kBool, true}});
+  scale.infer_meta = [](List<TensorMeta> inputs, const AttributeMap& attributes) {
+    RequireRealFor(inputs[0], attributes);
+    return InferSame(inputs, attributes);
+  };
+  add(scale, {});
+
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  OpDef clip = Unary("clip", {{"min", AttributeType::kReal, -kInfinity},
+                              {"max", AttributeType::kReal, kInfinity}});
+  clip.infer_meta = [](List<TensorMeta> inputs, const AttributeMap& attributes) {
+    const AttributeValue& low = attributes.at("min");
+    const AttributeValue& high = attributes.at("max");
+    if (!(low.number().real() <= high.number().real()))
+      Reject("min must be at most max, got ", low, " and ", high);
+    return InferSame(inputs, attributes);
+  };
+  add(clip, {"x"});
+
+  OpDef abs = Unary("abs");
+  abs.infer_meta = [](List<TensorMeta> inputs, const AttributeMap&) {
+    TensorMeta out = DenseLike(inputs[0]);
+    out.dtype = RealDType(out.dtype);
+    return Metas{out};
+  };
+  add(abs, {"x"});
+
+  OpDef exp = inexact("exp");
+  OpDef log = inexact("log");
+  exp.precision = log.precision = PrecisionClass::kFloat32;
+  add(exp, {"out"});
+  add(log, {"x"});
+  for (const char* name : {"sqrt", "rsqrt", "sigmoid", "tanh"}) add(inexact(name), {"out"});
+  add(Unary("relu"), {"out"});
+  add(inexact("leaky_relu", {{"negative_slope", AttributeType::kReal, 0.02}}), {"x"});
+  add(inexact("silu"), {"x", "out"});
+  add(inexact("gelu", {{"approximate", AttributeType::kBool, false}}), {"x"});
+  OpDef hardswish = inexact("hardswish");
+  hardswish.aliases = {"hard_swish"};
+  add(hardswish, {"x"});
+}
+
+}  // namespace
+
+void DefineElementwiseOps(Registry& registry) {
+  DefineArithmetic(registry);
+  DefineLogic(registry);
+  DefineCast(registry);
+  DefineUnary(registry);
+}
+
+}  // namespace phi::inline v1
