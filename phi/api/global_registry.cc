@@ -12,8 +12,8 @@ Registry& GlobalRegistry() {
     DefineElementwiseOps(*registry);
     DefineConvOps(*registry);
     DefineMatmulOps(*registry);
-    DefineQuantizedOps(*registry);
-    DefineRowOps(*registry);
+    DefineQuantizeOps(*registry);
+    DefineNormOps(*registry);
     RegisterKernels(*registry);
     return registry.release();
   }();

@@ -90,10 +90,10 @@ Tensor TensorOf(const phi_tensor& operand) { return {operand.data, MetaOf(operan
 
 List<Attribute> AttributesOf(phi_context* context, const phi_attribute* attributes,
                              std::int32_t count) {
-  constexpr int kMostAttributes = 256;
+  constexpr int kMaxAttributes = 256;
   std::vector<Attribute>& converted = NonNull(context, "context")->attributes;
   converted.clear();
-  for (const phi_attribute& attribute : ItemsOf(attributes, count, kMostAttributes, "attributes"))
+  for (const phi_attribute& attribute : ItemsOf(attributes, count, kMaxAttributes, "attributes"))
     converted.push_back(About("attribute", converted.size(), [&] {
       return Attribute{NonNull(attribute.name, "name"), ValueOf(attribute)};
     }));

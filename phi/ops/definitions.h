@@ -8,7 +8,7 @@ namespace phi::inline v1 {
 void DefineElementwiseOps(Registry& registry);
 void DefineConvOps(Registry& registry);
 void DefineMatmulOps(Registry& registry);
-void DefineQuantizedOps(Registry& registry);
-void DefineRowOps(Registry& registry);
+void DefineQuantizeOps(Registry& registry);
+void DefineNormOps(Registry& registry);
 
 }  // namespace phi::inline v1

@@ -3,7 +3,7 @@
 
 namespace phi::inline v1 {
 
-void DefineRowOps(Registry& registry) {
+void DefineNormOps(Registry& registry) {
   registry.AddOp({.name = "softmax",
                   .inputs = {{"x"}},
                   .outputs = {{.name = "out", .in_place_of = 0}},

@@ -39,7 +39,7 @@ void DefineScaled(Registry& registry, std::string_view plain, InferMetaFunction 
 
 }  // namespace
 
-void DefineQuantizedOps(Registry& registry) {
+void DefineQuantizeOps(Registry& registry) {
   DefineLinear(registry, "quantize_linear", {"x"}, {"scale", InputRole::kScale}, InferQuantize);
   DefineLinear(registry, "dequantize_linear", {"x", InputRole::kFixed}, {"scale"}, InferDequantize);
   registry.AddOp({.name = "abs_max",

@@ -16,7 +16,7 @@ namespace {
 constexpr std::string_view kMagic = "phi kernels tuning, format ";
 constexpr std::string_view kFormat = "1";
 constexpr std::string_view kEnvironment = "on ";
-constexpr std::uintmax_t kMostBytes = std::uintmax_t{64} << 20;
+constexpr std::uintmax_t kMaxBytes = std::uintmax_t{64} << 20;
 
 // The last line: 64-bit FNV-1a of all that comes before it.
 std::string Trailer(std::string_view body) {
@@ -29,7 +29,7 @@ std::string ReadFile(const std::filesystem::path& file) {
   std::error_code error;
   const std::uintmax_t bytes = std::filesystem::file_size(file, error);
   if (error) throw NotFoundError("it cannot be read: " + error.message());
-  if (bytes > kMostBytes) Reject("it has ", bytes, " bytes, and the limit is ", kMostBytes);
+  if (bytes > kMaxBytes) Reject("it has ", bytes, " bytes, and the limit is ", kMaxBytes);
   std::string text(bytes, '\0');
   if (!std::ifstream(file, std::ios::binary).read(text.data(), std::ssize(text)))
     throw NotFoundError("it cannot be read");
@@ -126,8 +126,8 @@ void TuningTable::Save(const std::filesystem::path& file) const {
     }
   }
   text += Trailer(text);
-  if (text.size() > kMostBytes)
-    Reject("the tuning table takes ", text.size(), " bytes, and a file's limit is ", kMostBytes);
+  if (text.size() > kMaxBytes)
+    Reject("the tuning table takes ", text.size(), " bytes, and a file's limit is ", kMaxBytes);
   WriteAtomically(file, text);
 }
 

@@ -1,3 +1,4 @@
+// Picks cuDNN engines by its heuristics, leaving out those whose rounding breaks our promises.
 #include "phi/kernels/gpudnn/engines.h"
 
 #include <mutex>
@@ -11,7 +12,7 @@ namespace phi::inline v1::gpudnn {
 namespace {
 
 constexpr std::size_t kEnginesToTime = 12;
-constexpr std::int64_t kMostConfigs = 64;
+constexpr std::int64_t kMaxConfigs = 64;
 
 class EngineKernel final : public ConvKernel, public std::enable_shared_from_this<EngineKernel> {
  public:
@@ -93,7 +94,7 @@ std::vector<Descriptor> ConfigsOf(const Descriptor& graph, cudnnBackendHeurMode_
       .Set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
       .Set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode)
       .Finalize()
-      .GetParts(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, kMostConfigs);
+      .GetParts(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, kMaxConfigs);
 }
 
 void AddEngines(const ConvProblem& problem, Context& context, ConvOffer& offer) {

@@ -33,7 +33,7 @@ struct Divide : Functor<kInexact, 0, 1> {
   }
 };
 
-struct Remainder : LanewiseFunctor<kReals, 0, 1> {
+struct Remainder : ScalarFunctor<kReals, 0, 1> {
   template <class T>
   PHI_INLINE static T Apply(T x, T y) {
     T rest;
@@ -48,7 +48,7 @@ struct Remainder : LanewiseFunctor<kReals, 0, 1> {
   }
 };
 
-struct FloorDivide : LanewiseFunctor<kReals, 0, 1> {
+struct FloorDivide : ScalarFunctor<kReals, 0, 1> {
   template <std::integral T>
   PHI_INLINE static T Apply(T x, T y) {
     if (y == 0) return 0;
@@ -68,7 +68,7 @@ struct FloorDivide : LanewiseFunctor<kReals, 0, 1> {
   }
 };
 
-struct Pow : LanewiseFunctor<kNumbers, 0, 1> {
+struct Pow : ScalarFunctor<kNumbers, 0, 1> {
   template <class T>
   PHI_INLINE static T Apply(T x, T y) {
     if constexpr (std::integral<T>) {
@@ -123,7 +123,7 @@ struct Heaviside : Functor<kReals, 0, 1> {
   }
 };
 
-struct Atan2 : LanewiseFunctor<kFloats, 0, 1> {
+struct Atan2 : ScalarFunctor<kFloats, 0, 1> {
   template <class T>
   PHI_INLINE static T Apply(T x, T y) {
     return std::atan2(x, y);

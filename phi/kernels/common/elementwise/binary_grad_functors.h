@@ -34,21 +34,21 @@ struct DivisorGrad : Functor<kInexact, 1, 2, 3> {
   }
 };
 
-struct ModulusGrad : LanewiseFunctor<kFloats, 0, 1, 2> {
+struct ModulusGrad : ScalarFunctor<kFloats, 0, 1, 2> {
   template <class T>
   PHI_INLINE static T Apply(T x, T y, T grad) {
     return -grad * FloorDivide::Apply(x, y);
   }
 };
 
-struct BaseGrad : LanewiseFunctor<kInexact, 0, 1, 2> {
+struct BaseGrad : ScalarFunctor<kInexact, 0, 1, 2> {
   template <class T>
   PHI_INLINE static T Apply(T x, T y, T grad) {
     return y == T{} ? T{} : grad * Conjugate(y * Math<T>::Pow(x, y - Constant<T>(1)));
   }
 };
 
-struct ExponentGrad : LanewiseFunctor<kInexact, 0, 1, 2> {
+struct ExponentGrad : ScalarFunctor<kInexact, 0, 1, 2> {
   template <class T>
   PHI_INLINE static T Apply(T x, T y, T grad) {
     return x == T{} ? T{} : grad * Conjugate(Math<T>::Log(x) * Math<T>::Pow(x, y));

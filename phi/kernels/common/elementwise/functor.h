@@ -45,7 +45,7 @@ struct Functor {
   static constexpr DTypeSet kDTypes = kSet;
   static constexpr unsigned kReadMask = (0U | ... | (1U << kIndex));
   /// Apply takes only scalars, not vectors.
-  static constexpr bool kLanewise = false;
+  static constexpr bool kScalarOnly = false;
   /// Argument 0 is a bool, whatever the op's dtype.
   static constexpr bool kHasCondition = false;
   /// Argument 0, or the result, lies in memory as int8. Apply has it as a whole number.
@@ -62,8 +62,8 @@ template <class F, class T>
 using StoredType = std::conditional_t<F::kWritesInt8, std::int8_t, T>;
 
 template <DTypeSet kSet, int... kIndex>
-struct LanewiseFunctor : Functor<kSet, kIndex...> {
-  static constexpr bool kLanewise = true;
+struct ScalarFunctor : Functor<kSet, kIndex...> {
+  static constexpr bool kScalarOnly = true;
 };
 
 template <int... kIndex>

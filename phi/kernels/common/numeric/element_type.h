@@ -79,11 +79,11 @@ PHI_INLINE To Convert(From value) {
   } else if constexpr (kIsHalf<To>) {
     return To(static_cast<float>(value));
   } else if constexpr (std::floating_point<From> && std::integral<To>) {
-    constexpr To kLeast = std::numeric_limits<To>::min();
-    constexpr To kMost = std::numeric_limits<To>::max();
-    if (value >= static_cast<From>(kMost)) return kMost;
-    if (value > static_cast<From>(kLeast)) return static_cast<To>(value);
-    return value <= static_cast<From>(kLeast) ? kLeast : To{0};  // Or else NaN.
+    constexpr To kMin = std::numeric_limits<To>::min();
+    constexpr To kMax = std::numeric_limits<To>::max();
+    if (value >= static_cast<From>(kMax)) return kMax;
+    if (value > static_cast<From>(kMin)) return static_cast<To>(value);
+    return value <= static_cast<From>(kMin) ? kMin : To{0};  // Or else NaN.
   } else {
     return static_cast<To>(value);
   }

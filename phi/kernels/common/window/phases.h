@@ -62,9 +62,9 @@ class PhasedAxis {
 };
 
 /// A forward pass or an input gradient, as a result that gathers from a source.
-struct ConvGather {
-  ConvGather() = default;
-  explicit ConvGather(const ConvProblem& problem) {
+struct PhasedConv {
+  PhasedConv() = default;
+  explicit PhasedConv(const ConvProblem& problem) {
     const ConvShape& shape = problem.shape;
     const bool backward = problem.pass == ConvPass::kInputGrad;
     batch = shape.batch;

@@ -70,12 +70,12 @@ TiledAxis::Run TiledAxis::RunOf(std::int64_t run, std::int64_t first_cell,
 }
 
 Tiling::Tiling(const ConvProblem& problem) : filter_sizes_(PixelDims(problem.filter.sizes)) {
-  const ConvGather gather(problem);
+  const PhasedConv conv(problem);
   const ConvDims& result =
       (problem.pass == ConvPass::kInputGrad ? problem.input : problem.output).sizes;
-  axes_[0] = {.source_size = gather.batch, .result_size = gather.batch, .extent = gather.batch};
+  axes_[0] = {.source_size = conv.batch, .result_size = conv.batch, .extent = conv.batch};
   for (int axis = 0; axis < kConvAxes; ++axis)
-    axes_[1 + axis] = DescribeAxis(gather.axes[axis], result.spatial[axis]);
+    axes_[1 + axis] = DescribeAxis(conv.axes[axis], result.spatial[axis]);
 }
 
 void Tiling::WidenCells(int axis, std::int64_t size) {

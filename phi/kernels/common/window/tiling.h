@@ -112,9 +112,9 @@ struct TiledAxis {
 
 class Tiling {
  public:
-  static constexpr std::int64_t kMostPhases = 4096;
+  static constexpr std::int64_t kMaxPhases = 4096;
 
-  /// A filter gradient is cut as its forward pass is. There are at most kMostPhases.
+  /// A filter gradient is cut as its forward pass is. There are at most kMaxPhases.
   explicit Tiling(const ConvProblem& problem);
 
   /// For stride 1: makes each cell `size` positions long on `axis`.

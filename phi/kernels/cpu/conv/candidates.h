@@ -11,22 +11,22 @@ ConvOffer OfferDirect(const ConvProblem& problem, Context& context);
 ConvOffer OfferDirectFilterGrad(const ConvProblem& problem, Context& context);
 
 /// Depthwise with few taps, channels-last.
-ConvOffer OfferColumnwise(const ConvProblem& problem, Context& context);
+ConvOffer OfferDepthwiseNhwc(const ConvProblem& problem, Context& context);
 
 /// The filter gradient of groups that are one vector wide, channels-last.
-ConvOffer OfferVectorGroups(const ConvProblem& problem, Context& context);
+ConvOffer OfferGroupedFilterGrad(const ConvProblem& problem, Context& context);
 
 /// Depthwise, and groups narrower than a vector.
-ConvOffer OfferLanewise(const ConvProblem& problem, Context& context);
+ConvOffer OfferDepthwisePacked(const ConvProblem& problem, Context& context);
 
 /// One by one, channels-first.
 ConvOffer OfferPointwise(const ConvProblem& problem, Context& context);
 
 /// A result with too few channels to fill a vector.
-ConvOffer OfferTapProducts(const ConvProblem& problem, Context& context);
+ConvOffer OfferGemmCol2im(const ConvProblem& problem, Context& context);
 
 /// The filter gradient between a few channels and many, channels-first.
-ConvOffer OfferUnfolded(const ConvProblem& problem, Context& context);
+ConvOffer OfferIm2colFilterGrad(const ConvProblem& problem, Context& context);
 
 /// Three by three, stride 1.
 ConvOffer OfferWinograd(const ConvProblem& problem, Context& context);

@@ -1,3 +1,7 @@
+// The fallback: a plain loop nest that sums one result at a time, in double.
+//
+// It serves any convolution and needs no workspace, so it takes what every other candidate
+// declines.
 #include "phi/kernels/cpu/conv/fallback.h"
 
 #include "phi/core/arithmetic.h"
@@ -86,9 +90,9 @@ SumOfProducts<T> TermsOfWeight(const ConvProblem& problem, const ConvDims& at) {
 }
 
 template <class T>
-class LoopNest final : public ConvKernel {
+class Fallback final : public ConvKernel {
  public:
-  LoopNest(const ConvProblem& problem, int threads) : problem_(problem), gather_(problem) {
+  Fallback(const ConvProblem& problem, int threads) : problem_(problem), conv_(problem) {
     const double products =
         static_cast<double>(problem.filter.elements()) *
         static_cast<double>(problem.shape.batch * problem.output.sizes.pixels());
@@ -111,7 +115,7 @@ class LoopNest final : public ConvKernel {
 
  private:
   double Gather(const ConvArgs& args, const ConvDims& at) const {
-    const ConvGather& g = gather_;
+    const PhasedConv& g = conv_;
     const std::int64_t group = at.channel / g.result_channels;
     SumOfProducts<T> sum{at.outer * g.source.outer + group * g.source_channels * g.source.channel,
                          group * g.filter_group + at.channel % g.result_channels * g.filter.outer,
@@ -149,7 +153,7 @@ class LoopNest final : public ConvKernel {
   }
 
   ConvProblem problem_;
-  ConvGather gather_;
+  PhasedConv conv_;
   int tasks_;
 };
 
@@ -215,10 +219,10 @@ ConvOffer OfferSwappedAndRepaired(const ConvProblem& problem, Context& context,
   return swapped;
 }
 
-ConvOffer OfferLoopNest(const ConvProblem& problem, Context& context) {
+ConvOffer OfferFallback(const ConvProblem& problem, Context& context) {
   return ConvOffer::Accept(
       WithFloatType(problem.dtype, [&]<class T>(T) -> std::shared_ptr<const ConvKernel> {
-        return std::make_shared<LoopNest<T>>(problem, context.options().threads);
+        return std::make_shared<Fallback<T>>(problem, context.options().threads);
       }));
 }
 

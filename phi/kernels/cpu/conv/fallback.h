@@ -5,7 +5,7 @@
 namespace phi::inline v1::cpu {
 
 /// Any convolution, one result at a time, with no workspace.
-ConvOffer OfferLoopNest(const ConvProblem& problem, Context& context);
+ConvOffer OfferFallback(const ConvProblem& problem, Context& context);
 
 /// OfferWithSwappedImages, which pads the output's gradient with zeros. The loop nest computes
 /// again the weights that a NaN reached only through those.

@@ -13,7 +13,7 @@
 namespace phi::inline v1::cpu {
 
 /// No task's scratch is larger, whatever the problem.
-inline constexpr std::int64_t kMostScratchBytes = std::int64_t{15} << 20;
+inline constexpr std::int64_t kMaxScratchBytes = std::int64_t{15} << 20;
 
 /// The source pixels that a box takes room for in the cache. In place, what lies between the taps
 /// is never touched.
@@ -33,7 +33,7 @@ struct Upcoming {
   std::int64_t bytes = 0;
 };
 
-class GatherAlgorithm {
+class TiledConv {
  public:
   struct Work {
     const ConvArgs& args;
@@ -57,9 +57,9 @@ class GatherAlgorithm {
     Upcoming upcoming;
   };
 
-  GatherAlgorithm(const ConvProblem& given, int threads)
-      : problem(given), gather(given), tiling(given), tasks(TasksFor(given, threads)) {}
-  virtual ~GatherAlgorithm() = default;
+  TiledConv(const ConvProblem& given, int threads)
+      : problem(given), conv(given), tiling(given), tasks(TasksFor(given, threads)) {}
+  virtual ~TiledConv() = default;
 
   /// Writes one of the filter_parts of the packed filter.
   virtual void PackFilter(std::int64_t part, const void* filter, void* packed) const = 0;
@@ -67,9 +67,7 @@ class GatherAlgorithm {
   virtual void Prepare(const ConvArgs& /*args*/, const void* /*filter*/, void* /*shared*/) const {}
   virtual void Compute(const Work& work) const = 0;
 
-  std::int64_t slabs() const {
-    return CeilDiv(gather.groups * gather.result_channels, slab_results);
-  }
+  std::int64_t slabs() const { return CeilDiv(conv.groups * conv.result_channels, slab_results); }
   std::int64_t blocks() const { return CeilDiv(slab_results, block_results); }
   /// Of the result, for the compute type: its vectors can be written where they belong.
   bool CanWriteInPlace(int lanes) const;
@@ -78,15 +76,15 @@ class GatherAlgorithm {
   void Cut(const std::function<bool()>& fits);
 
   ConvProblem problem;
-  ConvGather gather;
+  PhasedConv conv;
   Tiling tiling;
   int tasks;
   /// A slab is a range of source channels and the result channels that they alone feed.
-  std::int64_t slab_sources = gather.source_channels;
-  std::int64_t slab_results = gather.result_channels;
+  std::int64_t slab_sources = conv.source_channels;
+  std::int64_t slab_results = conv.result_channels;
   /// A tile has this many of them.
   std::int64_t block_results = 0;
-  std::int64_t patch_pitch = gather.source_channels;
+  std::int64_t patch_pitch = conv.source_channels;
   std::int64_t tile_pitch = 0;
   bool streams_result = kVectorsStreamWell && IsWorthStreaming(problem, tasks);
   bool reads_in_place = false;
@@ -101,8 +99,8 @@ class GatherAlgorithm {
 };
 
 /// Why no algorithm can take the problem, or null.
-const char* GatherObstacle(const ConvProblem& problem);
+const char* TiledConvObstacle(const ConvProblem& problem);
 
-ConvOffer OfferGather(std::shared_ptr<const GatherAlgorithm> algorithm);
+ConvOffer OfferTiledConv(std::shared_ptr<const TiledConv> algorithm);
 
 }  // namespace phi::inline v1::cpu

@@ -10,25 +10,25 @@ namespace phi::inline v1::cpu {
 namespace {
 
 // Whether the tasks can share the boxes well, or smaller ones would cost more than they gain.
-bool IsBalanced(const GatherAlgorithm& a) {
+bool IsBalanced(const TiledConv& a) {
   // Below this, a box's fixed costs outweigh an even share.
-  constexpr std::int64_t kLeastCells = 24;
+  constexpr std::int64_t kMinCells = 24;
   // Cores that share their units differ in speed by up to two times, and many items even that out.
   // That is worth only cuts that cost next to nothing.
   constexpr std::int64_t kItemsPerTask = 8;
   constexpr std::int64_t kCheaplyCutCells = 96;
-  constexpr std::int64_t kMostOverlap = 2;
+  constexpr std::int64_t kMaxOverlap = 2;
 
   const std::int64_t items = a.tiling.boxes() * a.slabs() * a.blocks();
   const std::int64_t cells = Volume(a.tiling.extents());
-  if (!SharesEvenly(items, a.tasks) && cells >= kLeastCells) return false;
+  if (!SharesEvenly(items, a.tasks) && cells >= kMinCells) return false;
   return a.tasks == 1 || items >= kItemsPerTask * a.tasks || cells < kCheaplyCutCells ||
          Volume(a.tiling.patch_sizes()) >
-             kMostOverlap * cells * Volume(a.tiling.CellSteps({1, 1, 1, 1}));
+             kMaxOverlap * cells * Volume(a.tiling.CellSteps({1, 1, 1, 1}));
 }
 
 // Part of a line cannot be streamed at any speed.
-bool HasWholeLines(const GatherAlgorithm& a) {
+bool HasWholeLines(const TiledConv& a) {
   const auto is_whole = [](std::int64_t floats) {
     return floats * std::int64_t{sizeof(float)} % kLineBytes == 0;
   };
@@ -36,11 +36,11 @@ bool HasWholeLines(const GatherAlgorithm& a) {
          is_whole(a.slab_results);
 }
 
-class GatherKernel final : public ConvKernel {
+class TiledConvKernel final : public ConvKernel {
  public:
-  explicit GatherKernel(std::shared_ptr<const GatherAlgorithm> algorithm)
+  explicit TiledConvKernel(std::shared_ptr<const TiledConv> algorithm)
       : algorithm_(std::move(algorithm)) {
-    const GatherAlgorithm& a = *algorithm_;
+    const TiledConv& a = *algorithm_;
     const std::int64_t real_bytes = SizeOf(ComputeDType(a.problem.dtype));
     const std::int64_t phases = Volume(a.tiling.phases());
     WorkspaceLayout layout;
@@ -59,7 +59,7 @@ class GatherKernel final : public ConvKernel {
   std::int64_t task_bytes() const { return task_bytes_; }
 
   void Run(const ConvArgs& args) const override {
-    const GatherAlgorithm& a = *algorithm_;
+    const TiledConv& a = *algorithm_;
     std::byte* const shared = Advance(args.workspace, a.tasks * task_bytes_);
     std::byte* const after_tasks = shared + a.shared_bytes;
     void* filter = packed_filter_.defined() ? packed_filter_.data() : after_tasks + queue_bytes();
@@ -79,7 +79,7 @@ class GatherKernel final : public ConvKernel {
 
   std::shared_ptr<const ConvKernel> WithPackedFilter(Context& context,
                                                      const void* filter) const override {
-    const auto packed = std::make_shared<GatherKernel>(*this);
+    const auto packed = std::make_shared<TiledConvKernel>(*this);
     packed->packed_filter_ = context.Allocate({DType::kUInt8, {algorithm_->filter_bytes}});
     Pack(context, filter, packed->packed_filter_.data());
     return packed;
@@ -90,7 +90,7 @@ class GatherKernel final : public ConvKernel {
 
   void Pack(Context& context, const void* filter, void* packed) const {
     constexpr std::int64_t kBytesPerTask = 32 << 10;
-    const GatherAlgorithm& a = *algorithm_;
+    const TiledConv& a = *algorithm_;
     const auto tasks = static_cast<int>(
         std::min({std::int64_t{a.tasks}, a.filter_parts, CeilDiv(a.filter_bytes, kBytesPerTask)}));
     ParallelRanges(context, tasks, a.filter_parts, [&](int, Range parts) {
@@ -99,10 +99,10 @@ class GatherKernel final : public ConvKernel {
     });
   }
 
-  void RunItems(GatherAlgorithm::Work work, const ItemQueues& queues, int task) const {
+  void RunItems(TiledConv::Work work, const ItemQueues& queues, int task) const {
     const ConvArgs& args = work.args;
-    const GatherAlgorithm& a = *algorithm_;
-    const std::int64_t channels = a.gather.groups * a.gather.result_channels;
+    const TiledConv& a = *algorithm_;
+    const std::int64_t channels = a.conv.groups * a.conv.result_channels;
     std::byte* const memory = Advance(args.workspace, task * task_bytes_);
     work.scratch = memory + scratch_;
     work.streams = a.streams_result && a.writes_in_place && IsAligned(args.result, kLineBytes) &&
@@ -123,26 +123,26 @@ class GatherKernel final : public ConvKernel {
             a.slabs() == 1 && next < a.tiling.boxes())
           work.upcoming = Upcoming::InImage(
               a.problem.source(), a.problem.dtype, args.source(),
-              a.tiling.PatchOffset(a.tiling.BoxAt(next), PixelDims(a.gather.source)),
+              a.tiling.PatchOffset(a.tiling.BoxAt(next), PixelDims(a.conv.source)),
               a.tiling.patch_sizes());
       }
       const std::int64_t slab_start = work.slab * a.slab_results;
       work.channels = {block * a.block_results, std::min({(block + 1) * a.block_results,
                                                           a.slab_results, channels - slab_start})};
       const std::int64_t channel = slab_start + work.channels.begin;
-      void* result = Advance(args.result, OffsetOf(a.gather.result, work.box, channel));
+      void* result = Advance(args.result, OffsetOf(a.conv.result, work.box, channel));
       work.tile = a.writes_in_place ? result : memory + tile_;
       a.Compute(work);
       if (a.writes_in_place && a.problem.epilogue.empty()) return;
-      StoreBrick({a.problem.dtype, work.channels.end - work.channels.begin, a.gather.result.channel,
-                  work.box.sizes, PixelDims(a.gather.result), a.tile_strides},
-                 work.tile, result, EpilogueOf(args, work.box, channel));
+      UnpackBlock({a.problem.dtype, work.channels.end - work.channels.begin, a.conv.result.channel,
+                   work.box.sizes, PixelDims(a.conv.result), a.tile_strides},
+                  work.tile, result, EpilogueOf(args, work.box, channel));
     });
     if (a.streams_result) FinishStreaming();
   }
 
   std::span<const std::span<Site>> ListSites(const Box& box, std::byte* memory) const {
-    const GatherAlgorithm& a = *algorithm_;
+    const TiledConv& a = *algorithm_;
     auto* sites = reinterpret_cast<Site*>(memory + sites_);
     auto* const first = reinterpret_cast<std::span<Site>*>(memory + phases_);
     auto* last = first;
@@ -154,15 +154,15 @@ class GatherKernel final : public ConvKernel {
     return {first, last};
   }
 
-  const void* Patch(const ConvArgs& args, const GatherAlgorithm::Work& work, void* patch) const {
-    const GatherAlgorithm& a = *algorithm_;
+  const void* Patch(const ConvArgs& args, const TiledConv::Work& work, void* patch) const {
+    const TiledConv& a = *algorithm_;
     const std::int64_t size = SizeOf(a.problem.dtype);
     const std::int64_t channel = work.slab * a.slab_sources;
-    const std::byte* source = Advance(args.source(), channel * a.gather.source.channel * size);
+    const std::byte* source = Advance(args.source(), channel * a.conv.source.channel * size);
     if (a.reads_in_place)
-      return source + a.tiling.PatchOffset(work.box, PixelDims(a.gather.source)) * size;
-    LoadPatch(a.tiling, work.box, a.problem.dtype, a.gather.source, source,
-              std::min(a.slab_sources, a.gather.groups * a.gather.source_channels - channel),
+      return source + a.tiling.PatchOffset(work.box, PixelDims(a.conv.source)) * size;
+    LoadPatch(a.tiling, work.box, a.problem.dtype, a.conv.source, source,
+              std::min(a.slab_sources, a.conv.groups * a.conv.source_channels - channel),
               a.patch_pitch, patch);
     return patch;
   }
@@ -173,9 +173,9 @@ class GatherKernel final : public ConvKernel {
            SizeOf(algorithm_->problem.dtype);
   }
 
-  BrickEpilogue EpilogueOf(const ConvArgs& args, const Box& box, std::int64_t channel) const {
+  BlockEpilogue EpilogueOf(const ConvArgs& args, const Box& box, std::int64_t channel) const {
     const ConvEpilogue& given = algorithm_->problem.epilogue;
-    BrickEpilogue epilogue{.activation = given.activation,
+    BlockEpilogue epilogue{.activation = given.activation,
                            .slope = given.slope,
                            .streams = algorithm_->streams_result};
     if (given.bias_stride) {
@@ -190,7 +190,7 @@ class GatherKernel final : public ConvKernel {
     return epilogue;
   }
 
-  std::shared_ptr<const GatherAlgorithm> algorithm_;
+  std::shared_ptr<const TiledConv> algorithm_;
   Tensor packed_filter_;
   // Offsets in a task's memory.
   std::int64_t patch_;
@@ -212,37 +212,37 @@ Upcoming Upcoming::InImage(const ConvTensor& image, DType dtype, const void* dat
   return {Advance(data, offset * SizeOf(dtype)), span * SizeOf(dtype)};
 }
 
-bool GatherAlgorithm::CanWriteInPlace(int lanes) const {
+bool TiledConv::CanWriteInPlace(int lanes) const {
   // An epilogue would read back what was streamed.
   return !IsHalf(problem.dtype) &&
          (streams_result ? problem.epilogue.empty() : !problem.epilogue.residual) &&
-         gather.result.channel == 1 && slab_results % lanes == 0 &&
-         gather.groups * gather.result_channels % lanes == 0;
+         conv.result.channel == 1 && slab_results % lanes == 0 &&
+         conv.groups * conv.result_channels % lanes == 0;
 }
 
-bool GatherAlgorithm::CanReadInPlace() const {
-  return !IsHalf(problem.dtype) && gather.source.channel == 1 && !tiling.has_padding();
+bool TiledConv::CanReadInPlace() const {
+  return !IsHalf(problem.dtype) && conv.source.channel == 1 && !tiling.has_padding();
 }
 
-void GatherAlgorithm::Cut(const std::function<bool()>& fits) {
+void TiledConv::Cut(const std::function<bool()>& fits) {
   if (reads_in_place) tiling.KeepDense();
   tiling.CutUntil([&] { return fits() && IsBalanced(*this); });
   tasks = static_cast<int>(std::min<std::int64_t>(tasks, tiling.boxes() * slabs() * blocks()));
   patch_strides =
-      reads_in_place ? PixelDims(gather.source) : PackedStrides(tiling.patch_sizes(), patch_pitch);
+      reads_in_place ? PixelDims(conv.source) : PackedStrides(tiling.patch_sizes(), patch_pitch);
   tile_strides =
-      writes_in_place ? PixelDims(gather.result) : PackedStrides(tiling.tile_sizes(), tile_pitch);
+      writes_in_place ? PixelDims(conv.result) : PackedStrides(tiling.tile_sizes(), tile_pitch);
 }
 
-const char* GatherObstacle(const ConvProblem& problem) {
+const char* TiledConvObstacle(const ConvProblem& problem) {
   if (problem.pass == ConvPass::kFilterGrad) return "it does not compute filter gradients";
-  if (ConvGather(problem).phases() > Tiling::kMostPhases) return "the strides make too many phases";
+  if (PhasedConv(problem).phases() > Tiling::kMaxPhases) return "the strides make too many phases";
   return nullptr;
 }
 
-ConvOffer OfferGather(std::shared_ptr<const GatherAlgorithm> algorithm) {
-  auto kernel = std::make_shared<GatherKernel>(std::move(algorithm));
-  if (kernel->task_bytes() > kMostScratchBytes)
+ConvOffer OfferTiledConv(std::shared_ptr<const TiledConv> algorithm) {
+  auto kernel = std::make_shared<TiledConvKernel>(std::move(algorithm));
+  if (kernel->task_bytes() > kMaxScratchBytes)
     return ConvOffer::Decline("one window is too large for a task's scratch");
   return ConvOffer::Accept(std::move(kernel));
 }

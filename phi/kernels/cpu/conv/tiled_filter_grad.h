@@ -10,7 +10,7 @@
 
 namespace phi::inline v1::cpu {
 
-class FilterGradAlgorithm {
+class TiledFilterGrad {
  public:
   /// Channels of the input and of the output, counted through all groups.
   struct Block {
@@ -30,9 +30,9 @@ class FilterGradAlgorithm {
     Upcoming upcoming;
   };
 
-  FilterGradAlgorithm(const ConvProblem& given, int threads)
+  TiledFilterGrad(const ConvProblem& given, int threads)
       : problem(given), tiling(given), tasks(TasksFor(given, threads)) {}
-  virtual ~FilterGradAlgorithm() = default;
+  virtual ~TiledFilterGrad() = default;
 
   /// By default, blocks of block_inputs by all of the panels, within each group.
   virtual Block BlockAt(std::int64_t index) const;
@@ -65,9 +65,9 @@ class FilterGradAlgorithm {
   std::int64_t terms_per_cell = 1;
 };
 
-std::shared_ptr<const FilterGradAlgorithm> MakeWinogradFilterGrad(const ConvProblem& problem,
-                                                                  int threads);
+std::shared_ptr<const TiledFilterGrad> MakeWinogradFilterGrad(const ConvProblem& problem,
+                                                              int threads);
 
-ConvOffer OfferFilterGrad(std::shared_ptr<const FilterGradAlgorithm> algorithm);
+ConvOffer OfferFilterGrad(std::shared_ptr<const TiledFilterGrad> algorithm);
 
 }  // namespace phi::inline v1::cpu

@@ -9,10 +9,10 @@ namespace phi::inline v1::cpu {
 namespace {
 
 // Below this, a split's fixed costs outweigh an even share.
-constexpr std::int64_t kLeastCells = 48;
+constexpr std::int64_t kMinCells = 48;
 
-std::int64_t FastestSplits(const FilterGradAlgorithm& a) {
-  constexpr std::int64_t kMostItemsPerTask = 4;
+std::int64_t FastestSplits(const TiledFilterGrad& a) {
+  constexpr std::int64_t kMaxItemsPerTask = 4;
   // Writing a split's sum out and adding it to the others costs about as much as this many terms.
   constexpr double kSplitTerms = 100;
   // Among many cores one is slow, and its last item ends late by this part of an item.
@@ -25,8 +25,8 @@ std::int64_t FastestSplits(const FilterGradAlgorithm& a) {
   };
   const std::int64_t split_bytes = a.blocks * a.sums_size * SizeOf(ComputeDType(a.problem.dtype));
   const std::int64_t most =
-      std::min({CeilDiv(kMostItemsPerTask * a.tasks, a.blocks), CeilDiv(cells, kLeastCells),
-                a.tasks * kMostScratchBytes / 2 / split_bytes});
+      std::min({CeilDiv(kMaxItemsPerTask * a.tasks, a.blocks), CeilDiv(cells, kMinCells),
+                a.tasks * kMaxScratchBytes / 2 / split_bytes});
   std::int64_t best = 1;
   for (std::int64_t splits = 2; splits <= most; ++splits) {
     if (cost(splits) < cost(best)) best = splits;
@@ -35,11 +35,11 @@ std::int64_t FastestSplits(const FilterGradAlgorithm& a) {
 }
 
 template <class Real>
-class FilterGradKernel final : public ConvKernel {
+class TiledFilterGradKernel final : public ConvKernel {
  public:
-  explicit FilterGradKernel(std::shared_ptr<const FilterGradAlgorithm> algorithm)
+  explicit TiledFilterGradKernel(std::shared_ptr<const TiledFilterGrad> algorithm)
       : algorithm_(std::move(algorithm)) {
-    const FilterGradAlgorithm& a = *algorithm_;
+    const TiledFilterGrad& a = *algorithm_;
     WorkspaceLayout layout;
     patch_ = layout.Reserve(
         a.reads_patch_in_place ? 0 : Volume(a.tiling.patch_sizes()) * a.patch_pitch * kRealBytes);
@@ -52,7 +52,7 @@ class FilterGradKernel final : public ConvKernel {
   }
 
   void Run(const ConvArgs& args) const override {
-    const FilterGradAlgorithm& a = *algorithm_;
+    const TiledFilterGrad& a = *algorithm_;
     auto* const parts = reinterpret_cast<Real*>(Advance(args.workspace, tasks_.bytes()));
     tasks_.ForEach(
         args.context, args.workspace, a.splits * a.blocks,
@@ -72,7 +72,7 @@ class FilterGradKernel final : public ConvKernel {
   }
 
   std::size_t workspace_bytes() const override {
-    const FilterGradAlgorithm& a = *algorithm_;
+    const TiledFilterGrad& a = *algorithm_;
     return tasks_.bytes() + (a.splits == 1 ? 0 : a.splits * a.blocks * a.sums_size * kRealBytes);
   }
   std::string variant() const override { return kIsaName; }
@@ -94,12 +94,12 @@ class FilterGradKernel final : public ConvKernel {
   }
 
   void SumSplit(const ConvArgs& args, std::int64_t item, std::byte* memory, void* sums) const {
-    const FilterGradAlgorithm& a = *algorithm_;
+    const TiledFilterGrad& a = *algorithm_;
     const DType dtype = a.problem.dtype;
     const ConvDims& input = a.problem.input.strides;
 
-    FilterGradAlgorithm::Work work{
-        {}, a.BlockAt(item % a.blocks), memory + patch_, memory + tile_, sums, memory + scratch_};
+    TiledFilterGrad::Work work{{},   a.BlockAt(item % a.blocks), memory + patch_, memory + tile_,
+                               sums, memory + scratch_};
     const Range inputs = work.block.inputs;
     const void* source = Advance(args.input, inputs.begin * input.channel * SizeOf(dtype));
     std::memset(sums, 0, a.sums_size * kRealBytes);
@@ -121,9 +121,8 @@ class FilterGradKernel final : public ConvKernel {
     if (a.splits == 1) a.StoreBlock(work.block, sums, args);
   }
 
-  const void* Tile(const ConvArgs& args, const FilterGradAlgorithm::Work& work,
-                   std::byte* tile) const {
-    const FilterGradAlgorithm& a = *algorithm_;
+  const void* Tile(const ConvArgs& args, const TiledFilterGrad::Work& work, std::byte* tile) const {
+    const TiledFilterGrad& a = *algorithm_;
     const ConvDims& strides = a.problem.output.strides;
     const auto first_of = [&](std::int64_t channel) {
       return Advance(args.output,
@@ -138,7 +137,7 @@ class FilterGradKernel final : public ConvKernel {
     for (std::int64_t channel = begin; channel < end;
          channel += a.panel_width, panel += panel_bytes) {
       if (sizes != work.box.sizes) std::memset(panel, 0, panel_bytes);
-      LoadBrick({a.problem.dtype, std::min(a.panel_width, end - channel), strides.channel,
+      PackBlock({a.problem.dtype, std::min(a.panel_width, end - channel), strides.channel,
                  work.box.sizes, PixelDims(strides), PackedStrides(sizes, a.panel_width)},
                 first_of(channel), panel, ChannelTail::kZeroFilled);
     }
@@ -156,7 +155,7 @@ class FilterGradKernel final : public ConvKernel {
                              tiling.patch_sizes());
   }
 
-  std::shared_ptr<const FilterGradAlgorithm> algorithm_;
+  std::shared_ptr<const TiledFilterGrad> algorithm_;
   TaskScratch tasks_;
   // Offsets in a task's memory.
   std::int64_t patch_;
@@ -167,7 +166,7 @@ class FilterGradKernel final : public ConvKernel {
 
 }  // namespace
 
-FilterGradAlgorithm::Block FilterGradAlgorithm::BlockAt(std::int64_t index) const {
+TiledFilterGrad::Block TiledFilterGrad::BlockAt(std::int64_t index) const {
   const auto take = [&](std::int64_t count, std::int64_t size) {
     const std::int64_t first = index % CeilDiv(count, size) * size;
     index /= CeilDiv(count, size);
@@ -181,30 +180,30 @@ FilterGradAlgorithm::Block FilterGradAlgorithm::BlockAt(std::int64_t index) cons
           {index * group_outputs + outputs.begin, index * group_outputs + outputs.end}};
 }
 
-BoxDims FilterGradAlgorithm::TileSizes(const Box& box) const {
+BoxDims TiledFilterGrad::TileSizes(const Box& box) const {
   BoxDims sizes = box.cells;
   for (int dim = 0; dim < kBoxDims; ++dim) sizes[dim] *= tiling[dim].period;
   return sizes;
 }
 
-void FilterGradAlgorithm::Cut(const std::function<bool()>& fits) {
+void TiledFilterGrad::Cut(const std::function<bool()>& fits) {
   if (tasks > 1) splits = FastestSplits(*this);
   tasks = static_cast<int>(std::min<std::int64_t>(tasks, splits * blocks));
   if (reads_patch_in_place) tiling.KeepDense();
   tiling.CutUntil([&] {
     return fits() && (SharesEvenly(tiling.boxes(), static_cast<int>(splits)) ||
-                      Volume(tiling.extents()) < kLeastCells / 2);
+                      Volume(tiling.extents()) < kMinCells / 2);
   });
   patch_strides = reads_patch_in_place ? PixelDims(problem.input.strides)
                                        : PackedStrides(tiling.patch_sizes(), patch_pitch);
 }
 
-ConvOffer OfferFilterGrad(std::shared_ptr<const FilterGradAlgorithm> algorithm) {
-  const auto most_bytes = static_cast<std::size_t>(algorithm->tasks * kMostScratchBytes);
+ConvOffer OfferFilterGrad(std::shared_ptr<const TiledFilterGrad> algorithm) {
+  const auto most_bytes = static_cast<std::size_t>(algorithm->tasks * kMaxScratchBytes);
   ConvOffer offer =
       algorithm->problem.dtype == DType::kFloat64
-          ? ConvOffer::Accept(std::make_shared<FilterGradKernel<double>>(std::move(algorithm)))
-          : ConvOffer::Accept(std::make_shared<FilterGradKernel<float>>(std::move(algorithm)));
+          ? ConvOffer::Accept(std::make_shared<TiledFilterGradKernel<double>>(std::move(algorithm)))
+          : ConvOffer::Accept(std::make_shared<TiledFilterGradKernel<float>>(std::move(algorithm)));
   return offer.kernels.front()->workspace_bytes() <= most_bytes
              ? offer
              : ConvOffer::Decline("one window is too large for a task's scratch");

@@ -1,3 +1,4 @@
+// A strided 2-D copy, which transposes in small squares when the two layouts disagree.
 #include "phi/kernels/cpu/copy/copy_tile.h"
 
 #include <algorithm>

@@ -1,3 +1,5 @@
+// The CPU's elementwise engine: it walks tiles, packs the operands that need it, and calls an inner
+// loop.
 #include "phi/kernels/cpu/elementwise/elementwise_loop.h"
 
 #include <atomic>
@@ -24,13 +26,13 @@ void StoreSums(const std::byte* sums, std::int64_t count, DType dtype, std::byte
 
 }  // namespace
 
-// One task's part of a sweep.
-class Sweep::Walker {
+// One task's part of a walk.
+class ElementwiseLoop::Walker {
  public:
-  Walker(const Sweep& sweep, const KernelArgs& args, int task)
-      : sweep_(sweep), dims_(sweep.space_.dims), args_(args), task_(task) {
-    for (const Lane& lane : sweep.inputs_) {
-      const SpaceOperand& operand = sweep.space_.operands[lane.operand];
+  Walker(const ElementwiseLoop& walk, const KernelArgs& args, int task)
+      : walk_(walk), dims_(walk.space_.dims), args_(args), task_(task) {
+    for (const Lane& lane : walk.inputs_) {
+      const SpaceOperand& operand = walk.space_.operands[lane.operand];
       loaded_[lane.operand] = nullptr;
       if (operand.is_tensor()) continue;
       const bool is_scalar = operand.kind == SpaceOperand::Kind::kScalar;
@@ -38,41 +40,41 @@ class Sweep::Walker {
           is_scalar ? Encode(*static_cast<const Scalar*>(args.inputs[lane.operand]), lane.dtype)
                     : operand.constant;
     }
-    for (const Output& output : sweep.outputs_) {
+    for (const Output& output : walk.outputs_) {
       if (output.summation == Summation::kPerTask)
-        std::memset(Sums(output), 0, PerTaskBytes(sweep.space_, output.operand, 1));
+        std::memset(Sums(output), 0, PerTaskBytes(walk.space_, output.operand, 1));
     }
   }
 
   void Walk(Range groups) {
     for (std::int64_t group = groups.begin; group < groups.end; ++group) {
-      for (std::int64_t step = 0; step < sweep_.tiles_per_group_; ++step) {
-        MoveTo(group * sweep_.tiles_per_group_ + step);
-        for (const Lane& lane : sweep_.inputs_) Load(lane);
-        for (const Output& output : sweep_.outputs_) Compute(output);
-        for (const Output& output : sweep_.outputs_)
-          Deliver(output, step == 0, step == sweep_.tiles_per_group_ - 1);
+      for (std::int64_t step = 0; step < walk_.tiles_per_group_; ++step) {
+        MoveTo(group * walk_.tiles_per_group_ + step);
+        for (const Lane& lane : walk_.inputs_) Load(lane);
+        for (const Output& output : walk_.outputs_) Compute(output);
+        for (const Output& output : walk_.outputs_)
+          Deliver(output, step == 0, step == walk_.tiles_per_group_ - 1);
       }
     }
     // Streaming stores are not ordered by the release that ends a task.
-    if (sweep_.streaming_) std::atomic_thread_fence(std::memory_order_seq_cst);
+    if (walk_.streaming_) std::atomic_thread_fence(std::memory_order_seq_cst);
   }
 
  private:
   void MoveTo(std::int64_t tile) {
-    for (const int dim : sweep_.order_) {
-      position_[dim] = tile % sweep_.tile_counts_[dim] * sweep_.extents_[dim];
-      tile /= sweep_.tile_counts_[dim];
+    for (const int dim : walk_.order_) {
+      position_[dim] = tile % walk_.tile_counts_[dim] * walk_.extents_[dim];
+      tile /= walk_.tile_counts_[dim];
     }
-    cols_ = std::min(sweep_.extents_[0], dims_[0].size - position_[0]);
-    rows_ = std::min(sweep_.extents_[1], dims_[1].size - position_[1]);
+    cols_ = std::min(walk_.extents_[0], dims_[0].size - position_[0]);
+    rows_ = std::min(walk_.extents_[1], dims_[1].size - position_[1]);
   }
 
   TileView TensorTile(int operand) {
-    const SpaceOperand& source = sweep_.space_.operands[operand];
+    const SpaceOperand& source = walk_.space_.operands[operand];
     if (!source.is_tensor()) return {constants_[operand].bytes.data(), 0, 0};
     std::int64_t offset = 0;
-    for (const int dim : sweep_.order_) offset += position_[dim] * dims_[dim].strides[operand];
+    for (const int dim : walk_.order_) offset += position_[dim] * dims_[dim].strides[operand];
     void* data = operand < kFirstResult ? const_cast<void*>(args_.inputs[operand])
                                         : args_.outputs[operand - kFirstResult];
     return {Advance(data, offset * SizeOf(source.dtype)), dims_[1].strides[operand],
@@ -84,7 +86,7 @@ class Sweep::Walker {
   std::byte* Sums(const Output& output) {
     if (output.summation == Summation::kPerTile) return arena_.data() + output.sums;
     return Advance(args_.workspace,
-                   output.sums + task_ * PerTaskBytes(sweep_.space_, output.operand, 1));
+                   output.sums + task_ * PerTaskBytes(walk_.space_, output.operand, 1));
   }
 
   void Load(const Lane& lane) {
@@ -112,13 +114,13 @@ class Sweep::Walker {
   void Compute(const Output& output) {
     views_[output.operand] =
         output.access == Access::kDirect ? TensorTile(output.operand) : BufferTile(output);
-    const std::int64_t count = sweep_.flat_ ? rows_ * cols_ : cols_;
-    for (std::int64_t row = 0; row < (sweep_.flat_ ? 1 : rows_); ++row) {
+    const std::int64_t count = walk_.flat_ ? rows_ * cols_ : cols_;
+    for (std::int64_t row = 0; row < (walk_.flat_ ? 1 : rows_); ++row) {
       LoopArgs args;
-      for (const Lane& lane : sweep_.inputs_) args.arguments[lane.operand] = RowOf(lane, row);
+      for (const Lane& lane : walk_.inputs_) args.arguments[lane.operand] = RowOf(lane, row);
       args.result = RowOf(output, row);
       args.streaming =
-          sweep_.streaming_ && output.access == Access::kDirect && IsAligned(args.result.data, 64);
+          walk_.streaming_ && output.access == Access::kDirect && IsAligned(args.result.data, 64);
       if (count >= kBlock) output.loop(args, count / kBlock);
       if (count % kBlock != 0) ComputeTail(output, args, count / kBlock, count % kBlock);
     }
@@ -126,7 +128,7 @@ class Sweep::Walker {
 
   // Pads the last elements to a block, so that nothing past them is read or written.
   void ComputeTail(const Output& output, LoopArgs& args, std::int64_t blocks, std::int64_t count) {
-    for (const Lane& lane : sweep_.inputs_) {
+    for (const Lane& lane : walk_.inputs_) {
       LoopOperand& argument = args.arguments[lane.operand];
       if (argument.step == 0) continue;
       std::byte* padded = tails_[lane.operand].data();
@@ -153,16 +155,16 @@ class Sweep::Walker {
     const int sum_size = SumSize(output.dtype);
     std::byte* sums = Sums(output);
     if (output.summation == Summation::kPerTask) {
-      for (const int dim : sweep_.order_)
+      for (const int dim : walk_.order_)
         sums += position_[dim] * output.sum_strides[dim] * sum_size;
     } else if (starts_group) {
       std::memset(sums, 0, ((rows - 1) * row_stride + cols) * sum_size);
     }
-    sweep_.accumulate_(BufferTile(output).data, rows_, cols_, sums, row_stride, col_stride);
+    walk_.accumulate_(BufferTile(output).data, rows_, cols_, sums, row_stride, col_stride);
     if (output.summation == Summation::kPerTask || !ends_group) return;
 
     const TileView out = TensorTile(output.operand);
-    const DType dtype = sweep_.space_.operands[output.operand].dtype;
+    const DType dtype = walk_.space_.operands[output.operand].dtype;
     for (std::int64_t row = 0; row < rows; ++row) {
       StoreSums(sums + row * row_stride * sum_size, cols, dtype,
                 out.data + row * out.row_stride * SizeOf(dtype), out.col_stride);
@@ -174,7 +176,7 @@ class Sweep::Walker {
     std::int64_t cols;
   };
 
-  const Sweep& sweep_;
+  const ElementwiseLoop& walk_;
   const std::vector<SpaceDim>& dims_;
   const KernelArgs& args_;
   int task_;
@@ -192,7 +194,7 @@ class Sweep::Walker {
   alignas(64) std::array<std::byte, kArenaBytes> arena_;
 };
 
-void Sweep::Run(const KernelArgs& args) const {
+void ElementwiseLoop::Run(const KernelArgs& args) const {
   ParallelRanges(args.context, tasks_, groups_,
                  [&](int task, Range groups) { Walker(*this, args, task).Walk(groups); });
   for (const Output& output : outputs_) {
@@ -200,7 +202,7 @@ void Sweep::Run(const KernelArgs& args) const {
   }
 }
 
-void Sweep::StorePerTaskSums(const Output& output, const KernelArgs& args) const {
+void ElementwiseLoop::StorePerTaskSums(const Output& output, const KernelArgs& args) const {
   const std::int64_t count = space_.SizeOf(output.operand);
   const std::int64_t task_doubles = PerTaskBytes(space_, output.operand, 1) / 8;
   const int sum_size = SumSize(output.dtype);

@@ -22,16 +22,16 @@ enum class Summation : std::uint8_t {
   kPerTask,
 };
 
-struct SweepOutput {
+struct LoopOutput {
   int operand;
   Loop loop;
   Summation summation;
 };
 
-class Sweep {
+class ElementwiseLoop {
  public:
-  Sweep(IterationSpace space, const std::vector<SweepOutput>& outputs,
-        AccumulateFunction accumulate, int threads);
+  ElementwiseLoop(IterationSpace space, const std::vector<LoopOutput>& outputs,
+                  AccumulateFunction accumulate, int threads);
 
   static std::int64_t PerTaskBytes(const IterationSpace& space, int operand, int threads);
 
@@ -61,7 +61,7 @@ class Sweep {
   };
 
   Lane MakeLane(int operand) const;
-  void AddOutputs(std::vector<SweepOutput> outputs);
+  void AddOutputs(std::vector<LoopOutput> outputs);
   void ShapeTiles(bool transposed);
   void OrderTiles();
   void LayOutBuffers();

@@ -1,3 +1,4 @@
+// Chooses an elementwise loop's tiles, and which operands are used where they lie.
 #include <bit>
 
 #include "phi/core/arithmetic.h"
@@ -22,8 +23,8 @@ int TaskCount(const IterationSpace& space, int threads) {
 
 }  // namespace
 
-Sweep::Sweep(IterationSpace space, const std::vector<SweepOutput>& outputs,
-             AccumulateFunction accumulate, int threads)
+ElementwiseLoop::ElementwiseLoop(IterationSpace space, const std::vector<LoopOutput>& outputs,
+                                 AccumulateFunction accumulate, int threads)
     : space_(std::move(space)), accumulate_(accumulate) {
   const int transposed = space_.TransposedDim();
   if (transposed != 0) std::swap(space_.dims[1], space_.dims[transposed]);
@@ -41,13 +42,13 @@ Sweep::Sweep(IterationSpace space, const std::vector<SweepOutput>& outputs,
   LayOutBuffers();
 }
 
-std::int64_t Sweep::PerTaskBytes(const IterationSpace& space, int operand, int threads) {
+std::int64_t ElementwiseLoop::PerTaskBytes(const IterationSpace& space, int operand, int threads) {
   return TaskCount(space, threads) *
          RoundUp(space.SizeOf(operand) * SumSize(space.operands[operand].dtype),
                  WorkspaceLayout::kAlignment);
 }
 
-Sweep::Lane Sweep::MakeLane(int operand) const {
+ElementwiseLoop::Lane ElementwiseLoop::MakeLane(int operand) const {
   const SpaceDim& cols = space_.dims[0];
   const std::int64_t col_stride = cols.strides[operand];
   const std::int64_t row_stride = space_.dims[1].strides[operand];
@@ -59,11 +60,11 @@ Sweep::Lane Sweep::MakeLane(int operand) const {
   return lane;
 }
 
-void Sweep::AddOutputs(std::vector<SweepOutput> outputs) {
-  std::stable_partition(outputs.begin(), outputs.end(), [](const SweepOutput& output) {
+void ElementwiseLoop::AddOutputs(std::vector<LoopOutput> outputs) {
+  std::stable_partition(outputs.begin(), outputs.end(), [](const LoopOutput& output) {
     return output.summation != Summation::kNone;
   });
-  for (const SweepOutput& given : outputs) {
+  for (const LoopOutput& given : outputs) {
     Output output{MakeLane(given.operand), given.loop, given.summation};
     if (given.summation != Summation::kNone) {
       output.dtype = ComputeDType(output.dtype);
@@ -77,7 +78,7 @@ void Sweep::AddOutputs(std::vector<SweepOutput> outputs) {
   streaming_ = last.access == Access::kDirect && space_.size() * last.size >= kStreamingBytes;
 }
 
-void Sweep::ShapeTiles(bool transposed) {
+void ElementwiseLoop::ShapeTiles(bool transposed) {
   std::int64_t bytes_per_element = 0;
   std::int64_t free_bytes = kArenaBytes;
   const auto count = [&](const Lane& lane) {
@@ -108,7 +109,7 @@ void Sweep::ShapeTiles(bool transposed) {
   extents_[1] = rows;
 }
 
-void Sweep::OrderTiles() {
+void ElementwiseLoop::OrderTiles() {
   const auto per_tile = std::ranges::find(outputs_, Summation::kPerTile, &Output::summation);
   const auto is_grouped = [&](int dim) {
     return per_tile != outputs_.end() && space_.dims[dim].strides[per_tile->operand] == 0;
@@ -121,7 +122,7 @@ void Sweep::OrderTiles() {
   std::stable_partition(order_.begin(), order_.end(), is_grouped);
 }
 
-void Sweep::LayOutBuffers() {
+void ElementwiseLoop::LayOutBuffers() {
   const std::int64_t tile = extents_[0] * extents_[1];
   std::int64_t used = 0;
   const auto take = [&](std::int64_t bytes) {

@@ -68,7 +68,7 @@ template <class F, class... Vecs>
 
 template <class F, class... Vecs>
 PHI_INLINE Vec ApplyToVectors(Vecs... arguments) {
-  if constexpr (F::kLanewise) {
+  if constexpr (F::kScalarOnly) {
     return ApplyToLanes<F>(arguments...);
   } else if constexpr (std::same_as<decltype(F::Apply(arguments...)), Vec>) {
     return F::Apply(arguments...);

@@ -23,48 +23,48 @@ AccumulateFunction AccumulatorFor(DType dtype, Isa isa) {
 
 class ElementwiseKernel final : public Kernel {
  public:
-  // One sweep gives all the outputs, unless two gradients both have to be summed tile by tile.
+  // One walk gives all the outputs, unless two gradients both have to be summed tile by tile.
   ElementwiseKernel(const IterationSpace& space, const Recipe& recipe, const Loops& loops,
                     const Problem& problem, const ContextOptions& options)
       : isa_(ComputeDType(problem.dtype) == DType::kFloat32 ? options.max_isa : Isa::kBaseline) {
-    const auto add_sweep = [&](const std::vector<SweepOutput>& outputs) {
+    const auto add_walk = [&](const std::vector<LoopOutput>& outputs) {
       std::vector<int> results(outputs.size());
-      std::ranges::transform(outputs, results.begin(), &SweepOutput::operand);
-      sweeps_.emplace_back(space.Only(results, recipe), outputs,
-                           AccumulatorFor(problem.dtype, isa_), options.threads);
+      std::ranges::transform(outputs, results.begin(), &LoopOutput::operand);
+      walks_.emplace_back(space.Only(results, recipe), outputs, AccumulatorFor(problem.dtype, isa_),
+                          options.threads);
     };
-    std::vector<SweepOutput> together;
+    std::vector<LoopOutput> together;
     std::size_t spare_bytes = problem.workspace_limit;
     for (int result = kFirstResult; result < kSpaceOperands; ++result) {
       if (!space.operands[result].is_tensor()) continue;
-      SweepOutput output{result, loops[result - kFirstResult],
-                         space.IsSummed(result) ? Summation::kPerTile : Summation::kNone};
+      LoopOutput output{result, loops[result - kFirstResult],
+                        space.IsSummed(result) ? Summation::kPerTile : Summation::kNone};
       if (space.IsSummed(result) && space.SizeOf(result) <= kLargestPerTaskOutput) {
-        if (const std::size_t bytes = Sweep::PerTaskBytes(space, result, options.threads);
+        if (const std::size_t bytes = ElementwiseLoop::PerTaskBytes(space, result, options.threads);
             bytes <= spare_bytes) {
           output.summation = Summation::kPerTask;
           spare_bytes -= bytes;
         }
       }
       if (output.summation == Summation::kPerTile &&
-          std::ranges::count(together, Summation::kPerTile, &SweepOutput::summation) > 0) {
-        add_sweep({output});
+          std::ranges::count(together, Summation::kPerTile, &LoopOutput::summation) > 0) {
+        add_walk({output});
       } else {
         together.push_back(output);
       }
     }
-    add_sweep(together);
+    add_walk(together);
   }
 
   void Run(const KernelArgs& args) const override {
-    for (const Sweep& sweep : sweeps_) sweep.Run(args);
+    for (const ElementwiseLoop& walk : walks_) walk.Run(args);
   }
-  std::size_t workspace_bytes() const override { return sweeps_.back().workspace_bytes(); }
+  std::size_t workspace_bytes() const override { return walks_.back().workspace_bytes(); }
   std::string variant() const override { return std::string(ToString(isa_)); }
 
  private:
   Isa isa_;
-  std::vector<Sweep> sweeps_;
+  std::vector<ElementwiseLoop> walks_;
 };
 
 // Without `loops`, those of the context's instruction set are used.

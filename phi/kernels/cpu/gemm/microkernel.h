@@ -12,8 +12,8 @@
 
 namespace phi::inline v1::cpu {
 
-inline constexpr int kProductRows = 6;
-inline constexpr int kProductVectors = kRegisters / 8;
+inline constexpr int kMicrokernelRows = 6;
+inline constexpr int kMicrokernelVectors = kRegisters / 8;
 
 /// Terms of a sum that are evenly spaced in A, and consecutive rows of B.
 struct Segment {
@@ -25,11 +25,11 @@ struct Segment {
 /// The width of B's panels: about equal, and as wide as the registers allow.
 template <class Real>
 constexpr std::int64_t PanelWidth(std::int64_t columns) {
-  return EvenPart(CeilDiv(columns, kLanesOf<Real>), kProductVectors) * kLanesOf<Real>;
+  return EvenPart(CeilDiv(columns, kLanesOf<Real>), kMicrokernelVectors) * kLanesOf<Real>;
 }
 
 template <class Real>
-struct Product {
+struct GemmArgs {
   const Real* a;
   /// From one term to the next.
   std::int64_t a_step;
@@ -56,7 +56,7 @@ struct Product {
   std::int64_t upcoming_step = 0;
 };
 
-/// A Product's row_step.
+/// A GemmArgs's row_step.
 inline std::int64_t RowStepOf(std::span<const Site> rows) {
   if (rows.size() < 2) return 0;
   const std::int64_t step = rows[1].source - rows[0].source;
@@ -65,6 +65,6 @@ inline std::int64_t RowStepOf(std::span<const Site> rows) {
 }
 
 template <class Real>
-void Multiply(const Product<Real>& product);
+void Multiply(const GemmArgs<Real>& product);
 
 }  // namespace phi::inline v1::cpu

@@ -1,3 +1,4 @@
+// The GEMM microkernel: six rows by a few vectors of sums, held in registers over all the terms.
 #include "phi/kernels/cpu/gemm/microkernel.h"
 
 #include "phi/kernels/cpu/vec/memory_hints.h"
@@ -9,7 +10,7 @@ namespace {
 constexpr int kThinRows = kRegisters / 2;
 
 template <class Real, int kRows, int kVectors>
-PHI_INLINE void StoreTile(const Product<Real>& product, const Site* sites, Real* c,
+PHI_INLINE void StoreTile(const GemmArgs<Real>& product, const Site* sites, Real* c,
                           const VecOf<Real> (&sums)[kRows][kVectors]) {
   const auto for_each = [&](const auto& put) {
 #pragma GCC unroll 16
@@ -30,7 +31,7 @@ PHI_INLINE void StoreTile(const Product<Real>& product, const Site* sites, Real*
 // One vector of columns needs more rows than there are registers for their addresses, so it takes
 // rows that are a constant apart.
 template <class Real, int kRowStep>
-[[gnu::noinline]] void MultiplyThinTile(const Product<Real>& product, const Site* sites) {
+[[gnu::noinline]] void MultiplyThinTile(const GemmArgs<Real>& product, const Site* sites) {
   VecOf<Real> sums[kThinRows][1] = {};
   for (const Segment& segment : product.segments) {
     const Real* a = product.a + sites->source + segment.a;
@@ -53,7 +54,7 @@ template <class Real, int kRowStep>
 // With `kTerms` over 1, it takes that many neighbouring terms a step, from a panel as wide as
 // itself.
 template <class Real, int kRows, int kVectors, int kTerms>
-PHI_INLINE void MultiplyTile(const Product<Real>& product, const Site* sites, const Real* panel,
+PHI_INLINE void MultiplyTile(const GemmArgs<Real>& product, const Site* sites, const Real* panel,
                              Real* c, Prefetcher& upcoming) {
   constexpr int kWidth = kLanesOf<Real>;
   VecOf<Real> sums[kRows][kVectors] = {};
@@ -93,7 +94,7 @@ PHI_INLINE void MultiplyTile(const Product<Real>& product, const Site* sites, co
 
 // `count` tiles, one under another. Short sums would not pay for a call each.
 template <class Real, int kRows, int kVectors, int kTerms = 1>
-[[gnu::noinline]] void MultiplyTiles(const Product<Real>& product, const Site* sites,
+[[gnu::noinline]] void MultiplyTiles(const GemmArgs<Real>& product, const Site* sites,
                                      std::int64_t count, const Real* panel, Real* c,
                                      Prefetcher& prefetcher) {
   Prefetcher upcoming = prefetcher;
@@ -105,15 +106,15 @@ template <class Real, int kRows, int kVectors, int kTerms = 1>
 template <class Real, int... kIndex>
 constexpr auto TileFunctions(std::integer_sequence<int, kIndex...> /*indices*/) {
   return std::array{
-      MultiplyTiles<Real, kIndex / kProductVectors + 1, kIndex % kProductVectors + 1>...};
+      MultiplyTiles<Real, kIndex / kMicrokernelVectors + 1, kIndex % kMicrokernelVectors + 1>...};
 }
 
 }  // namespace
 
 template <class Real>
-void Multiply(const Product<Real>& product) {
-  static constexpr auto kTiles =
-      TileFunctions<Real>(std::make_integer_sequence<int, kProductRows * kProductVectors>{});
+void Multiply(const GemmArgs<Real>& product) {
+  static constexpr auto kTiles = TileFunctions<Real>(
+      std::make_integer_sequence<int, kMicrokernelRows * kMicrokernelVectors>{});
   std::int64_t rows_left = std::ssize(product.rows);
   const Site* sites = product.rows.data();
   if (product.columns <= kLanesOf<Real> &&
@@ -136,26 +137,26 @@ void Multiply(const Product<Real>& product) {
     std::int64_t steps = 0;
     for (const Segment& segment : product.segments)
       steps += takes_triples ? segment.length / 3 : segment.length;
-    steps *= CeilDiv(rows_left, kProductRows) * CeilDiv(product.columns, product.panel_width);
+    steps *= CeilDiv(rows_left, kMicrokernelRows) * CeilDiv(product.columns, product.panel_width);
     prefetch = {product.upcoming, product.upcoming_bytes, steps};
   }
   while (rows_left > 0) {
     // A tile of one or two rows would wait on its own sums, so the last two tiles share evenly.
-    const std::int64_t rows = rows_left <= kProductRows
+    const std::int64_t rows = rows_left <= kMicrokernelRows
                                   ? rows_left
-                                  : std::min<std::int64_t>(kProductRows, (rows_left + 1) / 2);
+                                  : std::min<std::int64_t>(kMicrokernelRows, (rows_left + 1) / 2);
     // With several panels, a tile's rows of A meet them all while they are in the first cache.
     const std::int64_t count = product.columns <= product.panel_width
-                                   ? std::max<std::int64_t>(rows_left / kProductRows - 1, 1)
+                                   ? std::max<std::int64_t>(rows_left / kMicrokernelRows - 1, 1)
                                    : 1;
     const Real* panel = product.b;
     for (std::int64_t column = 0; column < product.columns;
          column += product.panel_width, panel += product.panel_stride) {
       const std::int64_t vectors =
           CeilDiv(std::min(product.panel_width, product.columns - column), kLanesOf<Real>);
-      const auto multiply = takes_triples && rows == kProductRows
-                                ? MultiplyTiles<Real, kProductRows, 2, 3>
-                                : kTiles[(rows - 1) * kProductVectors + vectors - 1];
+      const auto multiply = takes_triples && rows == kMicrokernelRows
+                                ? MultiplyTiles<Real, kMicrokernelRows, 2, 3>
+                                : kTiles[(rows - 1) * kMicrokernelVectors + vectors - 1];
       multiply(product, sites, count, panel, product.c + column, prefetch);
     }
     sites += count * rows;
@@ -163,7 +164,7 @@ void Multiply(const Product<Real>& product) {
   }
 }
 
-template void Multiply(const Product<float>&);
-template void Multiply(const Product<double>&);
+template void Multiply(const GemmArgs<float>&);
+template void Multiply(const GemmArgs<double>&);
 
 }  // namespace phi::inline v1::cpu

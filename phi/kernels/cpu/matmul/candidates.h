@@ -6,14 +6,14 @@
 
 namespace phi::inline v1::cpu {
 
-Offer OfferFloatProduct(const Contraction& problem, Context& context);
+Offer OfferFloatGemm(const Contraction& problem, Context& context);
 
 Offer OfferInt8Depthwise(const Contraction& problem, Context& context);
 
 /// Four terms an instruction, with AVX-512 VNNI.
-Offer OfferInt8Quads(const Contraction& problem, Context& context);
+Offer OfferInt8Vnni(const Contraction& problem, Context& context);
 
 /// Two terms an instruction, widened to 16 bits.
-Offer OfferInt8Pairs(const Contraction& problem, Context& context);
+Offer OfferInt8Madd(const Contraction& problem, Context& context);
 
 }  // namespace phi::inline v1::cpu

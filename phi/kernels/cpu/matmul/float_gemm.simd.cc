@@ -1,4 +1,6 @@
-// Matrix products of floats, in blocks whose part of b stays in the core's cache.
+// A cache-blocked GEMM for floats, over packed panels and the convolutions' microkernel.
+//
+// It serves matmul and its gradients in any layout. A block's part of b stays in the core's cache.
 #include "phi/kernels/cpu/copy/copy_tile.h"
 #include "phi/kernels/cpu/gemm/microkernel.h"
 #include "phi/kernels/cpu/matmul/blocks.h"
@@ -8,16 +10,16 @@ namespace phi::inline v1::cpu {
 namespace {
 
 template <class T>
-class FloatProduct final : public Kernel {
+class FloatGemm final : public Kernel {
  public:
-  FloatProduct(const Contraction& problem, int tasks)
+  FloatGemm(const Contraction& problem, int tasks)
       : problem_(problem),
         panel_width_(PanelWidth<Real>(problem.columns.size)),
-        chunk_(EvenPart(problem.terms[0].size, kMostChunk)),
+        chunk_(EvenPart(problem.terms[0].size, kMaxChunk)),
         block_(BlockFor(
             problem.batch.size(), {problem.rows.size(), problem.columns.size},
-            {kProductRows, panel_width_},
-            {kMostRows, std::min(CoreCacheBytes() / 3 / (chunk_ * kRealBytes), kMostColumns)},
+            {kMicrokernelRows, panel_width_},
+            {kMaxRows, std::min(CoreCacheBytes() / 3 / (chunk_ * kRealBytes), kMaxColumns)},
             tasks)) {
     WorkspaceLayout layout;
     const std::int64_t pitch = RoundUp(chunk_, kWidth);
@@ -50,7 +52,7 @@ class FloatProduct final : public Kernel {
       return nullptr;
     const std::int64_t depth = problem_.terms.size();
     const std::int64_t panels = CeilDiv(problem_.columns.size, panel_width_);
-    const auto kernel = std::make_shared<FloatProduct>(*this);
+    const auto kernel = std::make_shared<FloatGemm>(*this);
     kernel->packed_ = AllocateLines(context, CheckedMultiply(problem_.batch.size() * panels,
                                                              depth * panel_width_ * kRealBytes));
     const std::shared_ptr<void> workspace = AllocateLines(context, scratch_.bytes());
@@ -75,9 +77,9 @@ class FloatProduct final : public Kernel {
   static constexpr bool kIsReal = std::same_as<T, Real>;
   static constexpr std::int64_t kRealBytes = sizeof(Real);
   static constexpr std::int64_t kWidth = kLanesOf<Real>;
-  static constexpr std::int64_t kMostChunk = 1536 / kRealBytes;
-  static constexpr std::int64_t kMostRows = 64 * kProductRows;
-  static constexpr std::int64_t kMostColumns = 256;
+  static constexpr std::int64_t kMaxChunk = 1536 / kRealBytes;
+  static constexpr std::int64_t kMaxRows = 64 * kMicrokernelRows;
+  static constexpr std::int64_t kMaxColumns = 256;
 
   // Each row becomes whole vectors, filled up with zeros.
   static void CopyWidened(const T* from, std::int64_t row_stride, std::int64_t column_stride,
@@ -104,7 +106,7 @@ class FloatProduct final : public Kernel {
   }
 
   // Points `product` at a chunk of a, and returns the distance between its rows.
-  std::int64_t ProvideA(const T* a, BlockSize size, Product<Real>& product,
+  std::int64_t ProvideA(const T* a, BlockSize size, GemmArgs<Real>& product,
                         std::byte* scratch) const {
     const std::int64_t row_stride = problem_.rows[0].step.a;
     const std::int64_t term_stride = problem_.terms[0].step.a;
@@ -119,10 +121,10 @@ class FloatProduct final : public Kernel {
     return pitch;
   }
 
-  void ProvideB(const T* b, std::int64_t terms, Product<Real>& product, std::byte* scratch) const {
+  void ProvideB(const T* b, std::int64_t terms, GemmArgs<Real>& product, std::byte* scratch) const {
     if constexpr (kIsReal) {
       // So few rows would not pay for a copy.
-      if (std::ssize(product.rows) <= kProductRows && problem_.columns.step.b == 1 &&
+      if (std::ssize(product.rows) <= kMicrokernelRows && problem_.columns.step.b == 1 &&
           product.columns % kWidth == 0 && problem_.terms[0].step.b != 0) {
         product.b = b;
         product.panel_stride = panel_width_;
@@ -151,9 +153,9 @@ class FloatProduct final : public Kernel {
     T* const c = static_cast<T*>(data.c) + origin.c;
     const bool sums_in_c = kIsReal && columns.step.c == 1 && size.columns % kWidth == 0;
     const std::int64_t pitch = sums_in_c ? rows.step.c : block_.columns;
-    std::array<Site, kMostRows> sites;
+    std::array<Site, kMaxRows> sites;
     Segment segment{};
-    Product<Real> product{
+    GemmArgs<Real> product{
         .a_step = 1,
         .panel_width = panel_width_,
         .c = sums_in_c ? reinterpret_cast<Real*>(c) : BufferAt<Real>(scratch, sums_offset_),
@@ -209,10 +211,10 @@ class FloatProduct final : public Kernel {
 
 }  // namespace
 
-Offer OfferFloatProduct(const Contraction& problem, Context& context) {
+Offer OfferFloatGemm(const Contraction& problem, Context& context) {
   return WithFloatType(problem.dtype, [&]<class T>(T) {
     return Offer::Accept(
-        std::make_shared<FloatProduct<T>>(problem, TasksFor(problem, context.options().threads)));
+        std::make_shared<FloatGemm<T>>(problem, TasksFor(problem, context.options().threads)));
   });
 }
 

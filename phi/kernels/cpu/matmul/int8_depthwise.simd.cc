@@ -1,4 +1,6 @@
-// A lane for each channel. The sums are in floats, which hold them exactly.
+// Depthwise int8 convolutions, with a lane for each channel, since a GEMM would have one column.
+//
+// The sums are in floats, which hold them exactly.
 #include "phi/kernels/cpu/matmul/blocks.h"
 #include "phi/kernels/cpu/matmul/candidates.h"
 #include "phi/kernels/cpu/matmul/int8_epilogue.h"
@@ -8,7 +10,7 @@ namespace phi::inline v1::cpu {
 namespace {
 
 /// So many products of 2^14 reach 2^24, past which floats skip whole numbers.
-constexpr std::int64_t kMostTaps = 1 << 10;
+constexpr std::int64_t kMaxTaps = 1 << 10;
 constexpr int kVectors = 4;
 constexpr std::int64_t kChannels = kVectors * kLanes;
 constexpr int kRows = kRegisters / 8;
@@ -20,7 +22,7 @@ class Int8Depthwise final : public Kernel {
     WorkspaceLayout layout;
     layout.Reserve(boxes.patch_pixels() * kChannels);
     weights_offset_ = layout.Reserve(std::ssize(taps_) * kChannels * sizeof(float));
-    sums_offset_ = layout.Reserve(RowBoxes::kMostRows * kChannels * sizeof(std::int32_t));
+    sums_offset_ = layout.Reserve(RowBoxes::kMaxRows * kChannels * sizeof(std::int32_t));
     scratch_ = {tasks, layout};
   }
 
@@ -103,9 +105,9 @@ class Int8Depthwise final : public Kernel {
 
 Offer OfferInt8Depthwise(const Contraction& problem, Context& context) {
   if (!problem.is_depthwise()) return Offer::Decline("it is not a depthwise convolution");
-  if (problem.terms.size() > kMostTaps)
-    return Offer::Decline(StrCat("the filter has over ", kMostTaps, " taps"));
-  const RowBoxes boxes(problem, RowBoxes::kMostRows);
+  if (problem.terms.size() > kMaxTaps)
+    return Offer::Decline(StrCat("the filter has over ", kMaxTaps, " taps"));
+  const RowBoxes boxes(problem, RowBoxes::kMaxRows);
   if (!boxes.Fits(kChannels)) return Offer::Decline("the windows span too much of the image");
   return Offer::Accept(std::make_shared<Int8Depthwise>(
       problem, boxes, TasksFor(problem, context.options().threads)));

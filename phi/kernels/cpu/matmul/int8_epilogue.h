@@ -7,7 +7,7 @@ namespace phi::inline v1::cpu {
 
 class SumWriter {
  public:
-  static constexpr std::int64_t kMostColumns = 256;
+  static constexpr std::int64_t kMaxColumns = 256;
 
   /// For `count` neighbouring channels, whose results are `c_step` apart.
   SumWriter(const Contraction& problem, const ContractionData& data, std::int64_t first_channel,
@@ -26,8 +26,8 @@ class SumWriter {
   const ContractionData& data_;
   std::int64_t count_;
   std::int64_t c_step_;
-  alignas(64) std::array<float, kMostColumns> scales_ = {};
-  alignas(64) std::array<float, kMostColumns> biases_ = {};
+  alignas(64) std::array<float, kMaxColumns> scales_ = {};
+  alignas(64) std::array<float, kMaxColumns> biases_ = {};
 };
 
 }  // namespace phi::inline v1::cpu

@@ -48,7 +48,7 @@ void SumWriter::WriteScaled(std::int32_t* sums, std::int64_t pitch,
   const Vec requantizing = Broadcast(RequantizingFactor(data_));
   const bool ties_away = problem_.scaling.ties_away;
   const bool is_direct = c_step_ == 1;
-  alignas(64) std::array<float, kMostColumns> values;
+  alignas(64) std::array<float, kMaxColumns> values;
   std::int32_t* line = sums;
   for (const BoxRow& row : rows) {
     const Vec factor = Broadcast(RowFactorOf(data_, row.row_scale));

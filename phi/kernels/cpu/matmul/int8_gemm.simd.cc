@@ -53,7 +53,7 @@ struct WordRun {
   std::int64_t length;
 };
 
-using TileRows = std::array<const Word*, kProductRows>;
+using TileRows = std::array<const Word*, kMicrokernelRows>;
 
 // A panel's first row is what the sums start from.
 template <class Arithmetic, int kVectors>
@@ -61,9 +61,9 @@ template <class Arithmetic, int kVectors>
                                     const Word* panel, std::int64_t panel_width, std::int32_t* to,
                                     std::int64_t pitch) {
   const TileRows rows = given;
-  BitVec sums[kProductRows][kVectors];
+  BitVec sums[kMicrokernelRows][kVectors];
   const auto for_each_sum = [&](const auto& visit) __attribute__((always_inline)) {
-    Unroll<kProductRows * kVectors>([&](auto i) __attribute__((always_inline)) {
+    Unroll<kMicrokernelRows * kVectors>([&](auto i) __attribute__((always_inline)) {
       visit(i / kVectors, i % kVectors);
     });
   };
@@ -77,7 +77,7 @@ template <class Arithmetic, int kVectors>
 #pragma GCC unroll 4
       for (int i = 0; i < kVectors; ++i) columns[i] = LoadBits<BitVec>(panel + i * kLanes);
 #pragma GCC unroll 8
-      for (int row = 0; row < kProductRows; ++row) {
+      for (int row = 0; row < kMicrokernelRows; ++row) {
         const BitVec terms = BitVec{} + LoadBits<Word>(rows[row] + word);
 #pragma GCC unroll 4
         for (int i = 0; i < kVectors; ++i) Arithmetic::MultiplyAdd(terms, columns[i], sums[row][i]);
@@ -96,13 +96,13 @@ class Int8Product final : public Kernel {
   using Term = typename Arithmetic::Term;
   static constexpr std::int64_t kTermsPerWord = sizeof(Word) / sizeof(Term);
   /// So many rows are finished together, while their sums are in the cache.
-  static constexpr std::int64_t kStripRows = 8 * kProductRows;
+  static constexpr std::int64_t kStripRows = 8 * kMicrokernelRows;
 
   static Offer Prepare(const Contraction& problem, int threads) {
     // A panel is packed through scratch, which this bounds.
-    constexpr std::int64_t kMostTerms = 1 << 16;
-    if (problem.terms.size() > kMostTerms)
-      return Offer::Decline(StrCat("a sum has over ", kMostTerms, " terms"));
+    constexpr std::int64_t kMaxTerms = 1 << 16;
+    if (problem.terms.size() > kMaxTerms)
+      return Offer::Decline(StrCat("a sum has over ", kMaxTerms, " terms"));
     const auto kernel = std::make_shared<Int8Product>(problem, TasksFor(problem, threads));
     if (!kernel->boxes_.Fits(kernel->tap_terms_))
       return Offer::Decline("the windows span too much of the image");
@@ -154,9 +154,9 @@ class Int8Product final : public Kernel {
   BlockSize ChooseBlock() const {
     const std::int64_t room = CoreCacheBytes() / static_cast<std::int64_t>(sizeof(Term));
     return BlockFor(problem_.batch.size(), {problem_.rows.size(), problem_.columns.size},
-                    {kProductRows, panel_width_},
-                    {std::min(room / 5 / tap_terms_, RowBoxes::kMostRows),
-                     std::min(room * 2 / 5 / terms_, SumWriter::kMostColumns)},
+                    {kMicrokernelRows, panel_width_},
+                    {std::min(room / 5 / tap_terms_, RowBoxes::kMaxRows),
+                     std::min(room * 2 / 5 / terms_, SumWriter::kMaxColumns)},
                     tasks_);
   }
 
@@ -252,11 +252,11 @@ class Int8Product final : public Kernel {
     static constexpr auto kTiles = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
       return std::array{MultiplyTile<Arithmetic, kIndex + 1>...};
     }
-    (std::make_integer_sequence<int, kProductVectors>{});
-    for (std::int64_t row = 0; row < std::ssize(rows); row += kProductRows) {
+    (std::make_integer_sequence<int, kMicrokernelVectors>{});
+    for (std::int64_t row = 0; row < std::ssize(rows); row += kMicrokernelRows) {
       TileRows tile;
       // The last tile repeats the last row.
-      for (int i = 0; i < kProductRows; ++i)
+      for (int i = 0; i < kMicrokernelRows; ++i)
         tile[i] = patch + rows[std::min(row + i, std::ssize(rows) - 1)].pixel *
                               (tap_terms_ / kTermsPerWord);
       const Word* panel = panels;
@@ -286,8 +286,8 @@ class Int8Product final : public Kernel {
 
 }  // namespace
 
-Offer OfferInt8Quads([[maybe_unused]] const Contraction& problem,
-                     [[maybe_unused]] Context& context) {
+Offer OfferInt8Vnni([[maybe_unused]] const Contraction& problem,
+                    [[maybe_unused]] Context& context) {
 #ifdef __AVX512F__
   if (__builtin_cpu_supports("avx512vnni"))
     return Int8Product<Quads>::Prepare(problem, context.options().threads);
@@ -295,7 +295,7 @@ Offer OfferInt8Quads([[maybe_unused]] const Contraction& problem,
   return Offer::Decline("it needs AVX-512 with VNNI");
 }
 
-Offer OfferInt8Pairs(const Contraction& problem, Context& context) {
+Offer OfferInt8Madd(const Contraction& problem, Context& context) {
   return Int8Product<Pairs>::Prepare(problem, context.options().threads);
 }
 

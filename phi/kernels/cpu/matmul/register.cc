@@ -9,9 +9,9 @@ namespace phi::inline v1::cpu {
 namespace {
 
 template <class T>
-class LoopNest final : public Kernel {
+class Fallback final : public Kernel {
  public:
-  LoopNest(const Contraction& problem, int tasks) : problem_(problem), tasks_(tasks) {}
+  Fallback(const Contraction& problem, int tasks) : problem_(problem), tasks_(tasks) {}
 
   void Run(const KernelArgs& args) const override {
     const ContractionData data = problem_.DataOf(args);
@@ -26,24 +26,24 @@ class LoopNest final : public Kernel {
   int tasks_;
 };
 
-Offer OfferLoopNest(const Contraction& problem, Context& context) {
+Offer OfferFallback(const Contraction& problem, Context& context) {
   return WithFactorType(problem.dtype, [&]<class T>(T) {
     return Offer::Accept(
-        std::make_shared<LoopNest<T>>(problem, TasksFor(problem, context.options().threads)));
+        std::make_shared<Fallback<T>>(problem, TasksFor(problem, context.options().threads)));
   });
 }
 
 }  // namespace
 
 void RegisterMatmulKernels(Registry& registry) {
-  const ContractionCandidate loop_nest{"loop_nest", OfferLoopNest, 0, /*last_resort=*/true};
+  const ContractionCandidate fallback{"loop_nest", OfferFallback, 0, /*last_resort=*/true};
   AddFloatContractions(registry, Backend::kCpu,
-                       {{"blocked", CallForIsa<&Routines::float_product>, 10}, loop_nest});
+                       {{"blocked", CallForIsa<&Routines::float_gemm>, 10}, fallback});
   AddInt8Contractions(registry, Backend::kCpu,
                       {{"depthwise", CallForIsa<&Routines::int8_depthwise>, 30},
-                       {"vnni", CallForIsa<&Routines::int8_quads>, 20},
-                       {"pairs", CallForIsa<&Routines::int8_pairs>, 10},
-                       loop_nest});
+                       {"vnni", CallForIsa<&Routines::int8_vnni>, 20},
+                       {"pairs", CallForIsa<&Routines::int8_madd>, 10},
+                       fallback});
 }
 
 }  // namespace phi::inline v1::cpu

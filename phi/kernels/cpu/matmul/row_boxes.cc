@@ -18,14 +18,14 @@ RowBoxes::RowBoxes(const Contraction& problem, std::int64_t most_rows)
   // Windows of several lines share most of their source only if the box has several lines too.
   const std::int64_t lines =
       axes_[1].taps > 1 ? std::min<std::int64_t>(axes_[1].outputs.size, 4) : 1;
-  most_rows = std::min(most_rows, kMostRows);
+  most_rows = std::min(most_rows, kMaxRows);
   axes_[0].extent = EvenPart(axes_[0].outputs.size, CeilDiv(most_rows, lines));
   axes_[1].extent = EvenPart(axes_[1].outputs.size, most_rows / axes_[0].extent);
 }
 
 bool RowBoxes::Fits(std::int64_t pixel_bytes) const {
-  constexpr std::int64_t kMostBytes = 4 << 20;
-  return axes_[1].span(axes_[1].extent) <= kMostBytes / pixel_bytes / patch_width();
+  constexpr std::int64_t kMaxBytes = 4 << 20;
+  return axes_[1].span(axes_[1].extent) <= kMaxBytes / pixel_bytes / patch_width();
 }
 
 std::vector<std::int64_t> RowBoxes::TapPixels() const {

@@ -19,8 +19,8 @@ struct BoxRow {
 
 class RowBoxes {
  public:
-  static constexpr std::int64_t kMostRows = 192;
-  using Rows = std::array<BoxRow, kMostRows>;
+  static constexpr std::int64_t kMaxRows = 192;
+  using Rows = std::array<BoxRow, kMaxRows>;
 
   RowBoxes(const Contraction& problem, std::int64_t most_rows);
 

@@ -1,3 +1,7 @@
+// The layer norm with its bias, residual and quantization, a row to a task.
+//
+// It takes the mean and then the variance of the gaps, which keeps the digits that a one-pass
+// formula loses. The row is in cache by the second pass.
 #include "phi/kernels/common/norm/layer_norm.h"
 #include "phi/kernels/common/quantize/functors.h"
 #include "phi/kernels/cpu/norm/kernels.h"

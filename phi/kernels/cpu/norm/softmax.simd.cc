@@ -1,3 +1,6 @@
+// Softmax along any axis of a packed tensor: the maximum, the sum of exponentials, and the scaling.
+//
+// Vectors run along the axis if it is innermost, and across it otherwise, so nothing is transposed.
 #include "phi/kernels/cpu/norm/kernels.h"
 #include "phi/kernels/cpu/vec/row.h"
 
@@ -30,7 +33,7 @@ class Softmax final : public RowKernel {
  private:
   using Real = ComputeType<T>;
   using V = VecOf<Real>;
-  static constexpr Real kLeast = -std::numeric_limits<Real>::infinity();
+  static constexpr Real kMin = -std::numeric_limits<Real>::infinity();
 
   // A NaN may be passed over, since it reaches every result through the sum.
   PHI_INLINE static V Larger(V a, V b) { return a < b ? b : a; }
@@ -43,9 +46,9 @@ class Softmax final : public RowKernel {
 
   void AlongRow(const T* x, T* out) const {
     const std::int64_t size = view_.size;
-    V most = Broadcast(kLeast);
+    V most = Broadcast(kMin);
     ForEachVector<Real>(0, size, [&](std::int64_t i, auto count) {
-      most = Larger(most, FillFrom(LoadFirst(x + i, count), count, kLeast));
+      most = Larger(most, FillFrom(LoadFirst(x + i, count), count, kMin));
     });
     most = CombineLanes(most, [](V a, V b) { return Larger(a, b); });
     // The output keeps the weights, unless it would round them.
@@ -66,7 +69,7 @@ class Softmax final : public RowKernel {
   void DownColumns(const T* x, T* out, std::int64_t count) const {
     const std::int64_t step = view_.inner;
     const std::int64_t end = view_.size * step;
-    V most = Broadcast(kLeast);
+    V most = Broadcast(kMin);
     for (std::int64_t i = 0; i < end; i += step) most = Larger(most, LoadFirst(x + i, count));
     // Kahan's sum, since a lane has the whole axis to add up.
     V sum = {};

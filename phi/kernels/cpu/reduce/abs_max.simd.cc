@@ -1,3 +1,4 @@
+// The largest magnitude at each index of one axis, or in a whole tensor, in one pass over memory.
 #include "phi/kernels/cpu/reduce/kernels.h"
 #include "phi/kernels/cpu/vec/row.h"
 

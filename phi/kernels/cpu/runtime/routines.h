@@ -1,6 +1,6 @@
 // The code that is compiled once for each instruction set.
 //
-// The files in simd/ are linked into one object for each set, in which every symbol but its table
+// The *.simd.cc files are linked into one object for each set, in which every symbol but its table
 // of routines is made local. So a template that they instantiate can never stand in for the copy
 // that the rest of the library uses.
 #pragma once
@@ -27,19 +27,19 @@ struct Routines {
   Loop quantize_ties_away;
   Loop dequantize;
 
-  ConvRoutine columnwise;
+  ConvRoutine depthwise_nhwc;
   ConvRoutine direct;
-  ConvRoutine lanewise;
+  ConvRoutine depthwise_packed;
   ConvRoutine pointwise;
-  ConvRoutine tap_products;
-  ConvRoutine unfolded;
-  ConvRoutine vector_groups;
+  ConvRoutine gemm_col2im;
+  ConvRoutine im2col_filter_grad;
+  ConvRoutine grouped_filter_grad;
   ConvRoutine winograd;
 
-  ContractionRoutine float_product;
+  ContractionRoutine float_gemm;
   ContractionRoutine int8_depthwise;
-  ContractionRoutine int8_quads;
-  ContractionRoutine int8_pairs;
+  ContractionRoutine int8_vnni;
+  ContractionRoutine int8_madd;
 
   KernelFactory softmax;
   KernelFactory layer_norm;

@@ -7,7 +7,7 @@
 
 namespace phi::inline v1::cpu {
 
-struct Brick {
+struct BlockLayout {
   DType dtype;
   std::int64_t channels;
   std::int64_t channel_stride;
@@ -16,8 +16,8 @@ struct Brick {
   BoxDims scratch_strides;
 };
 
-/// What StoreBrick applies on the way. The pointers are those of the brick's first element.
-struct BrickEpilogue {
+/// What UnpackBlock applies on the way. The pointers are those of the block's first element.
+struct BlockEpilogue {
   const void* bias = nullptr;
   std::int64_t bias_stride = 0;
   const void* residual = nullptr;
@@ -36,10 +36,10 @@ enum class ChannelTail : std::uint8_t {
 };
 
 /// `scratch` holds the dtype's compute type.
-void LoadBrick(const Brick& brick, const void* tensor, void* scratch, ChannelTail tail);
+void PackBlock(const BlockLayout& block, const void* tensor, void* scratch, ChannelTail tail);
 /// Each pixel of `scratch` is read in whole vectors.
-void StoreBrick(const Brick& brick, const void* scratch, void* tensor,
-                const BrickEpilogue& epilogue = {});
+void UnpackBlock(const BlockLayout& block, const void* scratch, void* tensor,
+                 const BlockEpilogue& epilogue = {});
 
 /// Copies channels of a box's patch, with zeros for its padding. `source` points at the first.
 void LoadPatch(const Tiling& tiling, const Box& box, DType dtype, const ConvDims& strides,

@@ -1,3 +1,4 @@
+// Packing and unpacking of blocks. Channels-first tensors are transposed in registers on the way.
 #include "phi/kernels/cpu/window/pack_block.h"
 
 #include <numeric>
@@ -48,21 +49,21 @@ class ScratchCursor {
 // Calls visit(strand, tensor offset, residual offset, scratch offset), with strands as long as can
 // be.
 template <class Visit>
-void ForEachStrand(const Brick& brick, const BoxDims& residual_strides, const Visit& visit) {
-  BoxDims sizes = brick.sizes;
+void ForEachStrand(const BlockLayout& block, const BoxDims& residual_strides, const Visit& visit) {
+  BoxDims sizes = block.sizes;
   const auto distance = [&](int dim) {
-    return sizes[dim] == 1 ? INT64_MAX : std::abs(brick.strides[dim]);
+    return sizes[dim] == 1 ? INT64_MAX : std::abs(block.strides[dim]);
   };
   const int inner = std::ranges::min(std::array{3, 2, 1, 0}, {}, distance);
   const std::int64_t length = std::exchange(sizes[inner], 1);
   Strand strand{
-      length, brick.strides[inner], residual_strides[inner], brick.scratch_strides[inner], length,
+      length, block.strides[inner], residual_strides[inner], block.scratch_strides[inner], length,
       0};
   for (int dim = kBoxDims - 1; dim >= 0; --dim) {
-    if (sizes[dim] == 1 || brick.strides[dim] != strand.count * strand.stride ||
+    if (sizes[dim] == 1 || block.strides[dim] != strand.count * strand.stride ||
         residual_strides[dim] != strand.count * strand.residual_stride)
       continue;
-    const std::int64_t gap = brick.scratch_strides[dim] - strand.count * strand.pitch;
+    const std::int64_t gap = block.scratch_strides[dim] - strand.count * strand.pitch;
     strand.count *= std::exchange(sizes[dim], 1);
     if (gap != 0) {
       strand.row_gap = gap;
@@ -71,8 +72,8 @@ void ForEachStrand(const Brick& brick, const BoxDims& residual_strides, const Vi
     strand.row_length = strand.count;
   }
   ForEachIndex(sizes, [&](const BoxDims& at) {
-    visit(strand, Dot(at, brick.strides), Dot(at, residual_strides),
-          Dot(at, brick.scratch_strides));
+    visit(strand, Dot(at, block.strides), Dot(at, residual_strides),
+          Dot(at, block.scratch_strides));
   });
 }
 
@@ -105,13 +106,13 @@ PHI_INLINE void Write(T* to, std::int64_t stride, VecOf<ComputeType<T>> values,
   stride == 1 ? StoreFirst(to, values, count) : Scatter(to, stride, values, count);
 }
 
-[[gnu::noinline]] Vec ActivateSlowly(const BrickEpilogue& epilogue, Vec values) {
+[[gnu::noinline]] Vec ActivateSlowly(const BlockEpilogue& epilogue, Vec values) {
   functors::VisitActivation(epilogue.activation, Constant<Vec>(epilogue.slope),
                             [&](auto activate) { values = activate(values); });
   return values;
 }
 
-[[gnu::noinline]] DoubleVec ActivateSlowly(const BrickEpilogue& epilogue, DoubleVec values) {
+[[gnu::noinline]] DoubleVec ActivateSlowly(const BlockEpilogue& epilogue, DoubleVec values) {
   functors::VisitActivation(epilogue.activation, epilogue.slope, [&](auto activate) {
     for (int lane = 0; lane < kLanesOf<double>; ++lane) values[lane] = activate(values[lane]);
   });
@@ -126,14 +127,14 @@ struct Mover {
   using Square = packet::PacketBlock<PacketOf<Real>, kWidth>;
 
   bool Transposes(const Strand& strand) const {
-    return strand.stride == 1 && brick.channel_stride != 1;
+    return strand.stride == 1 && block.channel_stride != 1;
   }
 
   void LoadStrand(const Strand& strand, const T* from, Real* to, ChannelTail tail) const {
-    const std::int64_t channels = brick.channels;
+    const std::int64_t channels = block.channels;
     const std::int64_t written = tail == ChannelTail::kExact ? channels : RoundUp(channels, kWidth);
     if (written == channels && strand.pitch == channels && strand.stride == channels &&
-        (brick.channel_stride == 1 || channels == 1))
+        (block.channel_stride == 1 || channels == 1))
       return LoadRows(strand, from, to);
     if constexpr (std::same_as<Real, float>) {
       if (Transposes(strand) && channels == 3 && strand.pitch == 3)
@@ -141,7 +142,7 @@ struct Mover {
     }
     if (Transposes(strand)) return LoadTransposed(strand, from, to, written);
     const auto [channel_stride, stride, count] =
-        std::tuple(brick.channel_stride, strand.stride, strand.count);
+        std::tuple(block.channel_stride, strand.stride, strand.count);
     // The processor's own prefetcher does not follow pixels that lie far apart.
     const std::int64_t ahead = stride * CeilDiv(kPrefetchVectors * kWidth, channels);
     ScratchCursor cursor(strand);
@@ -174,7 +175,7 @@ struct Mover {
 
   // A colour image would leave most of a square empty.
   void LoadThreePlanes(const Strand strand, const T* from, float* to) const {
-    const std::int64_t plane = brick.channel_stride;
+    const std::int64_t plane = block.channel_stride;
     for (std::int64_t pixel = 0; pixel < strand.count; pixel += strand.row_length,
                       from += strand.row_length, to += 3 * strand.row_length + strand.row_gap) {
       for (std::int64_t x = 0; x < strand.row_length; x += kLanes) {
@@ -192,7 +193,7 @@ struct Mover {
 
   void LoadTransposed(const Strand& strand, const T* from, Real* to, std::int64_t written) const {
     const auto [channels, channel_stride, count] =
-        std::tuple(brick.channels, brick.channel_stride, strand.count);
+        std::tuple(block.channels, block.channel_stride, strand.count);
     const std::int64_t lead = std::min<std::int64_t>(kPrefetchVectors, RoundUp(count, kWidth));
     for (std::int64_t c = 0; c < channels; c += kWidth) {
       ScratchCursor cursor(strand);
@@ -228,8 +229,8 @@ struct Mover {
 
   void StoreStrand(const Strand& strand, const Real* from, const T* residual, T* to) const {
     if (Transposes(strand)) return StoreTransposed(strand, from, residual, to);
-    const auto channels = brick.channels;
-    const auto channel_stride = brick.channel_stride;
+    const auto channels = block.channels;
+    const auto channel_stride = block.channel_stride;
     if constexpr (std::same_as<T, float>) {
       if (epilogue.streams && channel_stride == 1 &&
           IsWholeLines(to, std::gcd(channels, strand.stride)))
@@ -256,7 +257,7 @@ struct Mover {
   template <class Writer>
   PHI_INLINE void Finish(const Strand strand, const Real* from, const T* residual,
                          const Writer& write) const {
-    const std::int64_t channels = brick.channels;
+    const std::int64_t channels = block.channels;
     const std::int64_t stride = epilogue.residual_channel_stride;
     const bool is_plain = residual == nullptr && epilogue.bias == nullptr &&
                           epilogue.activation == Activation::kIdentity;
@@ -279,7 +280,7 @@ struct Mover {
 
   void StoreTransposed(const Strand& strand, const Real* from, const T* residual, T* to) const {
     const auto [channels, channel_stride, count] =
-        std::tuple(brick.channels, brick.channel_stride, strand.count);
+        std::tuple(block.channels, block.channel_stride, strand.count);
     const bool is_plain = residual == nullptr && epilogue.activation == Activation::kIdentity;
     // Only the pixels from the first whole line to the last are streamed.
     Range lines = {count, count};
@@ -328,7 +329,7 @@ struct Mover {
   PHI_INLINE V Bias(std::int64_t channel) const {
     if (epilogue.bias == nullptr) return V{};
     return Read(static_cast<const T*>(epilogue.bias) + channel * epilogue.bias_stride,
-                epilogue.bias_stride, brick.channels - channel);
+                epilogue.bias_stride, block.channels - channel);
   }
 
   PHI_INLINE V Activate(V values) const {
@@ -337,8 +338,8 @@ struct Mover {
                                                     : ActivateSlowly(epilogue, values);
   }
 
-  Brick brick;
-  BrickEpilogue epilogue;
+  BlockLayout block;
+  BlockEpilogue epilogue;
 };
 
 // Zeroes positions `range` of one dim of a patch.
@@ -353,10 +354,10 @@ void ClearSlab(std::byte* patch, const BoxDims& sizes, const BoxDims& byte_strid
 
 }  // namespace
 
-void LoadBrick(const Brick& brick, const void* tensor, void* scratch, ChannelTail tail) {
-  WithFloatType(brick.dtype, [&]<class T>(T) {
-    const Mover<T> mover{brick, {}};
-    ForEachStrand(brick, {},
+void PackBlock(const BlockLayout& block, const void* tensor, void* scratch, ChannelTail tail) {
+  WithFloatType(block.dtype, [&]<class T>(T) {
+    const Mover<T> mover{block, {}};
+    ForEachStrand(block, {},
                   [&](const Strand& strand, std::int64_t from, std::int64_t, std::int64_t to) {
                     mover.LoadStrand(strand, static_cast<const T*>(tensor) + from,
                                      static_cast<ComputeType<T>*>(scratch) + to, tail);
@@ -364,13 +365,13 @@ void LoadBrick(const Brick& brick, const void* tensor, void* scratch, ChannelTai
   });
 }
 
-void StoreBrick(const Brick& brick, const void* scratch, void* tensor,
-                const BrickEpilogue& epilogue) {
-  WithFloatType(brick.dtype, [&]<class T>(T) {
-    const Mover<T> mover{brick, epilogue};
+void UnpackBlock(const BlockLayout& block, const void* scratch, void* tensor,
+                 const BlockEpilogue& epilogue) {
+  WithFloatType(block.dtype, [&]<class T>(T) {
+    const Mover<T> mover{block, epilogue};
     const auto* residuals = static_cast<const T*>(epilogue.residual);
     ForEachStrand(
-        brick, epilogue.residual_strides,
+        block, epilogue.residual_strides,
         [&](const Strand& strand, std::int64_t to, std::int64_t residual, std::int64_t from) {
           mover.StoreStrand(strand, static_cast<const ComputeType<T>*>(scratch) + from,
                             residuals != nullptr ? residuals + residual : nullptr,
@@ -402,19 +403,19 @@ void LoadPatch(const Tiling& tiling, const Box& box, DType dtype, const ConvDims
                                ? ChannelTail::kZeroFilled
                                : ChannelTail::kExact;
   ForEachIndex(runs, [&](const BoxDims& index) {
-    Brick brick{dtype, channels,           strides.channel,
-                {},    PixelDims(strides), PackedStrides(sizes, pitch)};
+    BlockLayout block{dtype, channels,           strides.channel,
+                      {},    PixelDims(strides), PackedStrides(sizes, pitch)};
     std::int64_t from = 0;
     std::int64_t to = 0;
     for (int dim = 0; dim < kBoxDims; ++dim) {
       const auto [run, inside] = run_of(dim, index[dim]);
       if (inside.begin == inside.end) return;
-      from += (run.source + inside.begin * run.step) * brick.strides[dim];
+      from += (run.source + inside.begin * run.step) * block.strides[dim];
       to += (run.patch + inside.begin) * byte_strides[dim];
-      brick.sizes[dim] = inside.end - inside.begin;
-      brick.strides[dim] *= brick.sizes[dim] > 1 ? run.step : 1;
+      block.sizes[dim] = inside.end - inside.begin;
+      block.strides[dim] *= block.sizes[dim] > 1 ? run.step : 1;
     }
-    LoadBrick(brick, Advance(source, from * SizeOf(dtype)), Advance(patch, to), tail);
+    PackBlock(block, Advance(source, from * SizeOf(dtype)), Advance(patch, to), tail);
   });
 }
 

@@ -6,8 +6,6 @@
 
 namespace phi::inline v1::gpu {
 
-inline constexpr int kWarpSize = 32;
-
 __device__ __forceinline__ std::uint32_t SharedAddress(const void* pointer) {
   return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
 }
@@ -19,8 +17,8 @@ __device__ __forceinline__ void CopyBytesAsync(void* to, const void* from, int b
                : "memory");
 }
 
-/// Copies 16 bytes. Unless the atom `exists`, they are zeros.
-__device__ __forceinline__ void CopyAtomAsync(void* to, const void* from, bool exists = true) {
+/// Copies 16 bytes. Unless the vector `exists`, they are zeros.
+__device__ __forceinline__ void CopyVecAsync(void* to, const void* from, bool exists = true) {
   CopyBytesAsync(to, from, exists ? 16 : 0);
 }
 
@@ -35,7 +33,7 @@ __device__ __forceinline__ void AwaitCommittedCopies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
 }
 
-/// Lets Hopper's copy engine and warpgroup products see what this thread wrote to shared memory.
+/// Lets TMA and warpgroup products see what this thread wrote to shared memory.
 __device__ __forceinline__ void PublishSharedMemory() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
@@ -139,10 +137,10 @@ struct RingCursor {
 };
 
 /// The barriers of a ring of buffers that one thread fills and others read.
-template <int kMostStages>
+template <int kMaxStages>
 struct Ring {
   __device__ void Reset(int copies, int readers) {
-    for (int stage = 0; stage < kMostStages; ++stage) {
+    for (int stage = 0; stage < kMaxStages; ++stage) {
       full[stage].Reset(copies);
       free[stage].Reset(readers);
     }
@@ -156,8 +154,8 @@ struct Ring {
   }
   __device__ void AwaitFull(const RingCursor& cursor) { full[cursor.stage].Await(cursor.parity); }
 
-  Barrier full[kMostStages];
-  Barrier free[kMostStages];
+  Barrier full[kMaxStages];
+  Barrier free[kMaxStages];
 };
 #endif
 

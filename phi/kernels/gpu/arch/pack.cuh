@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "phi/kernels/common/numeric/element_type.h"
+#include "phi/kernels/gpu/arch/sizes.h"
 
 namespace phi::inline v1::gpu {
 

@@ -1,5 +1,5 @@
-// For a kernel that may run alongside the one of ours before it, with which it shares no memory.
-// It starts only once that one has waited for all earlier work.
+// Programmatic dependent launch (PDL) for a kernel that may run alongside the one of ours before
+// it, with which it shares no memory. It starts only once that one has waited for all earlier work.
 #pragma once
 
 #include "phi/kernels/gpu/runtime/launch.h"

@@ -1,4 +1,4 @@
-// Describes a tensor to Hopper's copy engine, which moves boxes of it to shared memory.
+// Describes a tensor to TMA, which moves boxes of it to shared memory.
 #pragma once
 
 #include <cuda.h>
@@ -14,8 +14,8 @@ class TensorMap {
   static constexpr int kRank = 5;
   static constexpr int kLineBytes = 128;
   /// The most positions that a box may span in one dim, and the largest step between them.
-  static constexpr int kMostSpan = 256;
-  static constexpr int kMostStep = 8;
+  static constexpr int kMaxSpan = 256;
+  static constexpr int kMaxStep = 8;
 
   struct Dim {
     std::int64_t size;

@@ -6,11 +6,11 @@
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 namespace phi::inline v1::gpu::warpgroup {
 
-inline constexpr int kMostColumns = 256;
+inline constexpr int kMaxColumns = 256;
 
 /// A thread's part of 64 rows. Each 8 columns have four sums, as a warp's MultiplyAdd lays them
 /// out.
-using Sums = Pack<float, kMostColumns / 2>;
+using Sums = Pack<float, kMaxColumns / 2>;
 
 /// A matrix as blocks of 8 columns by 8 terms, of 128 bytes each: both halves of the sum, then the
 /// next columns.
@@ -107,7 +107,7 @@ __device__ __forceinline__ void MultiplyAdd(const Pack<std::uint32_t, 4>& a, std
 /// `kLinesAreTerms`.
 template <class T, int kColumns, bool kLinesAreTerms = false>
 __device__ __forceinline__ void MultiplyAdd(std::uint64_t a, std::uint64_t b, Sums& s) {
-  static_assert(kColumns % 16 == 0 && kColumns >= 64 && kColumns <= kMostColumns);
+  static_assert(kColumns % 16 == 0 && kColumns >= 64 && kColumns <= kMaxColumns);
 #define PHI_CASE(columns)                                                                 \
   PHI_WGMMA(columns, "%128, %129, 1, 1, 1, %130, %130;", PHI_32_SUMS(0), PHI_32_SUMS(32), \
             PHI_32_SUMS(64), PHI_32_SUMS(96)                                              \
@@ -133,7 +133,7 @@ __device__ __forceinline__ void MultiplyAdd(std::uint64_t a, std::uint64_t b, Su
 
 /// The int8 product of a [64, 32] and b [32, 256]. It replaces the sums unless it `adds`.
 __device__ __forceinline__ void MultiplyInt8(std::uint64_t a, std::uint64_t b, bool adds,
-                                             Pack<std::int32_t, kMostColumns / 2>& s) {
+                                             Pack<std::int32_t, kMaxColumns / 2>& s) {
   asm volatile(
       "{ .reg .pred adds; setp.ne.b32 adds, %130, 0; "
       "wgmma.mma_async.sync.aligned.m64n256k32.s32.s8.s8 {" PHI_SUMS_256 "}, %128, %129, adds; }"

@@ -9,42 +9,42 @@ namespace phi::inline v1::gpu {
 const char* DepthwiseObstacle(const ConvProblem& problem);
 
 /// A small depthwise filter, channels-last.
-ConvOffer OfferSliding(const ConvProblem& problem, Context& context);
+ConvOffer OfferDepthwiseNhwc(const ConvProblem& problem, Context& context);
 
 /// A depthwise filter with a large stride, channels-first.
-ConvOffer OfferWideStride(const ConvProblem& problem, Context& context);
+ConvOffer OfferDepthwiseLargeStride(const ConvProblem& problem, Context& context);
 
 /// One filter for each channel.
-ConvOffer OfferDepthwise(const ConvProblem& problem, Context& context);
+ConvOffer OfferDepthwiseTiled(const ConvProblem& problem, Context& context);
 
 /// Any depthwise filter, a thread for each element.
-ConvOffer OfferPlainDepthwise(const ConvProblem& problem, Context& context);
+ConvOffer OfferDepthwiseDirect(const ConvProblem& problem, Context& context);
 
 /// A large depthwise filter, on tensor cores.
-ConvOffer OfferBanded(const ConvProblem& problem, Context& context);
+ConvOffer OfferDepthwiseToeplitz(const ConvProblem& problem, Context& context);
 
 /// Tensor cores on a patch of the image, with the filter resident in shared memory.
-ConvOffer OfferResident(const ConvProblem& problem, Context& context);
+ConvOffer OfferIgemmSmallFilter(const ConvProblem& problem, Context& context);
 
 /// Hopper's tensor cores on a patch of the image, with the filter streamed past it.
-ConvOffer OfferStreamed(const ConvProblem& problem, Context& context);
+ConvOffer OfferIgemmSm90(const ConvProblem& problem, Context& context);
 
-/// OfferStreamed's part for filter gradients, once it has checked the GPU and the dtype.
-ConvOffer OfferStreamedFilterGrad(const ConvProblem& problem, Context& context);
+/// OfferIgemmSm90's part for filter gradients, once it has checked the GPU and the dtype.
+ConvOffer OfferIgemmSm90FilterGrad(const ConvProblem& problem, Context& context);
 
 /// One tap, through cuBLASLt.
 ConvOffer OfferPointwise(const ConvProblem& problem, Context& context);
 
 /// Windows that tile an image of few channels.
-ConvOffer OfferPatches(const ConvProblem& problem, Context& context);
+ConvOffer OfferPatchifyGemm(const ConvProblem& problem, Context& context);
 
 /// float32 3x3 filters, through cuBLASLt.
 ConvOffer OfferWinograd(const ConvProblem& problem, Context& context);
 
 /// Any float32 filter of one group, through cuBLASLt.
-ConvOffer OfferUnfolded(const ConvProblem& problem, Context& context);
+ConvOffer OfferIm2colGemm(const ConvProblem& problem, Context& context);
 
 /// Any convolution, as an implicit GEMM with 64-bit offsets and no tensor cores.
-ConvOffer OfferGeneralConv(const ConvProblem& problem, Context& context);
+ConvOffer OfferFallbackConv(const ConvProblem& problem, Context& context);
 
 }  // namespace phi::inline v1::gpu

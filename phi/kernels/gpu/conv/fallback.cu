@@ -25,7 +25,7 @@ constexpr int kSide = kTile / kEach;
 using Phase = std::array<AxisPhase, kConvAxes>;
 
 struct Params {
-  ConvGather gather;
+  PhasedConv conv;
   ConvDims residual;
   Epilogue epilogue;
   bool sums_pixels;
@@ -54,32 +54,32 @@ struct Site {
 };
 
 __device__ Site PixelSite(const Params& params, const Phase& phase, std::int64_t index) {
-  const ConvGather& gather = params.gather;
+  const PhasedConv& conv = params.conv;
   Site site{};
   for (int i = kConvAxes - 1; i >= 0; --i) {
     const std::int64_t at = index % phase[i].axis.output;
     index /= phase[i].axis.output;
     site.position[i] = at * phase[i].axis.stride - phase[i].axis.padding;
-    site.source += site.position[i] * gather.source.spatial[i];
-    site.own += (phase[i].first + at * phase[i].step) * gather.result.spatial[i];
+    site.source += site.position[i] * conv.source.spatial[i];
+    site.own += (phase[i].first + at * phase[i].step) * conv.result.spatial[i];
     site.residual += (phase[i].first + at * phase[i].step) * params.residual.spatial[i];
   }
-  site.source += index * gather.source.outer;
-  site.own += index * gather.result.outer;
+  site.source += index * conv.source.outer;
+  site.own += index * conv.result.outer;
   site.residual += index * params.residual.outer;
   return site;
 }
 
-__device__ Site TapSite(const ConvGather& gather, const Phase& phase, std::int64_t index) {
-  const std::int64_t channel = index % gather.source_channels;
-  index /= gather.source_channels;
-  Site site{{}, channel * gather.source.channel, channel * gather.filter.channel, 0};
+__device__ Site TapSite(const PhasedConv& conv, const Phase& phase, std::int64_t index) {
+  const std::int64_t channel = index % conv.source_channels;
+  index /= conv.source_channels;
+  Site site{{}, channel * conv.source.channel, channel * conv.filter.channel, 0};
   for (int i = kConvAxes - 1; i >= 0; --i) {
     const std::int64_t at = index % phase[i].axis.taps;
     index /= phase[i].axis.taps;
     site.position[i] = at * phase[i].axis.dilation;
-    site.source += site.position[i] * gather.source.spatial[i];
-    site.own += (phase[i].first_tap + at * phase[i].tap_step) * gather.filter.spatial[i];
+    site.source += site.position[i] * conv.source.spatial[i];
+    site.own += (phase[i].first_tap + at * phase[i].tap_step) * conv.filter.spatial[i];
   }
   return site;
 }
@@ -98,22 +98,22 @@ class TileProduct {
   };
 
   __device__ TileProduct(const Params& params, Shared& shared, std::int64_t tile)
-      : params_(params), gather_(params.gather), shared_(shared) {
+      : params_(params), conv_(params.conv), shared_(shared) {
     const auto take = [&](std::int64_t count) {
       const std::int64_t index = tile % count;
       tile /= count;
       return index;
     };
     first_column_ = take(params.column_tiles) * kTile;
-    const std::int64_t phase = take(gather_.phases());
+    const std::int64_t phase = take(conv_.phases());
     first_row_ = take(params.row_tiles) * kTile;
     split_ = take(params.splits);
     group_ = tile;
     __syncthreads();
-    if (threadIdx.x == 0) shared.phase = gather_.Phase(phase);
+    if (threadIdx.x == 0) shared.phase = conv_.Phase(phase);
     __syncthreads();
-    std::int64_t pixels = gather_.batch;
-    std::int64_t taps = gather_.source_channels;
+    std::int64_t pixels = conv_.batch;
+    std::int64_t taps = conv_.source_channels;
     for (const AxisPhase& axis : shared.phase) {
       pixels *= axis.axis.output;
       taps *= axis.axis.taps;
@@ -171,21 +171,21 @@ class TileProduct {
 
   __device__ Site SiteAt(bool is_pixel, std::int64_t index) const {
     return is_pixel ? PixelSite(params_, shared_.phase, index)
-                    : TapSite(gather_, shared_.phase, index);
+                    : TapSite(conv_, shared_.phase, index);
   }
 
   __device__ std::int64_t FilterOffset(std::int64_t column) const {
-    return group_ * gather_.filter_group + column * gather_.filter.outer;
+    return group_ * conv_.filter_group + column * conv_.filter.outer;
   }
   __device__ std::int64_t Channel(std::int64_t column) const {
-    return group_ * gather_.result_channels + column;
+    return group_ * conv_.result_channels + column;
   }
 
   __device__ void Stage(int first_term, int count) {
     const T* source = static_cast<const T*>(params_.source) +
-                      group_ * gather_.source_channels * gather_.source.channel;
+                      group_ * conv_.source_channels * conv_.source.channel;
     // Neighbouring threads take whichever of pixels and channels are neighbours in memory.
-    const bool along_terms = (gather_.source.channel == 1) != params_.sums_pixels;
+    const bool along_terms = (conv_.source.channel == 1) != params_.sums_pixels;
 #pragma unroll
     for (int i = threadIdx.x; i < kStep * kTile; i += kThreads) {
       const int step = along_terms ? i % kStep : i / kTile;
@@ -200,9 +200,9 @@ class TileProduct {
           inside = inside && static_cast<std::uint64_t>(row.position[axis] + term.position[axis]) <
                                  shared_.phase[axis].axis.input;
         if (inside) window = static_cast<Real>(source[row.source + term.source]);
-        if (const std::int64_t column = first_column_ + lane; column < gather_.result_channels) {
+        if (const std::int64_t column = first_column_ + lane; column < conv_.result_channels) {
           const std::int64_t offset =
-              params_.sums_pixels ? Channel(column) * gather_.result.channel : FilterOffset(column);
+              params_.sums_pixels ? Channel(column) * conv_.result.channel : FilterOffset(column);
           plain = static_cast<Real>(static_cast<const T*>(params_.plain)[term.own + offset]);
         }
       }
@@ -223,12 +223,12 @@ class TileProduct {
   }
 
   __device__ bool Exists(int i) const {
-    return Row(i) < rows_ && first_column_ + Column(i) < gather_.result_channels;
+    return Row(i) < rows_ && first_column_ + Column(i) < conv_.result_channels;
   }
   __device__ std::int64_t ResultOffset(int i) const {
     const std::int64_t column = first_column_ + Column(i);
     return shared_.rows[Row(i)].own +
-           (params_.sums_pixels ? FilterOffset(column) : Channel(column) * gather_.result.channel);
+           (params_.sums_pixels ? FilterOffset(column) : Channel(column) * conv_.result.channel);
   }
 
   __device__ bool HoldsNan(int i) const {
@@ -249,7 +249,7 @@ class TileProduct {
   }
 
   const Params& params_;
-  const ConvGather& gather_;
+  const PhasedConv& conv_;
   Shared& shared_;
   std::int64_t group_;
   std::int64_t split_;
@@ -261,7 +261,7 @@ class TileProduct {
 };
 
 template <class T>
-__global__ void __launch_bounds__(kThreads) GeneralConv(const __grid_constant__ Params params) {
+__global__ void __launch_bounds__(kThreads) FallbackConv(const __grid_constant__ Params params) {
   __shared__ alignas(16) std::byte shared[sizeof(typename TileProduct<T>::Shared)];
   if (!params.repairs) {
     AwaitPriorKernels();
@@ -280,42 +280,42 @@ std::int64_t CentralTerm(const ConvProblem& problem) {
     const std::int64_t size = sums_pixels ? axis.output : axis.taps;
     term = term * size + size / 2;
   }
-  return sums_pixels ? term : term * ConvGather(problem).source_channels;
+  return sums_pixels ? term : term * PhasedConv(problem).source_channels;
 }
 
-class GeneralKernel final : public ConvKernel {
+class FallbackKernel final : public ConvKernel {
  public:
-  GeneralKernel(ConvProblem problem, bool repairs) : epilogue_(problem.epilogue) {
+  FallbackKernel(ConvProblem problem, bool repairs) : epilogue_(problem.epilogue) {
     const ConvShape& shape = problem.shape;
     params_.sums_pixels = problem.pass == ConvPass::kFilterGrad;
     params_.repairs = repairs;
     params_.first_term = repairs ? CentralTerm(problem) : 0;
-    params_.gather = ConvGather(problem);
+    params_.conv = PhasedConv(problem);
     params_.residual = epilogue_.residual.value_or(ConvTensor{}).strides;
     std::int64_t pixels = shape.batch;
-    for (const AxisPhase& phase : params_.gather.Phase(0)) pixels *= phase.axis.output;
+    for (const AxisPhase& phase : params_.conv.Phase(0)) pixels *= phase.axis.output;
     params_.row_tiles =
         CeilDiv(params_.sums_pixels ? shape.taps() * shape.group_in_channels() : pixels, kTile);
-    params_.column_tiles = CeilDiv(params_.gather.result_channels, kTile);
+    params_.column_tiles = CeilDiv(params_.conv.result_channels, kTile);
     const std::int64_t tiles =
-        shape.groups * params_.gather.phases() * params_.row_tiles * params_.column_tiles;
+        shape.groups * params_.conv.phases() * params_.row_tiles * params_.column_tiles;
     params_.splits = 1;
     if (params_.sums_pixels && !repairs) {
       const std::int64_t wanted =
           std::min(CeilDiv(4 * CurrentDeviceLimits().processors, tiles), CeilDiv(pixels, kThreads));
-      params_.splits = std::max<std::int64_t>(1, std::min(wanted, PartialSums::MostParts(problem)));
+      params_.splits = std::max<std::int64_t>(1, std::min(wanted, SplitK::MostParts(problem)));
     }
     if (params_.splits > 1) {
-      partial_sums_.emplace(problem, params_.splits);
-      problem.filter = partial_sums_->layout();
-      params_.gather = ConvGather(problem);
+      split_k_.emplace(problem, params_.splits);
+      problem.filter = split_k_->layout();
+      params_.conv = PhasedConv(problem);
       params_.filter_elements = problem.filter.elements();
     }
     params_.tiles = tiles * params_.splits;
     // Every block of a repair is launched, alarm or not.
     const int max_blocks = repairs ? 2 * CurrentDeviceLimits().processors : INT32_MAX;
     launch_ = {WithFloatType(problem.dtype,
-                             []<class T>(T) { return KernelFunction<Params>{GeneralConv<T>}; }),
+                             []<class T>(T) { return KernelFunction<Params>{FallbackConv<T>}; }),
                Grid(std::min<std::int64_t>(params_.tiles, max_blocks)), kThreads};
   }
 
@@ -324,30 +324,28 @@ class GeneralKernel final : public ConvKernel {
     params.epilogue = Epilogue(epilogue_, args);
     params.source = params.sums_pixels ? args.input : args.source();
     params.plain = params.sums_pixels ? args.output : args.filter;
-    params.result = partial_sums_ ? args.workspace : args.result;
+    params.result = split_k_ ? args.workspace : args.result;
     launch_(args.context.stream(), params);
-    if (partial_sums_) partial_sums_->Reduce(args.context.stream(), args.workspace, args.result);
+    if (split_k_) split_k_->Reduce(args.context.stream(), args.workspace, args.result);
   }
 
-  std::size_t workspace_bytes() const override {
-    return partial_sums_ ? partial_sums_->bytes() : 0;
-  }
+  std::size_t workspace_bytes() const override { return split_k_ ? split_k_->bytes() : 0; }
 
  private:
   ConvEpilogue epilogue_;
   Params params_{};
   Launch<Params> launch_;
-  std::optional<PartialSums> partial_sums_;
+  std::optional<SplitK> split_k_;
 };
 
 }  // namespace
 
-ConvOffer OfferGeneralConv(const ConvProblem& problem, Context& /*context*/) {
-  return ConvOffer::Accept(std::make_shared<GeneralKernel>(problem, /*repairs=*/false));
+ConvOffer OfferFallbackConv(const ConvProblem& problem, Context& /*context*/) {
+  return ConvOffer::Accept(std::make_shared<FallbackKernel>(problem, /*repairs=*/false));
 }
 
 std::shared_ptr<const ConvKernel> MakeTileRepair(const ConvProblem& problem) {
-  return std::make_shared<GeneralKernel>(problem, /*repairs=*/true);
+  return std::make_shared<FallbackKernel>(problem, /*repairs=*/true);
 }
 
 }  // namespace phi::inline v1::gpu

@@ -38,23 +38,22 @@ class LaunchedKernel final : public ConvKernel {
   }
 
   /// The kernel leaves a filter gradient's parts in the workspace.
-  void ReduceWith(const PartialSums& partial_sums) { partial_sums_ = partial_sums; }
+  void ReduceWith(const SplitK& split_k) { split_k_ = split_k; }
 
   void Run(const ConvArgs& args) const override {
     const Stream stream = args.context.stream();
     Params params = params_;
-    params.Bind(
-        ConvImages{args.source(), partial_sums_ ? args.output : args.result, args.residual});
+    params.Bind(ConvImages{args.source(), split_k_ ? args.output : args.result, args.residual});
     params.epilogue = Epilogue(epilogue_, args);
     params.filter = args.filter;
     params.workspace = packed_.defined() ? packed_.data() : args.workspace;
     if (pack_ && !packed_.defined()) (*pack_)(stream, params);
     launch_(stream, params);
-    if (partial_sums_) partial_sums_->Reduce(stream, args.workspace, args.result, args.alarm);
+    if (split_k_) split_k_->Reduce(stream, args.workspace, args.result, args.alarm);
   }
 
   std::size_t workspace_bytes() const override {
-    return partial_sums_ ? partial_sums_->bytes() : packed_.defined() ? 0 : packed_bytes_;
+    return split_k_ ? split_k_->bytes() : packed_.defined() ? 0 : packed_bytes_;
   }
   std::string variant() const override { return name_; }
 
@@ -80,7 +79,7 @@ class LaunchedKernel final : public ConvKernel {
   std::optional<Launch<Params>> pack_;
   std::int64_t packed_bytes_ = 0;
   Tensor packed_;
-  std::optional<PartialSums> partial_sums_;
+  std::optional<SplitK> split_k_;
 };
 
 }  // namespace phi::inline v1::gpu

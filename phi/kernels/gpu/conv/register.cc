@@ -24,21 +24,21 @@ bool IsThin(const ConvProblem& problem, const ContextOptions& /*options*/) {
   return problem.filter.elements() <= (upsamples ? 1 << 17 : 40 << 10);
 }
 
-// Where the streamed kernel is ahead of cuDNN and of the resident one.
+// Where the kernel is ahead of cuDNN and of the resident one.
 bool IsWide(const ConvProblem& problem, const ContextOptions& /*options*/) {
-  constexpr std::int64_t kLeastChannels = 48;
+  constexpr std::int64_t kMinChannels = 48;
   // It packs the filter on every call, which only so many pixels pay for.
-  constexpr std::int64_t kLeastPixels = 8000;
+  constexpr std::int64_t kMinPixels = 8000;
   const ConvShape& shape = problem.shape;
-  const ConvGather gather(problem);
+  const PhasedConv conv(problem);
   const std::int64_t pixels = shape.batch * shape.output_pixels();
   const bool is_last = problem.source().order() == ChannelOrder::kLast;
-  if (std::min(gather.source_channels, gather.result_channels) < kLeastChannels) {
+  if (std::min(conv.source_channels, conv.result_channels) < kMinChannels) {
     const bool fills_blocks =
-        gather.source_channels == gather.result_channels && shape.in_channels >= kLeastChannels;
+        conv.source_channels == conv.result_channels && shape.in_channels >= kMinChannels;
     // With so many source channels, even a few rows of weights keep the tensor cores ahead.
-    const bool is_deep = problem.pass != ConvPass::kFilterGrad && gather.source_channels >= 128 &&
-                         gather.phases() == 1 && pixels >= kLeastPixels;
+    const bool is_deep = problem.pass != ConvPass::kFilterGrad && conv.source_channels >= 128 &&
+                         conv.phases() == 1 && pixels >= kMinPixels;
     return is_last && shape.taps() > 1 && (fills_blocks || is_deep);
   }
   // Each thread block has 64 by 64 channels, so a larger filter leaves few blocks to share the
@@ -46,10 +46,10 @@ bool IsWide(const ConvProblem& problem, const ContextOptions& /*options*/) {
   if (problem.pass == ConvPass::kFilterGrad)
     return shape.in_channels * shape.out_channels <= 320 * 320 && shape.axes[2].dilation == 1;
   // Channels-first it saves cuDNN's copy of the result, which a pointwise product does not make.
-  if (!is_last) return !shape.is_pointwise() && pixels >= kLeastPixels / 4;
+  if (!is_last) return !shape.is_pointwise() && pixels >= kMinPixels / 4;
   const bool shares_patches =
       problem.pass == ConvPass::kForward ? !HasSeparateWindows(shape) : shape.taps() > 1;
-  return (shares_patches || !problem.epilogue.empty()) && pixels >= kLeastPixels;
+  return (shares_patches || !problem.epilogue.empty()) && pixels >= kMinPixels;
 }
 
 // Where cuBLASLt's float32 product gains more on cuDNN's than the copy of the windows costs.
@@ -76,21 +76,21 @@ ConvOffer OfferIf(const ConvProblem& problem, Context& context) {
 // cuDNN's priority is 50.
 void RegisterConvKernels(Registry& registry) {
   AddConvCandidates(registry, Backend::kGpu,
-                    {{"sliding", OfferSliding, 97},
-                     {"wide_stride", OfferWideStride, 96},
-                     {"banded", OfferBanded, 95},
-                     {"depthwise", OfferDepthwise, 90},
-                     {"plain_depthwise", OfferPlainDepthwise, 85},
-                     {"patches", OfferPatches, 80},
-                     {"wide", OfferIf<OfferStreamed, IsWide, true>, 75},
-                     {"thin", OfferIf<OfferResident, IsThin, true>, 70},
+                    {{"sliding", OfferDepthwiseNhwc, 97},
+                     {"wide_stride", OfferDepthwiseLargeStride, 96},
+                     {"banded", OfferDepthwiseToeplitz, 95},
+                     {"depthwise", OfferDepthwiseTiled, 90},
+                     {"plain_depthwise", OfferDepthwiseDirect, 85},
+                     {"patches", OfferPatchifyGemm, 80},
+                     {"wide", OfferIf<OfferIgemmSm90, IsWide, true>, 75},
+                     {"thin", OfferIf<OfferIgemmSmallFilter, IsThin, true>, 70},
                      {"winograd", OfferWinograd, 60},
                      {"pointwise", OfferPointwise, 58},
-                     {"unfolded", OfferIf<OfferUnfolded, IsWorthUnfolding, true>, 55},
-                     {"windows", OfferIf<OfferUnfolded, IsWorthUnfolding, false>, 40},
-                     {"streamed", OfferIf<OfferStreamed, IsWide, false>, 30},
-                     {"resident", OfferIf<OfferResident, IsThin, false>, 20},
-                     {"general_gemm", OfferGeneralConv, 0, /*last_resort=*/true}});
+                     {"unfolded", OfferIf<OfferIm2colGemm, IsWorthUnfolding, true>, 55},
+                     {"windows", OfferIf<OfferIm2colGemm, IsWorthUnfolding, false>, 40},
+                     {"streamed", OfferIf<OfferIgemmSm90, IsWide, false>, 30},
+                     {"resident", OfferIf<OfferIgemmSmallFilter, IsThin, false>, 20},
+                     {"general_gemm", OfferFallbackConv, 0, /*last_resort=*/true}});
 }
 
 }  // namespace phi::inline v1::gpu

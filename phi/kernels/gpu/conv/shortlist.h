@@ -28,12 +28,12 @@ class Shortlist {
   /// The kernels that `build` makes, cheapest first: one, or several for tuning.
   template <class Build>
   ConvOffer Offer(bool tuning, std::string reason_for_none, const Build& build) const {
-    constexpr std::size_t kMostToTime = 16;
+    constexpr std::size_t kMaxToTime = 16;
     std::multimap<double, Design> sorted;
     for (const auto& [family, entry] : best_) sorted.insert(entry);
     ConvOffer offer = ConvOffer::Decline(std::move(reason_for_none));
     for (const auto& [cost, design] : sorted) {
-      if (offer.kernels.size() < (tuning ? kMostToTime : 1)) offer.kernels.push_back(build(design));
+      if (offer.kernels.size() < (tuning ? kMaxToTime : 1)) offer.kernels.push_back(build(design));
     }
     return offer;
   }

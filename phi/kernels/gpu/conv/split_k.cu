@@ -1,3 +1,5 @@
+// The second step of split-K: adds the parts of a filter gradient in a fixed order, with no
+// atomics.
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/common/numeric/element_type.h"
 #include "phi/kernels/gpu/conv/nan_repair/alarm.cuh"
@@ -7,12 +9,12 @@ namespace phi::inline v1::gpu {
 namespace {
 
 constexpr int kThreads = 256;
-constexpr int kMostTeams = 32;
+constexpr int kMaxTeams = 32;
 constexpr int kPartsPerThread = 8;
 
 template <class T>
 __global__ void __launch_bounds__(kThreads)
-    AddParts(const __grid_constant__ PartialSums::Params params) {
+    AddParts(const __grid_constant__ SplitK::Params params) {
   using Real = ComputeType<T>;
   __shared__ Real sums[kThreads];
   const int width = kThreads / params.teams;
@@ -44,19 +46,19 @@ std::int64_t PartBytes(const ConvProblem& problem) {
 
 }  // namespace
 
-std::int64_t PartialSums::MostParts(const ConvProblem& problem) {
+std::int64_t SplitK::MostParts(const ConvProblem& problem) {
   if (problem.filter.elements() > INT32_MAX - kThreads) return 0;
   return static_cast<std::int64_t>(
       std::min<std::size_t>(problem.workspace_limit / PartBytes(problem), INT32_MAX));
 }
 
-PartialSums::PartialSums(const ConvProblem& problem, std::int64_t parts, ChannelOrder order)
+SplitK::SplitK(const ConvProblem& problem, std::int64_t parts, ChannelOrder order)
     : layout_(ConvTensor::Packed(problem.filter.sizes, order)), bytes_(parts * PartBytes(problem)) {
   const auto& [sizes, strides] = problem.filter;
   params_.elements = static_cast<int>(layout_.elements());
   params_.parts = static_cast<int>(parts);
   params_.teams = static_cast<int>(std::bit_ceil<std::uint64_t>(
-      std::min<std::int64_t>(CeilDiv(parts, kPartsPerThread), kMostTeams)));
+      std::min<std::int64_t>(CeilDiv(parts, kPartsPerThread), kMaxTeams)));
   const int channel_dim = order == ChannelOrder::kLast ? 0 : kConvAxes;
   for (int dim = 0, axis = kConvAxes; dim <= kConvAxes; ++dim) {
     if (dim != channel_dim) --axis;
@@ -69,8 +71,7 @@ PartialSums::PartialSums(const ConvProblem& problem, std::int64_t parts, Channel
       Grid(CeilDiv(params_.elements, kThreads / params_.teams)), kThreads};
 }
 
-void PartialSums::Reduce(Stream stream, const void* parts, void* filter,
-                         std::uint64_t* alarm) const {
+void SplitK::Reduce(Stream stream, const void* parts, void* filter, std::uint64_t* alarm) const {
   Params params = params_;
   params.from = parts;
   params.to = filter;

@@ -7,14 +7,13 @@
 
 namespace phi::inline v1::gpu {
 
-class PartialSums {
+class SplitK {
  public:
   /// How many parts the problem's workspace has room for.
   static std::int64_t MostParts(const ConvProblem& problem);
 
   /// Each part is a packed filter in `order`, in the dtype's compute type.
-  PartialSums(const ConvProblem& problem, std::int64_t parts,
-              ChannelOrder order = ChannelOrder::kLast);
+  SplitK(const ConvProblem& problem, std::int64_t parts, ChannelOrder order = ChannelOrder::kLast);
 
   const ConvTensor& layout() const { return layout_; }
   std::size_t bytes() const { return bytes_; }

@@ -4,12 +4,14 @@
 
 namespace phi::inline v1::gpu {
 
-StripFunction SumFunction(DType dtype) {
+MapReduceFunction SumFunction(DType dtype) {
   using Copy = functors::Copy<0>;
-  if (dtype == DType::kFloat64) return StripFunctionOf<PlainCodec<double>, Copy>(dtype);
-  if (dtype == DType::kComplex64) return StripFunctionOf<PlainCodec<Complex<float>>, Copy>(dtype);
-  if (dtype == DType::kComplex128) return StripFunctionOf<PlainCodec<Complex<double>>, Copy>(dtype);
-  return StripFunctionOf<FloatCodec, Copy>(dtype);
+  if (dtype == DType::kFloat64) return MapReduceFunctionOf<PlainCodec<double>, Copy>(dtype);
+  if (dtype == DType::kComplex64)
+    return MapReduceFunctionOf<PlainCodec<Complex<float>>, Copy>(dtype);
+  if (dtype == DType::kComplex128)
+    return MapReduceFunctionOf<PlainCodec<Complex<double>>, Copy>(dtype);
+  return MapReduceFunctionOf<FloatCodec, Copy>(dtype);
 }
 
 void RegisterBinaryGradKernels(Registry& registry) {

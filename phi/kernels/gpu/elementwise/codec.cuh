@@ -160,7 +160,7 @@ using FloatCodec = BasicFloatCodec<4>;
 /// Whether an op is worth a second kernel, for regular places.
 template <class Codec, class... Functors>
 inline constexpr bool kHasRegularKernel =
-    std::same_as<typename Codec::Value, float> && !(Functors::kLanewise || ...);
+    std::same_as<typename Codec::Value, float> && !(Functors::kScalarOnly || ...);
 
 /// The codec of argument `kIndex`, when the op's dtype has `Codec`.
 template <class Codec, bool kHasCondition, int kIndex>
@@ -189,7 +189,7 @@ __device__ __forceinline__ auto ApplyToPacks(const Pack<T, kWidth>&... arguments
   Pack<decltype(F::Apply(T{}...)), kWidth> results;
 #pragma unroll
   for (int i = 0; i < kWidth; ++i) {
-    if constexpr (F::kLanewise) {
+    if constexpr (F::kScalarOnly) {
       results[i] = ApplyOutOfLine<F>(arguments[i]...);
     } else {
       results[i] = F::Apply(arguments[i]...);

@@ -24,8 +24,9 @@ std::shared_ptr<const Kernel> MakeKernel(const IterationSpace& space, const Reci
   if constexpr (sizeof...(Rest) == 0) {
     return MakeMapKernel(space, MapFunctionOf<First, Codec>());
   } else {
-    return MakeStripKernel(space, recipe, StripFunctionOf<Codec, First, Rest...>(problem.dtype),
-                           problem.workspace_limit);
+    return MakeMapReduceKernel(space, recipe,
+                               MapReduceFunctionOf<Codec, First, Rest...>(problem.dtype),
+                               problem.workspace_limit);
   }
 }
 
@@ -36,7 +37,7 @@ template <class... Functors>
 std::shared_ptr<const Kernel> MakeFloatKernel(const IterationSpace& space, const Recipe& recipe,
                                               const Problem& problem) {
   // A functor that is called out of line is far from the speed of memory at any width.
-  if constexpr (!(Functors::kLanewise || ...)) {
+  if constexpr (!(Functors::kScalarOnly || ...)) {
     if (IsAllHalves(space)) return MakeKernel<HalfCodec<>, Functors...>(space, recipe, problem);
   }
   return MakeKernel<FloatCodec, Functors...>(space, recipe, problem);

@@ -1,3 +1,4 @@
+// The kernels of map.h: a general one for any strides, and one for vectors and single elements.
 #pragma once
 
 #include "phi/kernels/gpu/elementwise/codec.cuh"

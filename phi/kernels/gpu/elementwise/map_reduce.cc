@@ -9,7 +9,7 @@ namespace phi::inline v1::gpu {
 namespace {
 
 constexpr int kWarpBits = 5;
-constexpr int kBlockBits = std::countr_zero<unsigned>(kStripThreads);
+constexpr int kBlockBits = std::countr_zero<unsigned>(kMapReduceThreads);
 // Enough blocks for the last of them to be a small part of the work.
 constexpr std::int64_t kBlocksPerProcessor = 24;
 
@@ -71,22 +71,22 @@ struct Source {
 using Sources = std::array<Source, kSpaceOperands>;
 
 struct Pass {
-  StripParams params;
+  MapReduceParams params;
   Sources sources;
   int width;
-  Launch<StripParams> launch;
-  std::optional<Launch<StripParams>> regular = {};
+  Launch<MapReduceParams> launch;
+  std::optional<Launch<MapReduceParams>> regular = {};
 };
 
-class StripPlanner {
+class MapReducePlanner {
  public:
-  explicit StripPlanner(bool may_split) : may_split_(may_split) {}
+  explicit MapReducePlanner(bool may_split) : may_split_(may_split) {}
 
   std::vector<Pass>& passes() { return passes_; }
   std::size_t workspace_bytes() const { return workspace_.size(); }
 
   // Outputs that are not summed come last, since they may overwrite an input.
-  void AddOp(const IterationSpace& space, const Recipe& recipe, StripFunction function) {
+  void AddOp(const IterationSpace& space, const Recipe& recipe, MapReduceFunction function) {
     Sources sources;
     for (int operand = 0; operand < kSpaceOperands; ++operand)
       sources[operand] = {space.operands[operand], operand};
@@ -104,10 +104,10 @@ class StripPlanner {
   }
 
  private:
-  void AddPass(IterationSpace space, Sources sources, StripFunction function) {
+  void AddPass(IterationSpace space, Sources sources, MapReduceFunction function) {
     if (!may_split_) KeepColumns(space);
     const Arrangement arrangement(space);
-    StripParams params{};
+    MapReduceParams params{};
     const std::int64_t blocks = ShapeBlocks(space, arrangement, function.width, params);
 
     std::vector<std::pair<IterationSpace, Sources>> unfinished;
@@ -116,7 +116,7 @@ class StripPlanner {
                       params.cols % function.width == 0 && params.strip_rows < INT32_MAX / 2;
     for (int index = 0; index < kSpaceOperands; ++index) {
       if (space.operands[index].kind == SpaceOperand::Kind::kUnused) continue;
-      StripOperand& operand = params.operands[index];
+      MapReduceOperand& operand = params.operands[index];
       operand.sums_cols = index >= kFirstResult && arrangement.SumsCols(index);
       operand.sums_rows = index >= kFirstResult && arrangement.SumsRows(index);
       std::vector<SpaceDim> dims = WrittenDims(arrangement, operand, params, function.width);
@@ -136,13 +136,14 @@ class StripPlanner {
       const bool aligned = std::all_of(dims.begin() + 1, dims.end(), [&](const SpaceDim& dim) {
         return dim.size == 1 || dim.strides[index] % function.width == 0;
       });
-      operand.mode =
-          operand.col_stride == 1 && aligned ? StripOperand::kVector : StripOperand::kStrided;
-      if (!space.operands[index].is_tensor()) operand.mode = StripOperand::kConstant;
+      operand.mode = operand.col_stride == 1 && aligned ? MapReduceOperand::kVector
+                                                        : MapReduceOperand::kStrided;
+      if (!space.operands[index].is_tensor()) operand.mode = MapReduceOperand::kConstant;
     }
     passes_.push_back(
-        {params, sources, function.width, {function.function, Grid(blocks), kStripThreads}});
-    if (is_regular) passes_.back().regular.emplace(function.regular, Grid(blocks), kStripThreads);
+        {params, sources, function.width, {function.function, Grid(blocks), kMapReduceThreads}});
+    if (is_regular)
+      passes_.back().regular.emplace(function.regular, Grid(blocks), kMapReduceThreads);
     for (const auto& [rest, rest_sources] : unfinished)
       AddPass(rest, rest_sources, SumFunction(rest.operands[0].dtype));
   }
@@ -161,7 +162,7 @@ class StripPlanner {
 
   // Returns the number of blocks.
   std::int64_t ShapeBlocks(const IterationSpace& space, const Arrangement& arrangement, int width,
-                           StripParams& params) const {
+                           MapReduceParams& params) const {
     params.cols = arrangement.cols.size;
     params.rows = Volume(arrangement.rows);
     params.layers = Volume(arrangement.layers);
@@ -172,7 +173,7 @@ class StripPlanner {
     const std::int64_t col_blocks =
         Grid(CeilDiv(params.cols, std::int64_t{width} << params.col_bits)).x;
     const std::int64_t layer_blocks =
-        CeilDiv(params.layers, kStripThreads >> (params.col_bits + params.row_bits));
+        CeilDiv(params.layers, kMapReduceThreads >> (params.col_bits + params.row_bits));
 
     const bool sums_rows = std::ranges::any_of(
         ResultsOf(space), [&](int result) { return arrangement.SumsRows(result); });
@@ -183,7 +184,7 @@ class StripPlanner {
     const std::int64_t wanted =
         CeilDiv(CurrentDeviceLimits().processors * kBlocksPerProcessor, col_blocks * layer_blocks);
     params.strip_rows =
-        RoundUp(CeilDiv(params.rows, std::min(wanted, most)), row_threads * kStripBatch);
+        RoundUp(CeilDiv(params.rows, std::min(wanted, most)), row_threads * kMapReduceBatch);
     params.strips = Divisor(CeilDiv(params.rows, params.strip_rows));
     params.col_blocks = Divisor(col_blocks);
     return col_blocks * params.strips.value * layer_blocks;
@@ -191,8 +192,8 @@ class StripPlanner {
 
   // The dims that an operand has in a launch: what it sums shrinks to warps or to strips.
   static std::vector<SpaceDim> WrittenDims(const Arrangement& arrangement,
-                                           const StripOperand& operand, const StripParams& params,
-                                           int width) {
+                                           const MapReduceOperand& operand,
+                                           const MapReduceParams& params, int width) {
     std::vector<SpaceDim> dims = {arrangement.cols};
     if (operand.sums_cols) dims[0].size = CeilDiv(params.cols, std::int64_t{width} << kWarpBits);
     if (operand.sums_rows) {
@@ -230,18 +231,18 @@ class StripPlanner {
   WorkspaceLayout workspace_;
 };
 
-class StripKernel final : public Kernel {
+class MapReduceKernel final : public Kernel {
  public:
-  explicit StripKernel(StripPlanner planner)
+  explicit MapReduceKernel(MapReducePlanner planner)
       : passes_(std::move(planner.passes())), workspace_bytes_(planner.workspace_bytes()) {}
 
   void Run(const KernelArgs& args) const override {
     for (const Pass& pass : passes_) {
-      StripParams params = pass.params;
+      MapReduceParams params = pass.params;
       bool regular = pass.regular.has_value();
       for (int index = 0; index < kSpaceOperands; ++index) {
-        StripOperand& operand = params.operands[index];
-        if (operand.mode == StripOperand::kUnused) continue;
+        MapReduceOperand& operand = params.operands[index];
+        if (operand.mode == MapReduceOperand::kUnused) continue;
         const Source& source = pass.sources[index];
         const void* pointer = source.workspace_offset
                                   ? Advance(args.workspace, *source.workspace_offset)
@@ -261,12 +262,13 @@ class StripKernel final : public Kernel {
 
 }  // namespace
 
-std::shared_ptr<const Kernel> MakeStripKernel(const IterationSpace& space, const Recipe& recipe,
-                                              StripFunction function, std::size_t workspace_limit) {
+std::shared_ptr<const Kernel> MakeMapReduceKernel(const IterationSpace& space, const Recipe& recipe,
+                                                  MapReduceFunction function,
+                                                  std::size_t workspace_limit) {
   const auto plan = [&](bool may_split) {
-    StripPlanner planner(may_split);
+    MapReducePlanner planner(may_split);
     planner.AddOp(space, recipe, function);
-    return std::make_shared<StripKernel>(std::move(planner));
+    return std::make_shared<MapReduceKernel>(std::move(planner));
   };
   const auto kernel = plan(true);
   return kernel->workspace_bytes() <= workspace_limit ? kernel : plan(false);

@@ -1,3 +1,4 @@
+// The general kernel of map_reduce.h, for any strides and dtypes.
 #pragma once
 
 #include "phi/kernels/gpu/elementwise/codec.cuh"
@@ -16,19 +17,19 @@ __device__ __forceinline__ T ShuffleXor(T value, int lanes) {
 
 // One thread's part of a strip.
 template <class Codec>
-class StripThread {
+class MapReduceThread {
  public:
   static constexpr int kWidth = Codec::kWidth;
   using Value = typename Codec::Value;
   using Values = Pack<Value, kWidth>;
 
-  __device__ explicit StripThread(const StripParams& params) : params_(params) {
+  __device__ explicit MapReduceThread(const MapReduceParams& params) : params_(params) {
     int block = blockIdx.x;
     const std::int64_t col_block = params.col_blocks.Split(block);
     const int strip = params.strips.Split(block);
     const int layer_shift = params.col_bits + params.row_bits;
     const std::int64_t layer =
-        std::int64_t{block} * (kStripThreads >> layer_shift) + (threadIdx.x >> layer_shift);
+        std::int64_t{block} * (kMapReduceThreads >> layer_shift) + (threadIdx.x >> layer_shift);
     col_ = ((col_block << params.col_bits) + (threadIdx.x & ((1 << params.col_bits) - 1))) * kWidth;
     row_in_block_ = (threadIdx.x >> params.col_bits) & ((1 << params.row_bits) - 1);
     count_ =
@@ -47,12 +48,12 @@ class StripThread {
 
   template <class C>
   __device__ typename C::Raw Fetch(int index) const {
-    const StripOperand& operand = params_.operands[index];
-    if (operand.mode <= StripOperand::kConstant) return {};
+    const MapReduceOperand& operand = params_.operands[index];
+    if (operand.mode <= MapReduceOperand::kConstant) return {};
     return C::Fetch(Locate(operand, row_, RowCount()));
   }
 
-  __device__ void Deliver(const StripOperand& output, Values values, Values& sums) const {
+  __device__ void Deliver(const MapReduceOperand& output, Values values, Values& sums) const {
     const int count = RowCount();
     if (!output.sums_rows && !output.sums_cols)
       return Codec::Store(Locate(output, row_, count), values);
@@ -62,7 +63,7 @@ class StripThread {
     if (!output.sums_rows) StoreColumnSum(output, row_, sums, count > 0);
   }
 
-  __device__ void FinishStrip(const StripOperand& output, Values sums, Values* shared) const {
+  __device__ void FinishStrip(const MapReduceOperand& output, Values sums, Values* shared) const {
     if (!output.sums_rows) return;
     for (int half = (1 << params_.row_bits) / 2; half > 0; half /= 2) {
       shared[threadIdx.x] = sums;
@@ -86,10 +87,10 @@ class StripThread {
  protected:
   __device__ int RowCount() const { return row_in_block_ < rows_left_ ? count_ : 0; }
 
-  __device__ Place<std::int64_t, kWidth> Locate(const StripOperand& operand, std::int64_t row,
+  __device__ Place<std::int64_t, kWidth> Locate(const MapReduceOperand& operand, std::int64_t row,
                                                 int count) const {
     Place<std::int64_t, kWidth> place{operand.data, operand.dtype,
-                                      operand.mode == StripOperand::kVector && count == kWidth,
+                                      operand.mode == MapReduceOperand::kVector && count == kWidth,
                                       count};
     const std::int64_t start = operand.Offset(params_.terms, row) + col_ * operand.col_stride;
 #pragma unroll
@@ -97,7 +98,7 @@ class StripThread {
     return place;
   }
 
-  __device__ static void StoreSum(const StripOperand& output, std::int64_t offset, Value sum) {
+  __device__ static void StoreSum(const MapReduceOperand& output, std::int64_t offset, Value sum) {
     if constexpr (std::same_as<Value, float>) {
       if (output.dtype != DType::kFloat32) {
         static_cast<std::uint16_t*>(output.data)[offset] =
@@ -108,8 +109,8 @@ class StripThread {
     static_cast<Value*>(output.data)[offset] = sum;
   }
 
-  __device__ void StoreColumnSum(const StripOperand& output, std::int64_t row, const Values& values,
-                                 bool exists) const {
+  __device__ void StoreColumnSum(const MapReduceOperand& output, std::int64_t row,
+                                 const Values& values, bool exists) const {
     Value sum = values[0];
 #pragma unroll
     for (int i = 1; i < kWidth; ++i) sum = sum + values[i];
@@ -123,7 +124,7 @@ class StripThread {
                sum);
   }
 
-  const StripParams& params_;
+  const MapReduceParams& params_;
   std::int64_t col_;
   std::int64_t row_;
   std::int64_t strip_;
@@ -139,14 +140,14 @@ __device__ __forceinline__ auto ApplyToArguments(const Arguments& arguments,
 }
 
 template <class Codec, class... Functors, int... kIndex, int... kResult>
-__device__ __forceinline__ void WalkStrip(const StripParams& params,
-                                          std::integer_sequence<int, kIndex...> /*arguments*/,
-                                          std::integer_sequence<int, kResult...> /*results*/) {
-  using Thread = StripThread<Codec>;
+__device__ __forceinline__ void WalkMapReduce(const MapReduceParams& params,
+                                              std::integer_sequence<int, kIndex...> /*arguments*/,
+                                              std::integer_sequence<int, kResult...> /*results*/) {
+  using Thread = MapReduceThread<Codec>;
   constexpr unsigned kReadMask = (Functors::kReadMask | ...);
   constexpr bool kHasCondition = (Functors::kHasCondition || ...);
-  __shared__ typename Thread::Values shared[kStripThreads];
-  const StripOperand* outputs = params.operands + kFirstResult;
+  __shared__ typename Thread::Values shared[kMapReduceThreads];
+  const MapReduceOperand* outputs = params.operands + kFirstResult;
 
   Thread thread(params);
   typename Thread::Values sums[sizeof...(Functors)] = {};
@@ -159,7 +160,7 @@ __device__ __forceinline__ void WalkStrip(const StripParams& params,
              : typename ArgumentCodec<Codec, kHasCondition, kIndex>::Raw{})...};
     const std::tuple arguments{DecodeArgument<ArgumentCodec<Codec, kHasCondition, kIndex>>(
         params.operands[kIndex], std::get<kIndex>(raw))...};
-    ((outputs[kResult].mode != StripOperand::kUnused
+    ((outputs[kResult].mode != MapReduceOperand::kUnused
           ? thread.Deliver(outputs[kResult],
                            ApplyToArguments<Functors>(arguments, typename Functors::Reads{}),
                            sums[kResult])
@@ -170,9 +171,10 @@ __device__ __forceinline__ void WalkStrip(const StripParams& params,
 }
 
 template <class Codec, class... Functors>
-__global__ void __launch_bounds__(kStripThreads) Strip(const __grid_constant__ StripParams params) {
-  WalkStrip<Codec, Functors...>(params, std::make_integer_sequence<int, kMaxArguments>{},
-                                std::make_integer_sequence<int, sizeof...(Functors)>{});
+__global__ void __launch_bounds__(kMapReduceThreads)
+    MapReduce(const __grid_constant__ MapReduceParams params) {
+  WalkMapReduce<Codec, Functors...>(params, std::make_integer_sequence<int, kMaxArguments>{},
+                                    std::make_integer_sequence<int, sizeof...(Functors)>{});
 }
 
 }  // namespace phi::inline v1::gpu

@@ -13,12 +13,12 @@
 
 namespace phi::inline v1::gpu {
 
-inline constexpr int kStripThreads = 256;
+inline constexpr int kMapReduceThreads = 256;
 
 /// The rows that a thread of the regular kernel loads at once.
-inline constexpr int kStripBatch = 4;
+inline constexpr int kMapReduceBatch = 4;
 
-struct StripOperand : DeviceOperand<std::uint64_t> {
+struct MapReduceOperand : DeviceOperand<std::uint64_t> {
   /// The base class indexes rows, counted through all layers; or strips, if it sums rows.
   std::int64_t col_stride;
   /// For the regular kernel.
@@ -27,7 +27,7 @@ struct StripOperand : DeviceOperand<std::uint64_t> {
   bool sums_cols;
 };
 
-struct StripParams {
+struct MapReduceParams {
   std::int64_t cols;
   std::int64_t rows;
   std::int64_t layers;
@@ -37,23 +37,24 @@ struct StripParams {
   /// A block's threads along columns and along rows, as powers of two. The rest go to layers.
   int col_bits;
   int row_bits;
-  StripOperand operands[kSpaceOperands];
+  MapReduceOperand operands[kSpaceOperands];
   IndexTerm<std::uint64_t> terms[kSpaceOperands * kMaxRank];
 };
 
-struct StripFunction {
-  KernelFunction<StripParams> function;
+struct MapReduceFunction {
+  KernelFunction<MapReduceParams> function;
   /// Columns a thread.
   int width;
   /// Optional. It takes whole vectors, rows that are one dim, and one dtype apart from its sums'.
-  KernelFunction<StripParams> regular = nullptr;
+  KernelFunction<MapReduceParams> regular = nullptr;
   DType regular_dtype = DType::kFloat32;
 };
 
 /// The function that sums argument 0, of a dtype that is computed in, into output 0.
-StripFunction SumFunction(DType dtype);
+MapReduceFunction SumFunction(DType dtype);
 
-std::shared_ptr<const Kernel> MakeStripKernel(const IterationSpace& space, const Recipe& recipe,
-                                              StripFunction function, std::size_t workspace_limit);
+std::shared_ptr<const Kernel> MakeMapReduceKernel(const IterationSpace& space, const Recipe& recipe,
+                                                  MapReduceFunction function,
+                                                  std::size_t workspace_limit);
 
 }  // namespace phi::inline v1::gpu

@@ -7,20 +7,20 @@
 namespace phi::inline v1::gpu {
 
 template <class T, class Codec>
-class RegularStripThread : public StripThread<Codec> {
+class RegularMapReduceThread : public MapReduceThread<Codec> {
  public:
-  using Base = StripThread<Codec>;
+  using Base = MapReduceThread<Codec>;
   using Values = typename Base::Values;
   static constexpr int kWidth = Base::kWidth;
   using Raw = RawPack<T, kWidth>;
   template <class Item>
-  using Batch = Pack<Item, kStripBatch>;
+  using Batch = Pack<Item, kMapReduceBatch>;
 
-  __device__ explicit RegularStripThread(const StripParams& params)
+  __device__ explicit RegularMapReduceThread(const MapReduceParams& params)
       : Base(params), rows_(static_cast<int>(this->rows_left_)) {}
 
   /// Where the strip's first row has this thread's columns. An idle thread reads the first element.
-  __device__ std::int64_t Start(const StripOperand& operand) const {
+  __device__ std::int64_t Start(const MapReduceOperand& operand) const {
     if (this->count_ == 0) return 0;
     const std::int64_t col = operand.sums_cols ? this->col_ / (32 * kWidth) : this->col_;
     return operand.Offset(this->params_.terms, this->row_ - this->row_in_block_) +
@@ -28,16 +28,16 @@ class RegularStripThread : public StripThread<Codec> {
   }
 
   __device__ bool HasBatch() const { return done_ < rows_; }
-  __device__ void NextBatch() { done_ += kStripBatch << this->params_.row_bits; }
+  __device__ void NextBatch() { done_ += kMapReduceBatch << this->params_.row_bits; }
 
-  __device__ __forceinline__ Batch<Raw> Fetch(const StripOperand& operand,
+  __device__ __forceinline__ Batch<Raw> Fetch(const MapReduceOperand& operand,
                                               std::int64_t start) const {
     Batch<Raw> raws;
 #pragma unroll
-    for (int step = 0; step < kStripBatch; ++step) {
+    for (int step = 0; step < kMapReduceBatch; ++step) {
       const T* from = static_cast<const T*>(operand.data) + start +
                       std::int64_t{min(Row(step), rows_ - 1)} * operand.row_stride;
-      if (operand.mode == StripOperand::kVector) {
+      if (operand.mode == MapReduceOperand::kVector) {
         raws[step] = LoadPack<Raw>(from);
       } else if constexpr (kIsHalf<T>) {
         raws[step][0] = from->bits;
@@ -48,8 +48,8 @@ class RegularStripThread : public StripThread<Codec> {
     return raws;
   }
 
-  __device__ __forceinline__ static Values Decode(const StripOperand& operand, Raw raw) {
-    if (operand.mode != StripOperand::kVector) {
+  __device__ __forceinline__ static Values Decode(const MapReduceOperand& operand, Raw raw) {
+    if (operand.mode != MapReduceOperand::kVector) {
       if constexpr (kIsHalf<T>) raw[0] = __byte_perm(raw[0], 0, 0x1010);
 #pragma unroll
       for (auto& word : raw.elements) word = raw[0];
@@ -59,7 +59,7 @@ class RegularStripThread : public StripThread<Codec> {
 
   /// `compute` gives the values of a step.
   template <class Compute>
-  __device__ __forceinline__ void Deliver(const StripOperand& output, std::int64_t start,
+  __device__ __forceinline__ void Deliver(const MapReduceOperand& output, std::int64_t start,
                                           Values& sums, const Compute& compute) const {
     const auto offset = [&](int step) {
       return start + std::int64_t{Row(step)} * output.row_stride;
@@ -67,7 +67,7 @@ class RegularStripThread : public StripThread<Codec> {
     const auto exists = [&](int step) { return this->count_ > 0 && Row(step) < rows_; };
     if (output.sums_rows) {
 #pragma unroll
-      for (int step = 0; step < kStripBatch; ++step) {
+      for (int step = 0; step < kMapReduceBatch; ++step) {
         const Values values = compute(step);
 #pragma unroll
         for (int i = 0; i < kWidth; ++i) sums[i] += exists(step) ? values[i] : 0;
@@ -75,7 +75,7 @@ class RegularStripThread : public StripThread<Codec> {
     } else if (output.sums_cols) {
       Batch<float> totals;
 #pragma unroll
-      for (int step = 0; step < kStripBatch; ++step) {
+      for (int step = 0; step < kMapReduceBatch; ++step) {
         const Values values = compute(step);
         float total = values[0];
 #pragma unroll
@@ -89,12 +89,12 @@ class RegularStripThread : public StripThread<Codec> {
       }
       if (this->col_ % (32 * kWidth) != 0) return;
 #pragma unroll
-      for (int step = 0; step < kStripBatch; ++step) {
+      for (int step = 0; step < kMapReduceBatch; ++step) {
         if (exists(step)) Base::StoreSum(output, offset(step), totals[step]);
       }
-    } else if (output.mode != StripOperand::kUnused) {
+    } else if (output.mode != MapReduceOperand::kUnused) {
 #pragma unroll
-      for (int step = 0; step < kStripBatch; ++step) {
+      for (int step = 0; step < kMapReduceBatch; ++step) {
         if (exists(step))
           StorePack(static_cast<T*>(output.data) + offset(step), Narrow<T>(compute(step)));
       }
@@ -111,17 +111,17 @@ class RegularStripThread : public StripThread<Codec> {
 };
 
 template <class T, class Codec, class... Functors, int... kIndex, int... kResult>
-__device__ __forceinline__ void WalkRegularStrip(
-    const StripParams& params, std::integer_sequence<int, kIndex...> /*arguments*/,
+__device__ __forceinline__ void WalkRegularMapReduce(
+    const MapReduceParams& params, std::integer_sequence<int, kIndex...> /*arguments*/,
     std::integer_sequence<int, kResult...> /*results*/) {
-  using Thread = RegularStripThread<T, Codec>;
+  using Thread = RegularMapReduceThread<T, Codec>;
   using Raws = typename Thread::template Batch<typename Thread::Raw>;
-  __shared__ typename Thread::Values shared[kStripThreads];
-  const StripOperand* const arguments = params.operands;
-  const StripOperand* const outputs = params.operands + kFirstResult;
+  __shared__ typename Thread::Values shared[kMapReduceThreads];
+  const MapReduceOperand* const arguments = params.operands;
+  const MapReduceOperand* const outputs = params.operands + kFirstResult;
   const auto is_read = [&](int index) {
     return ((Functors::kReadMask | ...) >> index & 1) != 0 &&
-           arguments[index].mode != StripOperand::kUnused;
+           arguments[index].mode != MapReduceOperand::kUnused;
   };
 
   Thread thread(params);
@@ -148,22 +148,23 @@ __device__ __forceinline__ void WalkRegularStrip(
 }
 
 template <class T, class Codec, class... Functors>
-__global__ void __launch_bounds__(kStripThreads, 3)
-    RegularStrip(const __grid_constant__ StripParams params) {
-  WalkRegularStrip<T, Codec, Functors...>(params, std::make_integer_sequence<int, kMaxArguments>{},
-                                          std::make_integer_sequence<int, sizeof...(Functors)>{});
+__global__ void __launch_bounds__(kMapReduceThreads, 3)
+    RegularMapReduce(const __grid_constant__ MapReduceParams params) {
+  WalkRegularMapReduce<T, Codec, Functors...>(
+      params, std::make_integer_sequence<int, kMaxArguments>{},
+      std::make_integer_sequence<int, sizeof...(Functors)>{});
 }
 
 template <class Codec, class... Functors>
-StripFunction StripFunctionOf(DType dtype) {
-  StripFunction function{Strip<Codec, Functors...>, Codec::kWidth};
+MapReduceFunction MapReduceFunctionOf(DType dtype) {
+  MapReduceFunction function{MapReduce<Codec, Functors...>, Codec::kWidth};
   if constexpr (kHasRegularKernel<Codec, Functors...> && sizeof...(Functors) <= 2 &&
                 !(Functors::kHasCondition || ...)) {
     if constexpr (Codec::kWidth * sizeof(float) == 16) {
-      function.regular = RegularStrip<float, Codec, Functors...>;
+      function.regular = RegularMapReduce<float, Codec, Functors...>;
     } else {
-      function.regular = dtype == DType::kFloat16 ? RegularStrip<Float16, Codec, Functors...>
-                                                  : RegularStrip<BFloat16, Codec, Functors...>;
+      function.regular = dtype == DType::kFloat16 ? RegularMapReduce<Float16, Codec, Functors...>
+                                                  : RegularMapReduce<BFloat16, Codec, Functors...>;
       function.regular_dtype = dtype == DType::kFloat16 ? dtype : DType::kBFloat16;
     }
   }

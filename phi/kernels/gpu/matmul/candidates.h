@@ -13,14 +13,14 @@ inline constexpr int kLineAlignment = 16;
 Offer OfferBlas(const Contraction& problem, Context& context);
 
 /// int8 on Hopper's warpgroups: one strided batch of matrices, with aligned lines of terms.
-Offer OfferInt8Streamed(const Contraction& problem, Context& context);
+Offer OfferInt8Sm90(const Contraction& problem, Context& context);
 
 /// int8 on any tensor core, in any layout. It is several times faster with aligned terms.
-Offer OfferInt8Tiles(const Contraction& problem, Context& context);
+Offer OfferInt8Mma(const Contraction& problem, Context& context);
 
-Offer OfferInt8Narrow(const Contraction& problem, Context& context);
+Offer OfferInt8Dp4a(const Contraction& problem, Context& context);
 
 /// A thread for each result.
-Offer OfferGeneralProduct(const Contraction& problem, Context& context);
+Offer OfferFallbackProduct(const Contraction& problem, Context& context);
 
 }  // namespace phi::inline v1::gpu

@@ -1,3 +1,4 @@
+// Float matrix products, as one strided batch of cuBLASLt GEMMs.
 #include "phi/kernels/gpu/runtime/cublaslt.h"
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/gpu/matmul/candidates.h"

@@ -1,3 +1,4 @@
+// The fallback for products and int8 convolutions: a thread for each result, with no workspace.
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/common/matmul/one_result.h"
 #include "phi/kernels/gpu/matmul/candidates.h"
@@ -14,18 +15,18 @@ struct Params {
 };
 
 template <class T>
-__global__ void __launch_bounds__(kThreads) General(const __grid_constant__ Params params) {
+__global__ void __launch_bounds__(kThreads) Fallback(const __grid_constant__ Params params) {
   const std::int64_t index = std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
   AwaitPriorKernels();
   if (index < params.problem.results()) ComputeResult<T>(params.problem, params.data, index);
 }
 
-class GeneralProduct final : public Kernel {
+class FallbackProduct final : public Kernel {
  public:
-  explicit GeneralProduct(const Contraction& problem)
+  explicit FallbackProduct(const Contraction& problem)
       : problem_(problem),
         launch_(WithFactorType(problem.dtype,
-                               []<class T>(T) -> KernelFunction<Params> { return General<T>; }),
+                               []<class T>(T) -> KernelFunction<Params> { return Fallback<T>; }),
                 Grid(CeilDiv(problem.results(), kThreads)), kThreads) {}
 
   void Run(const KernelArgs& args) const override {
@@ -39,8 +40,8 @@ class GeneralProduct final : public Kernel {
 
 }  // namespace
 
-Offer OfferGeneralProduct(const Contraction& problem, Context& /*context*/) {
-  return Offer::Accept(std::make_shared<GeneralProduct>(problem));
+Offer OfferFallbackProduct(const Contraction& problem, Context& /*context*/) {
+  return Offer::Accept(std::make_shared<FallbackProduct>(problem));
 }
 
 }  // namespace phi::inline v1::gpu

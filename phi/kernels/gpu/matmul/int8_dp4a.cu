@@ -137,7 +137,7 @@ class Patch {
 };
 
 template <bool kDepthwise, bool kInWords>
-__global__ void __launch_bounds__(kThreads) NarrowConv(const __grid_constant__ Params params) {
+__global__ void __launch_bounds__(kThreads) Dp4aConv(const __grid_constant__ Params params) {
   const int thread = blockIdx.x * kThreads + threadIdx.x;
   AwaitPriorKernels();
   if (thread >= params.threads) return;
@@ -156,14 +156,13 @@ bool HasWords(const Contraction& problem) {
                                              0;
 }
 
-class Int8Narrow final : public Kernel {
+class Int8Dp4a final : public Kernel {
  public:
-  explicit Int8Narrow(const Params& params)
-      : params_(params), has_words_(HasWords(params.problem)) {
+  explicit Int8Dp4a(const Params& params) : params_(params), has_words_(HasWords(params.problem)) {
     const dim3 grid = Grid(CeilDiv(params.threads, kThreads));
     const bool is_depthwise = params.problem.is_depthwise();
-    in_bytes_ = {is_depthwise ? NarrowConv<true, false> : NarrowConv<false, false>, grid, kThreads};
-    in_words_ = {is_depthwise ? NarrowConv<true, true> : NarrowConv<false, true>, grid, kThreads};
+    in_bytes_ = {is_depthwise ? Dp4aConv<true, false> : Dp4aConv<false, false>, grid, kThreads};
+    in_words_ = {is_depthwise ? Dp4aConv<true, true> : Dp4aConv<false, true>, grid, kThreads};
   }
 
   void Run(const KernelArgs& args) const override {
@@ -182,7 +181,7 @@ class Int8Narrow final : public Kernel {
 
 }  // namespace
 
-Offer OfferInt8Narrow(const Contraction& problem, Context& /*context*/) {
+Offer OfferInt8Dp4a(const Contraction& problem, Context& /*context*/) {
   const bool has_narrow_groups = problem.batch.size() > 1 && problem.columns.size <= 8;
   const bool has_few_terms = problem.terms[0].size <= kChannels && problem.terms.size(1) <= 9;
   if (!problem.is_windowed || !(problem.is_depthwise() || has_narrow_groups || has_few_terms))
@@ -194,15 +193,15 @@ Offer OfferInt8Narrow(const Contraction& problem, Context& /*context*/) {
   const std::int64_t threads = quads * problem.rows[0].size * strips * problem.rows[2].size;
   if (!problem.has_small_indices() || threads > Contraction::kSmallIndex)
     return Offer::Decline("it counts in 32 bits");
-  return Offer::Accept(std::make_shared<Int8Narrow>(Params{problem,
-                                                           {},
-                                                           channels,
-                                                           problem.rows[0].step.c != 1,
-                                                           static_cast<int>(threads),
-                                                           Divisor(group_quads),
-                                                           Divisor(quads),
-                                                           Divisor(problem.rows[0].size),
-                                                           Divisor(strips)}));
+  return Offer::Accept(std::make_shared<Int8Dp4a>(Params{problem,
+                                                         {},
+                                                         channels,
+                                                         problem.rows[0].step.c != 1,
+                                                         static_cast<int>(threads),
+                                                         Divisor(group_quads),
+                                                         Divisor(quads),
+                                                         Divisor(problem.rows[0].size),
+                                                         Divisor(strips)}));
 }
 
 }  // namespace phi::inline v1::gpu

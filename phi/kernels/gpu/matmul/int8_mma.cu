@@ -1,5 +1,5 @@
-// An implicit GEMM on mma.sync. The terms are cut into atoms of 16 channels of one tap, and a stage
-// of shared memory holds a line of four atoms for each row and column of the tile.
+// An implicit GEMM on mma.sync. The terms are cut into vectors of 16 channels of one tap, and a
+// stage of shared memory holds a line of four vectors for each row and column of the tile.
 
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/gpu/arch/divisor.h"
@@ -14,18 +14,18 @@ namespace {
 constexpr int kThreads = 256;
 constexpr int kRows = 128;
 constexpr int kWarpColumns = 32;
-constexpr int kAtomTerms = kLineAlignment;
-constexpr int kLineAtoms = 4;
-constexpr int kLineBytes = kLineAtoms * kAtomTerms;
-constexpr int kLinesAtOnce = kThreads / kLineAtoms;
+constexpr int kVecTerms = kLineAlignment;
+constexpr int kLineVecs = 4;
+constexpr int kLineBytes = kLineVecs * kVecTerms;
+constexpr int kLinesAtOnce = kThreads / kLineVecs;
 constexpr int kStages = 4;
 
 struct Params {
   Contraction problem;
   ContractionData data;
   int rows;
-  int atoms;
-  Divisor tap_atoms;
+  int vecs;
+  Divisor tap_vecs;
   Divisor filter_width;
   Divisor column_tiles;
   Divisor row_tiles;
@@ -40,9 +40,9 @@ struct RowPlace {
   float factor;
 };
 
-// Eight lines' copies of one atom lie in different banks.
-__device__ __forceinline__ int Swizzled(int line, int atom) {
-  return line * kLineBytes + (atom ^ line / 2 % kLineAtoms) * kAtomTerms;
+// Eight lines' copies of one vector lie in different banks.
+__device__ __forceinline__ int Swizzled(int line, int vec) {
+  return line * kLineBytes + (vec ^ line / 2 % kLineVecs) * kVecTerms;
 }
 
 // This order leaves each thread with the sums of eight neighbouring columns.
@@ -55,9 +55,9 @@ __device__ __forceinline__ void CopyTerms(std::byte* to, const void* data, std::
                                           std::int64_t step, int count) {
   const auto* from = static_cast<const std::int8_t*>(data) + (count > 0 ? offset : 0);
   if constexpr (kAligned) return CopyBytesAsync(to, from, count);
-  Pack<std::int8_t, kAtomTerms> terms = {};
+  Pack<std::int8_t, kVecTerms> terms = {};
 #pragma unroll
-  for (int i = 0; i < kAtomTerms; ++i) {
+  for (int i = 0; i < kVecTerms; ++i) {
     if (i < count) terms[i] = from[i * step];
   }
   StorePack(to, terms);
@@ -121,7 +121,7 @@ class Tile {
   }
 
   __device__ __forceinline__ void Compute() {
-    const int steps = (params_.atoms + kLineAtoms - 1) / kLineAtoms;
+    const int steps = (params_.vecs + kLineVecs - 1) / kLineVecs;
     Sums sums = {};
     for (int step = 1 - kStages; step < steps; ++step) {
       if (step >= 0) {
@@ -149,15 +149,15 @@ class Tile {
   }
 
   __device__ __forceinline__ void Load(int step) const {
-    const int atom = threadIdx.x % kLineAtoms;
-    const int line = threadIdx.x / kLineAtoms;
-    std::byte* to = shared_.stages[step % kStages] + Swizzled(line, atom);
+    const int vec = threadIdx.x % kLineVecs;
+    const int line = threadIdx.x / kLineVecs;
+    std::byte* to = shared_.stages[step % kStages] + Swizzled(line, vec);
     const DimList& terms = problem_.terms;
-    int tap_y = step * kLineAtoms + atom;
-    const bool exists = tap_y < params_.atoms;
-    const int channel = params_.tap_atoms.Split(tap_y) * kAtomTerms;
+    int tap_y = step * kLineVecs + vec;
+    const bool exists = tap_y < params_.vecs;
+    const int channel = params_.tap_vecs.Split(tap_y) * kVecTerms;
     const int tap_x = params_.filter_width.Split(tap_y);
-    const int count = exists ? min(kAtomTerms, static_cast<int>(terms[0].size) - channel) : 0;
+    const int count = exists ? min(kVecTerms, static_cast<int>(terms[0].size) - channel) : 0;
 
     const unsigned right = tap_x * static_cast<unsigned>(terms[1].step.position[0]);
     const unsigned lower = tap_y * static_cast<unsigned>(terms[2].step.position[1]);
@@ -185,10 +185,10 @@ class Tile {
 
   __device__ __forceinline__ static void Multiply(std::uint32_t stage, Sums& sums) {
 #pragma unroll
-    for (int atom = 0; atom < kLineAtoms; atom += 2) {
-      const std::uint32_t a = stage + Swizzled(warp_row() + lane() % 16, atom + lane() / 16);
+    for (int vec = 0; vec < kLineVecs; vec += 2) {
+      const std::uint32_t a = stage + Swizzled(warp_row() + lane() % 16, vec + lane() / 16);
       const std::uint32_t b = stage + Swizzled(kRows + warp_column() + lane() / 16 * 8 + lane() % 8,
-                                               atom + lane() / 8 % 2);
+                                               vec + lane() / 8 % 2);
       const Fragment columns[] = {LoadMatrices(b), LoadMatrices(b + 16 * kLineBytes)};
 #pragma unroll
       for (int piece = 0; piece < kWarpRows / 16; ++piece) {
@@ -256,12 +256,12 @@ class Int8Tiles final : public Kernel {
  public:
   explicit Int8Tiles(const Contraction& problem)
       : has_aligned_terms_(problem.HasAlignedTerms(kLineAlignment)) {
-    const std::int64_t tap_atoms = CeilDiv(problem.terms[0].size, kAtomTerms);
+    const std::int64_t tap_vecs = CeilDiv(problem.terms[0].size, kVecTerms);
     params_ = {problem,
                {},
                static_cast<int>(problem.rows.size()),
-               static_cast<int>(tap_atoms * problem.terms.size(1)),
-               Divisor(tap_atoms),
+               static_cast<int>(tap_vecs * problem.terms.size(1)),
+               Divisor(tap_vecs),
                Divisor(problem.terms[1].size),
                Divisor(CeilDiv(problem.columns.size, kColumns)),
                Divisor(CeilDiv(problem.rows.size(), kRows))};
@@ -289,7 +289,7 @@ class Int8Tiles final : public Kernel {
 
 }  // namespace
 
-Offer OfferInt8Tiles(const Contraction& problem, Context& /*context*/) {
+Offer OfferInt8Mma(const Contraction& problem, Context& /*context*/) {
   if (!problem.has_small_indices()) return Offer::Decline("it counts in 32 bits");
   constexpr int kWide = 128;
   constexpr int kNarrow = 64;

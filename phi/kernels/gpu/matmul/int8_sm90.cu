@@ -1,6 +1,6 @@
 // Hopper's int8 product. A thread block stays on its multiprocessor for tile after tile: one warp
-// has the copy engine fill a ring with both factors, one fetches the next tile's column scales, and
-// two warpgroups multiply. Each of their warps sends its rows out through the copy engine too.
+// has TMA fill a ring with both factors, one fetches the next tile's column scales, and
+// two warpgroups multiply. Each of their warps sends its rows out through TMA too.
 
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/gpu/arch/async_copy.cuh"
@@ -48,7 +48,6 @@ constexpr int kSharedBytes = sizeof(Buffers) + (2 * kStages + 2) * sizeof(std::u
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
 constexpr int kLaunchBound = kThreads;
-constexpr int kAtomBytes = 16;
 
 struct Shared : Buffers {
   Ring<kStages> factors;
@@ -173,8 +172,8 @@ class ProductWarp {
           warpgroup::DescribeLines(SharedAddress(shared_.b[factors_.stage]), 8 * kLineBytes);
       warpgroup::Begin();
 #pragma unroll
-      for (int atom = 0; atom < kLineBytes / kAtomBytes; atom += 2)
-        warpgroup::MultiplyInt8(a + atom, b + atom, /*adds=*/step > 0 || atom > 0, sums);
+      for (int vec = 0; vec < kLineBytes / kVecBytes; vec += 2)
+        warpgroup::MultiplyInt8(a + vec, b + vec, /*adds=*/step > 0 || vec > 0, sums);
       warpgroup::Commit();
       warpgroup::Await<1>();
       if (step > 0 && lane_ == 0) read->Arrive();
@@ -192,7 +191,7 @@ class ProductWarp {
 
     const auto pairs = BitCast<Pack<Pack<T, 2>, kPieceColumns / 4>>(results);
     const int row = lane_ / 4;
-    const int start = row * kLineBytes + (lane_ % 4 * 2 * sizeof(T) ^ row * kAtomBytes);
+    const int start = row * kLineBytes + (lane_ % 4 * 2 * sizeof(T) ^ row * kVecBytes);
 #pragma unroll
     for (int first = 0; first < kPieceColumns; first += kBoxColumns, box_ ^= 1) {
       std::byte* box = shared_.boxes[warp_][box_];
@@ -255,7 +254,8 @@ __device__ void PlayRole(const Params&) {}
 
 #endif
 
-__global__ void __launch_bounds__(kLaunchBound, 1) Streamed(const __grid_constant__ Params params) {
+__global__ void __launch_bounds__(kLaunchBound, 1)
+    IgemmSm90(const __grid_constant__ Params params) {
   PlayRole(params);
 }
 
@@ -271,9 +271,9 @@ TensorMap MapOf(std::int64_t width, std::int64_t lines, std::int64_t pitch, int 
           {dim(lines, pitch, box_lines), dim(items, item_pitch, 1), dim(1, 0, 1), dim(1, 0, 1)}};
 }
 
-class Int8Streamed final : public Kernel {
+class Int8Sm90 final : public Kernel {
  public:
-  Int8Streamed(const Contraction& problem, std::shared_ptr<const Kernel> misaligned)
+  Int8Sm90(const Contraction& problem, std::shared_ptr<const Kernel> misaligned)
       : misaligned_(std::move(misaligned)) {
     const auto& [items, item] = problem.batch[0];
     const auto& [rows, row] = problem.rows[0];
@@ -289,7 +289,7 @@ class Int8Streamed final : public Kernel {
                static_cast<int>(TilesOf(problem)),
                Divisor(CeilDiv(columns, kColumns)),
                Divisor(CeilDiv(rows, kRows))};
-    launch_ = {Streamed, Grid(std::min(params_.tiles, CurrentDeviceLimits().processors)), kThreads,
+    launch_ = {IgemmSm90, Grid(std::min(params_.tiles, CurrentDeviceLimits().processors)), kThreads,
                kSharedBytes};
   }
 
@@ -323,7 +323,7 @@ bool SuitsCopyEngine(const Contraction& problem) {
   const ContractionDim& rows = problem.rows[0];
   const ContractionDim& columns = problem.columns;
   const int size = SizeOf(problem.result_dtype);
-  // The engine writes whole atoms.
+  // The engine writes whole vectors.
   return problem.HasAlignedTerms(kLineAlignment) && columns.step.c == 1 &&
          columns.size * size % kLineAlignment == 0 && is_pitch(rows, rows.step.a) &&
          is_pitch(rows, rows.step.c * size) && is_pitch(columns, columns.step.b) &&
@@ -334,18 +334,18 @@ bool SuitsCopyEngine(const Contraction& problem) {
 
 }  // namespace
 
-Offer OfferInt8Streamed(const Contraction& problem, Context& context) {
+Offer OfferInt8Sm90(const Contraction& problem, Context& context) {
   if (problem.columns.size <= kColumns / 2)
     return Offer::Decline("the columns would fill at most half of a tile");
   if (!problem.has_small_indices() || problem.columns.size > Contraction::kSmallIndex / 2 ||
-      Int8Streamed::TilesOf(problem) > Contraction::kSmallIndex)
+      Int8Sm90::TilesOf(problem) > Contraction::kSmallIndex)
     return Offer::Decline("it counts in 32 bits");
   if (!problem.is_one_batch_of_matrices() || !SuitsCopyEngine(problem))
     return Offer::Decline("the operands are not evenly spaced matrices of aligned lines");
-  if (!HasHopperCode(reinterpret_cast<const void*>(Streamed), kThreads))
+  if (!HasHopperCode(reinterpret_cast<const void*>(IgemmSm90), kThreads))
     return Offer::Decline("it needs a Hopper GPU, and a build for sm_90a");
   return Offer::Accept(
-      std::make_shared<Int8Streamed>(problem, OfferInt8Tiles(problem, context).kernels.front()));
+      std::make_shared<Int8Sm90>(problem, OfferInt8Mma(problem, context).kernels.front()));
 }
 
 }  // namespace phi::inline v1::gpu

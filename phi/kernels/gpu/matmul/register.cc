@@ -14,20 +14,20 @@ Offer WithCopies(const Contraction& problem, Context& context) {
 
 Offer OfferAlignedTiles(const Contraction& problem, Context& context) {
   return problem.HasAlignedTerms(kLineAlignment)
-             ? OfferInt8Tiles(problem, context)
+             ? OfferInt8Mma(problem, context)
              : Offer::Decline("the terms do not lie in aligned lines");
 }
 
 }  // namespace
 
 void RegisterMatmulKernels(Registry& registry) {
-  const ContractionCandidate general{"general", OfferGeneralProduct, 0, /*last_resort=*/true};
+  const ContractionCandidate general{"general", OfferFallbackProduct, 0, /*last_resort=*/true};
   AddFloatContractions(registry, Backend::kGpu, {{"blas", WithCopies<OfferBlas>, 10}, general});
   AddInt8Contractions(registry, Backend::kGpu,
-                      {{"narrow", OfferInt8Narrow, 40},
-                       {"streamed", WithCopies<OfferInt8Streamed>, 30},
+                      {{"narrow", OfferInt8Dp4a, 40},
+                       {"streamed", WithCopies<OfferInt8Sm90>, 30},
                        {"tiles", WithCopies<OfferAlignedTiles>, 20},
-                       {"gathered_tiles", OfferInt8Tiles, 10},
+                       {"gathered_tiles", OfferInt8Mma, 10},
                        general});
 }
 

@@ -1,3 +1,6 @@
+// The layer norm with its bias, residual and quantization, in one pass over memory.
+//
+// A team of threads holds a row in registers while it takes the mean and then the variance.
 #include "phi/kernels/common/norm/layer_norm.h"
 #include "phi/kernels/gpu/arch/int8_rounding.cuh"
 #include "phi/kernels/gpu/reduce/row_reducer.cuh"
@@ -28,32 +31,32 @@ struct NormOfRow {
         quantizes(norm.quantizes),
         ties_away(norm.ties_away) {}
 
-  template <class Team>
-  __device__ __forceinline__ void Prefetch(const Team& team) const {
-    team.Prefetch(data.x);
-    if (data.residual != nullptr) team.Prefetch(data.residual);
+  template <class RowReducer>
+  __device__ __forceinline__ void Prefetch(const RowReducer& reducer) const {
+    reducer.Prefetch(data.x);
+    if (data.residual != nullptr) reducer.Prefetch(data.residual);
   }
 
-  template <class Team>
-  __device__ __forceinline__ void operator()(Team& team) const {
-    using Values = typename Team::Values;
-    const auto pass = ReadSum(team);
-    Moments moments = MomentsOf(team, pass, [](Real value) { return value; });
+  template <class RowReducer>
+  __device__ __forceinline__ void operator()(RowReducer& reducer) const {
+    using Values = typename RowReducer::Values;
+    const auto pass = ReadSum(reducer);
+    Moments moments = MomentsOf(reducer, pass, [](Real value) { return value; });
     Real factor = 1 / std::sqrt(moments.variance + epsilon);
     Real shrink = 1;
     if (const bool overflows = !isfinite(moments.variance); __any_sync(~0U, overflows)) {
       if (overflows) shrink = NormProblem::kShrink<Real>;
-      moments = MomentsOf(team, pass, [&](Real value) { return value * shrink; });
+      moments = MomentsOf(reducer, pass, [&](Real value) { return value * shrink; });
       if (overflows) factor = 1 / hypot(std::sqrt(moments.variance), std::sqrt(epsilon) * shrink);
     }
-    if (team.leads() && data.mean != nullptr) data.mean[team.row()] = moments.mean / shrink;
-    if (team.leads() && data.variance != nullptr)
-      data.variance[team.row()] = moments.variance / shrink / shrink;
+    if (reducer.leads() && data.mean != nullptr) data.mean[reducer.row()] = moments.mean / shrink;
+    if (reducer.leads() && data.variance != nullptr)
+      data.variance[reducer.row()] = moments.variance / shrink / shrink;
 
     const Real shift = normalizes ? moments.mean : 0;
     if (!normalizes) factor = shrink = 1;
     pass([&](auto column, Values& values) {
-      const std::int64_t offset = team.OffsetOf(column);
+      const std::int64_t offset = reducer.OffsetOf(column);
       if (data.residual_out != nullptr) StorePack(data.residual_out + offset, Narrow<T>(values));
       if (data.out == nullptr) return;
 #pragma unroll
@@ -62,18 +65,18 @@ struct NormOfRow {
     });
   }
 
-  template <class Team, class Pass, class Scale>
-  __device__ __forceinline__ Moments MomentsOf(Team& team, const Pass& pass,
+  template <class RowReducer, class Pass, class Scale>
+  __device__ __forceinline__ Moments MomentsOf(RowReducer& reducer, const Pass& pass,
                                                const Scale& scale) const {
     const auto mean_of = [&](const auto& term) -> Real {
-      typename Team::Total share = 0;
-      pass([&](auto, const typename Team::Values& values) {
+      typename RowReducer::Total share = 0;
+      pass([&](auto, const typename RowReducer::Values& values) {
         Real sum = 0;
 #pragma unroll
         for (const Real value : values.elements) sum += term(scale(value));
         share += sum;
       });
-      return team.Sum(share) * per_column;
+      return reducer.Sum(share) * per_column;
     };
     Real mean = mean_of([](Real value) { return value; });
     const auto square_of_gap = [&](Real value) { return (value - mean) * (value - mean); };
@@ -88,21 +91,22 @@ struct NormOfRow {
     return {mean, variance};
   }
 
-  template <class Team>
-  __device__ __forceinline__ auto ReadSum(Team& team) const {
-    using Addends = Pack<typename Team::Raw, 2>;
-    return team.Read(
-        [this, &team](std::int64_t column) {
-          Addends raw = {Team::Fetch(data.x + team.OffsetOf(column))};
-          if (data.residual != nullptr) raw[1] = Team::Fetch(data.residual + team.OffsetOf(column));
+  template <class RowReducer>
+  __device__ __forceinline__ auto ReadSum(RowReducer& reducer) const {
+    using Addends = Pack<typename RowReducer::Raw, 2>;
+    return reducer.Read(
+        [this, &reducer](std::int64_t column) {
+          Addends raw = {RowReducer::Fetch(data.x + reducer.OffsetOf(column))};
+          if (data.residual != nullptr)
+            raw[1] = RowReducer::Fetch(data.residual + reducer.OffsetOf(column));
           return raw;
         },
         [this](std::int64_t column, const Addends& raw) {
-          auto sum = Team::Decode(raw[0]);
+          auto sum = RowReducer::Decode(raw[0]);
           if (data.bias != nullptr)
-            Update(sum, Team::Decode(Team::Fetch(data.bias + column)), std::plus());
+            Update(sum, RowReducer::Decode(RowReducer::Fetch(data.bias + column)), std::plus());
           if (data.residual != nullptr)
-            Update(sum, Team::Decode(raw[1]), [&](Real value, Real residual) {
+            Update(sum, RowReducer::Decode(raw[1]), [&](Real value, Real residual) {
               return std::fma(residual_alpha, residual, value);
             });
           return sum;
@@ -162,13 +166,13 @@ class LayerNorm final : public Kernel {
   explicit LayerNorm(const NormProblem& norm) : op_(norm), launch_({norm.rows, norm.columns, 1}) {}
 
   NormOfRow<T> op_;
-  TeamLaunch<T, NormOfRow<T>> launch_;
+  RowLaunch<T, NormOfRow<T>> launch_;
 };
 
 }  // namespace
 
 void RegisterLayerNormKernels(Registry& registry) {
-  AddTeamCandidate<LayerNorm>(registry, "fused_bias_residual_layernorm");
+  AddRowReducerCandidate<LayerNorm>(registry, "fused_bias_residual_layernorm");
 }
 
 }  // namespace phi::inline v1::gpu

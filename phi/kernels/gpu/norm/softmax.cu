@@ -1,3 +1,4 @@
+// Softmax along any axis, in one pass over memory: a team of threads holds a row in registers.
 #include "phi/kernels/gpu/reduce/row_reducer.cuh"
 #include "phi/kernels/gpu/register.h"
 
@@ -9,16 +10,16 @@ struct SoftmaxOfRow {
   static constexpr bool kTakesParts = false;
   static constexpr bool kTakesRaggedRows = true;
 
-  template <class Team>
-  __device__ __forceinline__ void Prefetch(const Team& team) const {
-    team.Prefetch(x);
+  template <class RowReducer>
+  __device__ __forceinline__ void Prefetch(const RowReducer& reducer) const {
+    reducer.Prefetch(x);
   }
 
-  template <class Team>
-  __device__ __forceinline__ void operator()(Team& team) const {
-    using Real = typename Team::Real;
-    using Values = typename Team::Values;
-    const auto pass = team.ReadTensor(x, /*filler=*/-INFINITY);
+  template <class RowReducer>
+  __device__ __forceinline__ void operator()(RowReducer& reducer) const {
+    using Real = typename RowReducer::Real;
+    using Values = typename RowReducer::Values;
+    const auto pass = reducer.ReadTensor(x, /*filler=*/-INFINITY);
 
     // A NaN is passed over, since it reaches every result through the sum.
     Real most = -INFINITY;
@@ -26,22 +27,22 @@ struct SoftmaxOfRow {
 #pragma unroll
       for (const Real value : values.elements) most = fmax(most, value);
     });
-    most = team.Combine(most, [](Real a, Real b) { return fmax(a, b); });
+    most = reducer.Combine(most, [](Real a, Real b) { return fmax(a, b); });
 
-    typename Team::Total share = 0;
+    typename RowReducer::Total share = 0;
     pass([&](auto, Values& values) {
       Real sum = 0;
 #pragma unroll
       for (Real& value : values.elements) sum += value = std::exp(value - most);
       share += sum;
     });
-    const Real factor = 1 / team.Sum(share);
+    const Real factor = 1 / reducer.Sum(share);
 
     pass([&](auto column, Values& values) {
 #pragma unroll
       for (Real& value : values.elements)
-        value = (Team::kHolds ? value : std::exp(value - most)) * factor;
-      team.Write(out, column, values);
+        value = (RowReducer::kHolds ? value : std::exp(value - most)) * factor;
+      reducer.Write(out, column, values);
     });
   }
 
@@ -61,11 +62,13 @@ class Softmax final : public Kernel {
   }
 
  private:
-  TeamLaunch<T, SoftmaxOfRow<T>> launch_;
+  RowLaunch<T, SoftmaxOfRow<T>> launch_;
 };
 
 }  // namespace
 
-void RegisterSoftmaxKernels(Registry& registry) { AddTeamCandidate<Softmax>(registry, "softmax"); }
+void RegisterSoftmaxKernels(Registry& registry) {
+  AddRowReducerCandidate<Softmax>(registry, "softmax");
+}
 
 }  // namespace phi::inline v1::gpu

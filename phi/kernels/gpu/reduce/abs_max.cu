@@ -1,3 +1,5 @@
+// The largest magnitude at each index of one axis, or in a whole tensor. Long rows are cut into
+// parts.
 #include "phi/core/cuda/cuda.h"
 #include "phi/kernels/gpu/reduce/row_reducer.cuh"
 #include "phi/kernels/gpu/register.h"
@@ -13,25 +15,25 @@ struct AbsMaxOfRow {
   /// Without their signs, floats are in the order of their bits, and NaN is last.
   using Bits = std::conditional_t<sizeof(Real) == 4, unsigned, unsigned long long>;
 
-  template <class Team>
-  __device__ __forceinline__ void Prefetch(const Team& team) const {
-    team.Prefetch(x);
+  template <class RowReducer>
+  __device__ __forceinline__ void Prefetch(const RowReducer& reducer) const {
+    reducer.Prefetch(x);
   }
 
-  template <class Team>
-  __device__ __forceinline__ void operator()(Team& team) const {
+  template <class RowReducer>
+  __device__ __forceinline__ void operator()(RowReducer& reducer) const {
     Bits most = 0;
-    team.ReadTensor(x, /*filler=*/0)([&](auto, const typename Team::Values& values) {
+    reducer.ReadTensor(x, /*filler=*/0)([&](auto, const typename RowReducer::Values& values) {
 #pragma unroll
       for (const Real value : values.elements)
         most = max(most, BitCast<Bits>(value) & ~Bits{0} >> 1);
     });
-    most = team.Combine(most, [](Bits a, Bits b) { return max(a, b); });
-    if (!team.leads()) return;
+    most = reducer.Combine(most, [](Bits a, Bits b) { return max(a, b); });
+    if (!reducer.leads()) return;
     if (shares_results) {
-      atomicMax(out + team.row() % results, most);
+      atomicMax(out + reducer.row() % results, most);
     } else {
-      out[team.row()] = most;
+      out[reducer.row()] = most;
     }
   }
 
@@ -62,11 +64,13 @@ class AbsMax final : public Kernel {
 
  private:
   AxisView view_;
-  std::optional<TeamLaunch<T, AbsMaxOfRow<T>>> launch_;
+  std::optional<RowLaunch<T, AbsMaxOfRow<T>>> launch_;
 };
 
 }  // namespace
 
-void RegisterAbsMaxKernels(Registry& registry) { AddTeamCandidate<AbsMax>(registry, "abs_max"); }
+void RegisterAbsMaxKernels(Registry& registry) {
+  AddRowReducerCandidate<AbsMax>(registry, "abs_max");
+}
 
 }  // namespace phi::inline v1::gpu

@@ -11,9 +11,9 @@
 
 namespace phi::inline v1::gpu {
 
-inline constexpr int kMostTeamThreads = 512;
+inline constexpr int kMaxTeamThreads = 512;
 
-struct TeamLayout {
+struct RowLayout {
   std::int64_t rows;
   std::int64_t size;
   /// From one element of a row to the next. So many rows are interleaved.
@@ -29,10 +29,10 @@ struct TeamLayout {
 
 /// A thread moves `kPackWidth` elements at a time, and holds `kHeldPacks` such packs. If it holds
 /// none, each pass reads the row again.
-/// `kRagged` rows do not start or end with a pack, so a team takes every pack that its row has a
-/// part in.
+/// `kRagged` rows do not start or end with a pack, so a team takes every pack that its row has
+/// a part in.
 template <class T, int kPackWidth, int kHeldPacks, bool kRagged>
-class Team {
+class RowReducer {
  public:
   static constexpr int kWidth = kPackWidth;
   static constexpr bool kHolds = kHeldPacks > 0;
@@ -44,7 +44,7 @@ class Team {
   /// A thread's share of a sum. That of a long row has many terms.
   using Total = std::conditional_t<kHolds, Real, double>;
 
-  __device__ explicit Team(const TeamLayout& layout) : layout_(layout) {
+  __device__ explicit RowReducer(const RowLayout& layout) : layout_(layout) {
     const int team_bits = layout.member_bits + layout.spread_bits;
     const std::int64_t thread = std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
     row_ = (thread >> team_bits << layout.spread_bits) +
@@ -138,7 +138,7 @@ class Team {
         value = join(value, __shfl_xor_sync(~0U, value, distance));
     }
     if (span <= kWarpSize) return value;
-    __shared__ Value values[kMostTeamThreads];
+    __shared__ Value values[kMaxTeamThreads];
     __syncthreads();
     values[threadIdx.x] = value;
     __syncthreads();
@@ -183,7 +183,7 @@ class Team {
     }
   }
 
-  const TeamLayout& layout_;
+  const RowLayout& layout_;
   std::int64_t row_;
   std::int64_t start_;
   /// Negative without a row.
@@ -193,27 +193,28 @@ class Team {
 };
 
 template <class Op>
-struct TeamParams {
-  TeamLayout layout;
+struct RowParams {
+  RowLayout layout;
   Op op;
 };
 
-template <class Op, class TeamType>
-__global__ void __launch_bounds__(kMostTeamThreads)
-    ForEachRow(const __grid_constant__ TeamParams<Op> params) {
-  TeamType team(params.layout);
+template <class Op, class ReducerType>
+__global__ void __launch_bounds__(kMaxTeamThreads)
+    ForEachRow(const __grid_constant__ RowParams<Op> params) {
+  ReducerType reducer(params.layout);
   // These blocks start while the kernel before them drains, and L2 stays coherent with its writes.
-  if (blockIdx.x < params.layout.resident_blocks) params.op.Prefetch(team);
+  if (blockIdx.x < params.layout.resident_blocks) params.op.Prefetch(reducer);
   AwaitPriorKernels();
-  params.op(team);
+  params.op(reducer);
 }
 
-/// Runs `Op`, a function of a Team that also has a Prefetch, on each row along the middle dim of a
-/// view. With `Op::kTakesParts`, a long row is cut up, and otherwise it is read once for each pass.
+/// Runs `Op`, a function of a RowReducer that also has a Prefetch, on each row along the middle dim
+/// of a view. With `Op::kTakesParts`, a long row is cut up, and otherwise it is read once for each
+/// pass.
 template <class T, class Op>
-class TeamLaunch {
+class RowLaunch {
  public:
-  explicit TeamLaunch(const AxisView& view) : scalar_(Plan<1, 16, false>(view)) {
+  explicit RowLaunch(const AxisView& view) : scalar_(Plan<1, 16, false>(view)) {
     constexpr int kWidth = kVectorBytes / sizeof(T);
     constexpr int kHeldBytes = 128;
     constexpr int kHeldPacks = kHeldBytes / sizeof(ComputeType<T>) / kWidth;
@@ -238,8 +239,8 @@ class TeamLaunch {
   static constexpr int kVectorBytes = 16;
 
   struct Planned {
-    TeamLayout layout;
-    Launch<TeamParams<Op>> launch;
+    RowLayout layout;
+    Launch<RowParams<Op>> launch;
   };
 
   const Planned& Choose(std::initializer_list<const void*> pointers) const {
@@ -260,19 +261,21 @@ class TeamLaunch {
         std::min<std::int64_t>(packs, 2 * kSectorBytes / (spread * kWidth * sizeof(T)));
     const std::int64_t members = std::min<std::int64_t>(
         std::bit_ceil<std::uint64_t>(std::max(CeilDiv(packs, kHeldPacks), to_fill_sectors)),
-        kMostTeamThreads / spread);
+        kMaxTeamThreads / spread);
     const std::int64_t part_size =
         Op::kTakesParts ? std::min(view.size, members * kHeldPacks * kWidth - lead) : view.size;
-    TeamLayout layout{rows,
-                      view.size,
-                      view.inner,
-                      Op::kTakesParts ? CeilDiv(view.size, part_size) : 1,
-                      part_size,
-                      std::countr_zero<std::uint64_t>(members),
-                      std::countr_zero<std::uint64_t>(spread)};
-    KernelFunction<TeamParams<Op>> function = ForEachRow<Op, Team<T, kWidth, kHeldPacks, kRagged>>;
+    RowLayout layout{rows,
+                     view.size,
+                     view.inner,
+                     Op::kTakesParts ? CeilDiv(view.size, part_size) : 1,
+                     part_size,
+                     std::countr_zero<std::uint64_t>(members),
+                     std::countr_zero<std::uint64_t>(spread)};
+    KernelFunction<RowParams<Op>> function =
+        ForEachRow<Op, RowReducer<T, kWidth, kHeldPacks, kRagged>>;
     if constexpr (!Op::kTakesParts) {
-      if (packs > members * kHeldPacks) function = ForEachRow<Op, Team<T, kWidth, 0, kRagged>>;
+      if (packs > members * kHeldPacks)
+        function = ForEachRow<Op, RowReducer<T, kWidth, 0, kRagged>>;
     }
     const auto threads =
         static_cast<int>(members * spread > kWarpSize ? members * spread : kUsualThreads);
@@ -287,7 +290,7 @@ class TeamLaunch {
 
 /// Registers `KernelFor<T>`, which is made from a Problem, for each float dtype.
 template <template <class> class KernelFor>
-void AddTeamCandidate(Registry& registry, const char* op) {
+void AddRowReducerCandidate(Registry& registry, const char* op) {
   AddRowCandidate(registry, Backend::kGpu, op, [](const Problem& problem, Context& /*context*/) {
     return WithFloatType(problem.dtype, [&]<class T>(T) -> std::shared_ptr<const Kernel> {
       return std::make_shared<KernelFor<T>>(problem);

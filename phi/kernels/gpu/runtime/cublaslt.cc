@@ -11,7 +11,7 @@ namespace phi::inline v1::gpu {
 namespace {
 
 constexpr int kAlgorithmsToTime = 6;
-constexpr std::size_t kMostWorkspace = 32 << 20;
+constexpr std::size_t kMaxWorkspace = 32 << 20;
 
 struct Library : SharedLibrary {
   Library() : SharedLibrary(StrCat("libcublasLt.so.", CUBLAS_VER_MAJOR)) {
@@ -162,7 +162,7 @@ cublasLtMatmulPreferenceOpaque_t PreferenceFor(const GemmProblem& problem,
     Set(Blas().set_preference, preference, name, value);
   };
   set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
-      std::uint64_t{std::min(workspace_limit, kMostWorkspace)});
+      std::uint64_t{std::min(workspace_limit, kMaxWorkspace)});
   // The other schemes round partial sums to the result's dtype, or add them in any order.
   set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
       std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});

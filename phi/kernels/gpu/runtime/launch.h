@@ -65,7 +65,8 @@ __device__ __forceinline__ void LetNextKernelStart() {
 #endif
 }
 
-/// From Hopper on, a kernel is launched while the one before it drains, and waits for it here.
+/// With programmatic dependent launch (PDL), a kernel starts while the one before it drains, and
+/// waits for it here.
 __device__ __forceinline__ void AwaitPriorKernels() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");

@@ -1,4 +1,4 @@
-// Moves regions between a tensor and shared memory. Positions outside the tensor read as zero.
+// Moves shared tiles between a tensor and shared memory. Positions outside the tensor read as zero.
 #pragma once
 
 #include "phi/kernels/gpu/arch/async_copy.cuh"
@@ -7,7 +7,7 @@
 namespace phi::inline v1::gpu {
 
 /// The threads that share a box.
-struct Team {
+struct ThreadGroup {
   int rank;
   int size;
 };
@@ -19,34 +19,34 @@ __device__ __forceinline__ int Opaque(int value) {
   return value;
 }
 
-/// A thread keeps one column of the region and goes down its rows, which leaves little to compute
-/// for each access. `Element` is an unsigned integer as wide as the tensor's dtype.
+/// A thread keeps one column of the shared tile and goes down its rows, which leaves little to
+/// compute for each access. `Element` is an unsigned integer as wide as the tensor's dtype.
 template <class Element>
-class RegionMover {
+class SharedTileMover {
  public:
-  /// Moves `channels` from `first_channel` on, or as many as the region holds. The other channels
-  /// read as zeros, and so do whole atoms before the tensor's first.
-  __device__ RegionMover(const Region& region, const IntDims& box, int first_channel, int channels,
-                         std::byte* shared, Team team)
-      : region_(region),
+  /// Moves `channels` from `first_channel` on, or as many as the shared tile holds. The other
+  /// channels read as zeros, and so do whole vectors before the tensor's first.
+  __device__ SharedTileMover(const SharedTile& shared_tile, const IntDims& box, int first_channel,
+                             int channels, std::byte* shared, ThreadGroup team)
+      : tile_(shared_tile),
         shared_(shared),
         first_channel_(first_channel),
         channels_(channels),
         team_{Opaque(team.rank), team.size} {
 #pragma unroll
     for (int dim = 0; dim < kBoxDims; ++dim)
-      origin_[dim] = box[dim] * region.steps[dim] + region.shifts[dim];
+      origin_[dim] = box[dim] * shared_tile.steps[dim] + shared_tile.shifts[dim];
   }
 
-  /// The region is whole after AwaitCopies and a barrier. `kDepth` rows a thread are in flight.
+  /// The shared tile is whole after AwaitCopies and a barrier. `kDepth` rows a thread are in
+  /// flight.
   template <int kDepth>
   __device__ __forceinline__ void Load() const {
-    if (region_.access != Region::Access::kAtoms)
+    if (tile_.access != SharedTile::Access::kVecs)
       return WithItemShape(
           [&](auto pixels, auto channels) { LoadItems<pixels, channels, kDepth>(); });
-    ForEachAtom([&](std::byte* atom, const Row& row) {
-      CopyAtomAsync(atom, row.exists ? static_cast<const void*>(row.data) : region_.data,
-                    row.exists);
+    ForEachVec([&](std::byte* vec, const Row& row) {
+      CopyVecAsync(vec, row.exists ? static_cast<const void*>(row.data) : tile_.data, row.exists);
     });
   }
 
@@ -55,40 +55,39 @@ class RegionMover {
     constexpr int kLine = 128 / sizeof(Element);
     constexpr int kRowThreads = 4;
     const int first = max(origin_[3], 0);
-    const int end = min(origin_[3] + region_.extents[3], region_.sizes[3]) * region_.strides[3];
+    const int end = min(origin_[3] + tile_.extents[3], tile_.sizes[3]) * tile_.strides[3];
     const Column column{
         0, 0,
-        Part(0, 0) + Part(1, 0) + static_cast<unsigned>(first_channel_ * region_.channel_stride),
-        1};
+        Part(0, 0) + Part(1, 0) + static_cast<unsigned>(first_channel_ * tile_.channel_stride), 1};
 #pragma unroll 1
-    for (int index = team_.rank / kRowThreads; index < region_.rows.count;
+    for (int index = team_.rank / kRowThreads; index < tile_.rows.count;
          index += team_.size / kRowThreads) {
       const Row row = RowAt(column, index);
       // A row's threads take a channel each, or else take turns along it.
       const int turn = team_.rank % kRowThreads;
-      const bool is_last = region_.channel_stride == 1;
+      const bool is_last = tile_.channel_stride == 1;
       if (!row.exists || (!is_last && turn >= channels_)) continue;
 #pragma unroll 1
-      for (int at = first * region_.strides[3] + (is_last ? turn * kLine : 0); at < end;
+      for (int at = first * tile_.strides[3] + (is_last ? turn * kLine : 0); at < end;
            at += is_last ? kRowThreads * kLine : kLine)
         asm volatile("prefetch.global.L2 [%0];" ::"l"(
-            row.data + (is_last ? 0 : turn * region_.channel_stride) + at));
+            row.data + (is_last ? 0 : turn * tile_.channel_stride) + at));
     }
   }
 
   __device__ __forceinline__ void Store() const {
-    if (region_.access != Region::Access::kAtoms)
+    if (tile_.access != SharedTile::Access::kVecs)
       return WithItemShape([&](auto pixels, auto channels) { StoreItems<pixels, channels>(); });
-    ForEachAtom([&](const std::byte* atom, const Row& row) {
-      const auto bits = LoadPack<uint4>(atom);
+    ForEachVec([&](const std::byte* vec, const Row& row) {
+      const auto bits = LoadPack<uint4>(vec);
       if (row.exists) StorePack(row.data, bits);
     });
   }
 
  private:
-  static constexpr int kAtomChannels = kAtomBytes / sizeof(Element);
+  static constexpr int kVecChannels = kVecBytes / sizeof(Element);
 
-  // One atom of a pixel, or of two neighbouring pixels.
+  // One vector of a pixel, or of two neighbouring pixels.
   struct Column {
     int first_row;
     int row_step;
@@ -96,7 +95,7 @@ class RegionMover {
     unsigned offset;
     /// From its first on; at most 0 if it is outside the tensor.
     int channels;
-    /// Each pixel's place in the first row; negative if the region does not hold it.
+    /// Each pixel's place in the first row; negative if the shared tile does not hold it.
     int places[2];
   };
 
@@ -106,51 +105,52 @@ class RegionMover {
   };
 
   __device__ bool Inside(int dim, int at) const {
-    return static_cast<unsigned>(origin_[dim] + at) < static_cast<unsigned>(region_.sizes[dim]);
+    return static_cast<unsigned>(origin_[dim] + at) < static_cast<unsigned>(tile_.sizes[dim]);
   }
   __device__ unsigned Part(int dim, int at) const {
-    return static_cast<unsigned>(origin_[dim] + at) * region_.strides[dim];
+    return static_cast<unsigned>(origin_[dim] + at) * tile_.strides[dim];
   }
 
   template <class Visit>
   __device__ __forceinline__ void WithItemShape(const Visit& visit) const {
     const auto with_channels = [&](auto pixels) {
       if constexpr (sizeof(Element) == 2) {
-        if (region_.pitches[3] < kAtomBytes)
-          return visit(pixels, std::integral_constant<int, kAtomChannels / 2>{});
+        if (tile_.pitches[3] < kVecBytes)
+          return visit(pixels, std::integral_constant<int, kVecChannels / 2>{});
       }
-      visit(pixels, std::integral_constant<int, kAtomChannels>{});
+      visit(pixels, std::integral_constant<int, kVecChannels>{});
     };
-    region_.access == Region::Access::kPixelPairs ? with_channels(std::integral_constant<int, 2>{})
-                                                  : with_channels(std::integral_constant<int, 1>{});
+    tile_.access == SharedTile::Access::kPixelPairs
+        ? with_channels(std::integral_constant<int, 2>{})
+        : with_channels(std::integral_constant<int, 1>{});
   }
 
   template <int kPixels, class Visit>
   __device__ __forceinline__ void ForEachColumn(const Visit& visit) const {
-    Column column{team_.rank, max(region_.columns.Divide(team_.size), 1)};
-    const int first = region_.columns.Split(column.first_row);
+    Column column{team_.rank, max(tile_.columns.Divide(team_.size), 1)};
+    const int first = tile_.columns.Split(column.first_row);
     if (column.first_row >= column.row_step) return;
 #pragma unroll 1
-    for (int index = first; index < region_.columns.value; index += team_.size) {
+    for (int index = first; index < tile_.columns.value; index += team_.size) {
       int x = index;
-      int atom = index;
-      // Neighbouring threads take whichever of atoms and pixels are neighbours in the tensor.
-      if (kPixels == 1 && region_.channel_stride == 1) {
-        atom = region_.atoms.Split(x);
+      int vec = index;
+      // Neighbouring threads take whichever of vectors and pixels are neighbours in the tensor.
+      if (kPixels == 1 && tile_.channel_stride == 1) {
+        vec = tile_.vecs.Split(x);
       } else {
-        x = region_.row_items.Split(atom) * kPixels - (origin_[3] & (kPixels - 1));
+        x = tile_.row_items.Split(vec) * kPixels - (origin_[3] & (kPixels - 1));
       }
       column.offset =
           Part(0, 0) + Part(1, 0) + Part(3, x) +
-          static_cast<unsigned>(first_channel_ + atom * kAtomChannels) * region_.channel_stride;
-      column.channels = Inside(3, x) && first_channel_ + atom * kAtomChannels >= 0
-                            ? channels_ - atom * kAtomChannels
+          static_cast<unsigned>(first_channel_ + vec * kVecChannels) * tile_.channel_stride;
+      column.channels = Inside(3, x) && first_channel_ + vec * kVecChannels >= 0
+                            ? channels_ - vec * kVecChannels
                             : 0;
 #pragma unroll
       for (int pixel = 0; pixel < kPixels; ++pixel) {
         const bool is_held = kPixels == 1 || static_cast<unsigned>(x + pixel) <
-                                                 static_cast<unsigned>(region_.extents[3]);
-        column.places[pixel] = is_held ? region_.Offset({0, 0, 0, x + pixel}, atom) : -1;
+                                                 static_cast<unsigned>(tile_.extents[3]);
+        column.places[pixel] = is_held ? tile_.Offset({0, 0, 0, x + pixel}, vec) : -1;
       }
       visit(column);
     }
@@ -160,47 +160,47 @@ class RegionMover {
     unsigned offset = column.offset;
     int y = index;
     bool exists = Inside(0, 0) && Inside(1, 0);
-    if (region_.rows.count > region_.extents[2]) {
-      y = region_.rows.inner[1].Split(index);
-      const int z = region_.rows.inner[0].Split(index);
-      offset += index * static_cast<unsigned>(region_.strides[0]) +
-                z * static_cast<unsigned>(region_.strides[1]);
+    if (tile_.rows.count > tile_.extents[2]) {
+      y = tile_.rows.inner[1].Split(index);
+      const int z = tile_.rows.inner[0].Split(index);
+      offset += index * static_cast<unsigned>(tile_.strides[0]) +
+                z * static_cast<unsigned>(tile_.strides[1]);
       exists = Inside(0, index) && Inside(1, z);
     }
-    return {reinterpret_cast<Element*>(region_.data) + static_cast<int>(offset + Part(2, y)),
+    return {reinterpret_cast<Element*>(tile_.data) + static_cast<int>(offset + Part(2, y)),
             exists && Inside(2, y) && column.channels > 0};
   }
 
   template <class Visit>
-  __device__ __forceinline__ void ForEachAtom(const Visit& visit) const {
+  __device__ __forceinline__ void ForEachVec(const Visit& visit) const {
     ForEachColumn<1>([&](const Column& column) {
-      std::byte* atom = shared_ + column.places[0] + column.first_row * region_.pitches[2];
-      const int atom_step = column.row_step * region_.pitches[2];
-      if (region_.rows.count > region_.extents[2]) {
+      std::byte* vec = shared_ + column.places[0] + column.first_row * tile_.pitches[2];
+      const int vec_step = column.row_step * tile_.pitches[2];
+      if (tile_.rows.count > tile_.extents[2]) {
 #pragma unroll 2
-        for (int index = column.first_row; index < region_.rows.count;
-             index += column.row_step, atom += atom_step)
-          visit(atom, RowAt(column, index));
+        for (int index = column.first_row; index < tile_.rows.count;
+             index += column.row_step, vec += vec_step)
+          visit(vec, RowAt(column, index));
         return;
       }
       // Within one plane, everything moves by a constant.
       const unsigned height =
-          column.channels > 0 && Inside(0, 0) && Inside(1, 0) ? region_.sizes[2] : 0;
-      const std::int64_t data_step = std::int64_t{column.row_step} * region_.strides[2];
+          column.channels > 0 && Inside(0, 0) && Inside(1, 0) ? tile_.sizes[2] : 0;
+      const std::int64_t data_step = std::int64_t{column.row_step} * tile_.strides[2];
       int y = origin_[2] + column.first_row;
-      Element* data = reinterpret_cast<Element*>(region_.data) + static_cast<int>(column.offset) +
-                      std::int64_t{y} * region_.strides[2];
+      Element* data = reinterpret_cast<Element*>(tile_.data) + static_cast<int>(column.offset) +
+                      std::int64_t{y} * tile_.strides[2];
 #pragma unroll 1
-      for (; y < origin_[2] + region_.extents[2];
-           y += column.row_step, atom += atom_step, data += data_step)
-        visit(atom, Row{data, static_cast<unsigned>(y) < height});
+      for (; y < origin_[2] + tile_.extents[2];
+           y += column.row_step, vec += vec_step, data += data_step)
+        visit(vec, Row{data, static_cast<unsigned>(y) < height});
     });
   }
 
   // A size that is not a constant makes this one multiply-add, and not a shift in two halves.
   __device__ Element* Advance(Element* pointer, int offset) const {
     return reinterpret_cast<Element*>(reinterpret_cast<std::byte*>(pointer) +
-                                      std::int64_t{offset} * region_.element_bytes);
+                                      std::int64_t{offset} * tile_.element_bytes);
   }
 
   template <int kPixels, int kChannels, int kDepth>
@@ -209,30 +209,30 @@ class RegionMover {
     ForEachColumn<kPixels>([&](const Column& column) {
 
 #pragma unroll 1
-      for (int first = column.first_row; first < region_.rows.count;
+      for (int first = column.first_row; first < tile_.rows.count;
            first += kDepth * column.row_step) {
         // Left undefined past the last row, these would count as live all through the kernel.
         Pixels words[kDepth][kChannels] = {};
 #pragma unroll
         for (int turn = 0; turn < kDepth; ++turn) {
           const int index = first + turn * column.row_step;
-          if (index >= region_.rows.count) break;
+          if (index >= tile_.rows.count) break;
           const Row row = RowAt(column, index);
           if (!row.exists) continue;
 #pragma unroll
           for (int c = 0; c < kChannels; ++c) {
             if (c < column.channels)
-              words[turn][c] = LoadPack<Pixels>(Advance(row.data, c * region_.channel_stride));
+              words[turn][c] = LoadPack<Pixels>(Advance(row.data, c * tile_.channel_stride));
           }
         }
 #pragma unroll
         for (int turn = 0; turn < kDepth; ++turn) {
           const int index = first + turn * column.row_step;
-          if (index >= region_.rows.count) break;
+          if (index >= tile_.rows.count) break;
 #pragma unroll
           for (int pixel = 0; pixel < kPixels; ++pixel) {
             if (column.places[pixel] >= 0)
-              StorePack(shared_ + column.places[pixel] + index * region_.pitches[2],
+              StorePack(shared_ + column.places[pixel] + index * tile_.pitches[2],
                         PixelOf(words[turn], pixel));
           }
         }
@@ -242,34 +242,32 @@ class RegionMover {
 
   template <int kPixels, int kChannels>
   __device__ __forceinline__ void StoreItems() const {
-    using Atom = Pack<Element, kChannels>;
+    using Vec = Pack<Element, kChannels>;
     ForEachColumn<kPixels>([&](const Column& column) {
-      // Otherwise a pair straddles the region's edge.
+      // Otherwise a pair straddles the shared tile's edge.
       const bool is_whole = (column.places[0] | column.places[kPixels - 1]) >= 0;
 #pragma unroll 1
-      for (int index = column.first_row; index < region_.rows.count; index += column.row_step) {
+      for (int index = column.first_row; index < tile_.rows.count; index += column.row_step) {
         const auto read = [&](int pixel) {
-          return LoadPack<Word<sizeof(Atom)>>(shared_ + column.places[pixel] +
-                                              index * region_.pitches[2]);
+          return LoadPack<Word<sizeof(Vec)>>(shared_ + column.places[pixel] +
+                                             index * tile_.pitches[2]);
         };
         const Row row = RowAt(column, index);
         if (!row.exists) continue;
         if (is_whole) {
-          const Word<sizeof(Atom)> atoms[] = {read(0), read(kPixels - 1)};
+          const Word<sizeof(Vec)> vecs[] = {read(0), read(kPixels - 1)};
 #pragma unroll
           for (int c = 0; c < kChannels; ++c) {
             if (c < column.channels)
-              StorePack(Advance(row.data, c * region_.channel_stride),
-                        ChannelOf<kPixels>(atoms, c));
+              StorePack(Advance(row.data, c * tile_.channel_stride), ChannelOf<kPixels>(vecs, c));
           }
         } else if (const int pixel = column.places[0] < 0 ? 1 : 0;
                    max(column.places[0], column.places[kPixels - 1]) >= 0) {
-          const std::byte* atom = shared_ + max(column.places[0], column.places[kPixels - 1]) +
-                                  index * region_.pitches[2];
+          const std::byte* vec = shared_ + max(column.places[0], column.places[kPixels - 1]) +
+                                 index * tile_.pitches[2];
 #pragma unroll 1
           for (int c = 0; c < min(column.channels, kChannels); ++c)
-            row.data[c * region_.channel_stride + pixel] =
-                reinterpret_cast<const Element*>(atom)[c];
+            row.data[c * tile_.channel_stride + pixel] = reinterpret_cast<const Element*>(vec)[c];
         }
       }
     });
@@ -284,20 +282,20 @@ class RegionMover {
         pairs[i] = __byte_perm(words[2 * i], words[2 * i + 1], pixel == 0 ? 0x5410 : 0x7632);
       return pairs;
     } else {
-      Pack<Element, kChannels> atom;
+      Pack<Element, kChannels> vec;
 #pragma unroll
       for (int c = 0; c < kChannels; ++c)
-        atom[c] = BitCast<Pack<Element, sizeof(Pixels) / sizeof(Element)>>(words[c])[pixel];
-      return atom;
+        vec[c] = BitCast<Pack<Element, sizeof(Pixels) / sizeof(Element)>>(words[c])[pixel];
+      return vec;
     }
   }
 
-  template <int kPixels, class Atom>
-  __device__ static auto ChannelOf(const Atom (&atoms)[2], int channel) {
+  template <int kPixels, class Vec>
+  __device__ static auto ChannelOf(const Vec (&vecs)[2], int channel) {
     using Unit = std::conditional_t<sizeof(Element) == 2, std::uint32_t, Element>;
     const auto unit = [&](int pixel) {
-      return BitCast<Pack<Unit, sizeof(Atom) / sizeof(Unit)>>(
-          atoms[pixel])[channel * sizeof(Element) / sizeof(Unit)];
+      return BitCast<Pack<Unit, sizeof(Vec) / sizeof(Unit)>>(
+          vecs[pixel])[channel * sizeof(Element) / sizeof(Unit)];
     };
     if constexpr (sizeof(Element) == 2) {
       return static_cast<Word<2 * kPixels>>(
@@ -309,15 +307,15 @@ class RegionMover {
     }
   }
 
-  const Region& region_;
+  const SharedTile& tile_;
   std::byte* shared_;
   IntDims origin_;
   int first_channel_;
   int channels_;
-  Team team_;
+  ThreadGroup team_;
 };
 
 template <class T>
-using MoverOf = RegionMover<Word<sizeof(T)>>;
+using MoverOf = SharedTileMover<Word<sizeof(T)>>;
 
 }  // namespace phi::inline v1::gpu

@@ -1,20 +1,21 @@
 // A box's part of an image, as it lies in shared memory.
 //
-// Whatever the tensor's layout, a pixel's channels are kept in atoms of 16 bytes. A line holds one
-// atom of each pixel of a row. Where cells are s pixels apart, the line has the pixels 0, s, 2s,
-// ... first, then 1, s + 1, ..., so that neighbouring cells always read neighbouring atoms. A line
-// is an odd number of atoms long, which keeps the other direction free of bank conflicts too.
+// Whatever the tensor's layout, a pixel's channels are kept in vectors (vecs) of 16 bytes. A line
+// holds one vector of each pixel of a row. Where cells are s pixels apart, the line has the pixels
+// 0, s, 2s,
+// ... first, then 1, s + 1, ..., so that neighbouring cells always read neighbouring vectors. A
+// line is an odd number of vectors long, which keeps the other direction free of bank conflicts
+// too.
 #pragma once
 
 #include <vector>
 
 #include "phi/kernels/common/window/tiling.h"
 #include "phi/kernels/gpu/arch/divisor.h"
+#include "phi/kernels/gpu/arch/sizes.h"
 #include "phi/kernels/gpu/conv/launched_kernel.h"
 
 namespace phi::inline v1::gpu {
-
-inline constexpr int kAtomBytes = 16;
 
 using IntDims = std::array<int, kBoxDims>;
 
@@ -43,22 +44,22 @@ struct BoxDivisor {
 /// The numbering of a tiling's boxes.
 BoxDivisor BoxesOf(const Tiling& tiling);
 
-struct Region {
+struct SharedTile {
   /// How a thread moves its part.
-  enum class Access : std::uint8_t { kAtoms, kPixelPairs, kElements };
+  enum class Access : std::uint8_t { kVecs, kPixelPairs, kElements };
 
-  /// What a box reads. With `half_atoms`, a pixel has 8 bytes and an atom spans two pixels.
-  static Region Patch(const Tiling& tiling, int atoms, bool half_atoms = false);
+  /// What a box reads. With `half_vecs`, a pixel has 8 bytes and a vector spans two pixels.
+  static SharedTile Patch(const Tiling& tiling, int vecs, bool half_vecs = false);
   /// What a box computes.
-  static Region Tile(const Tiling& tiling, int atoms, bool half_atoms = false);
+  static SharedTile Tile(const Tiling& tiling, int vecs, bool half_vecs = false);
 
   /// A box of a tensor itself.
-  static Region Plain(const BoxDims& extents, int atoms);
+  static SharedTile Plain(const BoxDims& extents, int vecs);
 
   /// Whether a tensor's offsets fit in 32 bits.
   static bool Reaches(const ConvTensor& tensor);
   /// `channel_step` divides the first channel, and the count, of every part that will be moved.
-  Region Over(const ConvTensor& tensor, DType dtype, std::int64_t channel_step) const;
+  SharedTile Over(const ConvTensor& tensor, DType dtype, std::int64_t channel_step) const;
   /// Falls back to single elements if `pointer` is misaligned.
   void Bind(const void* pointer);
 
@@ -67,14 +68,14 @@ struct Region {
   double MoveCost(std::int64_t tensor_channels) const;
 
   /// In bytes, for a position on the host or the device.
-  PHI_INLINE int Offset(const IntDims& at, int atom) const {
+  PHI_INLINE int Offset(const IntDims& at, int vec) const {
 #ifdef __CUDA_ARCH__
     const int cell = interleave.Divide(at[3]);
 #else
     const int cell = at[3] / interleave.value;
 #endif
     return at[0] * pitches[0] + at[1] * pitches[1] + at[2] * pitches[2] + cell * pitches[3] +
-           (at[3] - cell * interleave.value) * phase_bytes + atom * line_bytes;
+           (at[3] - cell * interleave.value) * phase_bytes + vec * line_bytes;
   }
 
   IntDims extents;
@@ -85,7 +86,7 @@ struct Region {
   int phase_bytes;
   int line_bytes;
   Divisor interleave;
-  Divisor atoms;
+  Divisor vecs;
 
   std::byte* data;
   IntDims sizes;
@@ -101,24 +102,24 @@ struct Region {
   Divisor columns;
 };
 
-/// The regions of one box.
-struct BoxRegions {
+/// The shared tiles of one box.
+struct SharedTiles {
   void Bind(const ConvImages& images) {
     patch.Bind(images.source);
     tile.Bind(images.tiled);
     residual.Bind(images.residual);
   }
 
-  Region patch;
-  Region tile;
-  Region residual;
+  SharedTile patch;
+  SharedTile tile;
+  SharedTile residual;
 };
 
-/// The largest window or padding that RegionObstacle lets through.
-inline constexpr std::int64_t kMostWindow = 4096;
+/// The largest window or padding that SharedTileObstacle lets through.
+inline constexpr std::int64_t kMaxWindow = 4096;
 
-/// Why the kernels that work on regions cannot take the problem, or null.
-const char* RegionObstacle(const ConvProblem& problem);
+/// Why the kernels that work on shared tiles cannot take the problem, or null.
+const char* SharedTileObstacle(const ConvProblem& problem);
 
 /// The extents worth trying for `cells`, with at most `most_cells` in a box. Each width is a
 /// multiple of `width_step`.

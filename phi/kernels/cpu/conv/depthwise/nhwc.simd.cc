@@ -14,10 +14,10 @@ namespace phi::inline v1::cpu {
 namespace {
 
 constexpr int kBandRows = 7;
-constexpr int kMostColumnTaps = 7;
+constexpr int kMaxColumnTaps = 7;
 constexpr std::int64_t kWindowBytes = 40 << 10;
 /// The processor's prefetcher follows only so many rows at once.
-constexpr std::int64_t kMostRowsAtOnce = 20;
+constexpr std::int64_t kMaxRowsAtOnce = 20;
 /// How far ahead of the walk a row that it writes is fetched. The processor fetches those that it
 /// reads.
 constexpr std::int64_t kLeadFloats = 256;
@@ -206,8 +206,8 @@ class Bands {
                  std::max<std::int64_t>(kWindowBytes / (window * std::int64_t{sizeof(Vec)}),
                                         256 / sizeof(Vec)));
     // With a large stride, each row of tap columns reads source rows of its own.
-    if (tiling[2].stride * kBandRows > kMostRowsAtOnce && tiling[3].period == 1)
-      walk_columns_ = tiling[3].phases[0].size() * (kMostRowsAtOnce / (kBandRows + taps_ - 1));
+    if (tiling[2].stride * kBandRows > kMaxRowsAtOnce && tiling[3].period == 1)
+      walk_columns_ = tiling[3].phases[0].size() * (kMaxRowsAtOnce / (kBandRows + taps_ - 1));
     const auto& filter = problem.filter.sizes.spatial;
     ForEachIndex(tiling.phases(), [&](const BoxDims& phase) {
       std::vector<TapColumn>& columns = columns_.emplace_back();
@@ -239,7 +239,7 @@ class Bands {
     static constexpr auto kSums = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
       return std::array{Sum<kIndex / 2 + 1, kIndex % 2 == 1>::Run...};
     }
-    (std::make_integer_sequence<int, 2 * kMostColumnTaps>{});
+    (std::make_integer_sequence<int, 2 * kMaxColumnTaps>{});
     for (int dim = 1; dim < kBoxDims; ++dim) patch -= tiling_[dim].offsets.front() * strides_[dim];
     const BoxDims periods = tiling_.phases();
     const BoxDims steps = tiling_.CellSteps(strides_);
@@ -326,7 +326,7 @@ class Bands {
   /// The most that one walk takes.
   std::int64_t walk_vectors_;
   std::size_t walk_columns_ = SIZE_MAX;
-  int taps_ = kMostColumnTaps;
+  int taps_ = kMaxColumnTaps;
   std::int64_t weight_step_ = 0;
   /// For each phase.
   std::vector<std::vector<TapColumn>> columns_;
@@ -336,10 +336,10 @@ std::int64_t FirstChannelOf(const ConvProblem& problem, std::int64_t vector) {
   return std::min(vector * kLanes, problem.shape.in_channels - kLanes);
 }
 
-class Columnwise final : public GatherAlgorithm {
+class DepthwiseNhwc final : public TiledConv {
  public:
-  Columnwise(const ConvProblem& given, int threads)
-      : GatherAlgorithm(given, threads), bands_(given, tiling) {
+  DepthwiseNhwc(const ConvProblem& given, int threads)
+      : TiledConv(given, threads), bands_(given, tiling) {
     slab_sources = slab_results = block_results = given.shape.in_channels;
     tile_pitch = RoundUp(slab_results, kLanes);
     reads_in_place = true;
@@ -376,10 +376,10 @@ class Columnwise final : public GatherAlgorithm {
   Bands bands_;
 };
 
-class ColumnwiseFilterGrad final : public FilterGradAlgorithm {
+class DepthwiseNhwcFilterGrad final : public TiledFilterGrad {
  public:
-  ColumnwiseFilterGrad(const ConvProblem& given, int threads)
-      : FilterGradAlgorithm(given, threads), bands_(given, tiling) {
+  DepthwiseNhwcFilterGrad(const ConvProblem& given, int threads)
+      : TiledFilterGrad(given, threads), bands_(given, tiling) {
     blocks = 1;
     panel_width = given.shape.in_channels;
     reads_patch_in_place = reads_tile_in_place = true;
@@ -421,8 +421,8 @@ class ColumnwiseFilterGrad final : public FilterGradAlgorithm {
 
 }  // namespace
 
-ConvOffer OfferColumnwise(const ConvProblem& problem, Context& context) {
-  constexpr std::int64_t kMostTapsPerInput = 49;
+ConvOffer OfferDepthwiseNhwc(const ConvProblem& problem, Context& context) {
+  constexpr std::int64_t kMaxTapsPerInput = 49;
   const ConvShape& shape = problem.shape;
   if (problem.dtype != DType::kFloat32 || shape.groups != shape.in_channels ||
       shape.groups != shape.out_channels || shape.groups < kLanes)
@@ -432,13 +432,13 @@ ConvOffer OfferColumnwise(const ConvProblem& problem, Context& context) {
       (problem.pass == ConvPass::kFilterGrad && problem.output.strides.channel != 1))
     return ConvOffer::Decline("it reads channels-last images");
   if (shape.axes[1].output < kBandRows / 2 || shape.taps() > 4096 ||
-      shape.taps() * shape.output_pixels() > kMostTapsPerInput * shape.input_pixels())
+      shape.taps() * shape.output_pixels() > kMaxTapsPerInput * shape.input_pixels())
     return ConvOffer::Decline("the image has few rows, or the taps are enough to pay for a copy");
   if (problem.pass == ConvPass::kFilterGrad)
     return OfferFilterGrad(
-        std::make_shared<ColumnwiseFilterGrad>(problem, context.options().threads));
-  if (const char* obstacle = GatherObstacle(problem)) return ConvOffer::Decline(obstacle);
-  return OfferGather(std::make_shared<Columnwise>(problem, context.options().threads));
+        std::make_shared<DepthwiseNhwcFilterGrad>(problem, context.options().threads));
+  if (const char* obstacle = TiledConvObstacle(problem)) return ConvOffer::Decline(obstacle);
+  return OfferTiledConv(std::make_shared<DepthwiseNhwc>(problem, context.options().threads));
 }
 
 }  // namespace phi::inline v1::cpu

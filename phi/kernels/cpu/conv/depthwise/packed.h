@@ -23,19 +23,19 @@ inline std::int64_t SlabChannels(const ConvProblem& problem) {
 /// channels.
 template <int kGroup, class Visit>
 void ForEachWeight(const ConvProblem& problem, std::int64_t first_channel, const Visit& visit) {
-  const ConvGather gather(problem);
+  const PhasedConv conv(problem);
   const std::int64_t lanes =
       std::min<std::int64_t>(kLanes, problem.shape.in_channels - first_channel);
   BoxDims taps = PixelDims(problem.filter.sizes);
   taps[0] = 1;
   std::int64_t index = 0;
   ForEachIndex(taps, [&](const BoxDims& tap) {
-    const std::int64_t start = Dot(tap, PixelDims(gather.filter));
+    const std::int64_t start = Dot(tap, PixelDims(conv.filter));
     for (int swap = 0; swap < kGroup; ++swap, index += kLanes) {
       for (int lane = 0; lane < lanes; ++lane) {
         const int source = lane % kGroup;
-        visit(start + (first_channel + lane) / kGroup * gather.filter_group +
-                  (source ^ swap) * gather.filter.outer + source * gather.filter.channel,
+        visit(start + (first_channel + lane) / kGroup * conv.filter_group +
+                  (source ^ swap) * conv.filter.outer + source * conv.filter.channel,
               index + lane);
       }
     }
@@ -44,10 +44,10 @@ void ForEachWeight(const ConvProblem& problem, std::int64_t first_channel, const
 
 /// All of a forward pass or an input gradient but its arithmetic.
 template <int kGroup>
-class LanewiseAlgorithm : public GatherAlgorithm {
+class DepthwisePackedBase : public TiledConv {
  public:
-  LanewiseAlgorithm(const ConvProblem& given, int threads)
-      : GatherAlgorithm(given, threads), vector_size(given.shape.taps() * kGroup * kLanes) {
+  DepthwisePackedBase(const ConvProblem& given, int threads)
+      : TiledConv(given, threads), vector_size(given.shape.taps() * kGroup * kLanes) {
     slab_sources = slab_results = block_results = patch_pitch = tile_pitch = SlabChannels(given);
     writes_in_place = CanWriteInPlace(kLanes);
     filter_parts = CeilDiv(given.shape.in_channels, kLanes);
@@ -78,6 +78,6 @@ class LanewiseAlgorithm : public GatherAlgorithm {
   std::int64_t vector_size;
 };
 
-std::shared_ptr<const GatherAlgorithm> MakeDepthwise(const ConvProblem& problem, int threads);
+std::shared_ptr<const TiledConv> MakeDepthwise(const ConvProblem& problem, int threads);
 
 }  // namespace phi::inline v1::cpu

@@ -1,3 +1,7 @@
+// Depthwise and narrow grouped convolutions on packed patches, with a lane for each channel.
+//
+// A GEMM would have fewer columns than a vector has lanes. This fills them from neighbouring
+// groups.
 
 #include "phi/kernels/cpu/conv/depthwise/packed.h"
 
@@ -12,11 +16,12 @@ template <int kGroup>
 constexpr int kBatch = std::clamp(kRegisters * 3 / 4 / kGroup, 1, 8);
 
 template <int kGroup>
-class Lanewise final : public LanewiseAlgorithm<kGroup> {
+class DepthwisePacked final : public DepthwisePackedBase<kGroup> {
  public:
-  using Work = GatherAlgorithm::Work;
+  using Work = TiledConv::Work;
 
-  Lanewise(const ConvProblem& given, int threads) : LanewiseAlgorithm<kGroup>(given, threads) {
+  DepthwisePacked(const ConvProblem& given, int threads)
+      : DepthwisePackedBase<kGroup>(given, threads) {
     ForEachIndex(this->tiling.phases(), [&](const BoxDims& phase) {
       for (Site& tap : taps_.emplace_back(this->tiling.TapsOf(phase, this->patch_strides)))
         tap.result *= kGroup * kLanes;
@@ -87,10 +92,10 @@ class Lanewise final : public LanewiseAlgorithm<kGroup> {
 };
 
 template <int kGroup>
-class LanewiseFilterGrad final : public FilterGradAlgorithm {
+class DepthwisePackedFilterGrad final : public TiledFilterGrad {
  public:
-  LanewiseFilterGrad(const ConvProblem& given, int threads)
-      : FilterGradAlgorithm(given, threads), vector_size_(given.shape.taps() * kGroup * kLanes) {
+  DepthwisePackedFilterGrad(const ConvProblem& given, int threads)
+      : TiledFilterGrad(given, threads), vector_size_(given.shape.taps() * kGroup * kLanes) {
     patch_pitch = panel_width = SlabChannels(given);
     blocks = CeilDiv(given.shape.in_channels, patch_pitch);
     sums_size = patch_pitch / kLanes * vector_size_;
@@ -187,19 +192,19 @@ ConvOffer OfferForGroup(const ConvProblem& problem, int threads) {
     if (problem.shape.group_in_channels() != kGroup)
       return OfferForGroup<2 * kGroup>(problem, threads);
     if (problem.pass == ConvPass::kFilterGrad)
-      return OfferFilterGrad(std::make_shared<LanewiseFilterGrad<kGroup>>(problem, threads));
-    if (const char* obstacle = GatherObstacle(problem)) return ConvOffer::Decline(obstacle);
+      return OfferFilterGrad(std::make_shared<DepthwisePackedFilterGrad<kGroup>>(problem, threads));
+    if (const char* obstacle = TiledConvObstacle(problem)) return ConvOffer::Decline(obstacle);
     if constexpr (kGroup == 1) {
-      return OfferGather(MakeDepthwise(problem, threads));
+      return OfferTiledConv(MakeDepthwise(problem, threads));
     } else {
-      return OfferGather(std::make_shared<Lanewise<kGroup>>(problem, threads));
+      return OfferTiledConv(std::make_shared<DepthwisePacked<kGroup>>(problem, threads));
     }
   }
 }
 
 }  // namespace
 
-ConvOffer OfferLanewise(const ConvProblem& problem, Context& context) {
+ConvOffer OfferDepthwisePacked(const ConvProblem& problem, Context& context) {
   if (problem.dtype == DType::kFloat64) return ConvOffer::Decline("it computes in float32");
   if (problem.shape.in_channels != problem.shape.out_channels)
     return ConvOffer::Decline("the input and the output differ in channels");

@@ -1,10 +1,12 @@
+// The packed depthwise kernels for groups of one channel, with filters of any size.
+//
 // A run of cells slides along each row of taps, so that an input is loaded once for the whole row.
 #include "phi/kernels/cpu/conv/depthwise/packed.h"
 
 namespace phi::inline v1::cpu {
 namespace {
 
-constexpr int kMostRowTaps = 7;
+constexpr int kMaxRowTaps = 7;
 constexpr int kLongestRun = kRegisters == 32 ? 14 : 7;
 constexpr std::array kRuns = {kLongestRun, kLongestRun / 2 + 1, kLongestRun / 2, 1};
 
@@ -60,7 +62,7 @@ void SumRun(const Slide& slide, const float* patch, const float* filter, float* 
                           (AddRows<kRun, kIndex + 1>(slide, row, patch, filter, sums), true)) ||
                          ...));
     }
-    (std::make_integer_sequence<int, kMostRowTaps>{});
+    (std::make_integer_sequence<int, kMaxRowTaps>{});
   }
   const auto [step, streams] = std::pair(slide.result_step, slide.streams);
 #pragma GCC unroll 16
@@ -76,9 +78,9 @@ int BestRun(std::int64_t cells) {
   return std::ranges::min(std::array{0, 1, 2, 3}, {}, cost);
 }
 
-class Depthwise final : public LanewiseAlgorithm<1> {
+class Depthwise final : public DepthwisePackedBase<1> {
  public:
-  Depthwise(const ConvProblem& given, int threads) : LanewiseAlgorithm(given, threads) {
+  Depthwise(const ConvProblem& given, int threads) : DepthwisePackedBase(given, threads) {
     const auto& filter = given.filter.sizes.spatial;
     const auto place = [&](int dim, const TiledAxis::Tap& tap) {
       return tiling[dim].PatchIndex(tap.offset) * patch_strides[dim];
@@ -86,7 +88,7 @@ class Depthwise final : public LanewiseAlgorithm<1> {
     ForEachIndex(tiling.phases(), [&](const BoxDims& phase) {
       std::vector<TapRow>& rows = rows_.emplace_back();
       // A patch that is not dense has a run for each tap, so nothing slides.
-      for (const auto& row : tiling[3].TapRows(phase[3], tiling[3].is_dense() ? kMostRowTaps : 1)) {
+      for (const auto& row : tiling[3].TapRows(phase[3], tiling[3].is_dense() ? kMaxRowTaps : 1)) {
         if (row.size() > 1) weight_step_ = (row[1].index - row[0].index) * kLanes;
         for (const TiledAxis::Tap& z : tiling[1].phases[phase[1]]) {
           for (const TiledAxis::Tap& y : tiling[2].phases[phase[2]])
@@ -152,7 +154,7 @@ class Depthwise final : public LanewiseAlgorithm<1> {
 
 }  // namespace
 
-std::shared_ptr<const GatherAlgorithm> MakeDepthwise(const ConvProblem& problem, int threads) {
+std::shared_ptr<const TiledConv> MakeDepthwise(const ConvProblem& problem, int threads) {
   return std::make_shared<Depthwise>(problem, threads);
 }
 

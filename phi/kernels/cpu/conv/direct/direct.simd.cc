@@ -1,4 +1,7 @@
-// Multiplies a patch's windows by panels of the filter.
+// Direct convolution, as an implicit GEMM of a patch's windows by packed panels of the filter.
+//
+// It serves any forward pass or input gradient. The microkernel reads each window where it lies in
+// the patch, so there is no im2col copy, and taps that meet only padding are left out.
 #include "phi/kernels/cpu/conv/candidates.h"
 #include "phi/kernels/cpu/conv/direct/tap_regions.h"
 #include "phi/kernels/cpu/conv/tiled_conv.h"
@@ -9,24 +12,24 @@ namespace phi::inline v1::cpu {
 namespace {
 
 template <class Real>
-class Direct final : public GatherAlgorithm {
+class Direct final : public TiledConv {
  public:
   Direct(const ConvProblem& given, int threads)
-      : GatherAlgorithm(given, threads),
-        width_(PanelWidth<Real>(gather.result_channels)),
-        panels_(CeilDiv(gather.result_channels, width_)),
-        panel_size_(given.shape.taps() * gather.source_channels * width_),
+      : TiledConv(given, threads),
+        width_(PanelWidth<Real>(conv.result_channels)),
+        panels_(CeilDiv(conv.result_channels, width_)),
+        panel_size_(given.shape.taps() * conv.source_channels * width_),
         regions_(TapRegionsOf(tiling, given.shape.taps())) {
     // The cache holds the filter's current part, its next part, a patch and a tile.
     const std::int64_t room = CoreCacheBytes() / std::int64_t{sizeof(Real)};
     const std::int64_t filter_room = room / 6;
-    const std::int64_t phase_size = CeilDiv(panel_size_, gather.phases());
+    const std::int64_t phase_size = CeilDiv(panel_size_, conv.phases());
     block_results = tile_pitch =
         width_ * EvenPart(panels_, std::max<std::int64_t>(filter_room / phase_size, 1));
-    reads_in_place = CanReadInPlace() ||
-                     (!regions_.empty() && !IsHalf(given.dtype) && gather.source.channel == 1);
+    reads_in_place =
+        CanReadInPlace() || (!regions_.empty() && !IsHalf(given.dtype) && conv.source.channel == 1);
     writes_in_place = CanWriteInPlace(kLanesOf<Real>);
-    filter_parts = gather.groups * panels_;
+    filter_parts = conv.groups * panels_;
     filter_bytes = CheckedMultiply(filter_parts * panel_size_, sizeof(Real));
     // A filter that stays in the cache needs no large box to pay for fetching it.
     const std::int64_t box_room = panels_ * panel_size_ <= filter_room ? room / 5 : room / 2;
@@ -47,13 +50,13 @@ class Direct final : public GatherAlgorithm {
   void PackFilter(std::int64_t part, const void* filter, void* packed) const override {
     const std::int64_t first = part % panels_ * width_;
     BoxDims sizes = PixelDims(problem.filter.sizes);
-    BoxDims strides = PixelDims(gather.filter);
-    BoxDims packed_strides = PackedStrides(sizes, gather.source_channels * width_);
+    BoxDims strides = PixelDims(conv.filter);
+    BoxDims packed_strides = PackedStrides(sizes, conv.source_channels * width_);
     std::tie(sizes[0], strides[0], packed_strides[0]) =
-        std::tuple(gather.source_channels, gather.filter.channel, width_);
-    LoadBrick({problem.dtype, std::min(width_, gather.result_channels - first), gather.filter.outer,
+        std::tuple(conv.source_channels, conv.filter.channel, width_);
+    PackBlock({problem.dtype, std::min(width_, conv.result_channels - first), conv.filter.outer,
                sizes, strides, packed_strides},
-              Advance(filter, (part / panels_ * gather.filter_group + first * gather.filter.outer) *
+              Advance(filter, (part / panels_ * conv.filter_group + first * conv.filter.outer) *
                                   SizeOf(problem.dtype)),
               static_cast<Real*>(packed) + part * panel_size_, ChannelTail::kZeroFilled);
   }
@@ -62,8 +65,8 @@ class Direct final : public GatherAlgorithm {
     const std::int64_t columns = work.channels.end - work.channels.begin;
     const Real* block = static_cast<const Real*>(work.filter) +
                         (work.slab * panels_ + work.channels.begin / width_) * panel_size_;
-    Product<Real> product{static_cast<const Real*>(work.patch), 1,      block, width_, panel_size_,
-                          static_cast<Real*>(work.tile),        columns};
+    GemmArgs<Real> product{static_cast<const Real*>(work.patch), 1,      block, width_, panel_size_,
+                           static_cast<Real*>(work.tile),        columns};
     // A filter that stays in the cache leaves the prefetches free for the next box.
     const bool fetches_source = blocks() == 1 && chunks_[0].size() == 1 && work.upcoming.bytes > 0;
     for (std::size_t phase = 0; phase < chunks_.size(); ++phase) {
@@ -97,8 +100,8 @@ class Direct final : public GatherAlgorithm {
   using Chunk = std::vector<Segment>;
 
   // Leaves out the taps that meet only padding.
-  void MultiplyByRegion(const Work& work, const Product<Real>& whole) const {
-    Product<Real> part = whole;
+  void MultiplyByRegion(const Work& work, const GemmArgs<Real>& whole) const {
+    GemmArgs<Real> part = whole;
     part.upcoming_bytes = CeilDiv(whole.upcoming_bytes, std::ssize(regions_));
     auto* const sites = static_cast<Site*>(work.scratch);
     auto* const segments = reinterpret_cast<Segment*>(sites + Volume(tiling.extents()));
@@ -107,7 +110,7 @@ class Direct final : public GatherAlgorithm {
       part.rows = ListSites(first, sizes, sites);
       part.segments = {segments,
                        std::ranges::copy_if(whole.segments, segments, [&](const Segment& segment) {
-                         return region.has_tap[segment.b_row / gather.source_channels];
+                         return region.has_tap[segment.b_row / conv.source_channels];
                        }).out};
       Multiply(part);
       part.upcoming = Advance(part.upcoming, part.upcoming_bytes);
@@ -128,7 +131,7 @@ class Direct final : public GatherAlgorithm {
   std::vector<Chunk> ChunksOf(const BoxDims& phase, std::int64_t most_terms) const {
     std::vector<Site> taps = tiling.TapsOf(phase, patch_strides);
     std::ranges::sort(taps, {}, &Site::result);
-    const std::int64_t channels = gather.source_channels;
+    const std::int64_t channels = conv.source_channels;
     const std::int64_t terms = std::max<std::int64_t>(std::ssize(taps) * channels, 1);
     const std::int64_t chunk_terms = EvenPart(terms, most_terms);
     std::vector<Chunk> chunks(CeilDiv(terms, chunk_terms));
@@ -164,11 +167,11 @@ class Direct final : public GatherAlgorithm {
 
 ConvOffer OfferDirect(const ConvProblem& problem, Context& context) {
   if (problem.pass == ConvPass::kFilterGrad) return OfferDirectFilterGrad(problem, context);
-  if (const char* obstacle = GatherObstacle(problem)) return ConvOffer::Decline(obstacle);
+  if (const char* obstacle = TiledConvObstacle(problem)) return ConvOffer::Decline(obstacle);
   const int threads = context.options().threads;
   if (problem.dtype == DType::kFloat64)
-    return OfferGather(std::make_shared<Direct<double>>(problem, threads));
-  return OfferGather(std::make_shared<Direct<float>>(problem, threads));
+    return OfferTiledConv(std::make_shared<Direct<double>>(problem, threads));
+  return OfferTiledConv(std::make_shared<Direct<float>>(problem, threads));
 }
 
 }  // namespace phi::inline v1::cpu

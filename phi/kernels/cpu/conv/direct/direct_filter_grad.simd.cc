@@ -1,4 +1,7 @@
-// A filter gradient as a product whose rows are (tap, input channel), and whose terms are pixels.
+// A filter gradient as an implicit GEMM whose rows are (tap, input channel), and whose terms are
+// pixels.
+//
+// It serves any shape. Vectors run along the channels of whichever image has enough of them.
 #include "phi/kernels/common/conv/swap_images.h"
 #include "phi/kernels/cpu/conv/candidates.h"
 #include "phi/kernels/cpu/conv/fallback.h"
@@ -16,10 +19,10 @@ bool HasRowsOfPixels(const ConvProblem& problem, const ConvTensor& image) {
 }
 
 template <class Real>
-class DirectFilterGrad final : public FilterGradAlgorithm {
+class DirectFilterGrad final : public TiledFilterGrad {
  public:
   DirectFilterGrad(const ConvProblem& given, int threads)
-      : FilterGradAlgorithm(given, threads),
+      : TiledFilterGrad(given, threads),
         inputs_(given.shape.group_in_channels()),
         outputs_(given.shape.group_out_channels()) {
     const std::int64_t room = CoreCacheBytes() / std::int64_t{sizeof(Real)};
@@ -101,18 +104,18 @@ class DirectFilterGrad final : public FilterGradAlgorithm {
         *end++ = next;
       end[-1].length += sizes[3];
     });
-    Product<Real> product{static_cast<const Real*>(work.patch),
-                          steps.back(),
-                          static_cast<const Real*>(work.tile),
-                          panel_width,
-                          Volume(sizes) * panel_width,
-                          static_cast<Real*>(work.sums),
-                          work.block.outputs.end - work.block.outputs.begin,
-                          {rows, row},
-                          {segments, end},
-                          true,
-                          work.upcoming.start,
-                          work.upcoming.bytes};
+    GemmArgs<Real> product{static_cast<const Real*>(work.patch),
+                           steps.back(),
+                           static_cast<const Real*>(work.tile),
+                           panel_width,
+                           Volume(sizes) * panel_width,
+                           static_cast<Real*>(work.sums),
+                           work.block.outputs.end - work.block.outputs.begin,
+                           {rows, row},
+                           {segments, end},
+                           true,
+                           work.upcoming.start,
+                           work.upcoming.bytes};
     if (reads_tile_in_place)
       std::tie(product.panel_stride, product.b_step) = std::pair(panel_width, outputs_);
     Multiply(product);
@@ -121,14 +124,14 @@ class DirectFilterGrad final : public FilterGradAlgorithm {
   void StoreBlock(const Block& block, void* sums, const ConvArgs& args) const override {
     const ConvDims& strides = problem.filter.strides;
     const std::int64_t pitch = panels * panel_width;
-    Brick brick{problem.dtype, block.outputs.end - block.outputs.begin, strides.outer,
-                PixelDims(problem.filter.sizes), PixelDims(strides)};
-    brick.scratch_strides = PackedStrides(brick.sizes, block_inputs * pitch);
-    std::tie(brick.sizes[0], brick.strides[0], brick.scratch_strides[0]) =
+    BlockLayout layout{problem.dtype, block.outputs.end - block.outputs.begin, strides.outer,
+                       PixelDims(problem.filter.sizes), PixelDims(strides)};
+    layout.scratch_strides = PackedStrides(layout.sizes, block_inputs * pitch);
+    std::tie(layout.sizes[0], layout.strides[0], layout.scratch_strides[0]) =
         std::tuple(block.inputs.end - block.inputs.begin, strides.channel, pitch);
     const std::int64_t first =
         block.outputs.begin * strides.outer + block.inputs.begin % inputs_ * strides.channel;
-    StoreBrick(brick, sums, Advance(args.result, first * SizeOf(problem.dtype)));
+    UnpackBlock(layout, sums, Advance(args.result, first * SizeOf(problem.dtype)));
   }
 
  private:

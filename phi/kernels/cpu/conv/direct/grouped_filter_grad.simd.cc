@@ -72,10 +72,10 @@ struct Rows {
   }
 }
 
-class VectorGroupsFilterGrad final : public FilterGradAlgorithm {
+class GroupedFilterGrad final : public TiledFilterGrad {
  public:
-  VectorGroupsFilterGrad(const ConvProblem& given, int threads)
-      : FilterGradAlgorithm(given, threads), group_size_(given.shape.taps() * kLanes * kLanes) {
+  GroupedFilterGrad(const ConvProblem& given, int threads)
+      : TiledFilterGrad(given, threads), group_size_(given.shape.taps() * kLanes * kLanes) {
     block_groups_ = EvenPart(given.shape.groups,
                              std::min<std::int64_t>(CeilDiv(given.shape.groups, tasks), 16));
     blocks = CeilDiv(given.shape.groups, block_groups_);
@@ -123,13 +123,13 @@ class VectorGroupsFilterGrad final : public FilterGradAlgorithm {
     const auto* from = static_cast<const float*>(sums);
     for (std::int64_t output = block.outputs.begin; output < block.outputs.end;
          output += kLanes, from += group_size_) {
-      StoreBrick({problem.dtype,
-                  kLanes,
-                  strides.outer,
-                  {kLanes, 1, problem.shape.axes[1].taps, kRowTaps},
-                  {strides.channel, 0, strides.spatial[1], strides.spatial[2]},
-                  {kLanes, 0, kRowTaps * kLanes * kLanes, kLanes * kLanes}},
-                 from, static_cast<float*>(args.result) + output * strides.outer);
+      UnpackBlock({problem.dtype,
+                   kLanes,
+                   strides.outer,
+                   {kLanes, 1, problem.shape.axes[1].taps, kRowTaps},
+                   {strides.channel, 0, strides.spatial[1], strides.spatial[2]},
+                   {kLanes, 0, kRowTaps * kLanes * kLanes, kLanes * kLanes}},
+                  from, static_cast<float*>(args.result) + output * strides.outer);
     }
   }
 
@@ -140,7 +140,7 @@ class VectorGroupsFilterGrad final : public FilterGradAlgorithm {
 
 }  // namespace
 
-ConvOffer OfferVectorGroups(const ConvProblem& problem, Context& context) {
+ConvOffer OfferGroupedFilterGrad(const ConvProblem& problem, Context& context) {
   const ConvShape& shape = problem.shape;
   const auto& [z, y, x] = shape.axes;
   if (problem.pass != ConvPass::kFilterGrad || problem.dtype != DType::kFloat32 ||
@@ -153,8 +153,7 @@ ConvOffer OfferVectorGroups(const ConvProblem& problem, Context& context) {
   if (x.input > 1024) return ConvOffer::Decline("a row is too long to be summed in one piece");
   if (!problem.input.IsPacked(ChannelOrder::kLast) || !problem.output.IsPacked(ChannelOrder::kLast))
     return ConvOffer::Decline("it reads packed channels-last images");
-  return OfferFilterGrad(
-      std::make_shared<VectorGroupsFilterGrad>(problem, context.options().threads));
+  return OfferFilterGrad(std::make_shared<GroupedFilterGrad>(problem, context.options().threads));
 }
 
 }  // namespace phi::inline v1::cpu

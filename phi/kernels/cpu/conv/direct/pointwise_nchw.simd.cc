@@ -13,33 +13,32 @@ namespace {
 
 constexpr std::int64_t kLineFloats = kLineBytes / kFloatBytes;
 /// The pixels of a channel that are multiplied at a time.
-constexpr std::int64_t kStripPixels = kProductVectors * kLanes;
-constexpr std::int64_t kMostTerms = 512;
-constexpr std::int64_t kMostRows = 128 * kProductRows;
+constexpr std::int64_t kStripPixels = kMicrokernelVectors * kLanes;
+constexpr std::int64_t kMaxTerms = 512;
+constexpr std::int64_t kMaxRows = 128 * kMicrokernelRows;
 /// Fewer rows would not pay for a copy of their strip.
-constexpr std::int64_t kLeastRowsToCopy = 5 * kProductRows;
+constexpr std::int64_t kMinRowsToCopy = 5 * kMicrokernelRows;
 
 // The rows of the product are result channels, and its terms are source channels.
 class Pointwise final : public ConvKernel {
  public:
   Pointwise(const ConvProblem& problem, int threads)
-      : gather_(problem),
+      : conv_(problem),
         epilogue_(problem.epilogue),
         pixels_(problem.shape.input_pixels()),
         strips_(CeilDiv(pixels_, kStripPixels)),
-        chunk_(EvenPart(gather_.source_channels, kMostTerms)),
-        blocks_(CeilDiv(gather_.result_channels, kMostRows)),
+        chunk_(EvenPart(conv_.source_channels, kMaxTerms)),
+        blocks_(CeilDiv(conv_.result_channels, kMaxRows)),
         tasks_(TasksFor(problem, threads)),
         streams_(kVectorsStreamWell && IsWorthStreaming(problem, tasks_)),
         filter_is_packed_(problem.pass == ConvPass::kForward &&
                           problem.filter.IsPacked(ChannelOrder::kFirst)) {
-    while (!SharesEvenly(items(), tasks_) &&
-           gather_.result_channels / blocks_ >= 3 * kLeastRowsToCopy)
+    while (!SharesEvenly(items(), tasks_) && conv_.result_channels / blocks_ >= 3 * kMinRowsToCopy)
       ++blocks_;
     tasks_ = static_cast<int>(std::min<std::int64_t>(tasks_, items()));
     WorkspaceLayout layout;
     panel_ = layout.Reserve(chunk_ * kStripPixels * kFloatBytes);
-    tile_ = layout.Reserve(CeilDiv(gather_.result_channels, blocks_) * kStripPixels * kFloatBytes);
+    tile_ = layout.Reserve(CeilDiv(conv_.result_channels, blocks_) * kStripPixels * kFloatBytes);
     scratch_ = {tasks_, layout};
   }
 
@@ -86,9 +85,9 @@ class Pointwise final : public ConvKernel {
     std::int64_t rows;
   };
 
-  std::int64_t items() const { return gather_.groups * blocks_ * gather_.batch * strips_; }
+  std::int64_t items() const { return conv_.groups * blocks_ * conv_.batch * strips_; }
   std::int64_t filter_bytes() const {
-    return gather_.groups * gather_.result_channels * gather_.source_channels * kFloatBytes;
+    return conv_.groups * conv_.result_channels * conv_.source_channels * kFloatBytes;
   }
 
   Item ItemAt(std::int64_t index) const {
@@ -96,60 +95,60 @@ class Pointwise final : public ConvKernel {
       return std::exchange(index, index / count) % count;
     };
     const Range vectors = Share(CeilDiv(pixels_, kLanes), strips_, take(strips_));
-    const std::int64_t image = take(gather_.batch);
-    const Range rows = Share(gather_.result_channels, blocks_, take(blocks_));
+    const std::int64_t image = take(conv_.batch);
+    const Range rows = Share(conv_.result_channels, blocks_, take(blocks_));
     return {.image = image,
             .first_pixel = vectors.begin * kLanes,
             .pixels = std::min(vectors.end * kLanes, pixels_) - vectors.begin * kLanes,
-            .first_term = index * gather_.source_channels,
-            .first_row = index * gather_.result_channels + rows.begin,
+            .first_term = index * conv_.source_channels,
+            .first_row = index * conv_.result_channels + rows.begin,
             .rows = rows.end - rows.begin};
   }
 
   // Into one row-major matrix for each group.
   void Pack(Context& context, const void* filter, float* packed) const {
-    const std::int64_t terms = gather_.source_channels;
-    ParallelRanges(context, tasks_, gather_.result_channels, [&](int, Range rows) {
-      const float* from = static_cast<const float*>(filter) + rows.begin * gather_.filter.outer;
-      for (std::int64_t group = 0; group < gather_.groups && rows.begin < rows.end; ++group) {
-        CopyTile(kFloatBytes,
-                 TileAt(from + group * gather_.filter_group, gather_.filter.outer,
-                        gather_.filter.channel),
-                 TileAt(packed + (group * gather_.result_channels + rows.begin) * terms, terms),
-                 rows.end - rows.begin, terms);
+    const std::int64_t terms = conv_.source_channels;
+    ParallelRanges(context, tasks_, conv_.result_channels, [&](int, Range rows) {
+      const float* from = static_cast<const float*>(filter) + rows.begin * conv_.filter.outer;
+      for (std::int64_t group = 0; group < conv_.groups && rows.begin < rows.end; ++group) {
+        CopyTile(
+            kFloatBytes,
+            TileAt(from + group * conv_.filter_group, conv_.filter.outer, conv_.filter.channel),
+            TileAt(packed + (group * conv_.result_channels + rows.begin) * terms, terms),
+            rows.end - rows.begin, terms);
       }
     });
   }
 
   void Compute(const ConvArgs& args, const float* filter, const Item& item,
                std::byte* scratch) const {
-    const std::int64_t terms = gather_.source_channels;
-    const std::int64_t plane = gather_.source.channel;
+    const std::int64_t terms = conv_.source_channels;
+    const std::int64_t plane = conv_.source.channel;
     const std::int64_t width = item.width();
     const float* const source =
-        static_cast<const float*>(args.source()) + item.OffsetIn(gather_.source, item.first_term);
+        static_cast<const float*>(args.source()) + item.OffsetIn(conv_.source, item.first_term);
     float* const result =
-        static_cast<float*>(args.result) + item.OffsetIn(gather_.result, item.first_row);
-    const bool reads_in_place = item.pixels == width && item.rows < kLeastRowsToCopy && plane != 0;
+        static_cast<float*>(args.result) + item.OffsetIn(conv_.result, item.first_row);
+    const bool reads_in_place = item.pixels == width && item.rows < kMinRowsToCopy && plane != 0;
     const bool writes_in_place = item.pixels == width && epilogue_.empty();
     float* const panel = BufferAt<float>(scratch, panel_);
 
-    std::array<Site, kMostRows> sites;
+    std::array<Site, kMaxRows> sites;
     for (std::int64_t row = 0; row < item.rows; ++row)
-      sites[row] = {row * terms, row * (writes_in_place ? gather_.result.channel : width)};
+      sites[row] = {row * terms, row * (writes_in_place ? conv_.result.channel : width)};
     Segment segment{};
-    Product<float> product{.a = filter + item.first_row * terms,
-                           .a_step = 1,
-                           .panel_width = width,
-                           .c = writes_in_place ? result : BufferAt<float>(scratch, tile_),
-                           .columns = width,
-                           .rows = std::span(sites).first(item.rows),
-                           .segments = {&segment, 1},
-                           .adds_to_c = epilogue_.bias_stride.has_value(),
-                           .streams = streams_ && writes_in_place && chunk_ == terms &&
-                                      IsAligned(result, kLineBytes) &&
-                                      gather_.result.channel % kLineFloats == 0,
-                           .b_step = reads_in_place ? plane : width};
+    GemmArgs<float> product{.a = filter + item.first_row * terms,
+                            .a_step = 1,
+                            .panel_width = width,
+                            .c = writes_in_place ? result : BufferAt<float>(scratch, tile_),
+                            .columns = width,
+                            .rows = std::span(sites).first(item.rows),
+                            .segments = {&segment, 1},
+                            .adds_to_c = epilogue_.bias_stride.has_value(),
+                            .streams = streams_ && writes_in_place && chunk_ == terms &&
+                                       IsAligned(result, kLineBytes) &&
+                                       conv_.result.channel % kLineFloats == 0,
+                            .b_step = reads_in_place ? plane : width};
     if (epilogue_.bias_stride) FillWithBias(args, item, product.c);
     for (; segment.a < terms; segment.a += chunk_) {
       segment.length = std::min(chunk_, terms - segment.a);
@@ -174,7 +173,7 @@ class Pointwise final : public ConvKernel {
 
   // Planes that lie a power of two apart would share a few cache sets.
   void CopyStrip(const float* from, const Item& item, std::int64_t terms, float* to) const {
-    const auto [plane, pixels] = std::pair(gather_.source.channel, item.pixels);
+    const auto [plane, pixels] = std::pair(conv_.source.channel, item.pixels);
     for (std::int64_t term = 0; term < terms; ++term) {
       for (std::int64_t i = 0; i < pixels; i += kLanes, to += kLanes)
         Store(to, LoadFirst(from + term * plane + i, pixels - i));
@@ -183,12 +182,12 @@ class Pointwise final : public ConvKernel {
 
   // The processor's prefetcher cannot follow so many planes. So each of the first tiles fetches a
   // line of each plane of the `next` strip.
-  void MultiplyAndFetch(Product<float> product, const float* next) const {
+  void MultiplyAndFetch(GemmArgs<float> product, const float* next) const {
     std::span<const Site> rest = product.rows;
-    product.upcoming_step = gather_.source.channel * kFloatBytes;
+    product.upcoming_step = conv_.source.channel * kFloatBytes;
     for (std::int64_t i = 0; i < kStripPixels && !rest.empty(); i += kLineFloats) {
       product.upcoming = next + i;
-      product.rows = rest.first(std::min<std::size_t>(kProductRows, rest.size()));
+      product.rows = rest.first(std::min<std::size_t>(kMicrokernelRows, rest.size()));
       Multiply(product);
       rest = rest.subspan(product.rows.size());
     }
@@ -197,9 +196,9 @@ class Pointwise final : public ConvKernel {
     Multiply(product);
   }
 
-  // As a brick whose channels are the strip's pixels.
+  // As a block whose channels are the strip's pixels.
   void StoreTile(const ConvArgs& args, const Item& item, const float* tile, float* result) const {
-    BrickEpilogue epilogue{
+    BlockEpilogue epilogue{
         .activation = epilogue_.activation, .slope = epilogue_.slope, .streams = streams_};
     if (epilogue_.residual) {
       const ConvDims& strides = epilogue_.residual->strides;
@@ -208,16 +207,16 @@ class Pointwise final : public ConvKernel {
       epilogue.residual_channel_stride = 1;
       epilogue.residual_strides = {0, 0, 0, strides.channel};
     }
-    StoreBrick({.dtype = DType::kFloat32,
-                .channels = item.pixels,
-                .channel_stride = 1,
-                .sizes = {1, 1, 1, item.rows},
-                .strides = {0, 0, 0, gather_.result.channel},
-                .scratch_strides = {0, 0, 0, item.width()}},
-               tile, result, epilogue);
+    UnpackBlock({.dtype = DType::kFloat32,
+                 .channels = item.pixels,
+                 .channel_stride = 1,
+                 .sizes = {1, 1, 1, item.rows},
+                 .strides = {0, 0, 0, conv_.result.channel},
+                 .scratch_strides = {0, 0, 0, item.width()}},
+                tile, result, epilogue);
   }
 
-  ConvGather gather_;
+  PhasedConv conv_;
   ConvEpilogue epilogue_;
   // Of one image.
   std::int64_t pixels_;

@@ -6,10 +6,10 @@
 namespace phi::inline v1::cpu {
 namespace {
 
-constexpr std::int64_t kMostTaps = 27;
+constexpr std::int64_t kMaxTaps = 27;
 // Each region ends on a short tile, so it needs this many cells on average.
-constexpr std::int64_t kLeastCells = 32;
-constexpr double kLeastSaving = 0.1;
+constexpr std::int64_t kMinCells = 32;
+constexpr double kMinSaving = 0.1;
 
 // Cuts each region along one more dim.
 std::vector<TapRegion> Cut(const std::vector<TapRegion>& regions, const TiledAxis& axis, int dim) {
@@ -54,7 +54,7 @@ std::pair<BoxDims, BoxDims> TapRegion::Within(const Box& box) const {
 std::vector<TapRegion> TapRegionsOf(const Tiling& tiling, std::int64_t filter_taps) {
   std::int64_t taps = 1;
   for (int dim = 0; dim < kBoxDims; ++dim) taps *= std::ssize(tiling[dim].phases.front());
-  if (taps != filter_taps || taps > kMostTaps || Volume(tiling.phases()) > 1) return {};
+  if (taps != filter_taps || taps > kMaxTaps || Volume(tiling.phases()) > 1) return {};
   std::vector<TapRegion> regions = {{{}, {true}}};
   for (int dim = 0; dim < kBoxDims; ++dim) regions = Cut(regions, tiling[dim], dim);
   const BoxDims cells = tiling.cells();
@@ -63,8 +63,8 @@ std::vector<TapRegion> TapRegionsOf(const Tiling& tiling, std::int64_t filter_ta
     skipped += static_cast<double>(Volume(region.Within({{}, cells}).second)) *
                static_cast<double>(std::ranges::count(region.has_tap, false));
   const bool pays =
-      skipped >= kLeastSaving * static_cast<double>(Volume(cells)) * static_cast<double>(taps) &&
-      Volume(cells) / cells[0] >= kLeastCells * std::ssize(regions);
+      skipped >= kMinSaving * static_cast<double>(Volume(cells)) * static_cast<double>(taps) &&
+      Volume(cells) / cells[0] >= kMinCells * std::ssize(regions);
   return pays ? regions : std::vector<TapRegion>{};
 }
 

@@ -10,29 +10,29 @@
 namespace phi::inline v1::cpu {
 namespace {
 
-constexpr int kMostChannels = 4;
-using Pixel [[gnu::vector_size(kMostChannels * sizeof(float))]] = float;
+constexpr int kMaxChannels = 4;
+using Pixel [[gnu::vector_size(kMaxChannels * sizeof(float))]] = float;
 
-class TapProducts final : public GatherAlgorithm {
+class GemmCol2im final : public TiledConv {
  public:
-  TapProducts(const ConvProblem& given, int threads)
-      : GatherAlgorithm(given, threads),
-        columns_(given.shape.taps() * gather.result_channels),
+  GemmCol2im(const ConvProblem& given, int threads)
+      : TiledConv(given, threads),
+        columns_(given.shape.taps() * conv.result_channels),
         width_(PanelWidth<float>(columns_)),
         pitch_(RoundUp(columns_, kLanes)),
-        group_size_(RoundUp(columns_, width_) * gather.source_channels) {
-    block_results = gather.result_channels;
-    tile_pitch = kMostChannels;
+        group_size_(RoundUp(columns_, width_) * conv.source_channels) {
+    block_results = conv.result_channels;
+    tile_pitch = kMaxChannels;
     // Padding has products of zero, so it needs no patch.
-    reads_in_place = given.dtype == DType::kFloat32 && gather.source.channel == 1;
+    reads_in_place = given.dtype == DType::kFloat32 && conv.source.channel == 1;
 
-    filter_parts = gather.groups * CeilDiv(gather.source_channels, kLanes);
-    filter_bytes = gather.groups * group_size_ * std::int64_t{sizeof(float)};
+    filter_parts = conv.groups * CeilDiv(conv.source_channels, kLanes);
+    filter_bytes = conv.groups * group_size_ * std::int64_t{sizeof(float)};
     tiling.KeepDense();
     Cut([&] {
       const std::int64_t floats =
           Volume(tiling.patch_sizes()) * ((reads_in_place ? 0 : patch_pitch) + pitch_) +
-          Volume(tiling.tile_sizes()) * 2 * kMostChannels;
+          Volume(tiling.tile_sizes()) * 2 * kMaxChannels;
       return floats * std::int64_t{sizeof(float)} <=
              CoreCacheBytes() * (reads_in_place ? 2 : 3) / 4;
     });
@@ -46,28 +46,28 @@ class TapProducts final : public GatherAlgorithm {
     ForEachIndex(tiling.phases(), [&](const BoxDims& phase) {
       auto& offsets = offsets_.emplace_back();
       for (const Site& tap : tiling.TapsOf(phase, patch_strides))
-        offsets.push_back(tap.source + tap.result * gather.result_channels);
+        offsets.push_back(tap.source + tap.result * conv.result_channels);
     });
   }
 
   // A part is one vector's worth of source channels.
   void PackFilter(std::int64_t part, const void* filter, void* packed) const override {
-    const std::int64_t sources = gather.source_channels;
+    const std::int64_t sources = conv.source_channels;
     const std::int64_t group = part / CeilDiv(sources, kLanes);
     const std::int64_t first = part % CeilDiv(sources, kLanes) * kLanes;
     BoxDims taps = PixelDims(problem.filter.sizes);
     taps[0] = 1;
     WithFloatType(problem.dtype, [&]<class T>(T) {
       for (std::int64_t source = first; source < std::min(first + kLanes, sources); ++source) {
-        const T* from = static_cast<const T*>(filter) + group * gather.filter_group +
-                        source * gather.filter.channel;
+        const T* from = static_cast<const T*>(filter) + group * conv.filter_group +
+                        source * conv.filter.channel;
         float* row = static_cast<float*>(packed) + group * group_size_ + source * width_;
         std::int64_t column = 0;
         ForEachIndex(taps, [&](const BoxDims& tap) {
-          for (std::int64_t channel = 0; channel < gather.result_channels; ++channel) {
+          for (std::int64_t channel = 0; channel < conv.result_channels; ++channel) {
             if (column == width_) std::tie(row, column) = std::pair(row + sources * width_, 0);
             row[column++] = Convert<float>(
-                from[Dot(tap, PixelDims(gather.filter)) + channel * gather.filter.outer]);
+                from[Dot(tap, PixelDims(conv.filter)) + channel * conv.filter.outer]);
           }
         });
         std::fill(row + column, row + width_, 0.0F);
@@ -112,23 +112,23 @@ class TapProducts final : public GatherAlgorithm {
  private:
   void MultiplyPixels(const Work& work, std::span<const Site> rows, float* products) const {
     constexpr std::int64_t kFloat = sizeof(float);
-    const Segment channels{0, 0, gather.source_channels};
-    const std::int64_t panel_size = gather.source_channels * width_;
-    Product<float> product{static_cast<const float*>(work.patch),
-                           1,
-                           static_cast<const float*>(work.filter) + work.slab * group_size_,
-                           width_,
-                           panel_size,
-                           products,
-                           columns_,
-                           rows,
-                           {&channels, 1}};
+    const Segment channels{0, 0, conv.source_channels};
+    const std::int64_t panel_size = conv.source_channels * width_;
+    GemmArgs<float> product{static_cast<const float*>(work.patch),
+                            1,
+                            static_cast<const float*>(work.filter) + work.slab * group_size_,
+                            width_,
+                            panel_size,
+                            products,
+                            columns_,
+                            rows,
+                            {&channels, 1}};
     // As many panels at a time as stay in the cache.
     const std::int64_t step =
         std::max<std::int64_t>(CoreCacheBytes() / 6 / (panel_size * kFloat), 1) * width_;
     if (step >= columns_ && reads_in_place) {
       // Each few pixels are fetched while those before them are multiplied.
-      constexpr std::size_t kPixels = 8 * kProductRows;
+      constexpr std::size_t kPixels = 8 * kMicrokernelRows;
       for (; !rows.empty(); rows = rows.subspan(product.rows.size())) {
         product.rows = rows.first(std::min(kPixels, rows.size()));
         product.upcoming = product.a + rows[std::min(kPixels, rows.size() - 1)].source;
@@ -142,7 +142,7 @@ class TapProducts final : public GatherAlgorithm {
       const float* const next = product.b + CeilDiv(product.columns, width_) * panel_size;
       product.upcoming = next;
       product.upcoming_bytes =
-          std::min(step, columns_ - column - product.columns) * gather.source_channels * kFloat;
+          std::min(step, columns_ - column - product.columns) * conv.source_channels * kFloat;
       Multiply(product);
       product.b = next;
     }
@@ -163,17 +163,17 @@ class TapProducts final : public GatherAlgorithm {
 
 }  // namespace
 
-ConvOffer OfferTapProducts(const ConvProblem& problem, Context& context) {
-  if (const char* obstacle = GatherObstacle(problem)) return ConvOffer::Decline(obstacle);
+ConvOffer OfferGemmCol2im(const ConvProblem& problem, Context& context) {
+  if (const char* obstacle = TiledConvObstacle(problem)) return ConvOffer::Decline(obstacle);
   if (problem.dtype == DType::kFloat64) return ConvOffer::Decline("it computes in float32");
-  const ConvGather gather(problem);
-  if (gather.result_channels > std::min(kMostChannels, kLanes - 1))
+  const PhasedConv conv(problem);
+  if (conv.result_channels > std::min(kMaxChannels, kLanes - 1))
     return ConvOffer::Decline("the result has enough channels to fill a vector");
   for (const ConvAxis& axis : problem.shape.axes) {
     if (axis.dilation > 2 || (axis.stride > 1 && problem.pass == ConvPass::kForward))
       return ConvOffer::Decline("most of the products would go unused");
   }
-  return OfferGather(std::make_shared<TapProducts>(problem, context.options().threads));
+  return OfferTiledConv(std::make_shared<GemmCol2im>(problem, context.options().threads));
 }
 
 }  // namespace phi::inline v1::cpu

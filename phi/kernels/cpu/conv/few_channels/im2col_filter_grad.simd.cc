@@ -11,10 +11,10 @@
 namespace phi::inline v1::cpu {
 namespace {
 
-class UnfoldedFilterGrad final : public FilterGradAlgorithm {
+class Im2colFilterGrad final : public TiledFilterGrad {
  public:
-  UnfoldedFilterGrad(const ConvProblem& given, int threads)
-      : FilterGradAlgorithm(given, threads),
+  Im2colFilterGrad(const ConvProblem& given, int threads)
+      : TiledFilterGrad(given, threads),
         width_(RoundUp(given.shape.taps() * given.shape.in_channels, kLanes)) {
     blocks = 1;
     block_inputs = patch_pitch = given.shape.in_channels;
@@ -45,7 +45,7 @@ class UnfoldedFilterGrad final : public FilterGradAlgorithm {
     const BoxDims& sizes = work.box.sizes;
     std::int64_t pixels = 0;
     ForEachIndex({sizes[0], sizes[1], sizes[2], 1}, [&](const BoxDims& line) {
-      Unfold(static_cast<const float*>(work.patch) + Dot(line, steps), steps[3], sizes[3],
+      Im2col(static_cast<const float*>(work.patch) + Dot(line, steps), steps[3], sizes[3],
              windows + pixels * width_);
       const std::int64_t start = Dot(line, PixelDims(problem.output.strides));
       if (end == segments || end[-1].a + end[-1].length != start) *end++ = {start, pixels, 0};
@@ -93,7 +93,7 @@ class UnfoldedFilterGrad final : public FilterGradAlgorithm {
     }
   }
 
-  void Unfold(const float* from, std::int64_t step, std::int64_t count, float* to) const {
+  void Im2col(const float* from, std::int64_t step, std::int64_t count, float* to) const {
     const auto [moves, width] = std::pair(std::span(moves_), width_);
     for (; count > 0; --count, from += step, to += width) {
       for (const Site move : moves) Store(to + move.result, Load(from + move.source));
@@ -109,27 +109,27 @@ class UnfoldedFilterGrad final : public FilterGradAlgorithm {
 
 }  // namespace
 
-ConvOffer OfferUnfolded(const ConvProblem& problem, Context& context) {
-  constexpr std::int64_t kMostInputs = 15;
-  constexpr std::int64_t kMostWindow = 192;
+ConvOffer OfferIm2colFilterGrad(const ConvProblem& problem, Context& context) {
+  constexpr std::int64_t kMaxInputs = 15;
+  constexpr std::int64_t kMaxWindow = 192;
   // Fewer would not pay for the copy, and the sums of more would crowd the cache.
-  constexpr std::int64_t kLeastOutputs = 32;
-  constexpr std::int64_t kMostOutputs = 512;
+  constexpr std::int64_t kMinOutputs = 32;
+  constexpr std::int64_t kMaxOutputs = 512;
   const ConvShape& shape = problem.shape;
   if (problem.pass != ConvPass::kFilterGrad || problem.dtype != DType::kFloat32 ||
       shape.groups != 1)
     return ConvOffer::Decline("it computes float32 filter gradients with one group");
   if (shape.out_channels < shape.in_channels && CanSwapImages(shape))
-    return OfferSwappedAndRepaired(problem, context, OfferUnfolded);
+    return OfferSwappedAndRepaired(problem, context, OfferIm2colFilterGrad);
   if (problem.output.strides.spatial[2] != 1 || problem.output.order() != ChannelOrder::kFirst)
     return ConvOffer::Decline("the image with more channels is not channels-first");
-  if (shape.in_channels > kMostInputs || shape.out_channels < kLeastOutputs ||
-      shape.out_channels > kMostOutputs)
+  if (shape.in_channels > kMaxInputs || shape.out_channels < kMinOutputs ||
+      shape.out_channels > kMaxOutputs)
     return ConvOffer::Decline("it takes an image with few channels and one with 32 to 512");
   if (const std::int64_t window = shape.taps() * shape.in_channels;
-      window <= kLanes || window > kMostWindow || 4 * window < 3 * RoundUp(window, kLanes))
+      window <= kLanes || window > kMaxWindow || 4 * window < 3 * RoundUp(window, kLanes))
     return ConvOffer::Decline("a window does not about fill a few vectors");
-  return OfferFilterGrad(std::make_shared<UnfoldedFilterGrad>(problem, context.options().threads));
+  return OfferFilterGrad(std::make_shared<Im2colFilterGrad>(problem, context.options().threads));
 }
 
 }  // namespace phi::inline v1::cpu

@@ -1,4 +1,6 @@
-// Winograd a box at a time: its transforms and its products stay in one core's cache.
+// Winograd F(4x4, 3x3) for 3x3 filters with stride 1, which takes a quarter of the products.
+//
+// It goes a box at a time, so that its transforms and its products stay in one core's cache.
 #include "phi/kernels/cpu/conv/candidates.h"
 #include "phi/kernels/cpu/conv/tiled_filter_grad.h"
 #include "phi/kernels/cpu/conv/winograd/stages.h"
@@ -10,22 +12,22 @@ namespace {
 
 using namespace winograd;
 
-class Winograd final : public WinogradGather {
+class Winograd final : public TiledWinograd {
  public:
-  Winograd(const ConvProblem& given, int threads) : WinogradGather(given, threads) {
-    patch_pitch = RoundUp(gather.source_channels, kLanes);
+  Winograd(const ConvProblem& given, int threads) : TiledWinograd(given, threads) {
+    patch_pitch = RoundUp(conv.source_channels, kLanes);
     // A filter that does not stay in the cache is fetched for each box, so then a box is worth
     // overflowing the cache for.
     const std::int64_t cache = CoreCacheBytes();
     const std::int64_t least_squares =
-        filter_bytes / gather.groups <= cache / 2 ? 2 * kProductRows : 8 * kProductRows;
+        filter_bytes / conv.groups <= cache / 2 ? 2 * kMicrokernelRows : 8 * kMicrokernelRows;
     Cut([&] {
       const std::int64_t bytes =
           (Volume(tiling.patch_sizes()) * patch_pitch +
            kPoints * (squares_.in_patch() * patch_pitch + squares_.in_box() * width_)) *
           kFloatBytes;
       return bytes <= cache / 2 ||
-             (squares_.in_box() <= least_squares * 3 / 2 && bytes <= kMostScratchBytes / 2);
+             (squares_.in_box() <= least_squares * 3 / 2 && bytes <= kMaxScratchBytes / 2);
     });
 
     source_stride_ = Spread(squares_.in_patch() * patch_pitch);
@@ -34,8 +36,8 @@ class Winograd final : public WinogradGather {
                     squares_.in_box() * std::int64_t{sizeof(Site)} + finishing_bytes();
     const std::int64_t plane = squares_.SourceIndex(0, 1, 0) * patch_pitch;
     for (const auto [tap, offset] : tiling[1].phases[0])
-      segments_.push_back({tiling[1].PatchIndex(offset) * plane, tap * gather.source_channels,
-                           gather.source_channels});
+      segments_.push_back(
+          {tiling[1].PatchIndex(offset) * plane, tap * conv.source_channels, conv.source_channels});
   }
 
   void Compute(const Work& work) const override {
@@ -53,17 +55,17 @@ class Winograd final : public WinogradGather {
       ++count;
     });
     const std::int64_t panel = work.slab * panels_ + work.channels.begin / width_;
-    Product<float> product{.a = sources,
-                           .a_step = 1,
-                           .b = MatrixOf(work.filter, panel, 0),
-                           .panel_width = width_,
-                           .panel_stride = 0,
-                           .c = products,
-                           .columns = work.channels.end - work.channels.begin,
-                           .rows = {rows, count},
-                           .segments = segments_,
-                           .upcoming_bytes = matrix_size_ * kFloatBytes,
-                           .row_step = RowStepOf({rows, count})};
+    GemmArgs<float> product{.a = sources,
+                            .a_step = 1,
+                            .b = MatrixOf(work.filter, panel, 0),
+                            .panel_width = width_,
+                            .panel_stride = 0,
+                            .c = products,
+                            .columns = work.channels.end - work.channels.begin,
+                            .rows = {rows, count},
+                            .segments = segments_,
+                            .upcoming_bytes = matrix_size_ * kFloatBytes,
+                            .row_step = RowStepOf({rows, count})};
     for (int point = 0; point < kPoints; ++point, product.a += source_stride_,
              product.b += matrix_size_, product.c += product_stride_) {
       product.upcoming = product.b + matrix_size_;
@@ -126,8 +128,8 @@ ConvOffer OfferWinograd(const ConvProblem& problem, Context& context) {
   if (problem.pass == ConvPass::kFilterGrad) return OfferCheckedFilterGrad(problem, context);
   const int threads = context.options().threads;
   if (auto staged = SuitsStages(problem, threads) ? MakeStagedWinograd(problem, threads) : nullptr)
-    return OfferGather(std::move(staged));
-  return OfferGather(std::make_shared<Winograd>(problem, threads));
+    return OfferTiledConv(std::move(staged));
+  return OfferTiledConv(std::make_shared<Winograd>(problem, threads));
 }
 
 }  // namespace phi::inline v1::cpu

@@ -1,4 +1,6 @@
-// The gradient of Winograd's transformed filter, summed over squares, and then transformed back.
+// Winograd F(4x4, 3x3) for filter gradients, a box at a time, with a quarter of the products.
+//
+// The gradient of the transformed filter is summed over the squares, and transformed back once.
 #include "phi/kernels/cpu/conv/tiled_filter_grad.h"
 #include "phi/kernels/cpu/conv/winograd/squares.h"
 #include "phi/kernels/cpu/gemm/microkernel.h"
@@ -10,10 +12,10 @@ namespace {
 using namespace winograd;
 
 // A block's sums are [point][depth tap][input][output].
-class WinogradFilterGrad final : public FilterGradAlgorithm {
+class WinogradFilterGrad final : public TiledFilterGrad {
  public:
   WinogradFilterGrad(const ConvProblem& given, int threads)
-      : FilterGradAlgorithm(given, threads),
+      : TiledFilterGrad(given, threads),
         depth_(given.shape.axes[0].taps),
         squares_(given.shape, tiling) {
     // Each block transforms its own channels of both images, which this many pay for.
@@ -36,9 +38,9 @@ class WinogradFilterGrad final : public FilterGradAlgorithm {
              (Spread(squares_.in_patch() * patch_pitch) + Spread(squares_.in_box() * pitch_));
     };
     // The sums are read and written once for each box, so a box needs a few dozen squares.
-    constexpr std::int64_t kLeastSquares = 32;
+    constexpr std::int64_t kMinSquares = 32;
     Cut([&] {
-      return squares_.in_box() <= kLeastSquares || floats() * kFloatBytes <= CoreCacheBytes() / 2;
+      return squares_.in_box() <= kMinSquares || floats() * kFloatBytes <= CoreCacheBytes() / 2;
     });
     source_stride_ = Spread(squares_.in_patch() * patch_pitch);
     grad_stride_ = Spread(squares_.in_box() * pitch_);
@@ -85,10 +87,10 @@ class WinogradFilterGrad final : public FilterGradAlgorithm {
       ++count;
     });
 
-    Product<float> product{sources,     patch_pitch, grads,
-                           panel_width, grad_panel,  static_cast<float*>(work.sums),
-                           columns,     {rows, row}, {segments, end},
-                           true,        nullptr,     sum_stride_ * kFloatBytes};
+    GemmArgs<float> product{sources,     patch_pitch, grads,
+                            panel_width, grad_panel,  static_cast<float*>(work.sums),
+                            columns,     {rows, row}, {segments, end},
+                            true,        nullptr,     sum_stride_ * kFloatBytes};
     product.row_step = RowStepOf(product.rows);
     for (int point = 0; point < kPoints; ++point, product.a += source_stride_,
              product.b += grad_stride_, product.c += sum_stride_) {
@@ -114,13 +116,13 @@ class WinogradFilterGrad final : public FilterGradAlgorithm {
     const std::int64_t first =
         block.outputs.begin * strides.outer +
         block.inputs.begin % problem.shape.group_in_channels() * strides.channel;
-    StoreBrick({problem.dtype,
-                block.outputs.end - block.outputs.begin,
-                strides.outer,
-                {block.inputs.end - block.inputs.begin, depth_, kTaps, kTaps},
-                {strides.channel, strides.spatial[0], strides.spatial[1], strides.spatial[2]},
-                {pitch_, block_inputs * pitch_, kTaps * sum_stride_, sum_stride_}},
-               sums, Advance(args.result, first * SizeOf(problem.dtype)));
+    UnpackBlock({problem.dtype,
+                 block.outputs.end - block.outputs.begin,
+                 strides.outer,
+                 {block.inputs.end - block.inputs.begin, depth_, kTaps, kTaps},
+                 {strides.channel, strides.spatial[0], strides.spatial[1], strides.spatial[2]},
+                 {pitch_, block_inputs * pitch_, kTaps * sum_stride_, sum_stride_}},
+                sums, Advance(args.result, first * SizeOf(problem.dtype)));
   }
 
  private:
@@ -136,8 +138,8 @@ class WinogradFilterGrad final : public FilterGradAlgorithm {
 
 }  // namespace
 
-std::shared_ptr<const FilterGradAlgorithm> MakeWinogradFilterGrad(const ConvProblem& problem,
-                                                                  int threads) {
+std::shared_ptr<const TiledFilterGrad> MakeWinogradFilterGrad(const ConvProblem& problem,
+                                                              int threads) {
   return std::make_shared<WinogradFilterGrad>(problem, threads);
 }
 

@@ -1,4 +1,7 @@
-// Winograd's forward pass and input gradient, in stages.
+// Winograd's forward pass and input gradient in three parallel stages, as stages.h describes.
+//
+// It serves a large filter on a small image, where each thread would otherwise read the whole
+// filter.
 #include "phi/kernels/cpu/conv/winograd/stages.h"
 #include "phi/kernels/cpu/conv/winograd/tiled_winograd.h"
 #include "phi/kernels/cpu/gemm/microkernel.h"
@@ -9,16 +12,16 @@ namespace {
 using namespace winograd;
 
 // The products are [point][panel][square][column]. The boxes are only the last stage.
-class StagedWinograd final : public WinogradGather {
+class StagedWinograd final : public TiledWinograd {
  public:
   StagedWinograd(const ConvProblem& given, int threads)
-      : WinogradGather(given, threads),
+      : TiledWinograd(given, threads),
         source_(problem, CutForStages(), squares_),
         panel_stride_(std::ssize(source_.squares()) * width_),
         point_stride_(Spread(panels_ * panel_stride_)) {
     for (const std::int64_t square : source_.squares())
       rows_.push_back({square, std::ssize(rows_) * width_});
-    const std::int64_t channels = gather.source_channels;
+    const std::int64_t channels = conv.source_channels;
     for (const TiledAxis::Tap& tap : tiling[1].phases[0]) {
       for (std::int64_t first = 0; first < channels; first += source_.part_channels())
         segments_.push_back({source_.OffsetOf(tap, first), tap.index * channels + first,
@@ -51,7 +54,7 @@ class StagedWinograd final : public WinogradGather {
                        .panel_width = width_,
                        .panel_stride = 0,
                        .c = products + point * point_stride_ + panel * panel_stride_,
-                       .columns = std::min(width_, gather.result_channels - panel * width_),
+                       .columns = std::min(width_, conv.result_channels - panel * width_),
                        .rows = rows_,
                        .segments = segments_,
                        .upcoming = MatrixOf(filter, (item + 1) % panels_, (item + 1) / panels_),
@@ -86,9 +89,9 @@ class StagedWinograd final : public WinogradGather {
 
 }  // namespace
 
-std::shared_ptr<const GatherAlgorithm> MakeStagedWinograd(const ConvProblem& problem, int threads) {
+std::shared_ptr<const TiledConv> MakeStagedWinograd(const ConvProblem& problem, int threads) {
   auto staged = std::make_shared<StagedWinograd>(problem, threads);
-  return staged->shared_bytes <= staged->tasks * kMostScratchBytes / 2 ? staged : nullptr;
+  return staged->shared_bytes <= staged->tasks * kMaxScratchBytes / 2 ? staged : nullptr;
 }
 
 }  // namespace phi::inline v1::cpu

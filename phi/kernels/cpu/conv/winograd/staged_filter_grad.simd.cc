@@ -1,4 +1,6 @@
-// Winograd's filter gradient, in stages.
+// Winograd's filter gradient in three parallel stages, as stages.h describes.
+//
+// It serves a large filter on a small image, where each thread would otherwise keep all the sums.
 #include <cstring>
 
 #include "phi/kernels/cpu/conv/candidates.h"
@@ -121,7 +123,7 @@ class StagedFilterGrad final : public ConvKernel {
     if (box.sizes != sizes) std::memset(tile, 0, Volume(sizes) * width_ * kFloatBytes);
     const std::int64_t first =
         Dot(box.first, PixelDims(strides)) + panel * width_ * strides.channel;
-    LoadBrick(
+    PackBlock(
         {problem_.dtype, columns, strides.channel, box.sizes, PixelDims(strides), tile_strides},
         Advance(args.output, first * SizeOf(problem_.dtype)), tile, ChannelTail::kZeroFilled);
     float* to = grads_.At(args, 0, panel) + source_.FirstSquareOf(index) * width_;
@@ -157,13 +159,13 @@ class StagedFilterGrad final : public ConvKernel {
     const ConvDims& strides = problem_.filter.strides;
     const BoxDims sizes = {inputs, depth_, kTaps, kTaps};
     const std::int64_t first = panel * width_ * strides.outer + first_input * strides.channel;
-    StoreBrick({problem_.dtype,
-                columns,
-                strides.outer,
-                sizes,
-                {strides.channel, strides.spatial[0], strides.spatial[1], strides.spatial[2]},
-                PackedStrides(sizes, width_)},
-               piece, Advance(args.result, first * SizeOf(problem_.dtype)));
+    UnpackBlock({problem_.dtype,
+                 columns,
+                 strides.outer,
+                 sizes,
+                 {strides.channel, strides.spatial[0], strides.spatial[1], strides.spatial[2]},
+                 PackedStrides(sizes, width_)},
+                piece, Advance(args.result, first * SizeOf(problem_.dtype)));
   }
 
   ConvProblem problem_;
@@ -189,8 +191,8 @@ std::shared_ptr<const ConvKernel> MakeStagedWinogradFilterGrad(const ConvProblem
                                                                int threads) {
   const int tasks = TasksFor(problem, threads);
   auto staged = std::make_shared<StagedFilterGrad>(problem, tasks);
-  return std::cmp_less_equal(staged->workspace_bytes(), tasks * kMostScratchBytes / 2) ? staged
-                                                                                       : nullptr;
+  return std::cmp_less_equal(staged->workspace_bytes(), tasks * kMaxScratchBytes / 2) ? staged
+                                                                                      : nullptr;
 }
 
 }  // namespace phi::inline v1::cpu

@@ -13,7 +13,7 @@ namespace phi::inline v1::cpu {
 bool SuitsStages(const ConvProblem& problem, int threads);
 
 /// Each is null if its scratch would be too large.
-std::shared_ptr<const GatherAlgorithm> MakeStagedWinograd(const ConvProblem& problem, int threads);
+std::shared_ptr<const TiledConv> MakeStagedWinograd(const ConvProblem& problem, int threads);
 std::shared_ptr<const ConvKernel> MakeStagedWinogradFilterGrad(const ConvProblem& problem,
                                                                int threads);
 

@@ -20,14 +20,14 @@ std::int64_t PatchBytes(const Tiling& tiling, std::int64_t channels) {
 
 bool SuitsStages(const ConvProblem& problem, int threads) {
   // From here on, a task's own squares pay for its pass over the filter.
-  constexpr std::int64_t kMostSquaresPerTask = 48;
+  constexpr std::int64_t kMaxSquaresPerTask = 48;
   const ConvShape& shape = problem.shape;
   const int tasks = TasksFor(problem, threads);
   const std::int64_t matrix_size = problem.filter.elements() / (kTaps * kTaps);
   const std::int64_t squares = shape.batch * shape.output_pixels() / (kOutputs * kOutputs);
   const std::int64_t channels = shape.in_channels + shape.out_channels;
-  if (shape.groups > 1 || tasks == 1 || squares > kMostSquaresPerTask * tasks ||
-      channels > tasks * kMostScratchBytes / (squares * kPoints * kFloatBytes) ||
+  if (shape.groups > 1 || tasks == 1 || squares > kMaxSquaresPerTask * tasks ||
+      channels > tasks * kMaxScratchBytes / (squares * kPoints * kFloatBytes) ||
       matrix_size <= CoreCacheBytes() / (kPoints * kFloatBytes))
     return false;
   // A filter gradient's sums pass between the cores too, so they must not dwarf the images.
@@ -36,7 +36,7 @@ bool SuitsStages(const ConvProblem& problem, int threads) {
 
 bool StagedSource::Fits(const ConvProblem& problem, const Tiling& tiling, int tasks) {
   constexpr std::int64_t kItemsPerTask = 4;
-  constexpr std::int64_t kWidth = kProductVectors * kLanes;
+  constexpr std::int64_t kWidth = kMicrokernelVectors * kLanes;
   const std::int64_t parts =
       CeilDiv(std::min(problem.shape.in_channels, problem.shape.out_channels), kWidth);
   return PatchBytes(tiling, kWidth) <= CoreCacheBytes() / 4 &&

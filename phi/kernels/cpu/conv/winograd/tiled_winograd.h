@@ -11,9 +11,9 @@
 namespace phi::inline v1::cpu {
 
 /// The packed filter is [group][panel][point][depth tap][source channel][column].
-class WinogradGather : public GatherAlgorithm {
+class TiledWinograd : public TiledConv {
  public:
-  WinogradGather(const ConvProblem& given, int threads);
+  TiledWinograd(const ConvProblem& given, int threads);
 
   void PackFilter(std::int64_t part, const void* filter, void* packed) const final;
 
@@ -38,7 +38,7 @@ class WinogradGather : public GatherAlgorithm {
 
  private:
   static constexpr std::int64_t kChunkSources = 16;
-  static constexpr std::int64_t kChunkPitch = kProductVectors * kLanes;
+  static constexpr std::int64_t kChunkPitch = kMicrokernelVectors * kLanes;
   /// One depth tap of the weights between a few source channels and a panel.
   using FilterChunk = float[winograd::kTaps * winograd::kTaps][kChunkSources][kChunkPitch];
 

@@ -6,27 +6,27 @@ namespace phi::inline v1::cpu {
 
 using namespace winograd;
 
-WinogradGather::WinogradGather(const ConvProblem& given, int threads)
-    : GatherAlgorithm(given, threads),
-      width_(PanelWidth<float>(gather.result_channels)),
-      panels_(CeilDiv(gather.result_channels, width_)),
+TiledWinograd::TiledWinograd(const ConvProblem& given, int threads)
+    : TiledConv(given, threads),
+      width_(PanelWidth<float>(conv.result_channels)),
+      panels_(CeilDiv(conv.result_channels, width_)),
       depth_(given.shape.axes[0].taps),
-      matrix_size_(depth_ * gather.source_channels * width_),
+      matrix_size_(depth_ * conv.source_channels * width_),
       squares_(given.shape, tiling) {
   block_results = tile_pitch = width_;
-  filter_parts = gather.groups * panels_;
+  filter_parts = conv.groups * panels_;
   filter_bytes = CheckedMultiply(filter_parts * kPoints * matrix_size_, sizeof(float));
   needs_sites = false;
 }
 
-void WinogradGather::LoadChunk(const void* filter, std::int64_t panel, std::int64_t depth_tap,
-                               Range sources, FilterChunk& chunk) const {
-  const ConvDims& strides = gather.filter;
+void TiledWinograd::LoadChunk(const void* filter, std::int64_t panel, std::int64_t depth_tap,
+                              Range sources, FilterChunk& chunk) const {
+  const ConvDims& strides = conv.filter;
   const std::int64_t first = panel % panels_ * width_;
-  const std::int64_t offset = panel / panels_ * gather.filter_group + first * strides.outer +
+  const std::int64_t offset = panel / panels_ * conv.filter_group + first * strides.outer +
                               sources.begin * strides.channel + depth_tap * strides.spatial[0];
-  LoadBrick({problem.dtype,
-             std::min(width_, gather.result_channels - first),
+  PackBlock({problem.dtype,
+             std::min(width_, conv.result_channels - first),
              strides.outer,
              {1, sources.end - sources.begin, kTaps, kTaps},
              {0, strides.channel, strides.spatial[1], strides.spatial[2]},
@@ -34,18 +34,18 @@ void WinogradGather::LoadChunk(const void* filter, std::int64_t panel, std::int6
             Advance(filter, offset * SizeOf(problem.dtype)), chunk, ChannelTail::kZeroFilled);
 }
 
-void WinogradGather::PackFilter(std::int64_t part, const void* filter, void* packed) const {
+void TiledWinograd::PackFilter(std::int64_t part, const void* filter, void* packed) const {
   alignas(64) FilterChunk chunk;
-  const std::int64_t channels = std::min(width_, gather.result_channels - part % panels_ * width_);
+  const std::int64_t channels = std::min(width_, conv.result_channels - part % panels_ * width_);
   const bool flipped = problem.pass == ConvPass::kInputGrad;
   const std::int64_t step = (flipped ? -kChunkSources : kChunkSources) * kChunkPitch;
   for (std::int64_t z = 0; z < depth_; ++z) {
-    for (std::int64_t start = 0; start < gather.source_channels; start += kChunkSources) {
-      const std::int64_t count = std::min(kChunkSources, gather.source_channels - start);
+    for (std::int64_t start = 0; start < conv.source_channels; start += kChunkSources) {
+      const std::int64_t count = std::min(kChunkSources, conv.source_channels - start);
       LoadChunk(filter, part, z, {start, start + count}, chunk);
       for (std::int64_t source = 0; source < count; ++source) {
         float* to = static_cast<float*>(packed) + part * kPoints * matrix_size_ +
-                    (z * gather.source_channels + start + source) * width_;
+                    (z * conv.source_channels + start + source) * width_;
         for (std::int64_t channel = 0; channel < channels; channel += kLanes)
           Transform<FilterTransform>(&chunk[flipped ? kTaps * kTaps - 1 : 0][source][channel],
                                      {kTaps * step, step}, to + channel,
@@ -55,13 +55,13 @@ void WinogradGather::PackFilter(std::int64_t part, const void* filter, void* pac
   }
 }
 
-std::int64_t WinogradGather::finishing_bytes() const {
+std::int64_t TiledWinograd::finishing_bytes() const {
   return Volume(tiling.patch_sizes()) * kChunkSources * kFloatBytes +
          Volume(tiling.tile_sizes()) * std::int64_t{sizeof(Site)};
 }
 
-void WinogradGather::Finish(const Work& work, const float* products, std::int64_t point_stride,
-                            void* scratch) const {
+void TiledWinograd::Finish(const Work& work, const float* products, std::int64_t point_stride,
+                           void* scratch) const {
   const std::int64_t columns = work.channels.end - work.channels.begin;
   const Steps steps = squares_.StepsIn(tile_strides);
   const BoxDims chunk_strides = PackedStrides(tiling.patch_sizes(), kChunkSources);
@@ -88,28 +88,28 @@ void WinogradGather::Finish(const Work& work, const float* products, std::int64_
 }
 
 // It packs as it goes, a chunk at a time, so that clean data pays for no second copy of the filter.
-void WinogradGather::ComputeDirectly(const Work& work, std::span<Site> pixels, float* patch) const {
+void TiledWinograd::ComputeDirectly(const Work& work, std::span<Site> pixels, float* patch) const {
   alignas(64) FilterChunk chunk;
   const BoxDims strides = PackedStrides(tiling.patch_sizes(), kChunkSources);
   std::array<Segment, kTaps * kTaps> segments;
-  Product<float> product{.a = patch,
-                         .a_step = 1,
-                         .b = chunk[0][0],
-                         .panel_width = width_,
-                         .panel_stride = 0,
-                         .c = static_cast<float*>(work.tile),
-                         .columns = work.channels.end - work.channels.begin,
-                         .segments = segments,
-                         .b_step = kChunkPitch};
+  GemmArgs<float> product{.a = patch,
+                          .a_step = 1,
+                          .b = chunk[0][0],
+                          .panel_width = width_,
+                          .panel_stride = 0,
+                          .c = static_cast<float*>(work.tile),
+                          .columns = work.channels.end - work.channels.begin,
+                          .segments = segments,
+                          .b_step = kChunkPitch};
   const auto is_all_nan = [&](const Site& pixel) {
     const float* const sums = product.c + pixel.result;
     return std::all_of(sums, sums + product.columns, [](float sum) { return std::isnan(sum); });
   };
-  for (std::int64_t start = 0; start < gather.source_channels && !pixels.empty();
+  for (std::int64_t start = 0; start < conv.source_channels && !pixels.empty();
        start += kChunkSources) {
-    const std::int64_t count = std::min(kChunkSources, gather.source_channels - start);
-    const std::int64_t offset = (work.slab * slab_sources + start) * gather.source.channel;
-    LoadPatch(tiling, work.box, problem.dtype, gather.source,
+    const std::int64_t count = std::min(kChunkSources, conv.source_channels - start);
+    const std::int64_t offset = (work.slab * slab_sources + start) * conv.source.channel;
+    LoadPatch(tiling, work.box, problem.dtype, conv.source,
               Advance(work.args.source(), offset * SizeOf(problem.dtype)), count, kChunkSources,
               patch);
     product.rows = pixels;

@@ -107,7 +107,7 @@ __device__ __forceinline__ float SumTap(const Params& params, const IntDims& tap
 }
 
 template <class T, ConvPass kPass>
-__global__ void __launch_bounds__(kThreads) PlainDepthwise(const __grid_constant__ Params params) {
+__global__ void __launch_bounds__(kThreads) DepthwiseDirect(const __grid_constant__ Params params) {
   int index = blockIdx.x * kThreads + threadIdx.x;
   AwaitPriorKernels();
   if (index >= params.elements) return;
@@ -131,14 +131,14 @@ __global__ void __launch_bounds__(kThreads) PlainDepthwise(const __grid_constant
 template <class T>
 KernelFunction<Params> FunctionOf(ConvPass pass) {
   using enum ConvPass;
-  return pass == kForward     ? PlainDepthwise<T, kForward>
-         : pass == kInputGrad ? PlainDepthwise<T, kInputGrad>
-                              : PlainDepthwise<T, kFilterGrad>;
+  return pass == kForward     ? DepthwiseDirect<T, kForward>
+         : pass == kInputGrad ? DepthwiseDirect<T, kInputGrad>
+                              : DepthwiseDirect<T, kFilterGrad>;
 }
 
 }  // namespace
 
-ConvOffer OfferPlainDepthwise(const ConvProblem& problem, Context& /*context*/) {
+ConvOffer OfferDepthwiseDirect(const ConvProblem& problem, Context& /*context*/) {
   constexpr std::int64_t kThreadsToFill = 1 << 20;
   if (const char* obstacle = DepthwiseObstacle(problem)) return ConvOffer::Decline(obstacle);
   if (std::max(problem.output.elements(), problem.filter.elements()) > INT32_MAX / 2)
@@ -148,7 +148,7 @@ ConvOffer OfferPlainDepthwise(const ConvProblem& problem, Context& /*context*/) 
   BoxDims rows = PixelDims(problem.output.sizes);
   rows.back() = 1;
   const std::int64_t parts = filter_grad ? std::min({CeilDiv(kThreadsToFill, result.elements()),
-                                                     Volume(rows), PartialSums::MostParts(problem)})
+                                                     Volume(rows), SplitK::MostParts(problem)})
                                          : 1;
   const Params params{
       .elements = static_cast<int>(parts * result.elements()),
@@ -169,7 +169,7 @@ ConvOffer OfferPlainDepthwise(const ConvProblem& problem, Context& /*context*/) 
   const auto kernel = std::make_shared<LaunchedKernel<Params>>(
       problem, params, Launch<Params>(function, Grid(CeilDiv(params.elements, kThreads)), kThreads),
       "");
-  if (filter_grad) kernel->ReduceWith(PartialSums(problem, parts));
+  if (filter_grad) kernel->ReduceWith(SplitK(problem, parts));
   return ConvOffer::Accept(kernel);
 }
 

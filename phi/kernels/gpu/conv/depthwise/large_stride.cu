@@ -16,8 +16,8 @@ namespace {
 
 constexpr int kThreads = 256;
 constexpr int kResultsPerTeam = 4;
-constexpr std::int64_t kLeastStride = 4;
-constexpr std::int64_t kMostTaps = 64 * 64;
+constexpr std::int64_t kMinStride = 4;
+constexpr std::int64_t kMaxTaps = 64 * 64;
 
 struct Params {
   struct Axis {
@@ -53,8 +53,9 @@ struct Params {
 
 // A vector lies either all inside the image or all outside it.
 template <class T, int kVector>
-__global__ void __launch_bounds__(kThreads) WideStride(const __grid_constant__ Params params) {
-  extern __shared__ __align__(kAtomBytes) float weights[];
+__global__ void __launch_bounds__(kThreads)
+    DepthwiseLargeStride(const __grid_constant__ Params params) {
+  extern __shared__ __align__(kVecBytes) float weights[];
   const auto& [y, x] = std::tie(params.y, params.x);
   int plane = blockIdx.x;
   const int teams = kThreads >> params.team_log2;
@@ -100,7 +101,7 @@ __global__ void __launch_bounds__(kThreads) WideStride(const __grid_constant__ P
 
 template <class T>
 KernelFunction<Params> FunctionOf(std::int64_t vector) {
-  return vector == 4 ? WideStride<T, 4> : WideStride<T, 2>;
+  return vector == 4 ? DepthwiseLargeStride<T, 4> : DepthwiseLargeStride<T, 2>;
 }
 
 ConvOffer Offer(const ConvProblem& problem, std::int64_t vector) {
@@ -135,16 +136,16 @@ ConvOffer Offer(const ConvProblem& problem, std::int64_t vector) {
 
 }  // namespace
 
-ConvOffer OfferWideStride(const ConvProblem& problem, Context& context) {
+ConvOffer OfferDepthwiseLargeStride(const ConvProblem& problem, Context& context) {
   if (const char* obstacle = DepthwiseObstacle(problem)) return ConvOffer::Decline(obstacle);
   const auto& [z, y, x] = problem.shape.axes;
-  if (problem.pass != ConvPass::kForward || !z.is_trivial() || x.stride < kLeastStride ||
+  if (problem.pass != ConvPass::kForward || !z.is_trivial() || x.stride < kMinStride ||
       y.dilation > 1 || x.dilation > 1)
     return ConvOffer::Decline(
         "it takes forward passes with a stride of 4 or more, and no depth or dilation");
   const std::int64_t vector =
       std::gcd(std::gcd(std::gcd(x.input, x.taps), std::gcd(x.stride, x.padding)), 4);
-  if (vector == 1 || x.taps > vector * kWarpSize || problem.shape.taps() > kMostTaps ||
+  if (vector == 1 || x.taps > vector * kWarpSize || problem.shape.taps() > kMaxTaps ||
       !problem.input.IsPacked(ChannelOrder::kFirst))
     return ConvOffer::Decline(
         "the rows of a window are not a few whole vectors of a packed channels-first image");

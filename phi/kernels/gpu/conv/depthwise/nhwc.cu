@@ -1,15 +1,18 @@
+// Small depthwise filters on channels-last images, as a sliding window in registers.
+//
+// Every access is coalesced as it is, so it needs no shared memory and runs at memory speed.
 #include "phi/kernels/gpu/conv/depthwise/nhwc.cuh"
 #include "phi/kernels/gpu/conv/epilogue.cuh"
 
 namespace phi::inline v1::gpu {
 namespace {
 
-using Params = SlidingParams;
+using Params = DepthwiseNhwcParams;
 
 // Turn y loads the first rows of result row y's window, which completes an earlier row.
 template <class T, int kTaps, int kStride, int kChannels, int kColumns>
 __global__ void __launch_bounds__(Params::kThreads) Slide(const __grid_constant__ Params params) {
-  constexpr SlidingShape kShape{kTaps, kStride, kChannels, kColumns};
+  constexpr DepthwiseNhwcShape kShape{kTaps, kStride, kChannels, kColumns};
   constexpr int kOpen = kShape.open_rows();
   using Source = Strip<T, kChannels, kShape.source_columns()>;
   using Result = Strip<T, kChannels, kColumns>;
@@ -93,9 +96,9 @@ __global__ void __launch_bounds__(Params::kThreads) Slide(const __grid_constant_
 
 }  // namespace
 
-KernelFunction<Params> SlidingFunction(DType dtype, std::size_t shape) {
+KernelFunction<Params> DepthwiseNhwcFunction(DType dtype, std::size_t shape) {
   return FunctionForShape(dtype, shape, []<class T, class Index>(T, Index) {
-    constexpr SlidingShape kShape = kSlidingShapes[Index::value];
+    constexpr DepthwiseNhwcShape kShape = kDepthwiseNhwcShapes[Index::value];
     return KernelFunction<Params>{
         Slide<T, kShape.taps, kShape.stride, kShape.channels, kShape.columns>};
   });

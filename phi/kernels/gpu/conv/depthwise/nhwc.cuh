@@ -1,4 +1,4 @@
-// What the sliding kernels share.
+// What the channels-last depthwise kernels share.
 #pragma once
 
 #include "phi/kernels/gpu/arch/pack.cuh"
@@ -16,7 +16,7 @@ class Strip {
   /// [column][channel].
   using Values = Pack<float, kColumns * kChannels>;
 
-  __device__ Strip(const SlidingParams::Image& image, const void* data, int item, int left,
+  __device__ Strip(const DepthwiseNhwcParams::Image& image, const void* data, int item, int left,
                    int channel)
       : image_(image),
         data_(static_cast<std::byte*>(const_cast<void*>(data)) +
@@ -60,15 +60,17 @@ class Strip {
     }
   }
 
-  const SlidingParams::Image& image_;
+  const DepthwiseNhwcParams::Image& image_;
   std::byte* data_;
   unsigned inside_ = 0;
 };
 
-/// `make` with the element type of `dtype`, and the place `shape` in kSlidingShapes as a constant.
+/// `make` with the element type of `dtype`, and the place `shape` in kDepthwiseNhwcShapes as a
+/// constant.
 template <std::size_t kIndex = 0, class Make>
-KernelFunction<SlidingParams> FunctionForShape(DType dtype, std::size_t shape, const Make& make) {
-  if constexpr (kIndex + 1 < kSlidingShapes.size()) {
+KernelFunction<DepthwiseNhwcParams> FunctionForShape(DType dtype, std::size_t shape,
+                                                     const Make& make) {
+  if constexpr (kIndex + 1 < kDepthwiseNhwcShapes.size()) {
     if (shape != kIndex) return FunctionForShape<kIndex + 1>(dtype, shape, make);
   }
   const std::integral_constant<std::size_t, kIndex> index;

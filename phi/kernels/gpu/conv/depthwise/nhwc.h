@@ -11,7 +11,7 @@
 namespace phi::inline v1::gpu {
 
 /// What a kernel is compiled for.
-struct SlidingShape {
+struct DepthwiseNhwcShape {
   /// Along both axes.
   int taps;
   int stride;
@@ -24,15 +24,15 @@ struct SlidingShape {
   constexpr int source_columns() const { return (columns - 1) * stride + taps; }
 };
 
-inline constexpr std::array<SlidingShape, 7> kSlidingShapes = {{{3, 1, 2, 7},
-                                                                {3, 1, 4, 4},
-                                                                {3, 2, 2, 4},
-                                                                {5, 1, 1, 7},
-                                                                {5, 1, 2, 7},
-                                                                {5, 2, 2, 4},
-                                                                {7, 1, 1, 7}}};
+inline constexpr std::array<DepthwiseNhwcShape, 7> kDepthwiseNhwcShapes = {{{3, 1, 2, 7},
+                                                                            {3, 1, 4, 4},
+                                                                            {3, 2, 2, 4},
+                                                                            {5, 1, 1, 7},
+                                                                            {5, 1, 2, 7},
+                                                                            {5, 2, 2, 4},
+                                                                            {7, 1, 1, 7}}};
 
-struct SlidingParams {
+struct DepthwiseNhwcParams {
   static constexpr int kThreads = 128;
 
   struct Image {
@@ -79,9 +79,9 @@ struct SlidingParams {
   void* workspace;
 };
 
-/// `shape` is a place in kSlidingShapes.
-KernelFunction<SlidingParams> SlidingFunction(DType dtype, std::size_t shape);
+/// `shape` is a place in kDepthwiseNhwcShapes.
+KernelFunction<DepthwiseNhwcParams> DepthwiseNhwcFunction(DType dtype, std::size_t shape);
 /// It takes a float of shared memory for each of a thread's sums, rounded up to an odd number.
-KernelFunction<SlidingParams> SlidingFilterGradFunction(DType dtype, std::size_t shape);
+KernelFunction<DepthwiseNhwcParams> DepthwiseNhwcFilterGradFunction(DType dtype, std::size_t shape);
 
 }  // namespace phi::inline v1::gpu

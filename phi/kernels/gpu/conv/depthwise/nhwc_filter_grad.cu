@@ -1,17 +1,19 @@
-// Here the filter's sums are what a thread keeps, and the open rows are those of the output
-// gradient.
+// The filter gradient of small depthwise filters on channels-last images, in registers, with
+// split-K.
+//
+// A thread keeps the filter's sums, and the open rows are those of the output gradient.
 #include "phi/kernels/gpu/conv/depthwise/nhwc.cuh"
 
 namespace phi::inline v1::gpu {
 namespace {
 
-using Params = SlidingParams;
+using Params = DepthwiseNhwcParams;
 
 // `sums` is [channel][row][column]. Segments cut the source's rows, so none is loaded twice.
 template <class T, int kTaps, int kStride, int kChannels, int kColumns>
 __device__ __forceinline__ void AddSegment(const Params& params, int item, int channel,
                                            float* sums) {
-  constexpr SlidingShape kShape{kTaps, kStride, kChannels, kColumns};
+  constexpr DepthwiseNhwcShape kShape{kTaps, kStride, kChannels, kColumns};
   constexpr int kOpen = kShape.open_rows();
   using Source = Strip<T, kChannels, kShape.source_columns()>;
   using Grad = Strip<T, kChannels, kColumns>;
@@ -94,9 +96,9 @@ __global__ void __launch_bounds__(Params::kThreads)
 
 }  // namespace
 
-KernelFunction<Params> SlidingFilterGradFunction(DType dtype, std::size_t shape) {
+KernelFunction<Params> DepthwiseNhwcFilterGradFunction(DType dtype, std::size_t shape) {
   return FunctionForShape(dtype, shape, []<class T, class Index>(T, Index) {
-    constexpr SlidingShape kShape = kSlidingShapes[Index::value];
+    constexpr DepthwiseNhwcShape kShape = kDepthwiseNhwcShapes[Index::value];
     return KernelFunction<Params>{
         SlideFilterGrad<T, kShape.taps, kShape.stride, kShape.channels, kShape.columns>};
   });

@@ -1,3 +1,5 @@
+// Chooses each thread's share in the channels-last depthwise kernels, by an estimate of their
+// cycles.
 #include <cmath>
 
 #include "phi/core/arithmetic.h"
@@ -12,7 +14,7 @@
 namespace phi::inline v1::gpu {
 namespace {
 
-using Params = SlidingParams;
+using Params = DepthwiseNhwcParams;
 constexpr int kThreads = Params::kThreads;
 
 struct Design {
@@ -35,16 +37,16 @@ class Planner {
   explicit Planner(const ConvProblem& problem)
       : problem_(problem),
         filter_grad_(problem.pass == ConvPass::kFilterGrad),
-        gather_(problem),
-        y_(gather_.axes[1][0]),
-        x_(gather_.axes[2][0]) {}
+        conv_(problem),
+        y_(conv_.axes[1][0]),
+        x_(conv_.axes[2][0]) {}
 
   ConvOffer Offer() const {
     Shortlist<Design> shortlist;
-    for (std::size_t index = 0; index < kSlidingShapes.size(); ++index) {
-      const SlidingShape& shape = kSlidingShapes[index];
+    for (std::size_t index = 0; index < kDepthwiseNhwcShapes.size(); ++index) {
+      const DepthwiseNhwcShape& shape = kDepthwiseNhwcShapes[index];
       if (shape.taps != x_.axis.taps || shape.stride != x_.axis.stride ||
-          gather_.groups % shape.channels != 0)
+          conv_.groups % shape.channels != 0)
         continue;
       const int resident = ResidentBlocks(reinterpret_cast<const void*>(Function(index)), kThreads,
                                           SharedBytes(shape));
@@ -63,15 +65,16 @@ class Planner {
 
  private:
   KernelFunction<Params> Function(std::size_t shape) const {
-    return (filter_grad_ ? SlidingFilterGradFunction : SlidingFunction)(problem_.dtype, shape);
+    return (filter_grad_ ? DepthwiseNhwcFilterGradFunction : DepthwiseNhwcFunction)(problem_.dtype,
+                                                                                    shape);
   }
-  int SharedBytes(const SlidingShape& shape) const {
+  int SharedBytes(const DepthwiseNhwcShape& shape) const {
     return filter_grad_ ? kThreads * (shape.channels * shape.taps * shape.taps | 1) * 4 : 0;
   }
 
   // A filter gradient takes only the turns that load a row of the source.
   std::int64_t FirstRow() const { return filter_grad_ ? y_.axis.padding / y_.axis.stride : 0; }
-  std::int64_t Rows(const SlidingShape& shape) const {
+  std::int64_t Rows(const DepthwiseNhwcShape& shape) const {
     if (!filter_grad_) return y_.axis.output;
     const std::int64_t end = std::min(CeilDiv(y_.axis.input + y_.axis.padding, shape.stride),
                                       y_.axis.output + shape.open_rows() - 1);
@@ -79,22 +82,22 @@ class Planner {
   }
 
   Params ParamsOf(const Design& design) const {
-    const SlidingShape& shape = kSlidingShapes[design.shape];
-    const auto& filter = gather_.filter.spatial;
+    const DepthwiseNhwcShape& shape = kDepthwiseNhwcShapes[design.shape];
+    const auto& filter = conv_.filter.spatial;
     Params p{.source = ImageOf(problem_.source(), problem_.dtype),
              .tiled = ImageOf(TiledImage(problem_), problem_.dtype),
              .top_padding = static_cast<int>(y_.axis.padding),
              .left_padding = static_cast<int>(x_.axis.padding),
-             .vectors = Divisor(gather_.groups / shape.channels),
+             .vectors = Divisor(conv_.groups / shape.channels),
              .strips = Divisor(CeilDiv(x_.axis.output, shape.columns)),
              .segments = Divisor(CeilDiv(Rows(shape), design.segment_rows)),
              .segment_rows = static_cast<int>(design.segment_rows),
              .first_row = static_cast<int>(FirstRow()),
-             .filter_strides = {static_cast<int>(gather_.filter_group),
+             .filter_strides = {static_cast<int>(conv_.filter_group),
                                 static_cast<int>(y_.tap_step * filter[1]),
                                 static_cast<int>(x_.tap_step * filter[2])},
              .first_tap = static_cast<int>(y_.first_tap * filter[1] + x_.first_tap * filter[2])};
-    p.tasks = static_cast<int>(gather_.batch * p.strips.value * p.segments.value *
+    p.tasks = static_cast<int>(conv_.batch * p.strips.value * p.segments.value *
                                (filter_grad_ ? 1 : p.vectors.value));
     p.job_vectors = Divisor(JobVectors(p.vectors.value));
     p.jobs = Divisor(CeilDiv(p.vectors.value, p.job_vectors.value));
@@ -124,7 +127,7 @@ class Planner {
   double Cost(const Design& design, int resident) const {
     constexpr double kBytesPerCycle = 12;
     constexpr double kLatency = 1000;
-    const SlidingShape& shape = kSlidingShapes[design.shape];
+    const DepthwiseNhwcShape& shape = kDepthwiseNhwcShapes[design.shape];
     const Params p = ParamsOf(design);
     const int sums = shape.taps * shape.taps * shape.channels;
     const int loads = shape.stride * shape.source_columns();
@@ -145,7 +148,7 @@ class Planner {
   }
 
   std::shared_ptr<const ConvKernel> Build(const Design& design) const {
-    const SlidingShape& shape = kSlidingShapes[design.shape];
+    const DepthwiseNhwcShape& shape = kDepthwiseNhwcShapes[design.shape];
     const Params params = ParamsOf(design);
     std::int64_t blocks = Blocks(params);
     std::int64_t parts = 0;
@@ -153,9 +156,9 @@ class Planner {
       const int resident =
           limits_.processors * ResidentBlocks(reinterpret_cast<const void*>(Function(design.shape)),
                                               kThreads, SharedBytes(shape));
-      parts = EvenPart(blocks / params.jobs.value,
-                       std::clamp<std::int64_t>(resident / params.jobs.value, 1,
-                                                PartialSums::MostParts(problem_)));
+      parts = EvenPart(
+          blocks / params.jobs.value,
+          std::clamp<std::int64_t>(resident / params.jobs.value, 1, SplitK::MostParts(problem_)));
       blocks = parts * params.jobs.value;
     }
     const auto kernel = std::make_shared<LaunchedKernel<Params>>(
@@ -163,21 +166,21 @@ class Planner {
         Launch<Params>(Function(design.shape), Grid(blocks), kThreads, SharedBytes(shape)),
         StrCat(design.segment_rows, "x", shape.columns, "x", shape.channels));
     if (!filter_grad_) return kernel;
-    kernel->ReduceWith(PartialSums(problem_, parts));
+    kernel->ReduceWith(SplitK(problem_, parts));
     return WithNanRepair(problem_, kernel);  // It pads the output gradient with zeros.
   }
 
   const ConvProblem& problem_;
   bool filter_grad_;
   DeviceLimits limits_ = CurrentDeviceLimits();
-  ConvGather gather_;
+  PhasedConv conv_;
   AxisPhase y_;
   AxisPhase x_;
 };
 
 }  // namespace
 
-ConvOffer OfferSliding(const ConvProblem& problem, Context& context) {
+ConvOffer OfferDepthwiseNhwc(const ConvProblem& problem, Context& context) {
   if (const char* obstacle = DepthwiseObstacle(problem)) return ConvOffer::Decline(obstacle);
   const auto& [z, y, x] = problem.shape.axes;
   if (!z.is_trivial() || y.taps != x.taps || y.stride != x.stride || y.dilation > 1 ||

@@ -1,3 +1,7 @@
+// Depthwise convolutions on tiles in shared memory, with a halo, in any layout and all three
+// passes.
+//
+// It serves strided, dilated and transposed filters. Each input is read from memory once for a box.
 #include "phi/kernels/gpu/conv/depthwise/tiled.h"
 #include "phi/kernels/gpu/conv/epilogue.cuh"
 #include "phi/kernels/gpu/window/shared_tile.cuh"
@@ -15,19 +19,19 @@ __device__ __forceinline__ Quad LoadQuad(const std::byte* from) {
 }
 
 template <class T>
-__device__ __forceinline__ int QuadOffset(const Region& region, int quad) {
+__device__ __forceinline__ int QuadOffset(const SharedTile& shared_tile, int quad) {
   constexpr unsigned kQuadBytes = kQuad * sizeof(T);
-  return quad * kQuadBytes / kAtomBytes * region.line_bytes + quad * kQuadBytes % kAtomBytes;
+  return quad * kQuadBytes / kVecBytes * shared_tile.line_bytes + quad * kQuadBytes % kVecBytes;
 }
 
 // In bytes, for a run as Params::runs splits it.
 template <int kRun>
 __device__ __forceinline__ int RunOffset(const IntDims& run, const IntDims& steps) {
-  return run[0] * steps[0] + run[1] * steps[1] + run[3] * steps[2] + run[2] * (kRun * kAtomBytes);
+  return run[0] * steps[0] + run[1] * steps[1] + run[3] * steps[2] + run[2] * (kRun * kVecBytes);
 }
 
-// Calls `visit` with `count`, from 1 to kMostRowTaps, as a constant.
-template <int kLow = 1, int kHigh = Params::kMostRowTaps, class Visit>
+// Calls `visit` with `count`, from 1 to kMaxRowTaps, as a constant.
+template <int kLow = 1, int kHigh = Params::kMaxRowTaps, class Visit>
 __device__ __forceinline__ void WithTapCount(int count, const Visit& visit) {
   if constexpr (kLow == kHigh) {
     visit(std::integral_constant<int, kLow>{});
@@ -43,7 +47,7 @@ template <class T, int kRun, int kTaps, class Meet>
 __device__ __forceinline__ void Slide(const std::byte* inputs, const Meet& meet) {
 #pragma unroll
   for (int i = 0; i < kRun + kTaps - 1; ++i) {
-    const Quad input = LoadQuad<T>(inputs + i * kAtomBytes);
+    const Quad input = LoadQuad<T>(inputs + i * kVecBytes);
 #pragma unroll
     for (int tap = 0; tap < kTaps; ++tap) {
       if (i >= tap && i - tap < kRun) meet(i - tap, tap, input);
@@ -100,7 +104,7 @@ __device__ __forceinline__ void ComputeRun(const Params& params, int item, const
 #pragma unroll
         for (int tap = 0; tap < kTaps; ++tap)
           taps[tap] = LoadPack<Quad>(weights + row.first_tap + tap * params.tap_step);
-        Slide<T, kRun, kTaps>(patch + row.offset * kAtomBytes,
+        Slide<T, kRun, kTaps>(patch + row.offset * kVecBytes,
                               [&](int cell, int tap, const Quad& input) {
 #pragma unroll
                                 for (int c = 0; c < kQuad; ++c)
@@ -113,25 +117,25 @@ __device__ __forceinline__ void ComputeRun(const Params& params, int item, const
   if (params.epilogue.residual != nullptr) {
 #pragma unroll
     for (int i = 0; i < kRun * kQuad; ++i)
-      sums[i] += LoadQuad<T>(tile + i / kQuad * kAtomBytes)[i % kQuad];
+      sums[i] += LoadQuad<T>(tile + i / kQuad * kVecBytes)[i % kQuad];
   }
   Activate(params.epilogue, sums);
   const auto results = BitCast<Pack<Pack<T, kQuad>, kRun>>(Narrow<T>(sums));
 #pragma unroll
-  for (int cell = 0; cell < kRun; ++cell) StorePack(tile + cell * kAtomBytes, results[cell]);
+  for (int cell = 0; cell < kRun; ++cell) StorePack(tile + cell * kVecBytes, results[cell]);
 }
 
 template <class T, int kRun>
-__global__ void __launch_bounds__(Params::kMostThreads, 3)
+__global__ void __launch_bounds__(Params::kMaxThreads, 3)
     Depthwise(const __grid_constant__ Params params) {
-  extern __shared__ __align__(kAtomBytes) std::byte shared[];
+  extern __shared__ __align__(kVecBytes) std::byte shared[];
   std::byte* const tile = shared + params.patch.bytes();
   std::byte* const weights = tile + params.tile.bytes();
   int index = blockIdx.x;
   const int first_channel = params.jobs.Split(index) * params.quads.value * kQuad;
   const IntDims box = params.boxes.Split(index);
-  const auto mover = [&](const Region& region, std::byte* memory) {
-    return MoverOf<T>(region, box, first_channel, params.channels - first_channel, memory,
+  const auto mover = [&](const SharedTile& shared_tile, std::byte* memory) {
+    return MoverOf<T>(shared_tile, box, first_channel, params.channels - first_channel, memory,
                       {static_cast<int>(threadIdx.x), static_cast<int>(blockDim.x)});
   };
   AwaitPriorKernels();
@@ -150,9 +154,9 @@ __global__ void __launch_bounds__(Params::kMostThreads, 3)
 
 // A thread keeps the sums of one tap row. The threads that have the same one share out the runs.
 template <class T, int kRun>
-__global__ void __launch_bounds__(Params::kMostThreads, 2)
+__global__ void __launch_bounds__(Params::kMaxThreads, 2)
     DepthwiseFilterGrad(const __grid_constant__ Params params) {
-  extern __shared__ __align__(kAtomBytes) std::byte shared[];
+  extern __shared__ __align__(kVecBytes) std::byte shared[];
   std::byte* const tile = shared + params.patch.bytes();
   int part = blockIdx.x;
   const int first_channel = params.jobs.Split(part) * params.quads.value * kQuad;
@@ -162,15 +166,15 @@ __global__ void __launch_bounds__(Params::kMostThreads, 2)
   const int owners = params.quads.value * params.row_count.value;
   const int workers = blockDim.x / owners;
   const std::byte* const inputs =
-      shared + QuadOffset<T>(params.patch, quad) + row.offset * kAtomBytes;
+      shared + QuadOffset<T>(params.patch, quad) + row.offset * kVecBytes;
   const std::byte* const grads = tile + QuadOffset<T>(params.tile, quad);
   AwaitPriorKernels();
 
-  Quad sums[Params::kMostRowTaps] = {};
+  Quad sums[Params::kMaxRowTaps] = {};
 #pragma unroll 1
   for (int index = part; index < params.boxes.count; index += params.jobs.Divide(gridDim.x)) {
-    const auto mover = [&](const Region& region, std::byte* memory) {
-      return MoverOf<T>(region, params.boxes.Split(index), first_channel,
+    const auto mover = [&](const SharedTile& shared_tile, std::byte* memory) {
+      return MoverOf<T>(shared_tile, params.boxes.Split(index), first_channel,
                         params.channels - first_channel, memory,
                         {static_cast<int>(threadIdx.x), static_cast<int>(blockDim.x)});
     };
@@ -188,7 +192,7 @@ __global__ void __launch_bounds__(Params::kMostThreads, 2)
 #pragma unroll
         for (int cell = 0; cell < kRun; ++cell)
           cells[cell] =
-              LoadQuad<T>(grads + RunOffset<kRun>(run, params.tile_steps) + cell * kAtomBytes);
+              LoadQuad<T>(grads + RunOffset<kRun>(run, params.tile_steps) + cell * kVecBytes);
         Slide<T, kRun, decltype(count)::value>(inputs + RunOffset<kRun>(run, params.patch_steps),
                                                [&](int cell, int tap, const Quad& input) {
 #pragma unroll
@@ -202,7 +206,7 @@ __global__ void __launch_bounds__(Params::kMostThreads, 2)
 
   auto* const all = reinterpret_cast<float*>(shared);
 #pragma unroll
-  for (int tap = 0; tap < Params::kMostRowTaps; ++tap) {
+  for (int tap = 0; tap < Params::kMaxRowTaps; ++tap) {
     if (tap < params.longest_row)
       StorePack(all + (tap * blockDim.x + threadIdx.x) * kQuad, sums[tap]);
   }

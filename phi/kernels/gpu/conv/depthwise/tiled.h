@@ -1,4 +1,4 @@
-// Depthwise convolutions, on regions.
+// Depthwise convolutions, on shared tiles.
 //
 // A thread takes four channels and a run of cells along a row. Taps that lie one cell apart form a
 // tap row, over which the run's inputs slide: each is loaded and widened once for all of those
@@ -11,15 +11,15 @@
 
 namespace phi::inline v1::gpu {
 
-struct DepthwiseParams : BoxRegions {
+struct DepthwiseParams : SharedTiles {
   static constexpr int kQuad = 4;
-  static constexpr int kMostThreads = 256;
-  static constexpr int kMostRowTaps = 8;
-  static constexpr int kMostRows = 256;
-  static constexpr int kMostPhases = 64;
+  static constexpr int kMaxThreads = 256;
+  static constexpr int kMaxRowTaps = 8;
+  static constexpr int kMaxRows = 256;
+  static constexpr int kMaxPhases = 64;
 
   struct TapRow {
-    /// In the patch, in atoms.
+    /// In the patch, in vectors.
     std::int16_t offset;
     /// Row-major in the filter.
     std::int16_t first_tap;
@@ -48,8 +48,8 @@ struct DepthwiseParams : BoxRegions {
   int longest_row;
   Divisor row_count;
   /// Where each phase's rows start.
-  std::array<std::int16_t, kMostPhases + 1> phase_rows;
-  std::array<TapRow, kMostRows> rows;
+  std::array<std::int16_t, kMaxPhases + 1> phase_rows;
+  std::array<TapRow, kMaxRows> rows;
 
   Epilogue epilogue;
   const void* filter;

@@ -1,3 +1,4 @@
+// Chooses the boxes and threads of the tiled depthwise kernel, by an estimate of its cycles.
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/gpu/conv/candidates.h"
 #include "phi/kernels/gpu/conv/depthwise/tiled.h"
@@ -13,7 +14,7 @@ constexpr int kQuad = Params::kQuad;
 
 struct Design {
   BoxDims extents;
-  int atoms;
+  int vecs;
   int threads;
 };
 
@@ -30,14 +31,14 @@ class Planner {
   }
 
   ConvOffer Offer() {
-    if (rows_.size() > Params::kMostRows) return ConvOffer::Decline("the filter has too many rows");
-    const std::int64_t all_atoms = CeilDiv(problem_.shape.in_channels, AtomChannels());
+    if (rows_.size() > Params::kMaxRows) return ConvOffer::Decline("the filter has too many rows");
+    const std::int64_t all_vecs = CeilDiv(problem_.shape.in_channels, VecChannels());
     Shortlist<Design> shortlist;
     for (const BoxDims& extents : CandidateExtents(tiling_.cells(), 4096, run_)) {
       tiling_.SetExtents(extents);
-      for (int atoms = 1; atoms <= std::min<std::int64_t>(all_atoms, 10); ++atoms) {
-        if (atoms != EvenPart(all_atoms, atoms)) continue;
-        if (!Consider(atoms, shortlist)) break;
+      for (int vecs = 1; vecs <= std::min<std::int64_t>(all_vecs, 10); ++vecs) {
+        if (vecs != EvenPart(all_vecs, vecs)) continue;
+        if (!Consider(vecs, shortlist)) break;
       }
     }
     return shortlist.Offer(problem_.tuning, "a window does not fit in shared memory",
@@ -52,17 +53,17 @@ class Planner {
     int taps;
   };
 
-  int AtomChannels() const { return kAtomBytes / SizeOf(problem_.dtype); }
-  int Quads(int atoms) const { return atoms * AtomChannels() / kQuad; }
-  std::int64_t Jobs(int atoms) const {
-    return CeilDiv(problem_.shape.in_channels, atoms * AtomChannels());
+  int VecChannels() const { return kVecBytes / SizeOf(problem_.dtype); }
+  int Quads(int vecs) const { return vecs * VecChannels() / kQuad; }
+  std::int64_t Jobs(int vecs) const {
+    return CeilDiv(problem_.shape.in_channels, vecs * VecChannels());
   }
   std::int64_t Runs() const { return Volume(tiling_.extents()) / run_; }
-  Region PatchOf(int atoms) const {
-    return Region::Patch(tiling_, atoms).Over(problem_.source(), problem_.dtype, AtomChannels());
+  SharedTile PatchOf(int vecs) const {
+    return SharedTile::Patch(tiling_, vecs).Over(problem_.source(), problem_.dtype, VecChannels());
   }
-  Region TileOf(int atoms, const ConvTensor& tensor) const {
-    return Region::Tile(tiling_, atoms).Over(tensor, problem_.dtype, AtomChannels());
+  SharedTile TileOf(int vecs, const ConvTensor& tensor) const {
+    return SharedTile::Tile(tiling_, vecs).Over(tensor, problem_.dtype, VecChannels());
   }
   const ConvTensor& tiled() const { return TiledImage(problem_); }
 
@@ -73,7 +74,7 @@ class Planner {
     };
     ForEachIndex(tiling_.phases(), [&](const BoxDims& phase) {
       phase_rows_.push_back(static_cast<std::int16_t>(rows_.size()));
-      for (const auto& row : tiling_[3].TapRows(phase[3], Params::kMostRowTaps)) {
+      for (const auto& row : tiling_[3].TapRows(phase[3], Params::kMaxRowTaps)) {
         if (row.size() > 1) tap_step_ = static_cast<int>(row[1].index - row[0].index);
         longest_row_ = std::max(longest_row_, static_cast<int>(row.size()));
         for (const TiledAxis::Tap& z : tiling_[1].phases[phase[1]]) {
@@ -87,67 +88,67 @@ class Planner {
     phase_rows_.push_back(static_cast<std::int16_t>(rows_.size()));
   }
 
-  int SharedBytes(const Region& patch, const Region& tile, int threads) const {
+  int SharedBytes(const SharedTile& patch, const SharedTile& tile, int threads) const {
     const int regions = patch.bytes() + tile.bytes();
     if (filter_grad_)
-      return std::max(regions + Params::kMostRowTaps * kAtomBytes,
-                      threads * longest_row_ * kAtomBytes);
-    return regions + Quads(patch.atoms.value) *
-                         ((static_cast<int>(problem_.shape.taps()) + 1) | 1) * kAtomBytes;
+      return std::max(regions + Params::kMaxRowTaps * kVecBytes,
+                      threads * longest_row_ * kVecBytes);
+    return regions + Quads(patch.vecs.value) * ((static_cast<int>(problem_.shape.taps()) + 1) | 1) *
+                         kVecBytes;
   }
 
   // The instructions of one box's arithmetic, summed over threads.
-  double ComputeCost(int atoms, int threads) const {
+  double ComputeCost(int vecs, int threads) const {
     const double per_input = problem_.dtype == DType::kFloat32 ? 1.5 : 1 + kQuad;
     const auto row_cost = [&](int taps) {
       return taps * (run_ * kQuad + 2) + (run_ + taps - 1) * per_input + 12;
     };
     if (filter_grad_) {
-      const std::int64_t workers = threads / (Quads(atoms) * std::ssize(rows_));
+      const std::int64_t workers = threads / (Quads(vecs) * std::ssize(rows_));
       return threads * static_cast<double>(CeilDiv(Runs(), workers)) *
              (row_cost(longest_row_) + run_ * per_input + 16);
     }
     double cost = 0;
     for (const Row& row : rows_) cost += row_cost(row.taps);
     const std::int64_t phases = Volume(tiling_.phases());
-    const std::int64_t items = Quads(atoms) * Runs() * phases;
+    const std::int64_t items = Quads(vecs) * Runs() * phases;
     // A warp that waits for the others costs no instructions, but it holds a place.
     const auto slots = static_cast<double>(RoundUp(items, 32) + RoundUp(items, threads)) / 2;
     return slots * (cost / static_cast<double>(phases) + 110) +
-           25.0 * Quads(atoms) * kQuad * static_cast<double>(problem_.shape.taps());
+           25.0 * Quads(vecs) * kQuad * static_cast<double>(problem_.shape.taps());
   }
 
-  // Returns whether the box fits with so many atoms.
-  bool Consider(int atoms, Shortlist<Design>& shortlist) const {
-    const Region patch = PatchOf(atoms);
-    const Region tile = TileOf(atoms, tiled());
-    const auto boxes = static_cast<double>(tiling_.boxes() * Jobs(atoms));
-    for (const int threads : {Params::kMostThreads, Params::kMostThreads / 2}) {
+  // Returns whether the box fits with so many vectors.
+  bool Consider(int vecs, Shortlist<Design>& shortlist) const {
+    const SharedTile patch = PatchOf(vecs);
+    const SharedTile tile = TileOf(vecs, tiled());
+    const auto boxes = static_cast<double>(tiling_.boxes() * Jobs(vecs));
+    for (const int threads : {Params::kMaxThreads, Params::kMaxThreads / 2}) {
       const int bytes = SharedBytes(patch, tile, threads);
       if (bytes > limits_.shared_bytes_per_block || boxes > INT32_MAX ||
-          (filter_grad_ && Quads(atoms) * std::ssize(rows_) > threads))
-        return threads < Params::kMostThreads;
+          (filter_grad_ && Quads(vecs) * std::ssize(rows_) > threads))
+        return threads < Params::kMaxThreads;
       const int resident = std::min(limits_.shared_bytes_per_processor / (bytes + 1024),
-                                    (filter_grad_ ? 2 : 3) * Params::kMostThreads / threads);
+                                    (filter_grad_ ? 2 : 3) * Params::kMaxThreads / threads);
       // Blocks hide one another's waits for memory.
       const double stalls = 1 + 1.0 / resident + 192.0 / (resident * threads);
       const double box_cost = patch.MoveCost(problem_.shape.in_channels) +
                               tile.MoveCost(problem_.shape.in_channels) +
-                              ComputeCost(atoms, threads) + 250.0 * threads + 20000;
+                              ComputeCost(vecs, threads) + 250.0 * threads + 20000;
       const double rounds = std::ceil(boxes / limits_.processors) + resident / 3.0;
-      shortlist.Consider((resident * 2 + threads / Params::kMostThreads) * 2 + (atoms >= 4 ? 1 : 0),
-                         rounds * box_cost * stalls, {tiling_.extents(), atoms, threads});
+      shortlist.Consider((resident * 2 + threads / Params::kMaxThreads) * 2 + (vecs >= 4 ? 1 : 0),
+                         rounds * box_cost * stalls, {tiling_.extents(), vecs, threads});
     }
     return true;
   }
 
-  Params ParamsOf(int atoms) const {
+  Params ParamsOf(int vecs) const {
     const BoxDims extents = tiling_.extents();
     BoxDims taps = PixelDims(problem_.filter.sizes);
     taps[0] = 1;
     Params params{.boxes = BoxesOf(tiling_),
-                  .jobs = Divisor(Jobs(atoms)),
-                  .quads = Divisor(Quads(atoms)),
+                  .jobs = Divisor(Jobs(vecs)),
+                  .quads = Divisor(Quads(vecs)),
                   .channels = static_cast<int>(problem_.shape.in_channels),
                   .runs = BoxDivisor({extents[0], extents[1], extents[3] / run_, extents[2]}),
                   .run_count = Divisor(Runs()),
@@ -158,16 +159,16 @@ class Planner {
                   .tap_step = tap_step_,
                   .longest_row = longest_row_,
                   .row_count = Divisor(std::max<std::int64_t>(std::ssize(rows_), 1))};
-    params.patch = PatchOf(atoms);
-    params.tile = TileOf(atoms, tiled());
-    params.residual = TileOf(atoms, problem_.epilogue.residual.value_or(tiled()));
+    params.patch = PatchOf(vecs);
+    params.tile = TileOf(vecs, tiled());
+    params.residual = TileOf(vecs, problem_.epilogue.residual.value_or(tiled()));
     for (int dim = 0; dim < kBoxDims; ++dim) {
       params.patch_steps[dim] = static_cast<int>(tiling_[dim].stride) * params.patch.pitches[dim];
       params.tile_steps[dim] = static_cast<int>(tiling_[dim].period) * params.tile.pitches[dim];
     }
     std::ranges::copy(phase_rows_, params.phase_rows.begin());
     std::ranges::transform(rows_, params.rows.begin(), [&](const Row& row) {
-      return Params::TapRow{static_cast<std::int16_t>(params.patch.Offset(row.at, 0) / kAtomBytes),
+      return Params::TapRow{static_cast<std::int16_t>(params.patch.Offset(row.at, 0) / kVecBytes),
                             static_cast<std::int16_t>(row.first_tap),
                             static_cast<std::int16_t>(row.taps)};
     });
@@ -176,7 +177,7 @@ class Planner {
 
   std::shared_ptr<const ConvKernel> Build(const Design& design) {
     tiling_.SetExtents(design.extents);
-    const Params params = ParamsOf(design.atoms);
+    const Params params = ParamsOf(design.vecs);
     const KernelFunction<Params> function = DepthwiseFunction(problem_.dtype, run_, filter_grad_);
     const int bytes = SharedBytes(params.patch, params.tile, design.threads);
     std::int64_t blocks_a_job = params.boxes.count;
@@ -184,17 +185,17 @@ class Planner {
       const int resident =
           limits_.processors *
           ResidentBlocks(reinterpret_cast<const void*>(function), design.threads, bytes);
-      const std::int64_t most = std::clamp<std::int64_t>(resident / params.jobs.value, 1,
-                                                         PartialSums::MostParts(problem_));
+      const std::int64_t most =
+          std::clamp<std::int64_t>(resident / params.jobs.value, 1, SplitK::MostParts(problem_));
       blocks_a_job = EvenPart(params.boxes.count, most);
     }
     const auto kernel = std::make_shared<LaunchedKernel<Params>>(
         problem_, params,
         Launch<Params>(function, Grid(blocks_a_job * params.jobs.value), design.threads, bytes),
 
-        StrCat(Join(design.extents, "x"), "x", design.atoms * AtomChannels(), "/", design.threads));
+        StrCat(Join(design.extents, "x"), "x", design.vecs * VecChannels(), "/", design.threads));
     if (!filter_grad_) return kernel;
-    kernel->ReduceWith(PartialSums(problem_, blocks_a_job));
+    kernel->ReduceWith(SplitK(problem_, blocks_a_job));
     return WithNanRepair(problem_, kernel);  // It pads the output gradient with zeros.
   }
 
@@ -215,15 +216,15 @@ const char* DepthwiseObstacle(const ConvProblem& problem) {
   const ConvShape& shape = problem.shape;
   if (shape.groups != shape.in_channels || shape.groups != shape.out_channels)
     return "a group has more than one channel";
-  if (problem.pass == ConvPass::kFilterGrad && PartialSums::MostParts(problem) < 1)
+  if (problem.pass == ConvPass::kFilterGrad && SplitK::MostParts(problem) < 1)
     return "its sums do not fit in the workspace limit";
-  return RegionObstacle(problem);
+  return SharedTileObstacle(problem);
 }
 
-ConvOffer OfferDepthwise(const ConvProblem& problem, Context& /*context*/) {
+ConvOffer OfferDepthwiseTiled(const ConvProblem& problem, Context& /*context*/) {
   if (const char* obstacle = DepthwiseObstacle(problem)) return ConvOffer::Decline(obstacle);
-  if (ConvGather(problem).phases() > Params::kMostPhases ||
-      problem.shape.taps() > Params::kMostRows * Params::kMostRowTaps)
+  if (PhasedConv(problem).phases() > Params::kMaxPhases ||
+      problem.shape.taps() > Params::kMaxRows * Params::kMaxRowTaps)
     return ConvOffer::Decline("there are too many phases or taps");
   return Planner(problem).Offer();
 }

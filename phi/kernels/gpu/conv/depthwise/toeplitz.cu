@@ -1,3 +1,6 @@
+// Large 16-bit depthwise filters as products with Toeplitz matrices, on mma.sync.
+//
+// From 25 taps on, the tensor cores are ahead even though most of each matrix is zeros.
 #include "phi/kernels/gpu/arch/mma.cuh"
 #include "phi/kernels/gpu/conv/depthwise/toeplitz.h"
 #include "phi/kernels/gpu/conv/epilogue.cuh"
@@ -7,7 +10,7 @@
 namespace phi::inline v1::gpu {
 namespace {
 
-using Params = BandedParams;
+using Params = ToeplitzParams;
 constexpr int kSide = Params::kSide;
 
 // Word i of a filter row holds its taps i - 1 and i, which is how a lane needs them.
@@ -52,7 +55,7 @@ __device__ __forceinline__ void ComputeSquares(const Params& params, int task, c
   const int end = min(params.taps_high.value, params.patch.sizes[2] - top);
   std::uint32_t inputs = SharedAddress(patch) + item * params.patch.pitches[0] +
                          (first_row + begin + lane % 16) * params.patch.pitches[2] +
-                         lane / 16 * params.patch.line_bytes + channel * kAtomBytes;
+                         lane / 16 * params.patch.line_bytes + channel * kVecBytes;
   words += (channel * params.taps_high.value + begin) * params.row_words.value;
 
   const float bias = BiasOf<T>(
@@ -77,7 +80,7 @@ __device__ __forceinline__ void ComputeSquares(const Params& params, int task, c
   }
 
   tile += item * params.tile.pitches[0] + (first_row + lane / 4) * params.tile.pitches[2] +
-          channel * kAtomBytes + lane % 4 * 4;
+          channel * kVecBytes + lane % 4 * 4;
   const auto place = [&](int sum) {
     return tile + sum / 4 * params.tile.line_bytes + sum % 4 / 2 * 8 * params.tile.pitches[2];
   };
@@ -100,9 +103,9 @@ __device__ __forceinline__ void ComputeSquares(const Params& params, int task, c
 
 template <class T, int kSquares, int kBlocks>
 __global__ void __launch_bounds__(Params::kThreads, 3)
-    Banded(const __grid_constant__ Params params) {
+    Toeplitz(const __grid_constant__ Params params) {
   constexpr int kWidth = kSquares * kSide;
-  extern __shared__ __align__(kAtomBytes) std::byte shared[];
+  extern __shared__ __align__(kVecBytes) std::byte shared[];
   std::byte* const tile = shared + params.patch.bytes();
   auto* const words = reinterpret_cast<std::uint32_t*>(tile + params.tile.bytes());
   int first = blockIdx.x;
@@ -113,8 +116,8 @@ __global__ void __launch_bounds__(Params::kThreads, 3)
     IntDims box = params.boxes.Split(index);
     const int left = box[3] * kWidth;
     box[3] = job;
-    const auto mover = [&](const Region& region, int start, int count, std::byte* memory) {
-      return MoverOf<T>(region, box, start, count, memory,
+    const auto mover = [&](const SharedTile& shared_tile, int start, int count, std::byte* memory) {
+      return MoverOf<T>(shared_tile, box, start, count, memory,
                         {static_cast<int>(threadIdx.x), Params::kThreads});
     };
     const int results = min(kWidth, params.result_width - left);
@@ -140,14 +143,14 @@ __global__ void __launch_bounds__(Params::kThreads, 3)
 
 template <class T, int kBlocks>
 KernelFunction<Params> FunctionOf(int squares) {
-  return squares == 1   ? Banded<T, 1, kBlocks>
-         : squares == 2 ? Banded<T, 2, kBlocks>
-                        : Banded<T, 4, kBlocks>;
+  return squares == 1   ? Toeplitz<T, 1, kBlocks>
+         : squares == 2 ? Toeplitz<T, 2, kBlocks>
+                        : Toeplitz<T, 4, kBlocks>;
 }
 
 }  // namespace
 
-KernelFunction<Params> BandedFunction(DType dtype, int squares, int blocks) {
+KernelFunction<Params> ToeplitzFunction(DType dtype, int squares, int blocks) {
   if (dtype == DType::kFloat16)
     return blocks == 2 ? FunctionOf<Float16, 2>(squares) : FunctionOf<Float16, 3>(squares);
   return blocks == 2 ? FunctionOf<BFloat16, 2>(squares) : FunctionOf<BFloat16, 3>(squares);

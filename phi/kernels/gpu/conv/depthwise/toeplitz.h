@@ -2,8 +2,9 @@
 //
 // One row of a filter, slid along a row of the image, is a product with a banded matrix. So sixteen
 // rows of one channel, times that matrix, give one filter row's part of sixteen rows of the result.
-// That needs atoms of 8 pixels and not of 8 channels, so the regions here lie over a view of each
-// image in which channel and width have traded places. In one dimension, batch items are the rows.
+// That needs vectors of 8 pixels and not of 8 channels, so the shared tiles here lie over a view of
+// each image in which channel and width have traded places. In one dimension, batch items are the
+// rows.
 #pragma once
 
 #include "phi/kernels/gpu/conv/epilogue.h"
@@ -12,12 +13,12 @@
 
 namespace phi::inline v1::gpu {
 
-struct BandedParams : BoxRegions {
+struct ToeplitzParams : SharedTiles {
   static constexpr int kThreads = 256;
   /// The side of a square of results, and of a block of the banded matrix.
   static constexpr int kSide = 16;
   /// The most blocks that the band may cross.
-  static constexpr int kMostBlocks = 3;
+  static constexpr int kMaxBlocks = 3;
 
   /// [batch, 1, rows, columns]. A thread block keeps its channels for all of its boxes.
   BoxDivisor boxes;
@@ -28,7 +29,8 @@ struct BandedParams : BoxRegions {
   int channels;
   int source_width;
   int result_width;
-  /// A patch starts this far left of its box, on a whole atom, and its first tap `lead` after that.
+  /// A patch starts this far left of its box, on a whole vector, and its first tap `lead` after
+  /// that.
   int margin;
   int lead;
 
@@ -45,6 +47,6 @@ struct BandedParams : BoxRegions {
 };
 
 /// A box is `squares` wide: 1, 2 or 4.
-KernelFunction<BandedParams> BandedFunction(DType dtype, int squares, int blocks);
+KernelFunction<ToeplitzParams> ToeplitzFunction(DType dtype, int squares, int blocks);
 
 }  // namespace phi::inline v1::gpu

@@ -1,3 +1,4 @@
+// Chooses the boxes of the Toeplitz kernel, by an estimate of its cycles.
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/gpu/conv/candidates.h"
 #include "phi/kernels/gpu/conv/depthwise/toeplitz.h"
@@ -7,9 +8,9 @@
 namespace phi::inline v1::gpu {
 namespace {
 
-using Params = BandedParams;
+using Params = ToeplitzParams;
 constexpr int kSide = Params::kSide;
-constexpr int kAtomPixels = 8;
+constexpr int kVecPixels = 8;
 
 struct Design {
   int items;
@@ -22,18 +23,18 @@ class Planner {
  public:
   explicit Planner(const ConvProblem& problem)
       : problem_(problem),
-        gather_(problem),
-        y_(gather_.axes[1][0]),
-        x_(gather_.axes[2][0]),
+        conv_(problem),
+        y_(conv_.axes[1][0]),
+        x_(conv_.axes[2][0]),
         result_(View(problem.result())) {
-    margin_ = static_cast<int>(x_.axis.padding > 0 ? RoundUp(x_.axis.padding, kAtomPixels)
-                                                   : x_.axis.padding / kAtomPixels * kAtomPixels);
+    margin_ = static_cast<int>(x_.axis.padding > 0 ? RoundUp(x_.axis.padding, kVecPixels)
+                                                   : x_.axis.padding / kVecPixels * kVecPixels);
     blocks_ = static_cast<int>(std::max<std::int64_t>(
         CeilDiv(kSide - 1 + margin_ - x_.axis.padding + x_.axis.taps, kSide), 2));
   }
 
   ConvOffer Offer() const {
-    if (blocks_ > Params::kMostBlocks) return ConvOffer::Decline("the filter is too wide");
+    if (blocks_ > Params::kMaxBlocks) return ConvOffer::Decline("the filter is too wide");
     const ConvDims& sizes = result_.sizes;
     if (sizes.spatial[1] < kSide / 2 || sizes.channel < kSide / 2)
       return ConvOffer::Decline("the image would fill too little of a tile");
@@ -55,7 +56,7 @@ class Planner {
  private:
   bool Pays() const {
     const std::int64_t taps = problem_.shape.taps();
-    if (ParamsOf({1, 1, 1, 2}).patch.access == Region::Access::kElements) return taps >= 121;
+    if (ParamsOf({1, 1, 1, 2}).patch.access == SharedTile::Access::kElements) return taps >= 121;
     return taps >= 81 || x_.axis.taps >= 25 || (taps >= 49 && result_.sizes.channel > 2 * kSide);
   }
 
@@ -71,31 +72,32 @@ class Planner {
     const std::int64_t rows = design.squares_high * kSide;
     const int width = design.squares_wide * kSide;
     const ConvDims& sizes = result_.sizes;
-    // An odd number of atoms keeps the rows of a matrix in different banks.
-    Region patch = Region::Plain({design.items, 1, rows + y_.axis.taps - 1, design.channels},
-                                 (width + (blocks_ - 1) * kSide) / kAtomPixels + 1);
-    const Region tile =
-        Region::Plain({design.items, 1, rows, design.channels}, width / kAtomPixels + 1);
+    // An odd number of vectors keeps the rows of a matrix in different banks.
+    SharedTile patch =
+        SharedTile::Plain({design.items, 1, rows + y_.axis.taps - 1, design.channels},
+                          (width + (blocks_ - 1) * kSide) / kVecPixels + 1);
+    const SharedTile tile =
+        SharedTile::Plain({design.items, 1, rows, design.channels}, width / kVecPixels + 1);
     patch.steps = tile.steps;
     patch.shifts[2] = static_cast<int>(-y_.axis.padding);
-    const auto over = [&](const Region& region, const ConvTensor& tensor) {
-      return region.Over(View(tensor), problem_.dtype, kAtomPixels);
+    const auto over = [&](const SharedTile& shared_tile, const ConvTensor& tensor) {
+      return shared_tile.Over(View(tensor), problem_.dtype, kVecPixels);
     };
-    const auto& filter = gather_.filter.spatial;
+    const auto& filter = conv_.filter.spatial;
     Params params{
         .boxes = BoxDivisor({CeilDiv(sizes.outer, design.items), 1, CeilDiv(sizes.spatial[1], rows),
                              CeilDiv(sizes.channel, width)}),
-        .jobs = Divisor(CeilDiv(gather_.groups, design.channels)),
+        .jobs = Divisor(CeilDiv(conv_.groups, design.channels)),
         .job_channels = Divisor(design.channels),
         .squares = Divisor(design.squares_high),
-        .channels = static_cast<int>(gather_.groups),
+        .channels = static_cast<int>(conv_.groups),
         .source_width = static_cast<int>(x_.axis.input),
         .result_width = static_cast<int>(x_.axis.output),
         .margin = margin_,
         .lead = static_cast<int>(margin_ - x_.axis.padding),
         .taps_high = Divisor(y_.axis.taps),
         .row_words = Divisor(x_.axis.taps + 2),
-        .filter_strides = {static_cast<int>(gather_.filter_group),
+        .filter_strides = {static_cast<int>(conv_.filter_group),
                            static_cast<int>(y_.tap_step * filter[1]),
                            static_cast<int>(x_.tap_step * filter[2])},
         .first_tap = static_cast<int>(y_.first_tap * filter[1] + x_.first_tap * filter[2])};
@@ -126,11 +128,12 @@ class Planner {
         std::int64_t{design.items} * design.squares_high * design.channels, Params::kThreads / 32);
     const double step =
         std::max(3.2 * design.squares_wide * blocks_, 4.0 * design.squares_wide + 6 * blocks_);
-    const auto moving = [&](const Region& region) {
+    const auto moving = [&](const SharedTile& shared_tile) {
       // Channels-last, a pixel's few channels are all that is used of a sector.
-      const double sectors = region.channel_stride == 1 ? 1 : std::max(1.0, 16.0 / design.channels);
-      return region.rows.count * region.atoms.value * design.channels * sectors *
-             (region.access == Region::Access::kAtoms ? 0.6 : 1.2);
+      const double sectors =
+          shared_tile.channel_stride == 1 ? 1 : std::max(1.0, 16.0 / design.channels);
+      return shared_tile.rows.count * shared_tile.vecs.value * design.channels * sectors *
+             (shared_tile.access == SharedTile::Access::kVecs ? 0.6 : 1.2);
     };
     const double box =
         static_cast<double>(tasks) * (step * static_cast<double>(y_.axis.taps) + 40) +
@@ -144,7 +147,7 @@ class Planner {
 
   std::shared_ptr<const ConvKernel> Build(const Design& design) const {
     const Params params = ParamsOf(design);
-    const Launch<Params> launch(BandedFunction(problem_.dtype, design.squares_wide, blocks_),
+    const Launch<Params> launch(ToeplitzFunction(problem_.dtype, design.squares_wide, blocks_),
                                 Grid(BlocksAJob(params) * params.jobs.value), Params::kThreads,
                                 SharedBytes(params));
     return std::make_shared<LaunchedKernel<Params>>(
@@ -155,7 +158,7 @@ class Planner {
 
   const ConvProblem& problem_;
   DeviceLimits limits_ = CurrentDeviceLimits();
-  ConvGather gather_;
+  PhasedConv conv_;
   AxisPhase y_;
   AxisPhase x_;
   ConvTensor result_;
@@ -165,8 +168,8 @@ class Planner {
 
 }  // namespace
 
-ConvOffer OfferBanded(const ConvProblem& problem, Context& /*context*/) {
-  constexpr std::int64_t kLeastTaps = 25;
+ConvOffer OfferDepthwiseToeplitz(const ConvProblem& problem, Context& /*context*/) {
+  constexpr std::int64_t kMinTaps = 25;
   const ConvShape& shape = problem.shape;
   if (const char* obstacle = DepthwiseObstacle(problem)) return ConvOffer::Decline(obstacle);
   if (!IsHalf(problem.dtype) || problem.pass == ConvPass::kFilterGrad)
@@ -174,7 +177,7 @@ ConvOffer OfferBanded(const ConvProblem& problem, Context& /*context*/) {
   const auto is_plain = [](const ConvAxis& axis) { return axis.stride == 1 && axis.dilation == 1; };
   if (!shape.axes[0].is_trivial() || !std::ranges::all_of(shape.axes, is_plain))
     return ConvOffer::Decline("it takes no depth, stride or dilation");
-  if (shape.taps() < kLeastTaps)
+  if (shape.taps() < kMinTaps)
     return ConvOffer::Decline("the filter is too small to need tensor cores");
   return WithNanRepair(problem, Planner(problem).Offer());
 }

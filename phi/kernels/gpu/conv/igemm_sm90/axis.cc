@@ -6,14 +6,14 @@ namespace phi::inline v1::gpu {
 namespace {
 
 template <class Visit>
-void ForEachTap(const StreamedAxis& axis, const Visit& visit) {
-  for (const StreamedAxis::Phase& phase : axis.phases) std::ranges::for_each(phase.taps, visit);
+void ForEachTap(const Sm90Axis& axis, const Visit& visit) {
+  for (const Sm90Axis::Phase& phase : axis.phases) std::ranges::for_each(phase.taps, visit);
 }
 
 }  // namespace
 
-StreamedAxis StreamedAxis::Phased(const TiledAxis& axis, bool share_patches) {
-  StreamedAxis result{.cells = axis.cells(), .stride = axis.stride, .result_step = axis.period};
+Sm90Axis Sm90Axis::Phased(const TiledAxis& axis, bool share_patches) {
+  Sm90Axis result{.cells = axis.cells(), .stride = axis.stride, .result_step = axis.period};
   for (const std::vector<TiledAxis::Tap>& taps : axis.phases) {
     Phase phase{std::ssize(result.phases), {}};
     for (const TiledAxis::Tap& tap : taps) {
@@ -29,7 +29,7 @@ StreamedAxis StreamedAxis::Phased(const TiledAxis& axis, bool share_patches) {
   return result;
 }
 
-StreamedAxis StreamedAxis::Folded(const ConvAxis& axis) {
+Sm90Axis Sm90Axis::Folded(const ConvAxis& axis) {
   const std::int64_t early = axis.padding % axis.stride;
   const std::int64_t taps = CeilDiv(axis.taps, axis.stride);
   Phase phase{-early, {}};
@@ -40,19 +40,19 @@ StreamedAxis StreamedAxis::Folded(const ConvAxis& axis) {
       .cells = CeilDiv(axis.input + early, axis.stride), .fold = axis.stride, .phases = {phase}};
 }
 
-std::int64_t StreamedAxis::Margin() const {
+std::int64_t Sm90Axis::Margin() const {
   std::int64_t margin = 0;
   ForEachTap(*this, [&](const Tap& tap) { margin = std::max(margin, tap.shift); });
   return margin;
 }
 
-std::int64_t StreamedAxis::Taps() const {
+std::int64_t Sm90Axis::Taps() const {
   std::int64_t taps = 0;
   ForEachTap(*this, [&](const Tap&) { ++taps; });
   return taps;
 }
 
-std::int64_t StreamedAxis::Patches() const {
+std::int64_t Sm90Axis::Patches() const {
   std::int64_t patches = 0;
   ForEachTap(*this, [&](const Tap& tap) { patches += tap.shift == 0 ? 1 : 0; });
   return patches;

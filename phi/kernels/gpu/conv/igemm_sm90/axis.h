@@ -1,11 +1,11 @@
-// One axis of a convolution, as the streamed kernel cuts it into phases and patches.
+// One axis of a convolution, as the kernel cuts it into phases and patches.
 #pragma once
 
 #include "phi/kernels/common/window/tiling.h"
 
 namespace phi::inline v1::gpu {
 
-struct StreamedAxis {
+struct Sm90Axis {
   struct Tap {
     /// In the filter. Folded phase f has tap index + f.
     std::int64_t index;
@@ -22,10 +22,10 @@ struct StreamedAxis {
   };
 
   /// The phases are computed one after another. Unless taps `share_patches`, each has its own.
-  static StreamedAxis Phased(const TiledAxis& axis, bool share_patches);
+  static Sm90Axis Phased(const TiledAxis& axis, bool share_patches);
   /// An input gradient with no dilation, whose phases are computed together. A cell then starts
   /// where a window does, so that all of its phases read the same source positions.
-  static StreamedAxis Folded(const ConvAxis& axis);
+  static Sm90Axis Folded(const ConvAxis& axis);
 
   /// How many positions a patch has beyond its cells.
   std::int64_t Margin() const;

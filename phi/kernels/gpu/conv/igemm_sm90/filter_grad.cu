@@ -25,9 +25,9 @@ constexpr int kChannels = 64;
 constexpr int kWidth = 8;
 constexpr int kLineBytes = TensorMap::kLineBytes;
 constexpr int kRowBytes = kWidth * kLineBytes;
-constexpr int kLeastStages = 3;
-constexpr int kMostStages = 8;
-constexpr int kBarrierBytes = 2 * kMostStages * 8;
+constexpr int kMinStages = 3;
+constexpr int kMaxStages = 8;
+constexpr int kBarrierBytes = 2 * kMaxStages * 8;
 
 struct Params {
   void Bind(const ConvImages& images) {
@@ -115,7 +115,7 @@ __device__ __forceinline__ void StoreSums(const Params& params, const Job& job, 
 template <class T>
 __device__ __forceinline__ void SumBoxes(const Params& params) {
   extern __shared__ __align__(kRowBytes) std::byte shared[];
-  auto& ring = *reinterpret_cast<Ring<kMostStages>*>(shared + params.stages * params.stage_bytes);
+  auto& ring = *reinterpret_cast<Ring<kMaxStages>*>(shared + params.stages * params.stage_bytes);
   static_assert(sizeof(ring) == kBarrierBytes);
   int part = blockIdx.x;
   const Job job(params, params.job_count.Split(part));
@@ -166,7 +166,7 @@ __device__ __forceinline__ void SumBoxes(const Params& params) {
                                  params.row_bytes, params.x_tap_bytes);
 #pragma unroll 1
     for (int done = 0; done < params.box_bytes; done += 2 * kRowBytes,
-             a += 2 * kRowBytes / kAtomBytes, b += 2 * params.row_bytes / kAtomBytes) {
+             a += 2 * kRowBytes / kVecBytes, b += 2 * params.row_bytes / kVecBytes) {
       warpgroup::Begin();
       warpgroup::MultiplyAdd<T, kTaps * kChannels, /*kLinesAreTerms=*/true>(a, b, sums);
       warpgroup::Commit();
@@ -191,12 +191,12 @@ __device__ void SumBoxes(const Params&) {}
 
 template <class T>
 __global__ void __launch_bounds__(kLaunchBound, 1)
-    StreamedFilterGrad(const __grid_constant__ Params params) {
+    Sm90FilterGrad(const __grid_constant__ Params params) {
   SumBoxes<T>(params);
 }
 
 KernelFunction<Params> FunctionOf(DType dtype) {
-  return dtype == DType::kFloat16 ? StreamedFilterGrad<Float16> : StreamedFilterGrad<BFloat16>;
+  return dtype == DType::kFloat16 ? Sm90FilterGrad<Float16> : Sm90FilterGrad<BFloat16>;
 }
 
 class Planner {
@@ -223,7 +223,7 @@ class Planner {
       // A product takes two rows.
       for (std::int64_t height = CeilDiv(4, items); items * height <= 32; ++height) {
         const BoxDims extents = {items, 1, height, kWidth};
-        if (items * height % 2 == 0 && Stages(extents) >= kLeastStages)
+        if (items * height % 2 == 0 && Stages(extents) >= kMinStages)
           shortlist.Consider(Stages(extents), Cost(extents), extents);
       }
     }
@@ -241,7 +241,7 @@ class Planner {
   }
   int Stages(const BoxDims& extents) const {
     return static_cast<int>(std::min<std::int64_t>(
-        (limits_.shared_bytes_per_block - kBarrierBytes) / StageBytes(extents), kMostStages));
+        (limits_.shared_bytes_per_block - kBarrierBytes) / StageBytes(extents), kMaxStages));
   }
   BoxDims BoxCounts(const BoxDims& extents) const {
     BoxDims counts;
@@ -251,7 +251,7 @@ class Planner {
   std::int64_t Parts(const BoxDims& extents) const {
     return EvenPart(Volume(BoxCounts(extents)),
                     std::clamp<std::int64_t>(limits_.processors / Volume(jobs_), 1,
-                                             PartialSums::MostParts(problem_)));
+                                             SplitK::MostParts(problem_)));
   }
 
   // In a multiprocessor's cycles. The first box's copy is not hidden.
@@ -299,7 +299,7 @@ class Planner {
                                 kThreads, params.stages * params.stage_bytes + kBarrierBytes);
     const auto kernel =
         std::make_shared<LaunchedKernel<Params>>(problem_, params, launch, Join(extents, "x"));
-    kernel->ReduceWith(PartialSums(problem_, Parts(extents)));
+    kernel->ReduceWith(SplitK(problem_, Parts(extents)));
     return kernel;
   }
 
@@ -313,13 +313,13 @@ class Planner {
 
 }  // namespace
 
-ConvOffer OfferStreamedFilterGrad(const ConvProblem& problem, Context& context) {
+ConvOffer OfferIgemmSm90FilterGrad(const ConvProblem& problem, Context& context) {
   const auto& [z, y, x] = problem.shape.axes;
   if (y.taps != kTaps || x.taps != kTaps || std::max({z.stride, y.stride, x.stride}) > 1)
     return ConvOffer::Decline("of filter gradients, it takes 3x3 windows with stride 1");
   return OfferStaged(problem, context, {ChannelOrder::kLast, std::nullopt, ChannelOrder::kLast},
                      [](const ConvProblem& staged) {
-                       if (PartialSums::MostParts(staged) < 1)
+                       if (SplitK::MostParts(staged) < 1)
                          return ConvOffer::Decline("its sums do not fit in the workspace limit");
                        // It pads the output gradient with zeros.
                        return WithNanRepair(staged, Planner(staged).Offer());

@@ -1,3 +1,7 @@
+// A persistent, warp-specialised implicit GEMM on wgmma and TMA, for dense 16-bit convolutions.
+//
+// It serves forward passes and input gradients on Hopper. A patch with its halo is loaded once for
+// all of its taps, where TMA's im2col mode would load it once for each.
 #include "phi/kernels/gpu/arch/mma.cuh"
 #include "phi/kernels/gpu/arch/wgmma.cuh"
 #include "phi/kernels/gpu/conv/epilogue.cuh"
@@ -6,7 +10,7 @@
 namespace phi::inline v1::gpu {
 namespace {
 
-using Params = StreamedParams;
+using Params = Sm90Params;
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 constexpr int kThreads = Params::kThreads;
@@ -15,8 +19,8 @@ constexpr int kStoreWarps = 3;
 constexpr int kCopyWarp = kProductWarps + kStoreWarps;
 
 struct Barriers {
-  Ring<Params::kMostStages> patches;
-  Ring<Params::kMostStages> weights;
+  Ring<Params::kMaxStages> patches;
+  Ring<Params::kMaxStages> weights;
   Barrier tile_full;
   /// The last tile is stored, and the next one's residual is in its place.
   Barrier tile_free;
@@ -37,21 +41,21 @@ struct Walk {
     if (++step < phase.first_step + phase.steps) return;
     step = phase.first_step;
     if (++chunk < params.chunks) return;
-    tile = StreamedTile(params, index += gridDim.x);
+    tile = Sm90Tile(params, index += gridDim.x);
     Enter(params);
   }
 
   // A phase may have no taps.
   __device__ __forceinline__ void Enter(const Params& params) {
     while (has_step(params) && params.phases[tile.phase].steps == 0)
-      tile = StreamedTile(params, index += gridDim.x);
+      tile = Sm90Tile(params, index += gridDim.x);
     chunk = 0;
     step = params.phases[tile.phase].first_step;
     weights = (tile.block * params.step_count + step) * params.chunks;
   }
 
   int index;
-  StreamedTile tile;
+  Sm90Tile tile;
   int chunk;
   int step;
   /// The step's place in the packed weights.
@@ -72,7 +76,7 @@ __device__ __forceinline__ void FillRings(const Params& params, std::byte* share
       };
       const bool swapped = params.batch_is_innermost;
       const int channel =
-          StreamedBlock(params, patches.tile.block).first_source + patches.chunk * Params::kChunk;
+          Sm90Block(params, patches.tile.block).first_source + patches.chunk * Params::kChunk;
       barriers.patches.full[patches.cursor.stage].Copy(
           shared + patches.cursor.stage * params.patch_pitch, params.source,
           {channel, swapped ? at(0) : at(3), swapped ? at(3) : at(0), at(2), at(1)},
@@ -111,8 +115,8 @@ class ProductWarp {
             Swizzled(group * params.columns + lane_ / 16 * 8 + lane_ % 8, warp * 2 + lane_ / 8 % 2);
   }
 
-  __device__ __forceinline__ void Compute(const StreamedTile& tile, std::uint32_t parity) {
-    const StreamedBlock block(params_, tile.block);
+  __device__ __forceinline__ void Compute(const Sm90Tile& tile, std::uint32_t parity) {
+    const Sm90Block block(params_, tile.block);
     float bias[2];
 #pragma unroll
     for (int half = 0; half < 2; ++half)
@@ -128,12 +132,12 @@ class ProductWarp {
   }
 
  private:
-  // A descriptor counts in atoms.
-  static constexpr int kLineAtoms = Params::kLineBytes / kAtomBytes;
+  // A descriptor counts in vectors.
+  static constexpr int kLineVecs = Params::kLineBytes / kVecBytes;
 
-  template <int kColumns = Params::kMostColumns>
+  template <int kColumns = Params::kMaxColumns>
   __device__ __forceinline__ void Multiply(const Params::Phase& phase, warpgroup::Sums& sums) {
-    if constexpr (kColumns > Params::kLeastColumns) {
+    if constexpr (kColumns > Params::kMinColumns) {
       if (params_.columns < kColumns) return Multiply<kColumns - Params::kColumnStep>(phase, sums);
     }
     // A stage is freed one step late, so that the tensor cores always have a step queued.
@@ -153,20 +157,20 @@ class ProductWarp {
         const Params::Step& step = params_.steps[index];
         if (step.opens_patch) {
           barriers_.patches.AwaitFull(patch_cursor_);
-          patch = patches_ + patch_cursor_.stage * (params_.patch_pitch / kAtomBytes);
+          patch = patches_ + patch_cursor_.stage * (params_.patch_pitch / kVecBytes);
         }
         barriers_.weights.AwaitFull(weight_cursor_);
-        const std::uint64_t a = weights_ + weight_cursor_.stage * params_.rows * kLineAtoms;
-        const std::uint64_t b = patch + step.line * kLineAtoms;
-        const auto issue = [&](auto atoms) {
+        const std::uint64_t a = weights_ + weight_cursor_.stage * params_.rows * kLineVecs;
+        const std::uint64_t b = patch + step.line * kLineVecs;
+        const auto issue = [&](auto vecs) {
           warpgroup::Begin();
 #pragma unroll
-          for (int atom = 0; atom < atoms; atom += 2)
-            warpgroup::MultiplyAdd<T, kColumns>(a + atom, b + atom, sums);
+          for (int vec = 0; vec < vecs; vec += 2)
+            warpgroup::MultiplyAdd<T, kColumns>(a + vec, b + vec, sums);
           warpgroup::Commit();
         };
-        channels > Params::kChunk / 2 ? issue(std::integral_constant<int, kLineAtoms>{})
-                                      : issue(std::integral_constant<int, kLineAtoms / 2>{});
+        channels > Params::kChunk / 2 ? issue(std::integral_constant<int, kLineVecs>{})
+                                      : issue(std::integral_constant<int, kLineVecs / 2>{});
         warpgroup::Await<1>();
         free_stages(step.opens_patch);
         read_weights = &barriers_.weights.free[weight_cursor_.stage];
@@ -186,8 +190,8 @@ class ProductWarp {
   template <class Visit>
   __device__ __forceinline__ void ForEachSquare(const Visit& visit) const {
 #pragma unroll
-    for (int column = 0; column < Params::kMostColumns; column += 16) {
-      if (column < Params::kLeastColumns || column < params_.columns)
+    for (int column = 0; column < Params::kMaxColumns; column += 16) {
+      if (column < Params::kMinColumns || column < params_.columns)
         visit(column / 2, tile_ + column * Params::kLineBytes);
     }
   }
@@ -195,7 +199,7 @@ class ProductWarp {
   __device__ __forceinline__ void Finish(const float (&bias)[2], warpgroup::Sums& sums) const {
     if (params_.epilogue.bias != nullptr) {
 #pragma unroll
-      for (int i = 0; i < Params::kMostColumns / 2; ++i) sums[i] += bias[i / 2 % 2];
+      for (int i = 0; i < Params::kMaxColumns / 2; ++i) sums[i] += bias[i / 2 % 2];
     }
     if (params_.epilogue.residual != nullptr) {
       ForEachSquare([&](int first, std::uint32_t address) {
@@ -251,13 +255,13 @@ __device__ __forceinline__ void PlayRole(const Params& params) {
   if (warp < kProductWarps) {
     ProductWarp<T> product(params, shared, barriers, warp);
     for (;; index += gridDim.x, parity ^= 1) {
-      product.Compute(StreamedTile(params, index), parity);
+      product.Compute(Sm90Tile(params, index), parity);
       if (!has_next_tile()) break;
     }
   } else {
     const TileMover mover(params, shared + params.tile_offset, warp - kProductWarps, kStoreWarps);
     for (;; index += gridDim.x, parity ^= 1) {
-      const StreamedTile tile(params, index);
+      const Sm90Tile tile(params, index);
       if (params.epilogue.residual != nullptr) mover.LoadResidual(tile);
       barriers.tile_free.Arrive();
       if (!has_next_tile()) break;
@@ -268,7 +272,7 @@ __device__ __forceinline__ void PlayRole(const Params& params) {
   // Nothing hides the last tile's stores, so all share them.
   barriers.tile_full.Await(parity);
   TileMover(params, shared + params.tile_offset, warp, kProductWarps + kStoreWarps)
-      .template Store<T>(StreamedTile(params, index));
+      .template Store<T>(Sm90Tile(params, index));
 }
 #else
 // Too few for a launch, which is how the host learns that the code is missing.
@@ -279,14 +283,14 @@ __device__ void PlayRole(const Params&) {}
 #endif
 
 template <class T>
-__global__ void __launch_bounds__(kThreads, 1) Streamed(const __grid_constant__ Params params) {
+__global__ void __launch_bounds__(kThreads, 1) IgemmSm90(const __grid_constant__ Params params) {
   PlayRole<T>(params);
 }
 
 }  // namespace
 
-KernelFunction<Params> StreamedFunction(DType dtype) {
-  return dtype == DType::kFloat16 ? Streamed<Float16> : Streamed<BFloat16>;
+KernelFunction<Params> Sm90Function(DType dtype) {
+  return dtype == DType::kFloat16 ? IgemmSm90<Float16> : IgemmSm90<BFloat16>;
 }
 
 }  // namespace phi::inline v1::gpu

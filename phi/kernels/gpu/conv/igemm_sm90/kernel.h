@@ -16,19 +16,19 @@
 
 namespace phi::inline v1::gpu {
 
-struct StreamedParams {
+struct Sm90Params {
   static constexpr int kThreads = 384;
   static constexpr int kLineBytes = TensorMap::kLineBytes;
-  static constexpr int kAtomChannels = 8;
+  static constexpr int kVecChannels = 8;
   /// The source channels of one line, and the rows of one warpgroup.
   static constexpr int kChunk = 64;
-  static constexpr int kLeastColumns = 64;
-  static constexpr int kMostColumns = 256;
+  static constexpr int kMinColumns = 64;
+  static constexpr int kMaxColumns = 256;
   static constexpr int kColumnStep = 16;
-  static constexpr int kMostStages = 8;
-  static constexpr int kBarrierBytes = (4 * kMostStages + 2) * 8;
-  static constexpr int kMostSteps = 128;
-  static constexpr int kMostPhases = 64;
+  static constexpr int kMaxStages = 8;
+  static constexpr int kBarrierBytes = (4 * kMaxStages + 2) * 8;
+  static constexpr int kMaxSteps = 128;
+  static constexpr int kMaxPhases = 64;
 
   /// One tap.
   struct Step {
@@ -56,7 +56,7 @@ struct StreamedParams {
     IntDims strides;
     int channel_stride;
     /// A pixel's channels can be moved 16 bytes at a time.
-    bool has_atoms;
+    bool has_vecs;
   };
 
   /// One dim of the packing kernel's index.
@@ -94,7 +94,7 @@ struct StreamedParams {
   int columns;
   /// In the patch, from each 8 columns to the next 8.
   int group_bytes;
-  /// Each 8 rows are an atom of channels, in one of 2^fold_log2 phases along the width.
+  /// Each 8 rows are a vector of channels, in one of 2^fold_log2 phases along the width.
   int fold_log2;
 
   /// A tile's result pixels, the result positions between them, and the columns between its cells.
@@ -115,10 +115,10 @@ struct StreamedParams {
   int tile_offset;
   int barriers_offset;
 
-  /// For packing: pairs of atoms, steps and rows, in the order that they have in the filter.
+  /// For packing: pairs of vectors, steps and rows, in the order that they have in the filter.
   std::array<Digit, 3> digits;
   Divisor chunk_pairs;
-  int packed_atoms;
+  int packed_vecs;
   Divisor group_sources;
   Divisor group_results;
   int filter_group_stride;
@@ -128,8 +128,8 @@ struct StreamedParams {
   int x_taps;
 
   int step_count;
-  std::array<Phase, kMostPhases> phases;
-  std::array<Step, kMostSteps> steps;
+  std::array<Phase, kMaxPhases> phases;
+  std::array<Step, kMaxSteps> steps;
 
   Epilogue epilogue;
   const void* filter;
@@ -138,8 +138,8 @@ struct StreamedParams {
 };
 
 /// Unless it was compiled for sm_90a, no block of kThreads fits on a multiprocessor.
-KernelFunction<StreamedParams> StreamedFunction(DType dtype);
-/// It takes a thread for each of the `packed_atoms`.
-KernelFunction<StreamedParams> PackStreamedWeightsFunction();
+KernelFunction<Sm90Params> Sm90Function(DType dtype);
+/// It takes a thread for each of the `packed_vecs`.
+KernelFunction<Sm90Params> PackSm90WeightsFunction();
 
 }  // namespace phi::inline v1::gpu

@@ -1,13 +1,14 @@
+// Lays a filter out as the swizzled stages that the Hopper implicit GEMM copies in one piece each.
 #include "phi/kernels/gpu/conv/igemm_sm90/tile.cuh"
 
 namespace phi::inline v1::gpu {
 namespace {
 
-using Params = StreamedParams;
-constexpr int kChannels = Params::kAtomChannels;
+using Params = Sm90Params;
+constexpr int kChannels = Params::kVecChannels;
 
 // Two neighbouring threads fill a sector. Beyond that they follow the filter's order.
-__global__ void PackStreamedWeights(const __grid_constant__ Params params) {
+__global__ void PackSm90Weights(const __grid_constant__ Params params) {
   const int thread = blockIdx.x * blockDim.x + threadIdx.x;
   int rest = thread / 2;
   const int pair = params.chunk_pairs.Split(rest);
@@ -15,7 +16,7 @@ __global__ void PackStreamedWeights(const __grid_constant__ Params params) {
     int above = params.digits[which].below.Divide(pair);
     return params.digits[which].size.Split(above);
   };
-  const int atom = digit(0) * 2 + thread % 2;
+  const int vec = digit(0) * 2 + thread % 2;
   const int step = digit(1);
   const int row = digit(2);
   const int chunk = rest % params.chunks;
@@ -26,16 +27,16 @@ __global__ void PackStreamedWeights(const __grid_constant__ Params params) {
   const int stage = (block_index * params.step_count + first_step) * params.chunks +
                     chunk * params.phases[phase].steps + step - first_step;
 
-  const StreamedBlock block(params, block_index);
+  const Sm90Block block(params, block_index);
   const int channel = ChannelOfRow(params, row);
   const int x_tap = params.steps[step].x_tap + (row / 8 & ((1 << params.fold_log2) - 1));
   int group = block.first_result + channel;
   const int result = params.group_results.Split(group);
   // Within the row's group.
-  const int first_source = block.first_source + chunk * Params::kChunk + atom * kChannels -
+  const int first_source = block.first_source + chunk * Params::kChunk + vec * kChannels -
                            group * params.group_sources.value;
   AwaitPriorKernels();
-  if (thread >= params.packed_atoms) return;
+  if (thread >= params.packed_vecs) return;
   Pack<std::uint16_t, kChannels> weights = {};
   if (channel < block.results && x_tap < params.x_taps) {
     const std::uint16_t* from = static_cast<const std::uint16_t*>(params.filter) +
@@ -49,12 +50,12 @@ __global__ void PackStreamedWeights(const __grid_constant__ Params params) {
     }
   }
   StorePack(static_cast<std::byte*>(params.workspace) + stage * params.weight_bytes() +
-                Swizzled(row, atom),
+                Swizzled(row, vec),
             weights);
 }
 
 }  // namespace
 
-KernelFunction<Params> PackStreamedWeightsFunction() { return PackStreamedWeights; }
+KernelFunction<Params> PackSm90WeightsFunction() { return PackSm90Weights; }
 
 }  // namespace phi::inline v1::gpu

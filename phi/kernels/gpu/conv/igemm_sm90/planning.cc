@@ -1,3 +1,5 @@
+// Chooses the phases, patches, boxes and pipeline stages of the Hopper implicit GEMM, by an
+// estimate of its cycles.
 #include <cmath>
 
 #include "phi/core/arithmetic.h"
@@ -11,14 +13,14 @@
 namespace phi::inline v1::gpu {
 namespace {
 
-using Params = StreamedParams;
+using Params = Sm90Params;
 constexpr int kChunk = Params::kChunk;
 constexpr int kLineBytes = Params::kLineBytes;
-constexpr int kAtomChannels = Params::kAtomChannels;
+constexpr int kVecChannels = Params::kVecChannels;
 /// The lines that a product reads side by side.
 constexpr int kGroup = 8;
 constexpr int kPackThreads = 256;
-constexpr std::int64_t kMostPackedBytes = 1 << 30;
+constexpr std::int64_t kMaxPackedBytes = 1 << 30;
 
 // How a box's cells become columns.
 enum class Order : std::uint8_t {
@@ -32,7 +34,7 @@ enum class Order : std::uint8_t {
 
 // What a design decides before it has a box: the phases, the patches and the channels of a block.
 struct Scheme {
-  std::array<StreamedAxis, kBoxDims> axes;
+  std::array<Sm90Axis, kBoxDims> axes;
   int rows;
   BoxDims margins = {};
   std::int64_t phases = 1;
@@ -101,8 +103,8 @@ bool AssignColumns(Design& design) {
       Dot(design.extents, design.column_steps) - Dot({1, 1, 1, 1}, design.column_steps) + 1;
   const std::int64_t columns =
       RoundUp(CeilDiv(span, scheme.rows == kChunk ? 2 : 1), Params::kColumnStep);
-  if (columns > Params::kMostColumns || lines > 1 << 12) return false;
-  design.columns = std::max(static_cast<int>(columns), Params::kLeastColumns);
+  if (columns > Params::kMaxColumns || lines > 1 << 12) return false;
+  design.columns = std::max(static_cast<int>(columns), Params::kMinColumns);
   design.patch_lines = static_cast<int>(lines);
   return true;
 }
@@ -111,7 +113,7 @@ bool AssignColumns(Design& design) {
 bool AssignStages(Design& design, int limit) {
   if (design.shared_bytes() > limit) return false;
   const auto grow = [&](int& stages) {
-    if (++stages <= Params::kMostStages && design.shared_bytes() <= limit) return true;
+    if (++stages <= Params::kMaxStages && design.shared_bytes() <= limit) return true;
     --stages;
     return false;
   };
@@ -128,20 +130,20 @@ bool AssignStages(Design& design, int limit) {
 
 class Planner {
  public:
-  explicit Planner(const ConvProblem& problem) : problem_(problem), gather_(problem) {
+  explicit Planner(const ConvProblem& problem) : problem_(problem), conv_(problem) {
     const Tiling tiling(problem);
     const ConvAxis& x = problem.shape.axes.back();
     const bool can_fold = problem.pass == ConvPass::kInputGrad && x.dilation == 1 &&
                           (x.stride == 2 || x.stride == 4 || x.stride == 8);
     // The taps of the axes from `shared` on share patches.
     for (int shared = 1; shared <= kBoxDims; ++shared) {
-      std::array<StreamedAxis, kBoxDims> axes;
+      std::array<Sm90Axis, kBoxDims> axes;
       for (int dim = 0; dim < kBoxDims; ++dim)
-        axes[dim] = StreamedAxis::Phased(tiling[dim], dim >= shared);
+        axes[dim] = Sm90Axis::Phased(tiling[dim], dim >= shared);
       if (shared < kBoxDims && axes[shared].Margin() == 0) continue;
       AddSchemes(axes);
       if (!can_fold) continue;
-      axes.back() = StreamedAxis::Folded(x);
+      axes.back() = Sm90Axis::Folded(x);
       AddSchemes(axes);
     }
   }
@@ -160,7 +162,7 @@ class Planner {
   }
 
  private:
-  void AddSchemes(const std::array<StreamedAxis, kBoxDims>& axes) {
+  void AddSchemes(const std::array<Sm90Axis, kBoxDims>& axes) {
     Scheme scheme{axes, 0};
     for (int dim = 0; dim < kBoxDims; ++dim) {
       scheme.margins[dim] = axes[dim].Margin();
@@ -168,30 +170,30 @@ class Planner {
       scheme.steps *= axes[dim].Taps();
       scheme.patches *= axes[dim].Patches();
     }
-    if (scheme.steps == 0 || scheme.steps > Params::kMostSteps) return;
+    if (scheme.steps == 0 || scheme.steps > Params::kMaxSteps) return;
     for (const int rows : {2 * kChunk, kChunk}) {
       scheme.rows = rows;
       const std::int64_t channels = rows / scheme.fold();
       const std::int64_t groups =
-          std::clamp<std::int64_t>(channels / gather_.result_channels, 1, gather_.groups);
-      scheme.bundle_sources = groups * gather_.source_channels;
-      scheme.bundle_results = groups * gather_.result_channels;
+          std::clamp<std::int64_t>(channels / conv_.result_channels, 1, conv_.groups);
+      scheme.bundle_sources = groups * conv_.source_channels;
+      scheme.bundle_results = groups * conv_.result_channels;
       scheme.bundle_blocks = CeilDiv(scheme.bundle_results, channels);
-      scheme.blocks = CeilDiv(gather_.groups, groups) * scheme.bundle_blocks;
-      if (scheme.bundle_sources % kAtomChannels == 0 &&
+      scheme.blocks = CeilDiv(conv_.groups, groups) * scheme.bundle_blocks;
+      if (scheme.bundle_sources % kVecChannels == 0 &&
           scheme.packed_bytes() <= static_cast<std::int64_t>(std::min<std::size_t>(
-                                       kMostPackedBytes, problem_.workspace_limit)))
+                                       kMaxPackedBytes, problem_.workspace_limit)))
         schemes_.push_back(scheme);
     }
   }
 
   // Tries the even cuts of `dim` and the dims outside it, whose extents are still 1.
   void ConsiderBoxes(Design design, int dim, Shortlist<Design>& shortlist) const {
-    const StreamedAxis& axis = design.scheme->axes[dim];
+    const Sm90Axis& axis = design.scheme->axes[dim];
     const std::int64_t most =
         std::min(dim == kBoxDims - 1 && design.order == Order::kStrip ? kGroup : axis.cells,
-                 TensorMap::kMostSpan / axis.stride - design.scheme->margins[dim]);
-    for (std::int64_t extent = std::min(most, 2 * Params::kMostColumns / Volume(design.extents)),
+                 TensorMap::kMaxSpan / axis.stride - design.scheme->margins[dim]);
+    for (std::int64_t extent = std::min(most, 2 * Params::kMaxColumns / Volume(design.extents)),
                       tried = 0;
          extent >= 1; extent -= std::max<std::int64_t>(1, extent / 16)) {
       design.extents[dim] = extent = EvenPart(axis.cells, extent);
@@ -201,7 +203,7 @@ class Planner {
         continue;
       }
       Consider(design, shortlist);
-      if (design.columns == Params::kLeastColumns || ++tried == 4) break;
+      if (design.columns == Params::kMinColumns || ++tried == 4) break;
     }
   }
 
@@ -257,7 +259,7 @@ class Planner {
 
   // The cost of a stored byte, where whole lines of channels cost 1.
   double Scatter(const Design& design) const {
-    const StreamedAxis& x = design.scheme->axes.back();
+    const Sm90Axis& x = design.scheme->axes.back();
     if (problem_.result().strides.channel == 1)
       return std::max(1.0, 48.0 * static_cast<double>(x.fold) / design.scheme->rows);
     const std::int64_t run =
@@ -268,15 +270,15 @@ class Planner {
 
   void ListSteps(const Design& design, Params& p) const {
     const auto& axes = design.scheme->axes;
-    static_assert(2 * kMostWindow <= INT16_MAX);
+    static_assert(2 * kMaxWindow <= INT16_MAX);
     const auto narrow = [](std::int64_t value) { return static_cast<std::int16_t>(value); };
     Params::Phase* phase = p.phases.data();
     ForEachIndex(
         {1, std::ssize(axes[1].phases), std::ssize(axes[2].phases), std::ssize(axes[3].phases)},
         [&](const BoxDims& index) {
-          const StreamedAxis::Phase& zs = axes[1].phases[index[1]];
-          const StreamedAxis::Phase& ys = axes[2].phases[index[2]];
-          const StreamedAxis::Phase& xs = axes[3].phases[index[3]];
+          const Sm90Axis::Phase& zs = axes[1].phases[index[1]];
+          const Sm90Axis::Phase& ys = axes[2].phases[index[2]];
+          const Sm90Axis::Phase& xs = axes[3].phases[index[3]];
           const int first = p.step_count;
           ForEachIndex(
               {1, std::ssize(zs.taps), std::ssize(ys.taps), std::ssize(xs.taps)},
@@ -289,8 +291,8 @@ class Planner {
                                            narrow(line),
                                            line == 0,
                                            narrow(x.index),
-                                           static_cast<int>(z.index * gather_.filter.spatial[0] +
-                                                            y.index * gather_.filter.spatial[1])};
+                                           static_cast<int>(z.index * conv_.filter.spatial[0] +
+                                                            y.index * conv_.filter.spatial[1])};
               });
           std::stable_sort(p.steps.begin() + first, p.steps.begin() + p.step_count,
                            [](const auto& a, const auto& b) { return a.origin < b.origin; });
@@ -301,10 +303,10 @@ class Planner {
   }
 
   void DescribeFilter(const Scheme& scheme, Params& p) const {
-    const ConvDims& strides = gather_.filter;
+    const ConvDims& strides = conv_.filter;
     // Each digit's stride in the filter, its size, and its place in Params::digits.
     std::array<std::array<std::int64_t, 3>, 3> digits = {
-        {{std::abs(strides.channel), kChunk / kAtomChannels / 2, 0},
+        {{std::abs(strides.channel), kChunk / kVecChannels / 2, 0},
          {std::abs(strides.spatial[2]), scheme.steps, 1},
          {std::abs(strides.outer), scheme.rows, 2}}};
     std::ranges::sort(digits);
@@ -314,10 +316,10 @@ class Planner {
       below *= size;
     }
     p.chunk_pairs = Divisor(below);
-    p.packed_atoms = static_cast<int>(scheme.packed_bytes() / kAtomBytes);
-    p.group_sources = Divisor(gather_.source_channels);
-    p.group_results = Divisor(gather_.result_channels);
-    p.filter_group_stride = static_cast<int>(gather_.filter_group);
+    p.packed_vecs = static_cast<int>(scheme.packed_bytes() / kVecBytes);
+    p.group_sources = Divisor(conv_.source_channels);
+    p.group_results = Divisor(conv_.result_channels);
+    p.filter_group_stride = static_cast<int>(conv_.filter_group);
     p.filter_source_stride = static_cast<int>(strides.channel);
     p.filter_result_stride = static_cast<int>(strides.outer);
     p.filter_x_stride = static_cast<int>(strides.spatial[2]);
@@ -337,7 +339,7 @@ class Planner {
                           dim_of(p.batch_is_innermost ? 3 : 0), dim_of(2), dim_of(1)});
     BoxDims pixels;
     for (int dim = 0; dim < kBoxDims; ++dim) {
-      const StreamedAxis& axis = scheme.axes[dim];
+      const Sm90Axis& axis = scheme.axes[dim];
       p.source_steps[dim] = static_cast<int>(design.extents[dim] * axis.stride);
       p.pixel_steps[dim] = static_cast<int>(axis.result_step);
       pixels[dim] = design.extents[dim] * axis.fold;
@@ -348,7 +350,7 @@ class Planner {
     p.result_sizes = ToInts(PixelDims(problem_.result().sizes));
     const auto image = [&](const ConvTensor& tensor) {
       const BoxDims strides = PixelDims(tensor.strides);
-      const auto is_whole = [](std::int64_t channels) { return channels % kAtomChannels == 0; };
+      const auto is_whole = [](std::int64_t channels) { return channels % kVecChannels == 0; };
       return Params::Image{nullptr, ToInts(strides), static_cast<int>(tensor.strides.channel),
                            tensor.strides.channel == 1 && std::ranges::all_of(strides, is_whole) &&
                                is_whole(scheme.bundle_results) && is_whole(tensor.sizes.channel)};
@@ -368,7 +370,7 @@ class Planner {
                   .bundle_blocks = Divisor(scheme.bundle_blocks),
                   .bundle_sources = static_cast<int>(scheme.bundle_sources),
                   .bundle_results = static_cast<int>(scheme.bundle_results),
-                  .results = static_cast<int>(gather_.groups * gather_.result_channels),
+                  .results = static_cast<int>(conv_.groups * conv_.result_channels),
                   .chunks = static_cast<int>(scheme.chunks()),
                   .rows = scheme.rows,
                   .columns = design.columns,
@@ -386,58 +388,57 @@ class Planner {
     ListSteps(design, params);
     const auto kernel = std::make_shared<LaunchedKernel<Params>>(
         problem_, params,
-        Launch<Params>(StreamedFunction(problem_.dtype), Grid(grid), Params::kThreads,
+        Launch<Params>(Sm90Function(problem_.dtype), Grid(grid), Params::kThreads,
                        design.shared_bytes()),
         StrCat(Join(design.extents, "x"), "/",
                std::array{"rows", "items", "strip"}[static_cast<int>(design.order)], "/",
                scheme.rows, "x", design.columns, "/", scheme.patches, "x", scheme.fold()));
-    kernel->PackFilterWith({PackStreamedWeightsFunction(),
-                            Grid(CeilDiv(params.packed_atoms, kPackThreads)), kPackThreads},
-                           scheme.packed_bytes());
+    kernel->PackFilterWith(
+        {PackSm90WeightsFunction(), Grid(CeilDiv(params.packed_vecs, kPackThreads)), kPackThreads},
+        scheme.packed_bytes());
     return PadsWindows(scheme) ? WithNanRepair(problem_, kernel) : kernel;
   }
 
   // Whether an added zero of the weights meets an element of the source.
   bool PadsWindows(const Scheme& scheme) const {
     // Products take half chunks, so a bundle may read into the next one.
-    const bool overruns = gather_.groups > 1 && scheme.bundle_sources % (kChunk / 2) != 0;
-    return scheme.bundle_sources > gather_.source_channels || overruns ||
+    const bool overruns = conv_.groups > 1 && scheme.bundle_sources % (kChunk / 2) != 0;
+    return scheme.bundle_sources > conv_.source_channels || overruns ||
            problem_.shape.axes.back().taps % scheme.fold() != 0;
   }
 
   const ConvProblem& problem_;
   DeviceLimits limits_ = CurrentDeviceLimits();
-  ConvGather gather_;
+  PhasedConv conv_;
   std::vector<Scheme> schemes_;
 };
 
 }  // namespace
 
-void StreamedParams::Bind(const ConvImages& images) {
+void Sm90Params::Bind(const ConvImages& images) {
   source.Bind(images.source);
   for (auto [image, data] :
        {std::pair(&result, images.tiled), std::pair(&residual, images.residual)}) {
     image->data = static_cast<std::uint16_t*>(const_cast<void*>(data));
-    image->has_atoms = image->has_atoms && IsAligned(data, kAtomBytes);
+    image->has_vecs = image->has_vecs && IsAligned(data, kVecBytes);
   }
 }
 
-ConvOffer OfferStreamed(const ConvProblem& problem, Context& context) {
+ConvOffer OfferIgemmSm90(const ConvProblem& problem, Context& context) {
   if (!IsHalf(problem.dtype)) return ConvOffer::Decline("it takes 16-bit floats");
-  if (!HasHopperCode(reinterpret_cast<const void*>(StreamedFunction(problem.dtype)),
-                     Params::kThreads))
+  if (!HasHopperCode(reinterpret_cast<const void*>(Sm90Function(problem.dtype)), Params::kThreads))
     return ConvOffer::Decline("it needs a Hopper GPU, and a build for sm_90a");
-  if (const char* obstacle = RegionObstacle(problem)) return ConvOffer::Decline(obstacle);
+  if (const char* obstacle = SharedTileObstacle(problem)) return ConvOffer::Decline(obstacle);
   const ConvShape& shape = problem.shape;
-  if (problem.source().sizes.channel % kAtomChannels != 0)
+  if (problem.source().sizes.channel % kVecChannels != 0)
     return ConvOffer::Decline("the channels that it reads are not a multiple of 8");
   if (shape.groups > 1 && shape.groups == shape.in_channels)
     return ConvOffer::Decline("it is depthwise");
-  if (problem.pass == ConvPass::kFilterGrad) return OfferStreamedFilterGrad(problem, context);
-  if (ConvGather(problem).phases() > Params::kMostPhases ||
-      shape.taps() > Params::kMostSteps * TensorMap::kMostStep ||
+  if (problem.pass == ConvPass::kFilterGrad) return OfferIgemmSm90FilterGrad(problem, context);
+  if (PhasedConv(problem).phases() > Params::kMaxPhases ||
+      shape.taps() > Params::kMaxSteps * TensorMap::kMaxStep ||
       std::ranges::any_of(shape.axes,
-                          [](const ConvAxis& axis) { return axis.stride > TensorMap::kMostStep; }))
+                          [](const ConvAxis& axis) { return axis.stride > TensorMap::kMaxStep; }))
     return ConvOffer::Decline("there are too many phases or taps, or a stride is too large");
   Demands demands{.fuses_epilogue = true};
   (problem.pass == ConvPass::kForward ? demands.input : demands.output) = ChannelOrder::kLast;

@@ -1,21 +1,23 @@
-// Here the sums are what stays resident: a warp keeps one task's in registers for all of its boxes.
+// The filter gradient of small 16-bit filters, as an implicit GEMM on mma.sync, with split-K.
+//
+// A warp keeps one task's sums in registers for all of its boxes, so each image is read once.
 #include "phi/kernels/gpu/conv/igemm_small_filter/kernel.cuh"
 
 namespace phi::inline v1::gpu {
 namespace {
 
-using Params = ResidentParams;
+using Params = SmallFilterParams;
 
 template <class T, int kRows, int kColumns>
 __global__ void __launch_bounds__(Params::kThreads, 1)
-    ResidentFilterGrad(const __grid_constant__ Params params) {
+    SmallFilterFilterGrad(const __grid_constant__ Params params) {
   constexpr int kSums = kRows * kColumns * 4;
-  extern __shared__ __align__(kAtomBytes) std::byte shared[];
+  extern __shared__ __align__(kVecBytes) std::byte shared[];
   int part = blockIdx.x;
   const int first_task = params.task_blocks.Split(part) * params.block_tasks.value;
-  const ResidentJob job(params, params.jobs.Split(part));
+  const SmallFilterJob job(params, params.jobs.Split(part));
   const int parts = params.jobs.Divide(params.task_blocks.Divide(gridDim.x));
-  const ResidentTeam team(params);
+  const SmallFilterTeam team(params);
   std::byte* const patch = shared + params.team_memory + team.index * params.team_bytes;
   std::byte* const tile = patch + params.patch.bytes();
 
@@ -36,7 +38,7 @@ __global__ void __launch_bounds__(Params::kThreads, 1)
                             WindowOffset(params, (group * kRows + i) * 2 + lane / 8);
   }
 
-  // The first atom of shared memory is the output gradient of the cells that pad a box.
+  // The first vector of shared memory is the output gradient of the cells that pad a box.
   const auto* const cells = reinterpret_cast<const int2*>(shared + params.cell_table);
   const int padded_cells = (params.cells.count + 15) / 16 * 16;
   FillCellTable(params, const_cast<int2*>(cells), padded_cells);
@@ -73,7 +75,7 @@ __global__ void __launch_bounds__(Params::kThreads, 1)
     for (int j = 0; j < kColumns / 2; ++j)
       columns[j] =
           SharedAddress(tile) + min(Opaque(slice) * params.slice_columns / 2 + 2 * j + lane / 16,
-                                    params.tile.atoms.value - 1) *
+                                    params.tile.vecs.value - 1) *
                                     params.tile.line_bytes;
 #pragma unroll 1
     for (int first = has_task ? share * 16 : padded_cells; first < padded_cells;
@@ -145,10 +147,10 @@ __global__ void __launch_bounds__(Params::kThreads, 1)
 
 }  // namespace
 
-KernelFunction<Params> ResidentFilterGradFunction(DType dtype, WarpTile tile) {
+KernelFunction<Params> SmallFilterFilterGradFunction(DType dtype, WarpTile tile) {
   return FunctionForTile<kFilterGradTiles>(dtype, tile, []<class T, class Index>(T, Index) {
     constexpr WarpTile kTile = kFilterGradTiles[Index::value];
-    return KernelFunction<Params>{ResidentFilterGrad<T, kTile.rows, kTile.columns>};
+    return KernelFunction<Params>{SmallFilterFilterGrad<T, kTile.rows, kTile.columns>};
   });
 }
 

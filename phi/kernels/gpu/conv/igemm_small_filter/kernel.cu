@@ -1,3 +1,7 @@
+// An implicit GEMM on mma.sync or wgmma, for 16-bit filters that fit in shared memory.
+//
+// It serves stems, narrow groups and results of few channels, in any layout. Such layers are bound
+// by memory, and here each image passes through once, with no separate change of layout.
 #include "phi/kernels/gpu/arch/wgmma.cuh"
 #include "phi/kernels/gpu/conv/epilogue.cuh"
 #include "phi/kernels/gpu/conv/igemm_small_filter/kernel.cuh"
@@ -6,7 +10,7 @@
 namespace phi::inline v1::gpu {
 namespace {
 
-using Params = ResidentParams;
+using Params = SmallFilterParams;
 
 // Two neighbouring columns.
 struct ColumnPair {
@@ -32,16 +36,16 @@ __global__ void PackWeights(const __grid_constant__ Params params) {
   const int slice = params.slices.Split(index);
   int offset = 0;
   const bool exists =
-      FindWeight(params, ResidentJob(params, index), slice, element, column, offset);
+      FindWeight(params, SmallFilterJob(params, index), slice, element, column, offset);
   AwaitPriorKernels();
   if (index < params.jobs.value)
     *to = exists ? static_cast<const std::uint16_t*>(params.filter)[offset] : 0;
 }
 
 template <class T, int kRows, int kColumns, bool kInWarpgroups>
-class ResidentWarp {
+class SmallFilterWarp {
  public:
-  __device__ ResidentWarp(const Params& params, const ResidentTeam& team, std::byte* shared)
+  __device__ SmallFilterWarp(const Params& params, const SmallFilterTeam& team, std::byte* shared)
       : params_(params), lane_(Opaque(team.rank) % kWarpSize) {
     constexpr int kTogether = kInWarpgroups ? 4 : 1;
     // The shuffle tells the compiler that the warp agrees.
@@ -69,7 +73,7 @@ class ResidentWarp {
     if constexpr (kInWarpgroups) return MultiplyAsWarpgroup(rows);
 #endif
     // A lone tile's matrices are loaded twice.
-    std::uint32_t weights = weights_ + lane_ * kAtomBytes % kStepBytes;
+    std::uint32_t weights = weights_ + lane_ * kVecBytes % kStepBytes;
 #pragma unroll 2
     for (int step = 0; step < params_.steps(); ++step, weights += kStepBytes) {
       const int offset = window_[2 * step];
@@ -115,7 +119,7 @@ class ResidentWarp {
   }
 
  private:
-  static constexpr int kStepBytes = kColumns * 16 * kAtomBytes;
+  static constexpr int kStepBytes = kColumns * 16 * kVecBytes;
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   // A step's windows are loaded while the steps before it are multiplied.
@@ -128,7 +132,7 @@ class ResidentWarp {
       warpgroup::Begin();
 #pragma unroll
       for (int i = 0; i < kRows; ++i)
-        warpgroup::MultiplyAdd<T, 8 * kColumns>(a[i], weights + step * (kStepBytes / kAtomBytes),
+        warpgroup::MultiplyAdd<T, 8 * kColumns>(a[i], weights + step * (kStepBytes / kVecBytes),
                                                 &sums_[i * kColumns * 4]);
       warpgroup::Commit();
     };
@@ -179,7 +183,7 @@ class ResidentWarp {
 };
 
 template <class T>
-__device__ __forceinline__ void FillColumnTable(const Params& params, const ResidentJob& job,
+__device__ __forceinline__ void FillColumnTable(const Params& params, const SmallFilterJob& job,
                                                 ColumnPair* table) {
   const int slice_pairs = params.warp_tile.columns * 4;
   for (int pair = threadIdx.x; pair < params.slices.value * slice_pairs; pair += Params::kThreads) {
@@ -187,8 +191,8 @@ __device__ __forceinline__ void FillColumnTable(const Params& params, const Resi
     table[pair] = {-1};
     if (channel >= job.results) continue;
     table[pair] = {
-        params.tile.Offset(phase, channel / Params::kAtomChannels) +
-            channel % Params::kAtomChannels * 2,
+        params.tile.Offset(phase, channel / Params::kVecChannels) +
+            channel % Params::kVecChannels * 2,
         {BiasOf<T>(params.epilogue, job.first_result + channel),
          BiasOf<T>(params.epilogue, job.first_result + min(channel + 1, job.results - 1))}};
   }
@@ -196,25 +200,25 @@ __device__ __forceinline__ void FillColumnTable(const Params& params, const Resi
 
 template <class T, int kRows, int kColumns, bool kInWarpgroups>
 __global__ void __launch_bounds__(Params::kThreads, 1)
-    Resident(const __grid_constant__ Params params) {
-  extern __shared__ __align__(kAtomBytes) std::byte shared[];
+    IgemmSmallFilter(const __grid_constant__ Params params) {
+  extern __shared__ __align__(kVecBytes) std::byte shared[];
   int block = blockIdx.x;
   const int job_index = params.jobs.Split(block);
-  const ResidentJob job(params, job_index);
-  const ResidentTeam team(params);
+  const SmallFilterJob job(params, job_index);
+  const SmallFilterTeam team(params);
   // A team's tile takes the place of its patch.
   std::byte* const memory = shared + params.team_memory + team.index * params.team_bytes;
 
   FillCellTable(params, reinterpret_cast<int2*>(shared + params.cell_table),
                 (params.window_table - params.cell_table) / sizeof(int2));
-  for (int atom = threadIdx.x; atom < 2 * params.steps(); atom += Params::kThreads)
-    reinterpret_cast<int*>(shared + params.window_table)[atom] = WindowOffset(params, atom);
+  for (int vec = threadIdx.x; vec < 2 * params.steps(); vec += Params::kThreads)
+    reinterpret_cast<int*>(shared + params.window_table)[vec] = WindowOffset(params, vec);
   AwaitPriorKernels();
   const int weight_bytes = params.slices.value * params.slice_weight_bytes();
-  for (int offset = threadIdx.x * kAtomBytes; offset < weight_bytes;
-       offset += Params::kThreads * kAtomBytes)
-    CopyAtomAsync(shared + offset, static_cast<const std::byte*>(params.workspace) +
-                                       job_index * weight_bytes + offset);
+  for (int offset = threadIdx.x * kVecBytes; offset < weight_bytes;
+       offset += Params::kThreads * kVecBytes)
+    CopyVecAsync(shared + offset, static_cast<const std::byte*>(params.workspace) +
+                                      job_index * weight_bytes + offset);
   FillColumnTable<T>(params, job, reinterpret_cast<ColumnPair*>(shared + params.column_table));
   AwaitCopies();
   PublishSharedMemory();
@@ -228,7 +232,7 @@ __global__ void __launch_bounds__(Params::kThreads, 1)
         .template Load<4>();
     AwaitCopies();
     team.Sync();
-    ResidentWarp<T, kRows, kColumns, kInWarpgroups> warp(params, team, shared);
+    SmallFilterWarp<T, kRows, kColumns, kInWarpgroups> warp(params, team, shared);
     if (const int next = index + team.count * blocks;
         params.prefetches && next < params.boxes.count)
       MoverOf<T>(params.patch, params.boxes.Split(next), job.first_source, job.sources, memory,
@@ -255,10 +259,11 @@ __global__ void __launch_bounds__(Params::kThreads, 1)
 
 KernelFunction<Params> PackWeightsFunction() { return PackWeights; }
 
-KernelFunction<Params> ResidentFunction(DType dtype, WarpTile tile) {
-  return FunctionForTile<kGatherTiles>(dtype, tile, []<class T, class Index>(T, Index) {
-    constexpr WarpTile kTile = kGatherTiles[Index::value];
-    return KernelFunction<Params>{Resident<T, kTile.rows, kTile.columns, kTile.in_warpgroups>};
+KernelFunction<Params> SmallFilterFunction(DType dtype, WarpTile tile) {
+  return FunctionForTile<kForwardTiles>(dtype, tile, []<class T, class Index>(T, Index) {
+    constexpr WarpTile kTile = kForwardTiles[Index::value];
+    return KernelFunction<Params>{
+        IgemmSmallFilter<T, kTile.rows, kTile.columns, kTile.in_warpgroups>};
   });
 }
 

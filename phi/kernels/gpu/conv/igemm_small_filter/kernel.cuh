@@ -1,4 +1,4 @@
-// The indexing that the resident kernels share.
+// The indexing that the small-filter kernels share.
 #pragma once
 
 #include "phi/kernels/gpu/arch/mma.cuh"
@@ -8,8 +8,8 @@
 namespace phi::inline v1::gpu {
 
 /// The channels of one job.
-struct ResidentJob {
-  __device__ ResidentJob(const ResidentParams& params, int index) {
+struct SmallFilterJob {
+  __device__ SmallFilterJob(const SmallFilterParams& params, int index) {
     const int block = params.blocks.Split(index);
     first_source = index * params.bundle_sources;
     sources = min(params.bundle_sources, params.sources - first_source);
@@ -31,14 +31,15 @@ struct Spot {
 };
 
 /// Element `element` of a slice's window, in the patch.
-__device__ __forceinline__ Spot WindowSpot(const ResidentParams& params, int slice, int element) {
-  constexpr int kChannels = ResidentParams::kAtomChannels;
+__device__ __forceinline__ Spot WindowSpot(const SmallFilterParams& params, int slice,
+                                           int element) {
+  constexpr int kChannels = SmallFilterParams::kVecChannels;
   int index = element / kChannels;
-  const int atom = params.slice_atoms.Split(index) + slice * params.slice_source_step;
-  Spot spot{params.window.Split(index), atom * kChannels + element % kChannels};
+  const int vec = params.slice_vecs.Split(index) + slice * params.slice_source_step;
+  Spot spot{params.window.Split(index), vec * kChannels + element % kChannels};
 #pragma unroll
   for (int dim = 1; dim < kBoxDims; ++dim) spot.at[dim] *= params.window_steps[dim];
-  if (params.patch.pitches[3] < kAtomBytes) {
+  if (params.patch.pitches[3] < kVecBytes) {
     spot.at[3] += spot.channel / (kChannels / 2);
     spot.channel %= kChannels / 2;
   }
@@ -47,23 +48,24 @@ __device__ __forceinline__ Spot WindowSpot(const ResidentParams& params, int sli
 
 /// A column of a slice, as a phase and a result channel. The channel is INT32_MAX past the slice's
 /// end.
-__device__ __forceinline__ Spot ColumnSpot(const ResidentParams& params, int slice, int column) {
-  constexpr int kHalf = ResidentParams::kAtomChannels / 2;
+__device__ __forceinline__ Spot ColumnSpot(const SmallFilterParams& params, int slice, int column) {
+  constexpr int kHalf = SmallFilterParams::kVecChannels / 2;
   if (column >= params.slice_columns * kHalf) return {{}, INT32_MAX};
   column += slice * params.slice_columns * kHalf;
-  const int log2 = params.tile.pitches[3] < kAtomBytes ? 2 : 3;
-  int atom = column >> log2;
-  const int phase = params.phase_count.Split(atom);
-  return {params.phases.Split(phase), (atom << log2) + (column & ((1 << log2) - 1))};
+  const int log2 = params.tile.pitches[3] < kVecBytes ? 2 : 3;
+  int vec = column >> log2;
+  const int phase = params.phase_count.Split(vec);
+  return {params.phases.Split(phase), (vec << log2) + (column & ((1 << log2) - 1))};
 }
 
 /// Finds the filter's element that a window element meets a column with. Returns false if it is an
 /// added zero.
-__device__ __forceinline__ bool FindWeight(const ResidentParams& params, const ResidentJob& job,
-                                           int slice, int element, int column, int& offset) {
+__device__ __forceinline__ bool FindWeight(const SmallFilterParams& params,
+                                           const SmallFilterJob& job, int slice, int element,
+                                           int column, int& offset) {
   const Spot window = WindowSpot(params, slice, element);
   const Spot phase = ColumnSpot(params, slice, column);
-  if (element / ResidentParams::kAtomChannels >= params.window_atoms ||
+  if (element / SmallFilterParams::kVecChannels >= params.window_vecs ||
       window.channel >= job.sources || phase.channel >= job.results)
     return false;
   int source_group = job.first_source + window.channel;
@@ -74,7 +76,7 @@ __device__ __forceinline__ bool FindWeight(const ResidentParams& params, const R
   bool exists = source_group == result_group;
 #pragma unroll
   for (int dim = 1; dim < kBoxDims; ++dim) {
-    const ResidentParams::Axis& axis = params.axes[dim - 1];
+    const SmallFilterParams::Axis& axis = params.axes[dim - 1];
     int tap = window.at[dim] * axis.scale + phase.at[dim] + axis.shift;
     exists = exists && tap >= 0 && axis.dilation.Split(tap) == 0 && tap < axis.taps;
     offset += exists ? tap * axis.filter_stride : 0;
@@ -82,18 +84,18 @@ __device__ __forceinline__ bool FindWeight(const ResidentParams& params, const R
   return exists;
 }
 
-/// In bytes. The atom that pads a window reads the first one again.
-__device__ __forceinline__ int WindowOffset(const ResidentParams& params, int atom) {
+/// In bytes. The vector that pads a window reads the first one again.
+__device__ __forceinline__ int WindowOffset(const SmallFilterParams& params, int vec) {
   const Spot spot =
-      WindowSpot(params, 0, atom < params.window_atoms ? atom * ResidentParams::kAtomChannels : 0);
-  return params.patch.Offset(spot.at, spot.channel / ResidentParams::kAtomChannels);
+      WindowSpot(params, 0, vec < params.window_vecs ? vec * SmallFilterParams::kVecChannels : 0);
+  return params.patch.Offset(spot.at, spot.channel / SmallFilterParams::kVecChannels);
 }
 
 /// Where each of `count` cells lies in the patch and in the tile. Those past the box have no place
 /// in the tile.
-__device__ __forceinline__ void FillCellTable(const ResidentParams& params, int2* table,
+__device__ __forceinline__ void FillCellTable(const SmallFilterParams& params, int2* table,
                                               int count) {
-  for (int cell = threadIdx.x; cell < count; cell += ResidentParams::kThreads) {
+  for (int cell = threadIdx.x; cell < count; cell += SmallFilterParams::kThreads) {
     IntDims source = params.cells.Split(min(cell, params.cells.count - 1));
     IntDims result = source;
 #pragma unroll
@@ -106,12 +108,12 @@ __device__ __forceinline__ void FillCellTable(const ResidentParams& params, int2
   }
 }
 
-struct ResidentTeam : Team {
-  __device__ explicit ResidentTeam(const ResidentParams& params) {
+struct SmallFilterTeam : ThreadGroup {
+  __device__ explicit SmallFilterTeam(const SmallFilterParams& params) {
     size = params.team_threads;
     rank = threadIdx.x & (size - 1);
     index = threadIdx.x >> (__ffs(size) - 1);
-    count = ResidentParams::kThreads >> (__ffs(size) - 1);
+    count = SmallFilterParams::kThreads >> (__ffs(size) - 1);
   }
 
   __device__ void Sync() const {
@@ -124,7 +126,7 @@ struct ResidentTeam : Team {
 
 /// `make` with the element type of a 16-bit dtype and the place of `tile` in `kTiles`.
 template <const auto& kTiles, std::size_t kIndex = 0, class Make>
-KernelFunction<ResidentParams> FunctionForTile(DType dtype, WarpTile tile, const Make& make) {
+KernelFunction<SmallFilterParams> FunctionForTile(DType dtype, WarpTile tile, const Make& make) {
   if constexpr (kIndex + 1 < kTiles.size()) {
     if (tile != kTiles[kIndex]) return FunctionForTile<kTiles, kIndex + 1>(dtype, tile, make);
   }

@@ -1,6 +1,6 @@
 // Convolutions on tensor cores, with the windows read where they lie in a patch.
 //
-// The product is [cell, window atom] by [window atom, column]. A window is the box of source
+// The product is [cell, window vector] by [window vector, column]. A window is the box of source
 // positions that any phase reads, and a column is one result channel of one phase. Weights that
 // this adds are zero. A block keeps one job's weights in shared memory for all of its boxes, and
 // its teams of warps take turns at waiting for memory. A warp takes some cells, and a slice of the
@@ -23,14 +23,14 @@ struct WarpTile {
   friend bool operator==(WarpTile, WarpTile) = default;
 };
 
-inline constexpr std::array<WarpTile, 7> kGatherTiles = {
+inline constexpr std::array<WarpTile, 7> kForwardTiles = {
     {{2, 8}, {4, 4}, {8, 2}, {4, 2}, {2, 1}, {2, 8, true}, {2, 4, true}}};
-/// A filter gradient's rows are window atoms, and it sums over cells.
+/// A filter gradient's rows are window vectors, and it sums over cells.
 inline constexpr std::array<WarpTile, 3> kFilterGradTiles = {{{2, 8}, {4, 4}, {9, 2}}};
 
-struct ResidentParams : BoxRegions {
+struct SmallFilterParams : SharedTiles {
   static constexpr int kThreads = 512;
-  static constexpr int kAtomChannels = 8;
+  static constexpr int kVecChannels = 8;
 
   /// From a window position to the filter's tap: (position * scale + phase + shift) / dilation.
   struct Axis {
@@ -50,9 +50,9 @@ struct ResidentParams : BoxRegions {
   /// [1, depth, height, width], and the positions from one to the next.
   BoxDivisor window;
   IntDims window_steps;
-  /// The atoms that a slice reads at one position, and in all.
-  Divisor slice_atoms;
-  int window_atoms;
+  /// The vectors that a slice reads at one position, and in all.
+  Divisor slice_vecs;
+  int window_vecs;
   std::array<Axis, kConvAxes> axes;
 
   /// A bundle is a set of groups. Each of its jobs computes a block of its result channels.
@@ -62,9 +62,9 @@ struct ResidentParams : BoxRegions {
   int bundle_results;
   int block_results;
   Divisor slices;
-  /// In atoms of the patch; 0 if all slices read the same.
+  /// In vectors of the patch; 0 if all slices read the same.
   int slice_source_step;
-  /// In half atoms of the tile.
+  /// In half vectors of the tile.
   int slice_columns;
   Divisor group_sources;
   Divisor group_results;
@@ -84,7 +84,7 @@ struct ResidentParams : BoxRegions {
   int team_memory;
   int team_bytes;
 
-  /// For a filter gradient: a task is a slice of some window atoms, and a job may need several
+  /// For a filter gradient: a task is a slice of some window vectors, and a job may need several
   /// blocks.
   int tasks;
   Divisor block_tasks;
@@ -96,15 +96,13 @@ struct ResidentParams : BoxRegions {
   /// The packed weights, or a filter gradient's parts.
   void* workspace;
 
-  /// Each step takes two window atoms.
-  PHI_INLINE int steps() const { return (window_atoms + 1) / 2; }
-  PHI_INLINE int slice_weight_bytes() const {
-    return steps() * warp_tile.columns * 16 * kAtomBytes;
-  }
+  /// Each step takes two window vectors.
+  PHI_INLINE int steps() const { return (window_vecs + 1) / 2; }
+  PHI_INLINE int slice_weight_bytes() const { return steps() * warp_tile.columns * 16 * kVecBytes; }
 };
 
-KernelFunction<ResidentParams> PackWeightsFunction();
-KernelFunction<ResidentParams> ResidentFunction(DType dtype, WarpTile tile);
-KernelFunction<ResidentParams> ResidentFilterGradFunction(DType dtype, WarpTile tile);
+KernelFunction<SmallFilterParams> PackWeightsFunction();
+KernelFunction<SmallFilterParams> SmallFilterFunction(DType dtype, WarpTile tile);
+KernelFunction<SmallFilterParams> SmallFilterFilterGradFunction(DType dtype, WarpTile tile);
 
 }  // namespace phi::inline v1::gpu

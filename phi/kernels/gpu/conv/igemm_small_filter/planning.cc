@@ -1,3 +1,5 @@
+// Chooses the warp tiles, teams and boxes of the small-filter kernels, by an estimate of their
+// cycles.
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/common/conv/swap_images.h"
 #include "phi/kernels/gpu/conv/candidates.h"
@@ -9,11 +11,11 @@
 namespace phi::inline v1::gpu {
 namespace {
 
-using Params = ResidentParams;
-constexpr int kAtomChannels = Params::kAtomChannels;
+using Params = SmallFilterParams;
+constexpr int kVecChannels = Params::kVecChannels;
 constexpr int kWarpThreads = 32;
 constexpr int kPackThreads = 256;
-constexpr std::int64_t kMostPackedBytes = 64 << 20;
+constexpr std::int64_t kMaxPackedBytes = 64 << 20;
 
 struct Design {
   WarpTile tile;
@@ -28,14 +30,14 @@ class Planner {
       : problem_(problem), filter_grad_(problem.pass == ConvPass::kFilterGrad), tiling_(problem) {
     ConvProblem seen = problem;
     if (filter_grad_) seen.filter = ConvTensor::Packed(problem.filter.sizes, ChannelOrder::kLast);
-    gather_ = ConvGather(seen);
+    conv_ = PhasedConv(seen);
     tiling_.KeepDense();
-    const std::int64_t width = gather_.source_channels;
-    if (gather_.groups > 1 && width == gather_.result_channels && width <= 32 &&
+    const std::int64_t width = conv_.source_channels;
+    if (conv_.groups > 1 && width == conv_.result_channels && width <= 32 &&
         std::has_single_bit<std::uint64_t>(width))
       slab_ = std::max(static_cast<int>(width), 16);
-    half_patch_ = slab_ == 0 && width <= kAtomChannels / 2 && tiling_[3].stride % 2 == 0;
-    half_tile_ = slab_ == 0 && !filter_grad_ && gather_.result_channels <= kAtomChannels / 2;
+    half_patch_ = slab_ == 0 && width <= kVecChannels / 2 && tiling_[3].stride % 2 == 0;
+    half_tile_ = slab_ == 0 && !filter_grad_ && conv_.result_channels <= kVecChannels / 2;
     DescribeWindow();
   }
 
@@ -43,7 +45,7 @@ class Planner {
     Shortlist<Design> shortlist;
     int family = 0;
     for (const WarpTile tile :
-         filter_grad_ ? List<WarpTile>(kFilterGradTiles) : List<WarpTile>(kGatherTiles)) {
+         filter_grad_ ? List<WarpTile>(kFilterGradTiles) : List<WarpTile>(kForwardTiles)) {
       for (const int team_threads : {128, 256, 512}) {
         for (int slices = 1; slices <= std::min(team_threads / kWarpThreads, 8); slices *= 2)
           ConsiderBoxes({tile, team_threads, slices}, ++family, shortlist);
@@ -74,21 +76,21 @@ class Planner {
       const std::int64_t scale = problem_.pass == ConvPass::kInputGrad ? -axis.stride : 1;
       p.axes[dim - 1] = {static_cast<int>(scale), static_cast<int>(first * scale + axis.padding),
                          Divisor(axis.dilation), static_cast<int>(axis.taps),
-                         static_cast<int>(gather_.filter.spatial[dim - 1])};
+                         static_cast<int>(conv_.filter.spatial[dim - 1])};
     }
     p.window = BoxDivisor(window);
-    p.slice_atoms = Divisor(CeilDiv(slab_ > 0 ? slab_ : gather_.source_channels, kAtomChannels));
-    p.window_atoms = p.window.count * p.slice_atoms.value;
-    p.slice_source_step = slab_ / kAtomChannels;
+    p.slice_vecs = Divisor(CeilDiv(slab_ > 0 ? slab_ : conv_.source_channels, kVecChannels));
+    p.window_vecs = p.window.count * p.slice_vecs.value;
+    p.slice_source_step = slab_ / kVecChannels;
     p.phases = BoxDivisor(tiling_.phases());
     p.phase_count = Divisor(p.phases.count);
-    p.group_sources = Divisor(gather_.source_channels);
-    p.group_results = Divisor(gather_.result_channels);
-    p.sources = static_cast<int>(gather_.groups * gather_.source_channels);
-    p.results = static_cast<int>(gather_.groups * gather_.result_channels);
-    p.filter_group_stride = static_cast<int>(gather_.filter_group);
-    p.filter_source_stride = static_cast<int>(gather_.filter.channel);
-    p.filter_result_stride = static_cast<int>(gather_.filter.outer);
+    p.group_sources = Divisor(conv_.source_channels);
+    p.group_results = Divisor(conv_.result_channels);
+    p.sources = static_cast<int>(conv_.groups * conv_.source_channels);
+    p.results = static_cast<int>(conv_.groups * conv_.result_channels);
+    p.filter_group_stride = static_cast<int>(conv_.filter_group);
+    p.filter_source_stride = static_cast<int>(conv_.filter.channel);
+    p.filter_result_stride = static_cast<int>(conv_.filter.outer);
     p.filter_elements = static_cast<int>(problem_.filter.elements());
   }
 
@@ -98,26 +100,26 @@ class Planner {
     const int phases = p.phases.count;
     p.warp_tile = design.tile;
     p.team_threads = design.team_threads;
-    p.prefetches = gather_.groups * gather_.source_channels <= kAtomChannels / 2 &&
-                   gather_.source.spatial[2] > 0 && gather_.source.spatial[2] <= kAtomChannels;
+    p.prefetches = conv_.groups * conv_.source_channels <= kVecChannels / 2 &&
+                   conv_.source.spatial[2] > 0 && conv_.source.spatial[2] <= kVecChannels;
     if (design.tile.in_warpgroups &&
         (limits_.architecture != 90 || design.slices * 4 * kWarpThreads > design.team_threads))
       return false;
     p.slices = Divisor(design.slices);
     if (slab_ > 0) {
-      p.slice_columns = slab_ / (kAtomChannels / 2) * phases;
+      p.slice_columns = slab_ / (kVecChannels / 2) * phases;
       p.bundle_sources = p.bundle_results = p.block_results = design.slices * slab_;
       if (p.slice_columns > halves || p.block_results >= 2 * std::max(p.results, slab_))
         return false;
     } else {
-      const int atom_halves = half_tile_ ? 1 : 2;
-      const auto atoms = static_cast<int>(CeilDiv(gather_.result_channels, kAtomChannels));
-      const int room = design.slices * halves / (atom_halves * phases);
-      if (room == 0 || (design.slices > 1 && room >= 2 * atoms)) return false;
+      const int vec_halves = half_tile_ ? 1 : 2;
+      const auto vecs = static_cast<int>(CeilDiv(conv_.result_channels, kVecChannels));
+      const int room = design.slices * halves / (vec_halves * phases);
+      if (room == 0 || (design.slices > 1 && room >= 2 * vecs)) return false;
       p.slice_columns = halves;
       p.bundle_sources = p.group_sources.value;
       p.bundle_results = p.group_results.value;
-      p.block_results = static_cast<int>(EvenPart(atoms, room)) * kAtomChannels;
+      p.block_results = static_cast<int>(EvenPart(vecs, room)) * kVecChannels;
     }
     p.blocks = Divisor(CeilDiv(p.bundle_results, p.block_results));
     p.jobs = Divisor(CeilDiv(p.results, p.bundle_results) * p.blocks.value);
@@ -129,7 +131,7 @@ class Planner {
     return filter_grad_ ||
            (weight_bytes < limits_.shared_bytes_per_block &&
             weight_bytes * p.jobs.value <= static_cast<std::int64_t>(std::min<std::size_t>(
-                                               kMostPackedBytes, problem_.workspace_limit)));
+                                               kMaxPackedBytes, problem_.workspace_limit)));
   }
 
   std::int64_t MostCells(const Design& design) const {
@@ -140,21 +142,21 @@ class Planner {
 
   // Lays out shared memory for the tiling's boxes, and returns its size.
   int AssignMemory(const Design& design, Params& p) const {
-    const int tile_atoms = p.block_results / kAtomChannels;
+    const int tile_vecs = p.block_results / kVecChannels;
     const std::int64_t result_step = std::gcd(p.bundle_results, p.block_results);
-    p.patch = Region::Patch(tiling_, static_cast<int>(CeilDiv(p.bundle_sources, kAtomChannels)),
-                            half_patch_)
+    p.patch = SharedTile::Patch(tiling_, static_cast<int>(CeilDiv(p.bundle_sources, kVecChannels)),
+                                half_patch_)
                   .Over(problem_.source(), problem_.dtype, p.bundle_sources);
     p.tile =
-        Region::Tile(tiling_, tile_atoms, half_tile_).Over(tiled(), problem_.dtype, result_step);
+        SharedTile::Tile(tiling_, tile_vecs, half_tile_).Over(tiled(), problem_.dtype, result_step);
     p.residual = problem_.epilogue.residual
                      ? p.tile.Over(*problem_.epilogue.residual, problem_.dtype, result_step)
                      : p.tile;
     p.cells = BoxDivisor(tiling_.extents());
     const auto after = [](int offset, std::int64_t bytes) {
-      return static_cast<int>(RoundUp(offset + bytes, kAtomBytes));
+      return static_cast<int>(RoundUp(offset + bytes, kVecBytes));
     };
-    p.cell_table = filter_grad_ ? kAtomBytes : design.slices * p.slice_weight_bytes();
+    p.cell_table = filter_grad_ ? kVecBytes : design.slices * p.slice_weight_bytes();
     p.window_table =
         after(p.cell_table, 8 * (filter_grad_ ? RoundUp(p.cells.count, 16) : MostCells(design)));
     p.column_table = after(p.window_table,
@@ -172,7 +174,7 @@ class Planner {
   std::int64_t BlocksAJob(const Params& p) const {
     const std::int64_t most =
         std::min<std::int64_t>(limits_.processors / (p.jobs.value * p.task_blocks.value),
-                               filter_grad_ ? PartialSums::MostParts(problem_) : INT32_MAX);
+                               filter_grad_ ? SplitK::MostParts(problem_) : INT32_MAX);
     return std::clamp<std::int64_t>(most, 1, tiling_.boxes());
   }
 
@@ -226,15 +228,16 @@ class Planner {
     const int bytes = AssignMemory(design, params);
     params.boxes = BoxesOf(tiling_);
     const std::int64_t blocks = BlocksAJob(params);
-    const Launch<Params> launch(
-        (filter_grad_ ? ResidentFilterGradFunction : ResidentFunction)(problem_.dtype, design.tile),
-        Grid(blocks * params.jobs.value * params.task_blocks.value), Params::kThreads, bytes);
+    const Launch<Params> launch((filter_grad_ ? SmallFilterFilterGradFunction
+                                              : SmallFilterFunction)(problem_.dtype, design.tile),
+                                Grid(blocks * params.jobs.value * params.task_blocks.value),
+                                Params::kThreads, bytes);
     const std::string name = StrCat(Join(design.extents, "x"), "/", design.tile.rows * 16, "x",
                                     design.tile.columns * 8, "x", design.slices, "/",
                                     design.team_threads, design.tile.in_warpgroups ? "/wgmma" : "");
     const auto kernel = std::make_shared<LaunchedKernel<Params>>(problem_, params, launch, name);
     if (filter_grad_) {
-      kernel->ReduceWith(PartialSums(problem_, blocks));
+      kernel->ReduceWith(SplitK(problem_, blocks));
     } else {
       const std::int64_t packed_bytes =
           std::int64_t{params.jobs.value} * design.slices * params.slice_weight_bytes();
@@ -253,14 +256,14 @@ class Planner {
       for (const auto& phase : tiling_[dim].phases) of_all_phases += std::ssize(phase);
       taps *= of_all_phases;
     }
-    return slab_ > gather_.source_channels || base_.window_atoms % 2 != 0 ||
+    return slab_ > conv_.source_channels || base_.window_vecs % 2 != 0 ||
            std::int64_t{base_.window.count} * base_.phases.count * (half_patch_ ? 2 : 1) != taps;
   }
 
   const ConvProblem& problem_;
   bool filter_grad_;
   DeviceLimits limits_ = CurrentDeviceLimits();
-  ConvGather gather_;
+  PhasedConv conv_;
   Tiling tiling_;
   /// The channels of a slice of narrow groups; 0 if the groups are not narrow.
   int slab_ = 0;
@@ -274,23 +277,23 @@ class Planner {
 
 }  // namespace
 
-ConvOffer OfferResident(const ConvProblem& problem, Context& context) {
+ConvOffer OfferIgemmSmallFilter(const ConvProblem& problem, Context& context) {
   const ConvShape& shape = problem.shape;
   if (!IsHalf(problem.dtype)) return ConvOffer::Decline("it takes 16-bit floats");
   if (shape.groups == shape.in_channels && shape.groups == shape.out_channels)
     return ConvOffer::Decline("it is depthwise");
-  if (const char* obstacle = RegionObstacle(problem)) return ConvOffer::Decline(obstacle);
+  if (const char* obstacle = SharedTileObstacle(problem)) return ConvOffer::Decline(obstacle);
   std::int64_t window = std::max(shape.group_in_channels(), shape.group_out_channels());
   for (const ConvAxis& axis : shape.axes)
     window = std::min<std::int64_t>(window * axis.window(), INT32_MAX);
-  if (window > 1 << 20 || ConvGather(problem).phases() > 64)
+  if (window > 1 << 20 || PhasedConv(problem).phases() > 64)
     return ConvOffer::Decline("a window is too large, or has too many phases");
   if (problem.pass == ConvPass::kFilterGrad) {
-    if (PartialSums::MostParts(problem) < 1)
+    if (SplitK::MostParts(problem) < 1)
       return ConvOffer::Decline("its sums do not fit in the workspace limit");
     // A warp has at least 16 columns, and as few as 8 window elements for each tap.
     if (shape.out_channels < std::min<std::int64_t>(16, shape.in_channels) && CanSwapImages(shape))
-      return OfferWithSwappedImages(problem, context, OfferResident);
+      return OfferWithSwappedImages(problem, context, OfferIgemmSmallFilter);
   }
   return Planner(problem).Offer();
 }

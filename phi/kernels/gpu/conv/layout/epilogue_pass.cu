@@ -1,3 +1,4 @@
+// Bias, residual and activation as one vectorised pass, after a library's kernel that has none.
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/gpu/conv/epilogue.cuh"
 #include "phi/kernels/gpu/conv/layout/epilogue_pass.h"
@@ -6,12 +7,11 @@ namespace phi::inline v1::gpu {
 namespace {
 
 constexpr int kThreads = 256;
-constexpr int kVectorBytes = 16;
 
 template <class T>
 __global__ void __launch_bounds__(kThreads)
     FinishVectors(const __grid_constant__ EpiloguePass::Params params) {
-  constexpr int kWidth = kVectorBytes / sizeof(T);
+  constexpr int kWidth = kVecBytes / sizeof(T);
   using Vector = Pack<T, kWidth>;
   const Epilogue& epilogue = params.epilogue;
   const int index = blockIdx.x * kThreads + threadIdx.x;
@@ -42,7 +42,7 @@ std::optional<EpiloguePass> EpiloguePass::For(DType dtype, const ConvTensor& fro
                                               const ConvTensor& to, const ConvEpilogue& epilogue) {
   const ChannelOrder order = to.order();
   const bool last = order == ChannelOrder::kLast;
-  const std::int64_t width = kVectorBytes / SizeOf(dtype);
+  const std::int64_t width = kVecBytes / SizeOf(dtype);
   const std::int64_t innermost = last ? to.sizes.channel : to.sizes.pixels();
   if (from.sizes != to.sizes || !from.IsPacked(order) || !to.IsPacked(order) ||
       !epilogue.residual.value_or(to).IsPacked(order) || innermost % width != 0 ||
@@ -61,7 +61,7 @@ bool EpiloguePass::TryRun(Stream stream, const void* from, void* to,
                           const Epilogue& epilogue) const {
   for (const void* pointer :
        {from, static_cast<const void*>(to), epilogue.bias, epilogue.residual}) {
-    if (!IsAligned(pointer, kVectorBytes)) return false;
+    if (!IsAligned(pointer, kVecBytes)) return false;
   }
   Params params = params_;
   params.from = from;

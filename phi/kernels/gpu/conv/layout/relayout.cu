@@ -1,3 +1,5 @@
+// A change of layout through shared memory, so that both sides are coalesced, with an epilogue on
+// the way.
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/gpu/arch/pdl.cuh"
 #include "phi/kernels/gpu/conv/epilogue.cuh"
@@ -10,32 +12,33 @@ namespace {
 using Params = Relayout::Params;
 
 constexpr int kThreads = 128;
-constexpr std::int64_t kBoxAtoms = 1024;
+constexpr std::int64_t kBoxVecs = 1024;
 
-// A thread keeps one atom's channels, and so its bias.
+// A thread keeps one vector's channels, and so its bias.
 template <class T>
 __device__ __forceinline__ void ApplyEpilogue(const Params& params, int first_channel,
                                               std::byte* shared) {
-  using Atom = Pack<T, kAtomBytes / sizeof(T)>;
-  constexpr int kChannels = sizeof(Atom) / sizeof(T);
-  const Region& region = params.to;
+  using Vec = Pack<T, kVecBytes / sizeof(T)>;
+  constexpr int kChannels = sizeof(Vec) / sizeof(T);
+  const SharedTile& shared_tile = params.to;
   int first = threadIdx.x;
-  const int atom = region.atoms.Split(first);
-  const int step = region.atoms.Divide(kThreads);
+  const int vec = shared_tile.vecs.Split(first);
+  const int step = shared_tile.vecs.Divide(kThreads);
   if (first >= step) return;
   Pack<ComputeType<T>, kChannels> bias;
 #pragma unroll
   for (int c = 0; c < kChannels; ++c)
     bias[c] =
-        BiasOf<T>(params.epilogue, min(first_channel + atom * kChannels + c, params.channels - 1));
+        BiasOf<T>(params.epilogue, min(first_channel + vec * kChannels + c, params.channels - 1));
 #pragma unroll 1
-  for (int pixel = first; pixel < region.rows.count * params.line_atoms.value; pixel += step) {
+  for (int pixel = first; pixel < shared_tile.rows.count * params.line_vecs.value; pixel += step) {
     int row = pixel;
-    const int x = params.line_atoms.Split(row);
-    std::byte* place = shared + row * region.pitches[2] + atom * region.line_bytes + x * kAtomBytes;
-    auto values = Widen(LoadPack<Atom>(place));
+    const int x = params.line_vecs.Split(row);
+    std::byte* place =
+        shared + row * shared_tile.pitches[2] + vec * shared_tile.line_bytes + x * kVecBytes;
+    auto values = Widen(LoadPack<Vec>(place));
     const auto residual = Widen(
-        params.epilogue.residual != nullptr ? LoadPack<Atom>(place + region.bytes()) : Atom{});
+        params.epilogue.residual != nullptr ? LoadPack<Vec>(place + shared_tile.bytes()) : Vec{});
 #pragma unroll
     for (int c = 0; c < kChannels; ++c) values[c] = values[c] + bias[c] + residual[c];
     Activate(params.epilogue, values);
@@ -45,13 +48,13 @@ __device__ __forceinline__ void ApplyEpilogue(const Params& params, int first_ch
 
 template <class T>
 __global__ void __launch_bounds__(kThreads, 8) MoveBox(const __grid_constant__ Params params) {
-  extern __shared__ __align__(kAtomBytes) std::byte shared[];
+  extern __shared__ __align__(kVecBytes) std::byte shared[];
   int index = blockIdx.x;
   const int first_channel =
-      params.jobs.Split(index) * params.to.atoms.value * static_cast<int>(kAtomBytes / sizeof(T));
-  const auto mover = [&](const Region& region, int channels, std::byte* memory) {
-    return MoverOf<T>(region, params.boxes.Split(index), first_channel, channels - first_channel,
-                      memory, {static_cast<int>(threadIdx.x), kThreads});
+      params.jobs.Split(index) * params.to.vecs.value * static_cast<int>(kVecBytes / sizeof(T));
+  const auto mover = [&](const SharedTile& shared_tile, int channels, std::byte* memory) {
+    return MoverOf<T>(shared_tile, params.boxes.Split(index), first_channel,
+                      channels - first_channel, memory, {static_cast<int>(threadIdx.x), kThreads});
   };
   AwaitPriorKernelsUnless(params.runs_alongside);
   mover(params.from, params.from_channels, shared).template Load<sizeof(T) == 2 ? 4 : 2>();
@@ -99,17 +102,17 @@ Relayout::Relayout(DType dtype, ConvTensor from, ConvTensor to, const ConvEpilog
     const std::int64_t width = FoldedWidth(to.sizes.pixels());
     for (ConvTensor* tensor : {&from, &to, &residual}) Refold(*tensor, width);
   }
-  const int atom_channels = kAtomBytes / SizeOf(dtype);
+  const int vec_channels = kVecBytes / SizeOf(dtype);
   const BoxDims sizes = PixelDims(to.sizes);
-  const std::int64_t all_atoms = CeilDiv(to.sizes.channel, atom_channels);
-  const auto atoms =
-      static_cast<int>(std::min<std::int64_t>(all_atoms, to.sizes.pixels() < 32 ? 16 : 4));
+  const std::int64_t all_vecs = CeilDiv(to.sizes.channel, vec_channels);
+  const auto vecs =
+      static_cast<int>(std::min<std::int64_t>(all_vecs, to.sizes.pixels() < 32 ? 16 : 4));
   // A small tensor gets small boxes, so that it still fills the GPU.
-  const std::int64_t box_atoms = std::clamp<std::int64_t>(
-      Volume(sizes) * all_atoms / (8 * CurrentDeviceLimits().processors), kBoxAtoms / 4, kBoxAtoms);
+  const std::int64_t box_vecs = std::clamp<std::int64_t>(
+      Volume(sizes) * all_vecs / (8 * CurrentDeviceLimits().processors), kBoxVecs / 4, kBoxVecs);
   BoxDims extents;
   BoxDims counts;
-  std::int64_t room = box_atoms / atoms;
+  std::int64_t room = box_vecs / vecs;
   for (int dim = kBoxDims - 1; dim >= 0; --dim) {
     counts[dim] = CeilDiv(sizes[dim], std::max<std::int64_t>(room, 1));
     extents[dim] =
@@ -117,14 +120,18 @@ Relayout::Relayout(DType dtype, ConvTensor from, ConvTensor to, const ConvEpilog
     counts[dim] = CeilDiv(sizes[dim], extents[dim]);
     room /= extents[dim];
   }
-  const Region region = Region::Plain(extents, atoms);
-  params_ = {region.Over(from, dtype, atom_channels),     region.Over(to, dtype, atom_channels),
-             region.Over(residual, dtype, atom_channels), BoxDivisor(counts),
-             Divisor(CeilDiv(all_atoms, atoms)),          Divisor(extents[3]),
-             static_cast<int>(from.sizes.channel),        static_cast<int>(to.sizes.channel)};
+  const SharedTile shared_tile = SharedTile::Plain(extents, vecs);
+  params_ = {shared_tile.Over(from, dtype, vec_channels),
+             shared_tile.Over(to, dtype, vec_channels),
+             shared_tile.Over(residual, dtype, vec_channels),
+             BoxDivisor(counts),
+             Divisor(CeilDiv(all_vecs, vecs)),
+             Divisor(extents[3]),
+             static_cast<int>(from.sizes.channel),
+             static_cast<int>(to.sizes.channel)};
   launch_ = {WithFloatType(dtype, []<class T>(T) { return KernelFunction<Params>{MoveBox<T>}; }),
              Grid(Volume(counts) * params_.jobs.value), kThreads,
-             region.bytes() * (epilogue.residual ? 2 : 1)};
+             shared_tile.bytes() * (epilogue.residual ? 2 : 1)};
 }
 
 Params Relayout::Bound(const void* from, void* to, const Epilogue& epilogue) const {

@@ -9,8 +9,8 @@ namespace phi::inline v1::gpu {
 
 class Relayout {
  public:
-  /// Region::Reaches each tensor. They may differ in their first two dims: `to` is cut short, or
-  /// filled up with zeros.
+  /// SharedTile::Reaches each tensor. They may differ in their first two dims: `to` is cut short,
+  /// or filled up with zeros.
   Relayout(DType dtype, ConvTensor from, ConvTensor to, const ConvEpilogue& epilogue = {});
 
   /// `from` may be `to`, if their layouts are the same.
@@ -21,13 +21,13 @@ class Relayout {
   void RunAlongside(Stream stream, const void* from, void* to) const;
 
   struct Params {
-    Region from;
-    Region to;
-    Region residual;
+    SharedTile from;
+    SharedTile to;
+    SharedTile residual;
     BoxDivisor boxes;
-    /// The channels are cut into jobs of one region each.
+    /// The channels are cut into jobs of one shared tile each.
     Divisor jobs;
-    Divisor line_atoms;
+    Divisor line_vecs;
     int from_channels;
     int channels;
     bool runs_alongside;

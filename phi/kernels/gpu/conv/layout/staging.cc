@@ -149,13 +149,13 @@ ConvOffer OfferStaged(const ConvProblem& problem, Context& context, const Demand
                       const std::function<ConvOffer(const ConvProblem&)>& offer) {
   const ConvTensor residual = problem.epilogue.residual.value_or(problem.output);
   for (const ConvTensor* tensor : {&problem.input, &problem.filter, &problem.output, &residual}) {
-    if (!Region::Reaches(*tensor))
+    if (!SharedTile::Reaches(*tensor))
       return ConvOffer::Decline("a tensor is too large for 32-bit offsets");
   }
   // A broadcast tensor spans far less than its packed stand-in.
   const std::int64_t padding = demands.channel_multiple - 1;
   for (const auto& [sizes, strides] : {problem.input, problem.filter, problem.output}) {
-    if (!Region::Reaches(
+    if (!SharedTile::Reaches(
             ConvTensor::Packed({sizes.outer + (sizes == problem.filter.sizes ? padding : 0),
                                 sizes.channel + padding, sizes.spatial},
                                ChannelOrder::kLast)))
@@ -172,7 +172,7 @@ ConvOffer OfferStaged(const ConvProblem& problem, Context& context, const Demand
   // The fallback makes do with the workspace that is there anyway.
   ConvProblem general = problem;
   general.workspace_limit = staging->bytes + result.kernels.front()->workspace_bytes();
-  staging->fallback = OfferGeneralConv(general, context).kernels.front();
+  staging->fallback = OfferFallbackConv(general, context).kernels.front();
   for (auto& kernel : result.kernels) kernel = std::make_shared<StagedKernel>(staging, kernel);
   return result;
 }

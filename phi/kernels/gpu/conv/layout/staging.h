@@ -23,7 +23,7 @@ struct Demands {
 };
 
 /// `offer`'s kernels for the problem that meets `demands`, each between the copies that it takes.
-/// A call with a misaligned pointer goes to the general kernel.
+/// A call with a misaligned pointer goes to the fallback.
 ConvOffer OfferStaged(const ConvProblem& problem, Context& context, const Demands& demands,
                       const std::function<ConvOffer(const ConvProblem&)>& offer);
 

@@ -17,7 +17,7 @@ enum class NanSearch : std::uint8_t {
   kAfterwards,
 };
 
-/// Region::Reaches each of the problem's tensors.
+/// SharedTile::Reaches each of the problem's tensors.
 std::shared_ptr<const ConvKernel> WithNanRepair(const ConvProblem& problem,
                                                 std::shared_ptr<const ConvKernel> kernel,
                                                 NanSearch search = NanSearch::kInPassing);
@@ -30,7 +30,7 @@ ConvOffer WithNanRepair(const ConvProblem& problem, ConvOffer offer,
 std::shared_ptr<const ConvKernel> MakeNanSearch(const ConvProblem& problem);
 /// A thread for a few channels of a pixel. It takes no filter gradient.
 std::shared_ptr<const ConvKernel> MakePixelRepair(const ConvProblem& problem);
-/// The general kernel, on the tiles that hold a NaN.
+/// the fallback, on the tiles that hold a NaN.
 std::shared_ptr<const ConvKernel> MakeTileRepair(const ConvProblem& problem);
 
 }  // namespace phi::inline v1::gpu

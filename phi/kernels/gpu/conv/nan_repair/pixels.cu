@@ -130,7 +130,7 @@ __global__ void __launch_bounds__(kThreads) RepairPixels(const __grid_constant__
 }  // namespace
 
 std::shared_ptr<const ConvKernel> MakePixelRepair(const ConvProblem& problem) {
-  const ConvGather gather(problem);
+  const PhasedConv conv(problem);
   const ConvTensor& result = problem.result();
   const std::int64_t pixel_runs = CeilDiv(result.sizes.channel, kRun);
   const Params params{
@@ -140,15 +140,15 @@ std::shared_ptr<const ConvKernel> MakePixelRepair(const ConvProblem& problem) {
       .pixel_count = Divisor(result.sizes.pixels()),
       .pixels = BoxDivisor(PixelDims(result.sizes)),
       .channels = static_cast<int>(result.sizes.channel),
-      .group_results = Divisor(gather.result_channels),
-      .group_sources = static_cast<int>(gather.source_channels),
+      .group_results = Divisor(conv.result_channels),
+      .group_sources = static_cast<int>(conv.source_channels),
       .is_input_grad = problem.pass == ConvPass::kInputGrad,
       .axes = WindowAxis::AllOf(problem.shape),
-      .source_strides = TensorStrides(gather.source),
-      .result_strides = TensorStrides(gather.result),
+      .source_strides = TensorStrides(conv.source),
+      .result_strides = TensorStrides(conv.result),
       .residual_strides = TensorStrides(problem.epilogue.residual.value_or(result).strides),
-      .filter_strides = TensorStrides(gather.filter),
-      .filter_group_stride = static_cast<int>(gather.filter_group)};
+      .filter_strides = TensorStrides(conv.filter),
+      .filter_group_stride = static_cast<int>(conv.filter_group)};
   const Launch<Params> launch(
       WithFloatType(problem.dtype,
                     []<class T>(T) { return KernelFunction<Params>{RepairPixels<T>}; }),

@@ -7,7 +7,6 @@ namespace phi::inline v1::gpu {
 namespace {
 
 constexpr int kThreads = 256;
-constexpr int kVectorBytes = 16;
 
 struct Params {
   const void* result;
@@ -17,7 +16,7 @@ struct Params {
 
 template <class T>
 __global__ void __launch_bounds__(kThreads) FindNan(const __grid_constant__ Params params) {
-  constexpr int kWidth = kVectorBytes / sizeof(T);
+  constexpr int kWidth = kVecBytes / sizeof(T);
   const int first = (blockIdx.x * kThreads + threadIdx.x) * kWidth;
   const T* const from = static_cast<const T*>(params.result) + first;
   AwaitPriorKernels();
@@ -38,8 +37,7 @@ class NanSearchKernel final : public ConvKernel {
       : elements_(static_cast<int>(problem.result().elements())),
         launch_(WithFloatType(problem.dtype,
                               []<class T>(T) { return KernelFunction<Params>{FindNan<T>}; }),
-                Grid(CeilDiv(elements_, kThreads * kVectorBytes / SizeOf(problem.dtype))),
-                kThreads) {}
+                Grid(CeilDiv(elements_, kThreads * kVecBytes / SizeOf(problem.dtype))), kThreads) {}
 
   void Run(const ConvArgs& args) const override {
     launch_(args.context.stream(), {args.result, elements_, args.alarm});

@@ -1,5 +1,6 @@
-// float32 convolutions as one matrix product with the input's windows, each copied out as a row.
-// Without tensor cores the product is slow enough to pay for that copy.
+// im2col, and then cuBLASLt, for float32 convolutions of one group.
+//
+// Without tensor cores the product is slow enough to pay for copying each window out as a row.
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/gpu/conv/candidates.h"
 #include "phi/kernels/gpu/conv/epilogue.cuh"
@@ -27,7 +28,7 @@ struct Params {
 };
 
 template <int kVector>
-__global__ void __launch_bounds__(kThreads) Unfold(const __grid_constant__ Params params) {
+__global__ void __launch_bounds__(kThreads) Im2col(const __grid_constant__ Params params) {
   using Vector = Pack<float, kVector>;
   const int thread = blockIdx.x * kThreads + threadIdx.x;
   int index = thread;
@@ -95,7 +96,7 @@ Lowering::Pass PlanPass(const ConvProblem& problem, std::int64_t elements) {
       .pixels = BoxDivisor(PixelDims((folds ? problem.input : problem.output).sizes)),
       .axes = WindowAxis::AllOf(shape)};
   const KernelFunction<Params> function =
-      folds ? (vector == 4 ? Fold<4> : Fold<1>) : (vector == 4 ? Unfold<4> : Unfold<1>);
+      folds ? (vector == 4 ? Fold<4> : Fold<1>) : (vector == 4 ? Im2col<4> : Im2col<1>);
   return Lowering::Pass::Of(
       elements * sizeof(float),
       Launch<Params>(function, Grid(CeilDiv(params.threads, kThreads)), kThreads), params);
@@ -116,10 +117,10 @@ ConvOffer Offer(const ConvProblem& problem, Context& context) {
 
 }  // namespace
 
-ConvOffer OfferUnfolded(const ConvProblem& problem, Context& context) {
+ConvOffer OfferIm2colGemm(const ConvProblem& problem, Context& context) {
   if (problem.dtype != DType::kFloat32 || problem.shape.groups > 1)
     return ConvOffer::Decline("it takes one group, in float32");
-  if (const char* obstacle = RegionObstacle(problem)) return ConvOffer::Decline(obstacle);
+  if (const char* obstacle = SharedTileObstacle(problem)) return ConvOffer::Decline(obstacle);
   if (problem.shape.is_pointwise()) return ConvOffer::Decline("its windows are the input itself");
   const Demands demands{ChannelOrder::kLast, ChannelOrder::kLast, ChannelOrder::kLast,
                         /*fuses_epilogue=*/problem.pass == ConvPass::kInputGrad};

@@ -1,4 +1,6 @@
-// Windows that tile the image are gathered by one copy, which leaves a pointwise convolution.
+// Convolutions whose stride is their filter size, such as a vision transformer's patch embedding.
+//
+// The windows tile the image, so im2col is one plain copy, which leaves a pointwise convolution.
 #include "phi/kernels/gpu/conv/candidates.h"
 
 #include "phi/core/arithmetic.h"
@@ -8,8 +10,8 @@
 namespace phi::inline v1::gpu {
 namespace {
 
-constexpr std::int64_t kMostChannels = 8;
-constexpr std::int64_t kLeastTaps = 49;
+constexpr std::int64_t kMaxChannels = 8;
+constexpr std::int64_t kMinTaps = 49;
 
 // Between the image and its patches. Channels-first, each channel is a plane with a launch of its
 // own.
@@ -86,7 +88,7 @@ class PatchKernel final : public ConvKernel {
 
 }  // namespace
 
-ConvOffer OfferPatches(const ConvProblem& problem, Context& context) {
+ConvOffer OfferPatchifyGemm(const ConvProblem& problem, Context& context) {
   const ConvShape& shape = problem.shape;
   const auto tiles = [](const ConvAxis& axis) {
     return axis.padding == 0 && axis.dilation == 1 && axis.stride == axis.taps &&
@@ -94,7 +96,7 @@ ConvOffer OfferPatches(const ConvProblem& problem, Context& context) {
   };
   if (shape.groups > 1 || shape.axes[0].input > 1 || !std::ranges::all_of(shape.axes, tiles))
     return ConvOffer::Decline("the windows do not tile a 2-D image");
-  if (shape.in_channels > kMostChannels || shape.taps() < kLeastTaps ||
+  if (shape.in_channels > kMaxChannels || shape.taps() < kMinTaps ||
       problem.input.elements() > INT32_MAX)
     return ConvOffer::Decline("the copy would not pay");
   const ChannelOrder order = problem.input.order();

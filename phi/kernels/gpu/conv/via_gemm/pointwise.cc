@@ -24,7 +24,7 @@ ConvOffer OfferChannelsFirst(const ConvProblem& problem, Context& context) {
     return OfferLowered(
         problem, context,
         {{problem.dtype, batch, pixels, inputs, outputs, output, {inputs, 1}, input}});
-  const PartialSums sums(problem, batch);
+  const SplitK sums(problem, batch);
   const Lowering::Pass reduce{static_cast<std::int64_t>(sums.bytes()),
                               [sums](Stream stream, const void* parts, void* filter,
                                      const Epilogue&) { sums.Reduce(stream, parts, filter); }};
@@ -39,7 +39,7 @@ ConvOffer OfferChannelsFirst(const ConvProblem& problem, Context& context) {
 bool CanStayChannelsFirst(const ConvProblem& problem) {
   return problem.output.order() == ChannelOrder::kFirst &&
          (problem.pass != ConvPass::kFilterGrad ||
-          problem.shape.batch <= PartialSums::MostParts(problem));
+          problem.shape.batch <= SplitK::MostParts(problem));
 }
 
 // Otherwise changing the layout costs less than the small or unaligned products would.

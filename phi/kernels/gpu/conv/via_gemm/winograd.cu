@@ -3,7 +3,6 @@
 #include "phi/kernels/common/conv/winograd.h"
 
 #include "phi/core/arithmetic.h"
-#include "phi/kernels/gpu/arch/async_copy.cuh"
 #include "phi/kernels/gpu/conv/candidates.h"
 #include "phi/kernels/gpu/conv/epilogue.cuh"
 #include "phi/kernels/gpu/conv/layout/staging.h"
@@ -222,9 +221,9 @@ __global__ void __launch_bounds__(kThreads) FromPoints(const __grid_constant__ P
 
 // The fewest groups that make a matrix worth a product, and divide the groups.
 std::int64_t BundledGroups(const ConvShape& shape) {
-  constexpr std::int64_t kLeastChannels = 32;
+  constexpr std::int64_t kMinChannels = 32;
   std::int64_t groups = std::min(
-      CeilDiv(kLeastChannels, std::min(shape.group_in_channels(), shape.group_out_channels())),
+      CeilDiv(kMinChannels, std::min(shape.group_in_channels(), shape.group_out_channels())),
       shape.groups);
   while (shape.groups % groups != 0) --groups;
   return groups;
@@ -233,16 +232,16 @@ std::int64_t BundledGroups(const ConvShape& shape) {
 class Planner {
  public:
   explicit Planner(const ConvProblem& problem)
-      : problem_(problem), gather_(problem), phase_(gather_.Phase(0)) {
-    squares_ = {gather_.batch, phase_[0].axis.output};
+      : problem_(problem), conv_(problem), phase_(conv_.Phase(0)) {
+    squares_ = {conv_.batch, phase_[0].axis.output};
     for (int axis = 1; axis < kConvAxes; ++axis)
       squares_[axis + 1] =
           winograd::SquaresAlong(phase_[axis].axis.output, phase_[axis].axis.dilation);
     rows_ = Volume(squares_);
     groups_ = BundledGroups(problem.shape);
-    bundles_ = gather_.groups / groups_;
-    results_ = groups_ * gather_.result_channels;
-    depth_ = phase_[0].axis.taps * groups_ * gather_.source_channels;
+    bundles_ = conv_.groups / groups_;
+    results_ = groups_ * conv_.result_channels;
+    depth_ = phase_[0].axis.taps * groups_ * conv_.source_channels;
     if (problem.pass != ConvPass::kFilterGrad) return;
     // The sum over the squares is cut into enough parts to fill the GPU.
     const std::int64_t tiles = kPoints * bundles_ * CeilDiv(results_, 64) * CeilDiv(depth_, 128);
@@ -361,7 +360,7 @@ class Planner {
   }
 
   const ConvProblem& problem_;
-  ConvGather gather_;
+  PhasedConv conv_;
   std::array<AxisPhase, kConvAxes> phase_;
   BoxDims squares_;
   std::int64_t rows_;
@@ -384,7 +383,7 @@ ConvOffer OfferWinograd(const ConvProblem& problem, Context& context) {
       BundledGroups(shape) * std::min(shape.group_in_channels(), shape.group_out_channels());
   if (const char* obstacle = winograd::Obstacle(problem, context.options(), channels))
     return ConvOffer::Decline(obstacle);
-  if (const char* obstacle = RegionObstacle(problem)) return ConvOffer::Decline(obstacle);
+  if (const char* obstacle = SharedTileObstacle(problem)) return ConvOffer::Decline(obstacle);
   return OfferStaged(
       problem, context,
       {ChannelOrder::kLast, std::nullopt, ChannelOrder::kLast, /*fuses_epilogue=*/true},

@@ -1,0 +1,10 @@
+// Sizes that every GPU shares.
+#pragma once
+
+namespace phi::inline v1::gpu {
+
+inline constexpr int kWarpSize = 32;
+/// A vec is the most that a thread moves in one access.
+inline constexpr int kVecBytes = 16;
+
+}  // namespace phi::inline v1::gpu
