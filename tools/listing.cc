@@ -16,12 +16,16 @@ std::string Listed(const Range& items, const Describe& describe,
   return texts.empty() ? "none" : Join(texts, separator);
 }
 
-std::string InputsOf(const OpDef& op) {
-  return Listed(op.inputs,
-                [](const InputDef& input) { return input.name + (input.optional ? "?" : ""); });
+std::string InputNames(const OpDef& op) {
+  return Listed(op.inputs, [](const InputDef& input) {
+    return input.name + (input.is_list ? "[]" : "") + (input.optional ? "?" : "");
+  });
 }
 
-std::string OutputsOf(const OpDef& op) { return Listed(op.outputs, &OutputDef::name); }
+std::string OutputsOf(const OpDef& op) {
+  return Listed(op.outputs,
+                [](const OutputDef& output) { return output.name + (output.is_list ? "[]" : ""); });
+}
 
 std::string AttributesOf(const OpDef& op) {
   return Listed(
@@ -58,15 +62,17 @@ std::string DTypesOf(const OpDef& op, const Filter& counts) {
 void ListOps() {
   for (const std::string& name : GlobalRegistry().OpNames()) {
     const OpDef& op = GlobalRegistry().FindOp(name);
-    std::cout << name << '(' << InputsOf(op) << ") -> " << OutputsOf(op) << '\n';
+    std::cout << name << '(' << InputNames(op) << ") -> " << OutputsOf(op) << '\n';
   }
 }
 
 void ShowOp(std::string_view name) {
   const OpDef& op = GlobalRegistry().FindOp(name);
-  std::cout << op.name << "\n  aliases: " << Listed(op.aliases, std::identity())
-            << "\n  inputs: " << InputsOf(op) << "\n  outputs: " << OutputsOf(op)
+  std::cout << op.name << ": " << op.summary
+            << "\n  aliases: " << Listed(op.aliases, std::identity())
+            << "\n  inputs: " << InputNames(op) << "\n  outputs: " << OutputsOf(op)
             << "\n  attributes: " << AttributesOf(op)
+            << "\n  samples: " << Listed(op.samples, std::identity(), "; ")
             << "\n  candidates, in the order in which they are tried:\n";
   std::vector<RegisteredCandidate> entries = GlobalRegistry().Candidates(op.name);
   std::ranges::stable_sort(entries, {},
@@ -95,7 +101,7 @@ void PrintReference() {
     const std::string dtypes = DTypesOf(
         op, [](const RegisteredCandidate& entry) { return entry.backend == Backend::kCpu; });
     const std::string cells =
-        Join(std::array{InputsOf(op), OutputsOf(op), AttributesOf(op), dtypes}, " | ");
+        Join(std::array{InputNames(op), OutputsOf(op), AttributesOf(op), dtypes}, " | ");
     auto row = std::ranges::find(rows, cells, [](const auto& each) { return each.first; });
     if (row == rows.end()) row = rows.insert(row, {cells, {}});
     row->second.push_back(

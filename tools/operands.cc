@@ -37,11 +37,11 @@ Input One(DTypeKind kind) {
 
 Operands::Operands(Context& context, const Plan& plan, std::int64_t offset) {
   const Signature& signature = plan.signature();
-  const OpDef& op = GlobalRegistry().FindOp(signature.op);
+  const std::vector<InputDef> defs =
+      InputsOf(GlobalRegistry().FindOp(signature.op), signature.inputs.size());
   for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
     const TensorMeta& meta = signature.inputs[i];
-    // The quantizing ops refuse any other zero point.
-    const float most = op.inputs[i].name == "zero_point"           ? 0
+    const float most = defs[i].needs_valid_values                  ? 0
                        : KindOf(meta.dtype) == DTypeKind::kInteger ? 100
                                                                    : 1;
     inputs.push_back(

@@ -88,7 +88,9 @@ void AddMaxPool(phi::Registry& registry) {
                   .attributes = {{"kernel_size", phi::AttributeType::kList, phi::Dims{2}},
                                  {"strides", phi::AttributeType::kList, phi::Dims{2}}},
                   .infer_meta = InferMaxPool,
-                  .layout = phi::OperandLayout::kRowMajor});
+                  .layout = phi::OperandLayout::kRowMajor,
+                  .summary = "The largest element of each window.",
+                  .samples = {"x=float32[1,2,6,6]"}});
   registry.AddCandidate({"max_pool2d", phi::Backend::kCpu, phi::DType::kFloat32},
                         {"windows", Prepare<CpuMaxPool>});
 #ifdef WITH_CUDA

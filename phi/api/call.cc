@@ -1,6 +1,5 @@
 #include "phi/api/call.h"
 
-#include "phi/api/global_registry.h"
 #include "phi/core/context_state.h"
 #include "phi/dispatch/call_key.h"
 #include "phi/dispatch/plan_state.h"
@@ -21,28 +20,38 @@ std::shared_ptr<const PlanState> PlanForCall(Context& context, const Signature& 
   return plan;
 }
 
-}  // namespace
-
-void Call(Context& context, std::string_view op, List<Input> inputs, List<Attribute> attributes,
-          List<Tensor*> outputs) {
+// Calls `run` with the plan, from the context's cache if it is there.
+template <class Run>
+void WithPlan(Context& context, std::string_view op, List<Input> inputs, List<Attribute> attributes,
+              List<Tensor*> outputs, const Run& run) {
   const auto describe = [&] { return SignatureOf(op, inputs, attributes, outputs); };
   WithProblemInErrors(describe, [&] {
     PlanCache& cache = StateOf(context).plans;
     const PlanCache::Key key = MakeCallKey(cache, op, inputs, attributes, outputs);
-    if (const auto* cached = static_cast<const PlanState*>(cache.Find(key)))
-      return RunPlan(*cached, context, inputs, outputs, nullptr);
+    if (const void* cached = cache.Find(key)) return run(*static_cast<const PlanState*>(cached));
     const std::shared_ptr<const PlanState> plan = PlanForCall(context, describe());
     cache.Insert(key, plan);
-    RunPlan(*plan, context, inputs, outputs, nullptr);
+    run(*plan);
   });
+}
+
+}  // namespace
+
+void Call(Context& context, std::string_view op, List<Input> inputs, List<Attribute> attributes,
+          List<Tensor*> outputs) {
+  WithPlan(context, op, inputs, attributes, outputs,
+           [&](const PlanState& plan) { RunPlan(plan, context, inputs, outputs, nullptr); });
 }
 
 std::vector<Tensor> Call(Context& context, std::string_view op, List<Input> inputs,
                          List<Attribute> attributes) {
-  std::vector<Tensor> outputs(GlobalRegistry().FindOp(op).outputs.size());
-  std::array<Tensor*, kMaxOperands> pointers{};
-  std::ranges::transform(outputs, pointers.begin(), [](Tensor& output) { return &output; });
-  Call(context, op, inputs, attributes, {pointers.data(), outputs.size()});
+  std::vector<Tensor> outputs;
+  WithPlan(context, op, inputs, attributes, {}, [&](const PlanState& plan) {
+    outputs.resize(plan.call.outputs.size());
+    std::pmr::vector<Tensor*> pointers(outputs.size(), &StateOf(context).operand_lists);
+    std::ranges::transform(outputs, pointers.begin(), [](Tensor& output) { return &output; });
+    RunPlan(plan, context, inputs, pointers, nullptr);
+  });
   return outputs;
 }
 

@@ -12,6 +12,7 @@ namespace phi::inline v1 {
 
 /// Runs an op. There is one pointer for each of its outputs: a defined tensor is written, an
 /// undefined one is allocated, and null leaves that output out. Bad arguments change no output.
+/// The tensors of an input or output that is a list come one after another.
 PHI_API void Call(Context& context, std::string_view op, List<Input> inputs,
                   List<Attribute> attributes, List<Tensor*> outputs);
 

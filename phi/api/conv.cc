@@ -62,4 +62,14 @@ void ConvFunction::Grad(Context& context, const Tensor& input, const Tensor& fil
        AttributesFor(op_, options).list(), {input_grad, filter_grad});
 }
 
+void ConvFunction::DoubleGrad(Context& context, const Tensor& input, const Tensor& filter,
+                              const Tensor& grad_out, const Tensor& grad_input_grad,
+                              const Tensor& grad_filter_grad, const ConvOptions& options,
+                              Tensor* input_grad, Tensor* filter_grad,
+                              Tensor* grad_out_grad) const {
+  Call(context, OpName{op_, "_double_grad"}.view(),
+       {input, filter, grad_out, grad_input_grad, grad_filter_grad},
+       AttributesFor(op_, options).list(), {input_grad, filter_grad, grad_out_grad});
+}
+
 }  // namespace phi::inline v1

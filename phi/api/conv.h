@@ -53,6 +53,12 @@ class PHI_API ConvFunction {
   void Grad(Context& context, const Tensor& input, const Tensor& filter, const Tensor& out_grad,
             const ConvOptions& options, Tensor* input_grad, Tensor* filter_grad) const;
 
+  /// The gradients of Grad. Either of `grad_input_grad` and `grad_filter_grad` may be undefined.
+  void DoubleGrad(Context& context, const Tensor& input, const Tensor& filter,
+                  const Tensor& grad_out, const Tensor& grad_input_grad,
+                  const Tensor& grad_filter_grad, const ConvOptions& options, Tensor* input_grad,
+                  Tensor* filter_grad, Tensor* grad_out_grad) const;
+
  private:
   std::string_view op_;
 };

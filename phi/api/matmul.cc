@@ -12,6 +12,18 @@ Tensor Matmul(Context& context, const Tensor& x, const Tensor& y, const MatmulOp
   return Returned([&](Tensor* out) { Matmul(context, x, y, options, out); });
 }
 
+void FusedMatmul(Context& context, const Tensor& x, const Tensor& y, const MatmulFusion& fusion,
+                 const MatmulOptions& options, Tensor* out) {
+  AttributeList attributes = AttributesOf(options);
+  attributes.Add("activation", ToString(fusion.activation));
+  attributes.Add("fuse_alpha", fusion.negative_slope);
+  Call(context, "matmul", {x, y, fusion.bias, fusion.residual}, attributes.list(), {out});
+}
+Tensor FusedMatmul(Context& context, const Tensor& x, const Tensor& y, const MatmulFusion& fusion,
+                   const MatmulOptions& options) {
+  return Returned([&](Tensor* out) { FusedMatmul(context, x, y, fusion, options, out); });
+}
+
 void MatmulGrad(Context& context, const Tensor& x, const Tensor& y, const Tensor& out_grad,
                 const MatmulOptions& options, Tensor* x_grad, Tensor* y_grad) {
   Call(context, "matmul_grad", {x, y, out_grad}, AttributesOf(options).list(), {x_grad, y_grad});

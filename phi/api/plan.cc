@@ -2,10 +2,9 @@
 
 #include "phi/api/global_registry.h"
 #include "phi/core/context_state.h"
-#include "phi/core/cuda/cuda.h"
 #include "phi/core/overlap.h"
 #include "phi/core/text.h"
-#include "phi/dispatch/plan_state.h"
+#include "phi/dispatch/packed_forms.h"
 #include "phi/dispatch/selection.h"
 #include "phi/dispatch/tuning/tuner.h"
 
@@ -64,7 +63,7 @@ void CheckWorkspace(const PlanState& plan, List<Input> inputs, List<Tensor*> out
     require_apart(op.inputs[i].name, inputs[i].meta(), inputs[i].data());
   for (std::size_t i = 0; i < std::min(outputs.size(), op.outputs.size()); ++i) {
     if (outputs[i] != nullptr)
-      require_apart(op.outputs[i].name, outputs[i]->meta(), outputs[i]->data());
+      require_apart(op.outputs[i].name, outputs[i]->meta(), outputs[i]->data<const void>());
   }
 }
 
@@ -107,15 +106,9 @@ Plan Plan::Packed(Context& context, std::string_view input, const Tensor& value)
     const auto index = static_cast<int>(def - call.op->inputs.begin());
     StateOf(context).RequireServes(call.device);
     RequireAsPlanned(input, value.meta(), call.inputs[index]);
-    const cuda::DeviceGuard guard(call.device);
-    const auto packed = std::make_shared<PlanState>(*state_);
-    for (Step& step : packed->steps) {
-      if (step.is_cast || step.input_slots[index] != index) continue;
-      if (auto kernel = step.choice.kernel->Packed(context, index, value.data()))
-        step.choice.kernel = std::move(kernel);
-    }
-    packed->SumUpSteps();
-    return Plan(packed);
+    if (PackedForms* const shared = Input(value).packed_forms())
+      return Plan(shared->Pack(*state_, context, index));
+    return Plan(PackedForms(value, PackedForms::kTrusted).Pack(*state_, context, index));
   });
 }
 

@@ -43,6 +43,7 @@ class PHI_API Plan {
 
   /// The plan with a copy of `value`, the input of this name, in the order that its kernel likes
   /// best. Runs still take that input, and the caller promises that its elements are the same.
+  /// If `value` is PackedWeights, plans share their copies, and no run has to pack.
   Plan Packed(Context& context, std::string_view input, const Tensor& value) const;
 
  private:

@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "phi/api/global_registry.h"
+#include "phi/core/operand_lists.h"
 #include "phi/core/text.h"
 
 namespace phi::inline v1 {
@@ -82,8 +83,12 @@ AttributeValue ParseAttribute(const OpDef& op, std::string_view name, std::strin
   if (EqualsIgnoringCase(text, "true")) return true;
   if (EqualsIgnoringCase(text, "false")) return false;
   const auto def = std::ranges::find(op.attributes, name, &AttributeDef::name);
-  const bool takes_list = def != op.attributes.end() && def->type == AttributeType::kList;
-  if (text.starts_with('[') || (takes_list && IsList(text))) return ParseDims(text);
+  const bool takes_list = def != op.attributes.end() && def->type >= AttributeType::kList;
+  if (text.starts_with('[') || (takes_list && IsList(text))) {
+    if (text.find_first_of(".eEnN") == std::string_view::npos)
+      return ParseSequence<std::int64_t>(text);
+    return ParseSequence<double>(text);
+  }
   if (IsList(text)) {
     const std::vector<double> parts = ParseSequence<double>(text);
     if (parts.size() != 2) Reject("'", text, "' is not a complex number such as (1.0,2.0)");
@@ -96,17 +101,48 @@ AttributeValue ParseAttribute(const OpDef& op, std::string_view name, std::strin
   return text;
 }
 
-// Stores `meta` at the place of the operand `name`, if there is one.
+// The operands of a problem string, which may come in any order.
 template <class Def, class Meta>
-bool Place(const std::vector<Def>& defs, std::string_view name, std::string_view text,
-           Device device, std::vector<Meta>& metas, const Meta& filler) {
-  const auto def = std::ranges::find(defs, name, &Def::name);
-  if (def == defs.end()) return false;
-  const auto index = static_cast<std::size_t>(def - defs.begin());
-  metas.resize(std::max(metas.size(), index + 1), filler);
-  metas[index] = ParseOperand(text, device);
-  return true;
-}
+class OperandsByName {
+ public:
+  explicit OperandsByName(const std::vector<Def>& defs) : defs_(defs), given_(defs.size()) {}
+
+  /// Returns false if there is no operand `name`.
+  bool Place(std::string_view name, std::string_view text, Device device, const Meta& filler) {
+    const std::size_t bracket = name.find('[');
+    const auto def = std::ranges::find(defs_, name.substr(0, bracket), &Def::name);
+    if (def == defs_.end()) return false;
+    const Dims index =
+        bracket == std::string_view::npos ? Dims{0} : ParseDims(name.substr(bracket));
+    if (def->is_list != (bracket != std::string_view::npos) || index.size() != 1 || index[0] < 0 ||
+        index[0] >= kMaxOperands)
+      Reject("'", name, "' must be written ", def->name,
+             def->is_list ? StrCat("[i], with i below ", kMaxOperands) : "");
+    std::vector<Meta>& metas = given_[def - defs_.begin()];
+    if (std::ssize(metas) <= index[0]) metas.resize(index[0] + 1, filler);
+    metas[index[0]] = ParseOperand(text, device);
+    return true;
+  }
+
+  /// Those at the end that were not given are dropped, unless a list comes before them.
+  std::vector<Meta> Flattened(const Meta& filler) const {
+    std::vector<Meta> metas;
+    std::size_t kept = 0;
+    bool follows_list = false;
+    for (std::size_t i = 0; i < given_.size(); ++i) {
+      metas.insert(metas.end(), given_[i].begin(), given_[i].end());
+      if (given_[i].empty()) metas.push_back(filler);
+      if (!given_[i].empty() || follows_list) kept = metas.size();
+      follows_list |= defs_[i].is_list;
+    }
+    metas.resize(kept);
+    return metas;
+  }
+
+ private:
+  const std::vector<Def>& defs_;
+  std::vector<std::vector<Meta>> given_;
+};
 
 }  // namespace
 
@@ -129,7 +165,9 @@ Signature SignatureOf(std::string_view op, List<Input> inputs, List<Attribute> a
 }
 
 std::string ToString(const Signature& signature) {
-  const OpDef& op = GlobalRegistry().FindOp(signature.op);
+  OpDef op = GlobalRegistry().FindOp(signature.op);
+  ExpandInputList(op, signature.inputs.size());
+  ExpandOutputList(op, signature.outputs.size());
   const auto first = std::ranges::find_if(signature.inputs, &TensorMeta::is_tensor);
   const Device device = first == signature.inputs.end() ? Device::Cpu() : first->device;
   std::string text = StrCat(op.name, " device=", device);
@@ -138,7 +176,8 @@ std::string ToString(const Signature& signature) {
     if (meta.is_tensor() && meta.device != device) text += StrCat("@", meta.device);
   };
   for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
-    if (!signature.inputs[i].is_absent()) append(op.inputs, i, signature.inputs[i]);
+    if (!signature.inputs[i].is_absent() || (i < op.inputs.size() && op.inputs[i].is_list))
+      append(op.inputs, i, signature.inputs[i]);
   }
   for (const auto& [name, value] : signature.attributes) text += StrCat(" ", name, "=", value);
   for (std::size_t i = 0; i < signature.outputs.size(); ++i) {
@@ -154,6 +193,9 @@ Signature ParseProblem(std::string_view problem) {
   const OpDef& op = GlobalRegistry().FindOp(signature.op);
   Device device;
   std::set<std::string> names;
+  OperandsByName<InputDef, TensorMeta> inputs(op.inputs);
+  OperandsByName<OutputDef, std::optional<TensorMeta>> outputs(op.outputs);
+  bool has_operands = false;
   for (const std::string& word : std::span(words).subspan(1)) {
     const std::size_t equals = word.find('=');
     if (equals == std::string::npos)
@@ -162,14 +204,17 @@ Signature ParseProblem(std::string_view problem) {
     const std::string value = word.substr(equals + 1);
     if (!names.insert(name).second) Reject("'", name, "' is given twice in the problem string");
     if (name == "device") {
-      if (!signature.inputs.empty() || !signature.outputs.empty())
-        Reject("device= must come before the operands");
+      if (has_operands) Reject("device= must come before the operands");
       device = ParseDevice(value);
-    } else if (!Place(op.inputs, name, value, device, signature.inputs, TensorMeta::Absent()) &&
-               !Place(op.outputs, name, value, device, signature.outputs, {})) {
+    } else if (inputs.Place(name, value, device, TensorMeta::Absent()) ||
+               outputs.Place(name, value, device, std::nullopt)) {
+      has_operands = true;
+    } else {
       signature.attributes[name] = ParseAttribute(op, name, value);
     }
   }
+  signature.inputs = inputs.Flattened(TensorMeta::Absent());
+  signature.outputs = outputs.Flattened(std::nullopt);
   return signature;
 }
 

@@ -32,6 +32,7 @@ Input ScalarOf(const phi_tensor& operand) {
 }
 
 AttributeValue ValueOf(const phi_attribute& attribute) {
+  constexpr int kMaxItems = 1 << 20;
   switch (attribute.type) {
     case PHI_ATTRIBUTE_INTEGER:
       return attribute.integer;
@@ -40,15 +41,14 @@ AttributeValue ValueOf(const phi_attribute& attribute) {
     case PHI_ATTRIBUTE_TEXT:
       return NonNull(attribute.text, "text");
     case PHI_ATTRIBUTE_LIST:
-      return Dims(ItemsOf(attribute.list, attribute.list_size, kMaxRank, "list"));
+      return NumberList<std::int64_t>::Borrowing(
+          ItemsOf(attribute.list, attribute.list_size, kMaxItems, "list"));
+    case PHI_ATTRIBUTE_REALS:
+      return NumberList<double>::Borrowing(
+          ItemsOf(attribute.reals, attribute.list_size, kMaxItems, "reals"));
     default:
       Reject("'", attribute.name, "' has the unknown type ", attribute.type);
   }
-}
-
-template <std::size_t... kIndex>
-std::array<Input, kMaxOperands> AbsentInputs(std::index_sequence<kIndex...> /*places*/) {
-  return {(static_cast<void>(kIndex), std::nullopt)...};
 }
 
 }  // namespace
@@ -72,6 +72,7 @@ phi_status RecordFailure() noexcept {
 }
 
 TensorMeta MetaOf(const phi_tensor& operand) {
+  if (operand.kind == PHI_PACKED) return TensorOf(operand).meta();
   const OperandKind kind = EnumOf(operand.kind, OperandKind::kAbsent, "kind");
   if (kind == OperandKind::kAbsent) return TensorMeta::Absent();
   const DType dtype = DTypeOf(operand.dtype, "dtype");
@@ -86,7 +87,10 @@ TensorMeta MetaOf(const phi_tensor& operand) {
           type == DeviceType::kCpu ? Device::Cpu() : Device::Cuda(operand.device.index)};
 }
 
-Tensor TensorOf(const phi_tensor& operand) { return {operand.data, MetaOf(operand)}; }
+Tensor TensorOf(const phi_tensor& operand) {
+  if (operand.kind != PHI_PACKED) return {operand.data, MetaOf(operand)};
+  return static_cast<const phi_weights*>(NonNull(operand.data, "data"))->weights;
+}
 
 List<Attribute> AttributesOf(phi_context* context, const phi_attribute* attributes,
                              std::int32_t count) {
@@ -100,22 +104,23 @@ List<Attribute> AttributesOf(phi_context* context, const phi_attribute* attribut
   return converted;
 }
 
-Operands::Operands(const phi_operands& given)
-    : inputs_(AbsentInputs(std::make_index_sequence<kMaxOperands>{})) {
+Operands::Operands(phi_context* context, const phi_operands& given)
+    : context_(*NonNull(context, "context")) {
+  context_.inputs.clear();
   for (const phi_tensor& input : ItemsOf(given.inputs, given.input_count, kMaxOperands, "inputs")) {
-    inputs_[input_count_] = About("input", input_count_, [&]() -> Input {
-      if (input.kind == PHI_TENSOR) return TensorOf(input);
+    context_.inputs.push_back(About("input", context_.inputs.size(), [&]() -> Input {
+      if (input.kind == PHI_TENSOR || input.kind == PHI_PACKED) return TensorOf(input);
       return MetaOf(input).is_scalar() ? ScalarOf(input) : std::nullopt;
-    });
-    ++input_count_;
+    }));
   }
-  for (const phi_tensor& output :
-       ItemsOf(given.outputs, given.output_count, kMaxOperands, "outputs")) {
-    if (output.kind == PHI_INFERRED) Reject("an output of a run must be a tensor, or absent");
-    if (output.kind != PHI_ABSENT)
-      outputs_[output_count_] = &(output_tensors_[output_count_] = About(
-                                      "output", output_count_, [&] { return TensorOf(output); }));
-    ++output_count_;
+  const std::span outputs = ItemsOf(given.outputs, given.output_count, kMaxOperands, "outputs");
+  context_.output_tensors.resize(outputs.size());
+  context_.outputs.assign(outputs.size(), nullptr);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i].kind == PHI_INFERRED) Reject("an output of a run must be a tensor, or absent");
+    if (outputs[i].kind == PHI_ABSENT) continue;
+    context_.output_tensors[i] = About("output", i, [&] { return TensorOf(outputs[i]); });
+    context_.outputs[i] = &context_.output_tensors[i];
   }
 }
 

@@ -15,8 +15,15 @@ struct phi_tuning_table {
 
 struct phi_context {
   phi::Context context;
-  /// Keeps its room, so that a warm call allocates nothing.
+  // These keep their room, so that a warm call allocates nothing.
   std::vector<phi::Attribute> attributes = {};
+  std::vector<phi::Input> inputs = {};
+  std::vector<phi::Tensor> output_tensors = {};
+  std::vector<phi::Tensor*> outputs = {};
+};
+
+struct phi_weights {
+  phi::PackedWeights weights;
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -82,22 +89,19 @@ Tensor TensorOf(const phi_tensor& operand);
 List<Attribute> AttributesOf(phi_context* context, const phi_attribute* attributes,
                              std::int32_t count);
 
-/// The operands of a run, on the stack.
+/// The operands of a run, in the context's lists.
 class Operands {
  public:
-  explicit Operands(const phi_operands& given);
+  Operands(phi_context* context, const phi_operands& given);
+  ~Operands() { context_.inputs.clear(); }
   Operands(const Operands&) = delete;
   Operands& operator=(const Operands&) = delete;
 
-  List<Input> inputs() const { return {inputs_.data(), input_count_}; }
-  List<Tensor*> outputs() const { return {outputs_.data(), output_count_}; }
+  List<Input> inputs() const { return context_.inputs; }
+  List<Tensor*> outputs() const { return context_.outputs; }
 
  private:
-  std::array<Tensor, kMaxOperands> output_tensors_;
-  std::array<Input, kMaxOperands> inputs_;
-  std::array<Tensor*, kMaxOperands> outputs_ = {};
-  std::size_t input_count_ = 0;
-  std::size_t output_count_ = 0;
+  phi_context& context_;
 };
 
 }  // namespace phi::inline v1::capi

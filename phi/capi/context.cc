@@ -1,3 +1,5 @@
+#include <cstring>
+
 #include "phi/capi/boundary.h"
 
 namespace phi::inline v1::capi {
@@ -16,6 +18,7 @@ class CallbackAllocator final : public Allocator {
   void Deallocate(void* data, std::size_t bytes, Device device, Stream stream) noexcept override {
     options_.deallocate(options_.user, data, bytes, ToC(device), stream);
   }
+  bool is_stream_ordered() const override { return options_.allocator_is_stream_ordered; }
 
  private:
   phi_options options_;
@@ -24,6 +27,23 @@ class CallbackAllocator final : public Allocator {
 using Task = std::function<void(int)>;
 
 void RunTask(void* work, std::int32_t index) { (*static_cast<const Task*>(work))(index); }
+
+phi_options Defaults() {
+  const ContextOptions defaults;
+  return {.precision_dtype = ToC(defaults.mixed_precision.dtype),
+          .workspace_limit = defaults.workspace_limit,
+          .cache_capacity = defaults.cache_capacity};
+}
+
+// The caller's struct may be shorter or longer than ours.
+phi_options Completed(const phi_options* given) {
+  if (given->struct_size < offsetof(phi_options, allocator_is_stream_ordered))
+    Reject("'struct_size' is ", given->struct_size,
+           "; start the options from phi_default_options()");
+  phi_options options = Defaults();
+  std::memcpy(&options, given, std::min(given->struct_size, sizeof(options)));
+  return options;
+}
 
 ContextOptions OptionsOf(const phi_options& given) {
   ContextOptions options{
@@ -62,18 +82,19 @@ ContextOptions OptionsOf(const phi_options& given) {
 
 using namespace phi::capi;
 
-phi_options phi_default_options() {
-  const phi::ContextOptions defaults;
-  return {.precision_dtype = ToC(defaults.mixed_precision.dtype),
-          .workspace_limit = defaults.workspace_limit,
-          .cache_capacity = defaults.cache_capacity};
+void phi_options_init(phi_options* options, std::size_t struct_size) {
+  if (options == nullptr) return;
+  phi_options defaults = Defaults();
+  defaults.struct_size = struct_size;
+  std::memset(options, 0, struct_size);
+  std::memcpy(options, &defaults, std::min(struct_size, sizeof(defaults)));
 }
 
 phi_status phi_context_create(const phi_options* options, phi_context** context) {
   return Guarded([&] {
     NonNull(context, "context");
     *context = new phi_context{
-        phi::Context(options != nullptr ? OptionsOf(*options) : phi::ContextOptions())};
+        phi::Context(options != nullptr ? OptionsOf(Completed(options)) : phi::ContextOptions())};
   });
 }
 

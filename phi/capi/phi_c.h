@@ -65,7 +65,9 @@ enum {
   /// An optional input, or an output, that is left out.
   PHI_ABSENT,
   /// An output of phi_plan_create that gets the layout that the op infers.
-  PHI_INFERRED
+  PHI_INFERRED,
+  /// An input that phi_weights_tensor gave.
+  PHI_PACKED
 };
 
 /// A view of an operand.
@@ -81,7 +83,13 @@ typedef struct phi_tensor {
 } phi_tensor;
 
 /// A bool attribute is the integer 0 or 1.
-enum { PHI_ATTRIBUTE_INTEGER = 1, PHI_ATTRIBUTE_REAL, PHI_ATTRIBUTE_TEXT, PHI_ATTRIBUTE_LIST };
+enum {
+  PHI_ATTRIBUTE_INTEGER = 1,
+  PHI_ATTRIBUTE_REAL,
+  PHI_ATTRIBUTE_TEXT,
+  PHI_ATTRIBUTE_LIST,
+  PHI_ATTRIBUTE_REALS
+};
 
 /// `type` says which of the values is read.
 typedef struct phi_attribute {
@@ -91,10 +99,13 @@ typedef struct phi_attribute {
   double real;
   const char* text;
   const int64_t* list;
+  /// Of `list`, or of `reals`.
   int32_t list_size;
+  const double* reals;
 } phi_attribute;
 
-/// Optional inputs at the end may be dropped. There is an output for each of the op's.
+/// Optional inputs at the end may be dropped. There is an output for each of the op's. The tensors
+/// of an input or output that is a list come one after another.
 typedef struct phi_operands {
   const phi_tensor* inputs;
   int32_t input_count;
@@ -111,8 +122,10 @@ PHI_API phi_status phi_tuning_table_save(const phi_tuning_table* table, const ch
 
 enum { PHI_PRECISION_OFF, PHI_PRECISION_O1, PHI_PRECISION_O2 };
 
-/// As phi::ContextOptions. Start from phi_default_options, since later versions add fields.
+/// As phi::ContextOptions. Start from phi_default_options, which records the size that the caller
+/// was compiled with. Later versions add fields at the end, and give such a caller their defaults.
 typedef struct phi_options {
+  size_t struct_size;
   /// Every callback gets it. It must outlive the context and the plans that the context packed.
   void* user;
   /// Both or neither. Memory is aligned to 16 bytes or more, and null refuses a request.
@@ -136,8 +149,17 @@ typedef struct phi_options {
   bool tuning;
   phi_tuning_table* tuning_table;
   const char* force_kernel;
+  /// As Allocator::is_stream_ordered.
+  bool allocator_is_stream_ordered;
 } phi_options;
-PHI_API phi_options phi_default_options(void);
+
+/// Writes the defaults into `struct_size` bytes.
+PHI_API void phi_options_init(phi_options* options, size_t struct_size);
+static inline phi_options phi_default_options(void) {
+  phi_options options;
+  phi_options_init(&options, sizeof(options));
+  return options;
+}
 
 /// It serves one thread at a time. Null options are the defaults. Destroying null does nothing.
 typedef struct phi_context phi_context;
@@ -149,6 +171,14 @@ PHI_API phi_status phi_context_synchronize(phi_context* context);
 /// Runs an op. A plan tells the shapes and dtypes that its outputs must have.
 PHI_API phi_status phi_call(phi_context* context, const char* op, phi_operands operands,
                             const phi_attribute* attributes, int32_t attribute_count);
+
+/// As phi::PackedWeights. `value` may be freed afterwards.
+typedef struct phi_weights phi_weights;
+PHI_API phi_status phi_weights_create(phi_context* context, const phi_tensor* value,
+                                      phi_weights** weights);
+PHI_API void phi_weights_destroy(phi_weights* weights);
+/// The input that stands for them in any call or plan. It lasts as long as they do.
+PHI_API phi_status phi_weights_tensor(const phi_weights* weights, phi_tensor* input);
 
 /// It is immutable, can be shared between threads, and outlives its context.
 typedef struct phi_plan phi_plan;
@@ -184,7 +214,7 @@ PHI_API phi_status phi_plan_run(const phi_plan* plan, phi_context* context, phi_
 
 PHI_API phi_status phi_list_ops(void (*visit)(void* user, const char* op), void* user);
 
-enum { PHI_INPUT, PHI_OPTIONAL_INPUT, PHI_OUTPUT, PHI_ATTRIBUTE };
+enum { PHI_INPUT, PHI_OPTIONAL_INPUT, PHI_OUTPUT, PHI_ATTRIBUTE, PHI_INPUT_LIST, PHI_OUTPUT_LIST };
 /// In order. `default_value` is null but for an attribute, where it is as in a problem string.
 PHI_API phi_status phi_list_parameters(const char* op,
                                        void (*visit)(void* user, int32_t role, const char* name,

@@ -33,7 +33,7 @@ phi_status Create(phi_plan** result, const Make& make) {
 phi_status phi_call(phi_context* context, const char* op, phi_operands operands,
                     const phi_attribute* attributes, std::int32_t attribute_count) {
   return Guarded([&] {
-    const Operands views(operands);
+    const Operands views(context, operands);
     phi::Call(ContextOf(context), NonNull(op, "op"), views.inputs(),
               AttributesOf(context, attributes, attribute_count), views.outputs());
   });
@@ -89,7 +89,7 @@ phi_status phi_plan_describe(const phi_plan* plan, phi_plan_info* info) {
 phi_status phi_plan_run(const phi_plan* plan, phi_context* context, phi_operands operands,
                         void* workspace, std::size_t workspace_bytes) {
   return Guarded([&] {
-    const Operands views(operands);
+    const Operands views(context, operands);
     PlanOf(plan).Run(
         ContextOf(context), views.inputs(), views.outputs(),
         {static_cast<std::byte*>(workspace), workspace != nullptr ? workspace_bytes : 0});

@@ -18,9 +18,13 @@ phi_status phi_list_parameters(const char* op,
     NonNull(visit, "visit");
     const phi::OpDef& def = phi::GlobalRegistry().FindOp(NonNull(op, "op"));
     for (const phi::InputDef& input : def.inputs)
-      visit(user, input.optional ? PHI_OPTIONAL_INPUT : PHI_INPUT, input.name.c_str(), nullptr);
+      visit(user,
+            input.is_list    ? PHI_INPUT_LIST
+            : input.optional ? PHI_OPTIONAL_INPUT
+                             : PHI_INPUT,
+            input.name.c_str(), nullptr);
     for (const phi::OutputDef& output : def.outputs)
-      visit(user, PHI_OUTPUT, output.name.c_str(), nullptr);
+      visit(user, output.is_list ? PHI_OUTPUT_LIST : PHI_OUTPUT, output.name.c_str(), nullptr);
     for (const phi::AttributeDef& attribute : def.attributes)
       visit(user, PHI_ATTRIBUTE, attribute.name.c_str(), ToString(attribute.default_value).c_str());
   });

@@ -21,6 +21,9 @@ Activation ParseActivation(std::string_view name) {
   for (std::size_t i = 0; i < kNames.size(); ++i) {
     if (EqualsIgnoringCase(name, kNames[i])) return static_cast<Activation>(i);
   }
+  // Paddle's older spellings.
+  if (EqualsIgnoringCase(name, "swish")) return Activation::kSilu;
+  if (EqualsIgnoringCase(name, "hard_swish")) return Activation::kHardswish;
   Reject("unknown activation '", name, "'; expected one of: ", Join(kNames));
 }
 

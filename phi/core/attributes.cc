@@ -18,7 +18,12 @@ std::string FloatToString(double value) {
 
 std::string ToString(const AttributeValue& value) {
   if (std::holds_alternative<std::string>(value.value())) return value.name();
-  if (std::holds_alternative<Dims>(value.value())) return ToString(value.list());
+  if (value.holds_integers()) return StrCat("[", Join(value.integers(), ","), "]");
+  if (value.holds_reals()) {
+    std::vector<std::string> items(value.reals().size());
+    std::ranges::transform(value.reals(), items.begin(), FloatToString);
+    return StrCat("[", Join(items, ","), "]");
+  }
   const Scalar& number = value.number();
   switch (KindOf(number.dtype())) {
     case DTypeKind::kBool:

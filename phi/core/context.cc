@@ -4,6 +4,7 @@
 
 #include "phi/core/arithmetic.h"
 #include "phi/core/context_state.h"
+#include "phi/core/cpu_features.h"
 #include "phi/core/cuda/cuda.h"
 #include "phi/core/memory.h"
 #include "phi/core/processors.h"
@@ -23,7 +24,7 @@ ContextOptions Resolved(ContextOptions options) {
   }
   if (options.threads == 0) options.threads = std::min(UsableProcessorCount(), kMaxThreads);
   if (!options.allocator) options.allocator = MakeDefaultAllocator();
-  options.max_isa = std::min(options.max_isa, BestIsa());
+  options.max_isa = BestIsaWithin(options.max_isa);
   return options;
 }
 
@@ -94,7 +95,7 @@ Tensor Context::CopyTo(Device device, const Tensor& tensor) {
   Tensor copy = Allocate(meta);
   const ByteRange range = ByteRangeOf(meta);
   if (range.size() == 0) return copy;
-  const std::byte* from = Advance(tensor.data(), range.begin);
+  const std::byte* from = Advance(tensor.data<const void>(), range.begin);
   std::byte* to = Advance(copy.data(), range.begin);
   if (device.is_cuda() || tensor.device().is_cuda()) {
     const cuda::DeviceGuard guard(Device::Cuda(options().cuda_device));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <memory_resource>
 
 #include "phi/core/context.h"
 #include "phi/core/memory.h"
@@ -14,10 +15,10 @@ namespace phi::inline v1 {
 struct [[gnu::visibility("hidden")]] Context::State {
   explicit State(ContextOptions given);
 
-  static State& Of(Context& context) { return *context.state_; }
+  static State& Of(Context & context) { return *context.state_; }
 
   /// Makes `tensor` a view without checking `meta` again.
-  static void Adopt(Tensor& tensor, void* data, const TensorMeta& meta,
+  static void Adopt(Tensor & tensor, void* data, const TensorMeta& meta,
                     std::shared_ptr<void> owner) {
     tensor.meta_ = meta;
     tensor.data_ = data;
@@ -35,6 +36,8 @@ struct [[gnu::visibility("hidden")]] Context::State {
   PlanCache plans;
   WorkspacePool workspaces;
   std::shared_ptr<ThreadPool> thread_pool;
+  /// For a call's lists of operands. It keeps what it is given back, so a warm call allocates none.
+  std::pmr::unsynchronized_pool_resource operand_lists{{.largest_required_pool_block = 1 << 20}};
 };
 
 inline Context::State& StateOf(Context& context) { return Context::State::Of(context); }

@@ -24,18 +24,6 @@ Device ParseDevice(std::string_view name) {
   Reject("unknown device '", name, "'; expected cpu, cuda or cuda:N");
 }
 
-Isa BestIsa() {
-#ifdef __x86_64__
-  // Every processor with AVX2 and FMA has F16C too.
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return Isa::kBaseline;
-  const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-                      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
-  return avx512 ? Isa::kAvx512 : Isa::kAvx2;
-#else
-  return Isa::kBaseline;
-#endif
-}
-
 std::string_view ToString(Isa isa) {
   if (isa == Isa::kAvx512) return "avx512";
   return isa == Isa::kAvx2 ? "avx2" : "baseline";

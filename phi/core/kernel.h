@@ -37,6 +37,19 @@ struct KernelArgs {
   void* workspace;
 };
 
+/// Gives kernels their own copies of constant weights.
+class PHI_API Packer {
+ public:
+  virtual Context& context() = 0;
+  /// So many bytes on the weights' device, which start as zeros and which `fill` then writes. They
+  /// are aligned to 64 bytes on the CPU, ready for any stream, and shared with every equal copy.
+  virtual std::shared_ptr<const void> Pack(std::int64_t bytes,
+                                           const std::function<void(void* memory)>& fill) = 0;
+
+ protected:
+  ~Packer() = default;
+};
+
 /// Code that is set up for one problem. It serves any pointers, from any thread.
 class PHI_API Kernel {
  public:
@@ -48,7 +61,7 @@ class PHI_API Kernel {
   /// Tells apart the kernels of one candidate: an instruction set, say, or a cuDNN engine.
   virtual std::string variant() const { return {}; }
   /// This kernel with its own, better-ordered copy of an input's `data`; null if it gains nothing.
-  virtual std::shared_ptr<const Kernel> Packed(Context& /*context*/, int /*input*/,
+  virtual std::shared_ptr<const Kernel> Packed(Packer& /*packer*/, int /*input*/,
                                                const void* /*data*/) const {
     return nullptr;
   }
@@ -77,6 +90,8 @@ struct Candidate {
   int priority = 0;
   /// It is general but slow, so tuning does not time it when another candidate accepts.
   bool last_resort = false;
+  /// If set, its priority for one problem, in place of `priority`.
+  std::function<int(const Problem& problem, const ContextOptions& options)> priority_for = nullptr;
 };
 
 }  // namespace phi::inline v1

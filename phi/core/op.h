@@ -12,8 +12,8 @@
 
 namespace phi::inline v1 {
 
-/// The most inputs, and the most outputs, that an op can have.
-inline constexpr int kMaxOperands = 8;
+/// The most inputs, and the most outputs, that a call can have, counting each tensor of a list.
+inline constexpr int kMaxOperands = 1024;
 
 enum class InputRole : std::uint8_t {
   /// Takes part in mixed precision and promotion, which give the op's dtype.
@@ -31,6 +31,11 @@ struct InputDef {
   std::string name;
   InputRole role = InputRole::kData;
   bool optional = false;
+  /// It stands for one or more operands, named `name[0]` and so on. An op has at most one such
+  /// input, and then a call gives a place to each of its other inputs.
+  bool is_list = false;
+  /// Not every value is valid, as for indices, so tuning and tests fill it with zeros.
+  bool needs_valid_values = false;
 };
 
 struct OutputDef {
@@ -39,9 +44,23 @@ struct OutputDef {
   std::optional<int> gradient_of = {};
   /// An input that this output may be, even though the op is not elementwise.
   std::optional<int> in_place_of = {};
+  /// Only the last output may be a list. It has the tensors that infer_meta gives after the others,
+  /// and if it refers to a list, each refers to the input in its own place.
+  bool is_list = false;
 };
 
-enum class AttributeType : std::uint8_t { kBool, kInteger, kReal, kNumber, kName, kList };
+enum class AttributeType : std::uint8_t {
+  kBool,
+  kInteger,
+  kReal,
+  kNumber,
+  kName,
+  /// Up to kMaxRank integers, read by AttributeValue::list.
+  kList,
+  /// Lists of any length, read by AttributeValue::integers and AttributeValue::reals.
+  kIntegerList,
+  kRealList,
+};
 
 struct AttributeDef {
   std::string name;
@@ -94,6 +113,14 @@ struct OpDef {
   /// Its outputs share no work, so each gets the kernel that suits it best.
   bool separate_outputs = false;
   OperandLayout layout = OperandLayout::kAny;
+  /// One sentence on what it computes.
+  std::string summary = {};
+  /// Small valid problems, as problem strings without the op's name and device. The first stays
+  /// valid when its data and follower inputs have any other dtype that the op has kernels for.
+  std::vector<std::string> samples = {};
 };
+
+/// The inputs of a call that has `count` in all: a list has an entry for each of its tensors.
+PHI_API std::vector<InputDef> InputsOf(const OpDef& op, std::size_t count);
 
 }  // namespace phi::inline v1

@@ -12,8 +12,10 @@ constexpr std::string_view kWhiteSpace = " \t\n\v\f\r";
 // A problem string is words of the form name=value, so each name must read back as one thing.
 void CheckNames(const OpDef& op) {
   const auto require_word = [&](const std::string& name) {
-    if (name.empty() || name.find_first_of(StrCat(kWhiteSpace, "=")) != std::string::npos)
-      Reject("the names in op '", op.name, "' must be words with no '=', got '", name, "'");
+    if (name.empty() || name.find_first_of(StrCat(kWhiteSpace, "=[](),:@")) != std::string::npos)
+      Reject("the names in op '", op.name,
+             "' must be words with no '=' or other punctuation of a problem string, got '", name,
+             "'");
   };
   require_word(op.name);
   std::ranges::for_each(op.aliases, require_word);
@@ -55,7 +57,16 @@ AttributeValue CheckedAttribute(const AttributeDef& def, const AttributeValue& v
       return require(value.name().find_first_of(kWhiteSpace) == std::string::npos, "one word");
     case AttributeType::kList:
       if (is(DTypeKind::kInteger)) return Dims{value.integer()};
-      return require(std::holds_alternative<Dims>(value.value()), "an integer or a list of them");
+      return require(std::holds_alternative<Dims>(value.value()),
+                     StrCat("an integer or a list of at most ", kMaxRank, " of them"));
+    case AttributeType::kIntegerList:
+      if (is(DTypeKind::kInteger)) return Dims{value.integer()};
+      return require(value.holds_integers(), "an integer or a list of them");
+    case AttributeType::kRealList:
+      if (is(DTypeKind::kInteger) || is(DTypeKind::kFloat)) return std::array{number->real()};
+      if (value.holds_integers())
+        return std::vector<double>(value.integers().begin(), value.integers().end());
+      return require(value.holds_reals(), "a real number or a list of them");
   }
   return value;
 }
@@ -74,6 +85,9 @@ OpDef CheckedDefinition(OpDef op) {
       }
     }
   }
+  if (std::ranges::count_if(op.inputs, &InputDef::is_list) > 1 ||
+      std::any_of(op.outputs.begin(), op.outputs.end() - 1, std::mem_fn(&OutputDef::is_list)))
+    Reject("of op '", op.name, "', only one input and the last output may be lists");
   CheckNames(op);
   try {
     for (AttributeDef& def : op.attributes)

@@ -15,11 +15,25 @@ Tensor::Tensor(void* data, const TensorMeta& meta, std::shared_ptr<void> owner)
   }
 }
 
+Tensor::Tensor(const void* data, const TensorMeta& meta, std::shared_ptr<const void> owner)
+    : Tensor(const_cast<void*>(data), meta, std::const_pointer_cast<void>(std::move(owner))) {
+  is_read_only_ = true;
+}
+
 Tensor Tensor::AsStrided(const Dims& shape, const Dims& strides, std::int64_t offset) const {
   if (!defined()) Reject("an undefined tensor has no views");
-  return {Advance(data_, CheckedMultiply(offset, SizeOf(dtype()))),
-          {dtype(), shape, strides, device()},
-          owner_};
+  Tensor view(Advance(data_, CheckedMultiply(offset, SizeOf(dtype()))),
+              {dtype(), shape, strides, device()}, owner_);
+  view.is_read_only_ = is_read_only_;
+  return view;
+}
+
+void Tensor::RejectElementType() const {
+  Reject("data<T>() is asked for elements of another type than those of tensor ", meta_);
+}
+
+void Tensor::RejectWriting() const {
+  Reject("tensor ", meta_, " is read-only, so data<T>() needs a const T");
 }
 
 const TensorMeta& Input::HostMeta() const {

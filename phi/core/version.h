@@ -3,5 +3,5 @@
 #pragma once
 
 #define PHI_VERSION_MAJOR 1
-#define PHI_VERSION_MINOR 0
+#define PHI_VERSION_MINOR 1
 #define PHI_VERSION_PATCH 0

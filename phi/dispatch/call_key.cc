@@ -8,9 +8,16 @@ namespace phi::inline v1 {
 namespace {
 
 constexpr std::size_t kWordsPerOperand = 1 + 2 * kMaxRank;
-constexpr std::size_t kWordsPerValue = 1 + kMaxRank;
 
 std::size_t WordsFor(std::string_view text) { return 2 + text.size() / 8; }
+
+std::size_t WordsFor(const AttributeValue& value) {
+  if (value.holds_integers()) return 1 + value.integers().size();
+  if (value.holds_reals()) return 1 + value.reals().size();
+  return std::holds_alternative<std::string>(value.value())
+             ? WordsFor(std::string_view(value.name()))
+             : 4;
+}
 
 // Every piece starts with its length, so that different calls never give the same words.
 class KeyWriter {
@@ -49,9 +56,12 @@ class KeyWriter {
       Word(number->integer());
       Word(std::bit_cast<std::uint64_t>(number->real()));
       Word(std::bit_cast<std::uint64_t>(number->imag()));
-    } else if (const auto* list = std::get_if<Dims>(&value.value())) {
-      Word(list->size());
-      for (const std::int64_t item : *list) Word(item);
+    } else if (value.holds_integers()) {
+      Word(value.integers().size());
+      for (const std::int64_t item : value.integers()) Word(item);
+    } else if (value.holds_reals()) {
+      Word(value.reals().size());
+      for (const double item : value.reals()) Word(std::bit_cast<std::uint64_t>(item));
     } else {
       Text(value.name());
     }
@@ -67,10 +77,7 @@ class KeyWriter {
 PlanCache::Key MakeCallKey(PlanCache& cache, std::string_view op, List<Input> inputs,
                            List<Attribute> attributes, List<Tensor*> outputs) {
   std::size_t words = 3 + WordsFor(op) + (inputs.size() + outputs.size()) * kWordsPerOperand;
-  for (const auto& [name, value] : attributes) {
-    const auto* text = std::get_if<std::string>(&value.value());
-    words += WordsFor(name) + 1 + (text != nullptr ? WordsFor(*text) : kWordsPerValue);
-  }
+  for (const auto& [name, value] : attributes) words += WordsFor(name) + 1 + WordsFor(value);
   KeyWriter writer(cache.KeyBuffer(words));
   writer.Word(GlobalRegistry().revision());
   writer.Text(op);

@@ -7,7 +7,7 @@ namespace phi::inline v1 {
 namespace {
 
 // Exported Paddle models carry these, and they do not change a result.
-constexpr std::array<std::string_view, 4> kLegacyHints = {"use_cudnn", "use_mkldnn",
+constexpr std::array<std::string_view, 5> kLegacyHints = {"use_cudnn", "use_mkldnn", "use_onednn",
                                                           "exhaustive_search", "workspace_size_MB"};
 
 [[noreturn]] void RejectUnknown(const OpDef& op, const std::string& name) {

@@ -26,7 +26,7 @@ TensorMeta PackedFor(const OpDef& op, TensorMeta meta) {
 Operand AddTemporary(PlanState& plan, TensorMeta meta, DType dtype) {
   meta.dtype = dtype;
   plan.temporaries.push_back({Validated(meta)});
-  return {meta, kFirstTemporarySlot + static_cast<int>(plan.temporaries.size()) - 1};
+  return {meta, plan.first_temporary_slot() + static_cast<int>(plan.temporaries.size()) - 1};
 }
 
 void AddCast(PlanState& plan, const Operand& from, const Operand& to) {
@@ -60,7 +60,7 @@ Operand StageInput(PlanState& plan, int index) {
 
 Operand StageOutput(PlanState& plan, const Problem& problem, int index) {
   const ResolvedCall& call = plan.call;
-  const Operand given{call.outputs[index], kFirstOutputSlot + index};
+  const Operand given{call.outputs[index], plan.first_output_slot() + index};
   if (!given.meta.is_tensor()) return given;
   // A kernel gives a gradient in the dtype in which it got the input.
   const std::optional<int> input = call.op->outputs[index].gradient_of;
@@ -93,8 +93,8 @@ void AddSteps(PlanState& plan) {
   if (call.op->elementwise && std::ranges::any_of(call.inputs, is_empty)) {
     // Only a gradient can have elements then, and a sum over nothing is zero.
     for (int i = 0; i < std::ssize(call.outputs); ++i) {
-      AddCast(plan, {TensorMeta::HostScalar(call.outputs[i].dtype), kZeroSlot},
-              {call.outputs[i], kFirstOutputSlot + i});
+      AddCast(plan, {TensorMeta::HostScalar(call.outputs[i].dtype), plan.zero_slot()},
+              {call.outputs[i], plan.first_output_slot() + i});
     }
     return;
   }
@@ -111,19 +111,17 @@ void AddSteps(PlanState& plan) {
   }
   AddMainSteps(plan, whole);
   for (int i = 0; i < std::ssize(call.outputs); ++i) {
-    if (whole.output_slots[i] < kFirstTemporarySlot) continue;
+    if (whole.output_slots[i] < plan.first_temporary_slot()) continue;
     AddCast(plan, {whole.problem.outputs[i], whole.output_slots[i]},
-            {call.outputs[i], kFirstOutputSlot + i});
+            {call.outputs[i], plan.first_output_slot() + i});
   }
 }
 
 void DivideWorkspace(PlanState& plan, std::size_t limit) {
   limit -= std::min(limit, kAlignmentSlack);
-  WorkspaceLayout layout;
-  for (Temporary& temporary : plan.temporaries)
-    temporary.offset = layout.Reserve(ByteRangeOf(temporary.meta).size());
-  plan.allocates_temporaries = layout.size() > limit;
-  plan.temporary_bytes = plan.allocates_temporaries ? 0 : layout.size();
+  const std::size_t bytes = plan.LayOutTemporaries();
+  plan.allocates_temporaries = bytes > limit;
+  plan.temporary_bytes = plan.allocates_temporaries ? 0 : bytes;
   for (Step& step : plan.steps) step.problem.workspace_limit = limit - plan.temporary_bytes;
 }
 
@@ -142,21 +140,29 @@ void AddSeparations(PlanState& plan) {
   const ResolvedCall& call = plan.call;
   for (int output = 0; output < std::ssize(call.outputs); ++output) {
     const ByteRange range = ByteRangeOf(call.outputs[output]);
-    plan.output_bytes[output] = range.size();
+    plan.output_bytes.push_back(range.size());
     if (range.size() == 0) continue;
     const auto separate = [&](int slot, const TensorMeta& other, bool may_coincide) {
       if (HasElements(other))
         plan.separations.push_back(
-            {kFirstOutputSlot + output, slot, range, ByteRangeOf(other), may_coincide});
+            {plan.first_output_slot() + output, slot, range, ByteRangeOf(other), may_coincide});
     };
     for (int input = 0; input < std::ssize(call.inputs); ++input)
       separate(input, call.inputs[input], MayRunInPlace(call, output, input));
     for (int other = 0; other < output; ++other)
-      separate(kFirstOutputSlot + other, call.outputs[other], false);
+      separate(plan.first_output_slot() + other, call.outputs[other], false);
   }
 }
 
 }  // namespace
+
+std::size_t PlanState::LayOutTemporaries() {
+  WorkspaceLayout layout;
+  for (Temporary& temporary : temporaries) {
+    if (!temporary.constant) temporary.offset = layout.Reserve(ByteRangeOf(temporary.meta).size());
+  }
+  return layout.size();
+}
 
 void PlanState::SumUpSteps() {
   std::size_t largest = 0;

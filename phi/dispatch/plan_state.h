@@ -1,7 +1,7 @@
 // What a plan holds, and how it is made and run. Internal.
 #pragma once
 
-#include <array>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -11,13 +11,6 @@
 #include "phi/dispatch/resolve.h"
 
 namespace phi::inline v1 {
-
-// A slot names a pointer of a run: an input, an output, a temporary that holds a cast, or a zero.
-inline constexpr int kFirstOutputSlot = kMaxOperands;
-inline constexpr int kFirstTemporarySlot = 2 * kMaxOperands;
-// Each input is cast at most twice, and each output once.
-inline constexpr int kZeroSlot = kFirstTemporarySlot + 3 * kMaxOperands;
-inline constexpr int kSlotCount = kZeroSlot + 1;
 
 struct Choice {
   std::string candidate;
@@ -42,6 +35,8 @@ struct Step {
 struct Temporary {
   TensorMeta meta;
   std::int64_t offset = 0;
+  /// If it is a cast of packed weights, it was made once and is not in the workspace.
+  std::shared_ptr<const void> constant = nullptr;
 };
 
 /// An output that the caller gives, and another operand that it must not overlap.
@@ -53,13 +48,18 @@ struct Separation {
   bool may_coincide;
 };
 
-struct PlanState {
+struct PlanState : std::enable_shared_from_this<PlanState> {
+  PlanState(Signature given, ResolvedCall resolved)
+      : signature(std::move(given)), call(std::move(resolved)) {}
+
   Signature signature;
   ResolvedCall call;
   std::vector<Step> steps = {};
   std::vector<Temporary> temporaries = {};
   std::vector<Separation> separations = {};
-  std::array<std::int64_t, kMaxOperands> output_bytes = {};
+  std::vector<std::int64_t> output_bytes = {};
+  /// For each input that is packed, the id of its PackedForms.
+  std::map<int, std::uint64_t> packed_inputs = {};
   /// Temporaries that would pass the workspace limit are allocated as tensors instead.
   bool allocates_temporaries = false;
   /// The part of the workspace before the kernels' own.
@@ -68,6 +68,13 @@ struct PlanState {
   std::string problem = {};
   std::string kernel = {};
 
+  // A slot names a pointer of a run: an input, an output, a zero, or a temporary that holds a cast.
+  int first_output_slot() const { return static_cast<int>(call.inputs.size()); }
+  int zero_slot() const { return first_output_slot() + static_cast<int>(call.outputs.size()); }
+  int first_temporary_slot() const { return zero_slot() + 1; }
+
+  /// Gives an offset to each temporary that is not constant, and returns their bytes.
+  std::size_t LayOutTemporaries();
   /// Sizes the workspace and names the kernels. Call it after any step's kernel changes.
   void SumUpSteps();
 };

@@ -1,6 +1,7 @@
 #include "phi/dispatch/resolve.h"
 
 #include "phi/api/global_registry.h"
+#include "phi/core/operand_lists.h"
 #include "phi/core/overlap.h"
 #include "phi/core/text.h"
 #include "phi/dispatch/complete_attributes.h"
@@ -82,8 +83,14 @@ TensorMeta CheckedOutput(const std::string& name, const TensorMeta& request,
 
 ResolvedCall Resolve(const Signature& signature, const ContextOptions& options) {
   const Registry& registry = GlobalRegistry();
-  const OpDef& op = registry.FindOp(signature.op);
+  if (signature.inputs.size() > kMaxOperands)
+    Reject("a call takes at most ", kMaxOperands, " inputs, got ", signature.inputs.size());
+  const OpDef& registered = registry.FindOp(signature.op);
+  const auto expanded = HasLists(registered) ? std::make_shared<OpDef>(registered) : nullptr;
+  if (expanded) ExpandInputList(*expanded, signature.inputs.size());
+  const OpDef& op = expanded ? *expanded : registered;
   ResolvedCall call;
+  call.expanded_op = expanded;
   call.op = &op;
   call.attributes = CompleteAttributes(op, signature.attributes);
   call.inputs = CheckedInputs(op, signature.inputs);
@@ -101,6 +108,9 @@ ResolvedCall Resolve(const Signature& signature, const ContextOptions& options) 
   }
 
   call.outputs = op.infer_meta(promoted, call.attributes);
+  if (call.outputs.size() > kMaxOperands)
+    Reject("a call gives at most ", kMaxOperands, " outputs, and this has ", call.outputs.size());
+  if (expanded) ExpandOutputList(*expanded, call.outputs.size());
   if (call.outputs.size() != op.outputs.size())
     Reject("its infer_meta gave ", call.outputs.size(), " outputs, not ", op.outputs.size());
   if (signature.outputs.size() > op.outputs.size())

@@ -11,7 +11,10 @@
 namespace phi::inline v1 {
 
 struct ResolvedCall {
+  /// With an entry for each tensor of a list.
   const OpDef* op = nullptr;
+  /// It keeps `op`, if that has lists.
+  std::shared_ptr<const OpDef> expanded_op;
   Device device;
   DType dtype = DType::kFloat32;
   AttributeMap attributes;

@@ -8,8 +8,21 @@
 namespace phi::inline v1 {
 namespace {
 
-std::vector<RegisteredCandidate> CandidatesOf(const Problem& problem) {
-  return GlobalRegistry().Candidates(problem.op->name, problem.device.type, problem.dtype);
+// In the order in which they are tried.
+std::vector<RegisteredCandidate> CandidatesOf(const Problem& problem, const Context& context) {
+  std::vector<RegisteredCandidate> candidates =
+      GlobalRegistry().Candidates(problem.op->name, problem.device.type, problem.dtype);
+  std::map<const Candidate*, int> priorities;
+  for (const RegisteredCandidate& entry : candidates) {
+    const Candidate& candidate = *entry.candidate;
+    priorities[&candidate] = candidate.priority_for
+                                 ? candidate.priority_for(problem, context.options())
+                                 : candidate.priority;
+  }
+  std::ranges::stable_sort(candidates, std::greater(), [&](const RegisteredCandidate& entry) {
+    return priorities[entry.candidate.get()];
+  });
+  return candidates;
 }
 
 // The candidate's offer, less what passes the workspace limit or is not `wanted`: "candidate" or
@@ -54,7 +67,7 @@ std::optional<Choice> Recall(const Step& step, Context& context) {
   const std::optional<std::string> name =
       TuningTable::State::Of(*options.tuning_table).Find(step.problem, options);
   if (!name) return std::nullopt;
-  for (const RegisteredCandidate& entry : CandidatesOf(step.problem)) {
+  for (const RegisteredCandidate& entry : CandidatesOf(step.problem, context)) {
     const Offer offer = Ask(*entry.candidate, step.problem, context, *name);
     if (!offer.kernels.empty())
       return Choice{entry.candidate->name, offer.kernels.front(), /*is_tuned=*/true};
@@ -75,7 +88,7 @@ std::string WantedOutputs(const Problem& problem) {
 Choice Select(const Step& step, Context& context) {
   if (std::optional<Choice> recalled = Recall(step, context)) return *std::move(recalled);
   std::vector<std::string> reasons;
-  for (const RegisteredCandidate& entry : CandidatesOf(step.problem)) {
+  for (const RegisteredCandidate& entry : CandidatesOf(step.problem, context)) {
     const Offer offer = Ask(*entry.candidate, step, context);
     if (!offer.kernels.empty()) return {entry.candidate->name, offer.kernels.front()};
     reasons.push_back(StrCat(entry.candidate->name, " (", offer.reason, ")"));
@@ -86,7 +99,7 @@ Choice Select(const Step& step, Context& context) {
 std::vector<Choice> AllChoices(Step step, Context& context) {
   step.problem.tuning = true;
   std::vector<Choice> choices;
-  for (const RegisteredCandidate& entry : CandidatesOf(step.problem)) {
+  for (const RegisteredCandidate& entry : CandidatesOf(step.problem, context)) {
     if (entry.candidate->last_resort && !choices.empty()) continue;
     for (const auto& kernel : Ask(*entry.candidate, step, context).kernels)
       choices.push_back({entry.candidate->name, kernel});
@@ -99,7 +112,7 @@ std::vector<Verdict> Weigh(Step step, Context& context) {
   std::string winner = recalled ? recalled->candidate : "";
   step.problem.tuning = context.options().tuning;
   std::vector<Verdict> verdicts;
-  for (const RegisteredCandidate& entry : CandidatesOf(step.problem)) {
+  for (const RegisteredCandidate& entry : CandidatesOf(step.problem, context)) {
     const Offer offer = Ask(*entry.candidate, step, context);
     Verdict verdict{entry.candidate->name,  entry.backend, WantedOutputs(step.problem),
                     !offer.kernels.empty(), false,         offer.reason};

@@ -24,6 +24,7 @@ bool ParseChannelsLast(const std::string& format, int spatial_rank) {
     if (EqualsIgnoringCase(format, own[last]) || EqualsIgnoringCase(format, kFormats[1][last]))
       return last == 1;
   }
+  if (EqualsIgnoringCase(format, "AnyLayout")) return false;  // Paddle's older default.
   Reject("data_format must be ", Join(own, " or "), ", got '", format, "'");
 }
 

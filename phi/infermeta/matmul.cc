@@ -1,5 +1,6 @@
 #include "phi/infermeta/matmul.h"
 
+#include "phi/core/activation.h"
 #include "phi/core/text.h"
 #include "phi/infermeta/broadcast.h"
 #include "phi/infermeta/elementwise.h"
@@ -74,8 +75,18 @@ Dims MatmulGeometry::result_shape() const {
 }
 
 std::vector<TensorMeta> InferMatmul(List<TensorMeta> inputs, const AttributeMap& attributes) {
-  return {
-      {SumDType(inputs[0].dtype), MatmulGeometry(inputs[0], inputs[1], attributes).result_shape()}};
+  const MatmulGeometry geometry(inputs[0], inputs[1], attributes);
+  const TensorMeta& bias = inputs[kMatmulBias];
+  const TensorMeta& residual = inputs[kMatmulResidual];
+  const bool activates =
+      ParseActivation(attributes.at("activation").name()) != Activation::kIdentity;
+  if (inputs[0].dtype == DType::kInt8 && (activates || !bias.is_absent() || !residual.is_absent()))
+    Reject("int8 factors take no bias, residual or activation; quantized_matmul does");
+  const TensorMeta out{SumDType(inputs[0].dtype), geometry.result_shape()};
+  const Dims matrices = geometry.ViewOfResult(out).shape;
+  if (!bias.is_absent()) RequireShape("bias", bias, {matrices[matrices.size() - 1]});
+  if (!residual.is_absent()) RequireShape("residual", residual, out.shape);
+  return {out};
 }
 
 std::vector<TensorMeta> InferMatmulGrad(List<TensorMeta> inputs, const AttributeMap& attributes) {

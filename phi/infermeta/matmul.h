@@ -7,6 +7,9 @@
 
 namespace phi::inline v1 {
 
+/// The inputs of matmul that follow the two factors.
+enum MatmulInput : std::uint8_t { kMatmulBias = 2, kMatmulResidual };
+
 /// Views the operands of a product as stacks of matrices: x as [batch..., rows, depth], y as
 /// [batch..., depth, columns] and the result as [batch..., rows, columns].
 class MatmulGeometry {

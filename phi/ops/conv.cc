@@ -1,3 +1,4 @@
+#include "phi/core/text.h"
 #include "phi/infermeta/conv_ops.h"
 #include "phi/ops/definitions.h"
 
@@ -51,6 +52,29 @@ void AddOperands(const ConvOp& op, OpDef& def) {
   }
 }
 
+std::string SummaryOf(const ConvOp& op) {
+  if (op.role == ConvRole::kGrad) return "The gradients of " + op.family + "'s input and filter.";
+  if (op.role == ConvRole::kDoubleGrad) return "The gradients of " + op.family + "_grad.";
+  if (op.role == ConvRole::kFused) return "activation(" + op.family + " + bias + residual_data).";
+  return StrCat("A ", op.kind.spatial_rank, "-D ", op.kind.transposed ? "transposed " : "",
+                "convolution, whose filter is [", op.kind.transposed ? "in, out" : "out, in",
+                " / groups, taps...].");
+}
+
+std::string SampleOf(const ConvOp& op, const OpDef& def) {
+  const auto shape = [&](std::int64_t outer, std::int64_t side) {
+    Dims dims = Dims::Filled(2 + op.kind.spatial_rank, side);
+    dims[0] = outer;
+    dims[1] = 8;
+    return dims;
+  };
+  const Dims input = shape(2, 7);
+  const Dims filter = shape(8, 3);
+  const Dims output = shape(2, op.kind.transposed ? 9 : 5);
+  return op.role == ConvRole::kFused ? FloatSample(def, {input, filter, {8}, output})
+                                     : FloatSample(def, {input, filter, output, input, filter});
+}
+
 }  // namespace
 
 void DefineConvOps(Registry& registry) {
@@ -61,6 +85,8 @@ void DefineConvOps(Registry& registry) {
               .precision = PrecisionClass::kLow,
               .separate_outputs = true};
     AddOperands(op, def);
+    def.summary = SummaryOf(op);
+    def.samples = {SampleOf(op, def)};
     if (op.role == ConvRole::kGrad || op.role == ConvRole::kDoubleGrad) def.forward_op = op.family;
     if (op.name == "conv2d_double_grad") def.aliases = {"conv2d_grad_grad"};
     registry.AddOp(std::move(def));

@@ -10,6 +10,72 @@ namespace {
 
 using Metas = std::vector<TensorMeta>;
 
+constexpr auto kSummaries = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"add", "x + y."},
+    {"subtract", "x - y."},
+    {"multiply", "x * y."},
+    {"divide", "x / y, in floats."},
+    {"floor_divide", "x / y, rounded down."},
+    {"remainder", "What floor_divide leaves, with the sign of y."},
+    {"elementwise_pow", "x to the power y."},
+    {"maximum", "The larger of x and y, or NaN if either is."},
+    {"minimum", "The smaller of x and y, or NaN if either is."},
+    {"fmax", "The larger of x and y, ignoring NaN."},
+    {"fmin", "The smaller of x and y, ignoring NaN."},
+    {"heaviside", "0 where x < 0, y where x is 0, and 1 where x > 0."},
+    {"atan2", "The angle whose tangent is x / y."},
+    {"equal", "x == y."},
+    {"not_equal", "x != y."},
+    {"less_than", "x < y."},
+    {"less_equal", "x <= y."},
+    {"greater_than", "x > y."},
+    {"greater_equal", "x >= y."},
+    {"logical_and", "Whether both x and y are nonzero."},
+    {"logical_or", "Whether x or y is nonzero."},
+    {"logical_xor", "Whether just one of x and y is nonzero."},
+    {"logical_not", "Whether x is zero."},
+    {"bitwise_and", "x & y."},
+    {"bitwise_or", "x | y."},
+    {"bitwise_xor", "x ^ y."},
+    {"bitwise_not", "~x."},
+    {"bitwise_left_shift", "x << y."},
+    {"bitwise_right_shift", "x >> y."},
+    {"where", "x where the condition holds, and y elsewhere."},
+    {"cast", "x in another dtype."},
+    {"scale", "x * scale + bias."},
+    {"clip", "x, held between min and max."},
+    {"abs", "The magnitude of x."},
+    {"exp", "e to the power x."},
+    {"log", "The natural logarithm of x."},
+    {"sqrt", "The square root of x."},
+    {"rsqrt", "1 / sqrt(x)."},
+    {"sigmoid", "1 / (1 + exp(-x))."},
+    {"tanh", "The hyperbolic tangent of x."},
+    {"relu", "max(x, 0)."},
+    {"leaky_relu", "x, times negative_slope where it is below 0."},
+    {"silu", "x * sigmoid(x)."},
+    {"gelu", "x times the normal distribution function at x."},
+    {"hardswish", "x * clip(x + 3, 0, 6) / 6."},
+});
+
+// Adds `op` with its summary, and a sample in which every input has one shape.
+void Define(Registry& registry, OpDef op) {
+  op.summary = op.forward_op.empty()
+                   ? std::string(std::ranges::find(kSummaries, op.name,
+                                                   [](auto entry) { return entry.first; })
+                                     ->second)
+                   : StrCat("The ", op.name.ends_with("_double_grad") ? "second " : "",
+                            "gradient of ", op.forward_op, ".");
+  std::vector<std::string> inputs;
+  inputs.reserve(op.inputs.size());
+  const DType dtype = op.name.starts_with("bitwise") ? DType::kInt32 : DType::kFloat32;
+  for (const InputDef& input : op.inputs)
+    inputs.push_back(
+        StrCat(input.name, "=", input.role == InputRole::kFixed ? DType::kBool : dtype, "[8,8]"));
+  op.samples = {Join(inputs, " ")};
+  registry.AddOp(std::move(op));
+}
+
 InputDef Follower(std::string name, bool optional = false) {
   return {std::move(name), InputRole::kFollower, optional};
 }
@@ -118,27 +184,27 @@ OpDef DoubleGrad(const OpDef& forward, std::vector<InputDef> inputs, std::vector
 
 void DefineDoubleGrads(Registry& registry) {
   for (const char* name : {"add", "subtract"}) {
-    registry.AddOp(DoubleGrad(registry.FindOp(name), {Follower("y"), {"grad_out"}},
-                              {{"grad_out_grad", 1}},
-                              [](List<TensorMeta> in, const AttributeMap& attributes) {
-                                return Metas{InferTangent(in, in[0], in[1], attributes)};
-                              }));
+    Define(registry,
+           DoubleGrad(registry.FindOp(name), {Follower("y"), {"grad_out"}}, {{"grad_out_grad", 1}},
+                      [](List<TensorMeta> in, const AttributeMap& attributes) {
+                        return Metas{InferTangent(in, in[0], in[1], attributes)};
+                      }));
   }
-  registry.AddOp(DoubleGrad(registry.FindOp("multiply"), {{"x"}, {"y"}, Follower("grad_out")},
-                            {{"x_grad", 0}, {"y_grad", 1}, {"grad_out_grad", 2}},
-                            [](List<TensorMeta> in, const AttributeMap& attributes) {
-                              RequireShape("grad_x_grad", in[3], in[0].shape);
-                              return Metas{InferGradientOf(in[0]), InferGradientOf(in[1]),
-                                           InferTangent(in, in[1], in[2], attributes)};
-                            }));
-  registry.AddOp(DoubleGrad(registry.FindOp("divide"),
-                            {{"y"}, {"out"}, Follower("grad_out"), Follower("grad_x", true)},
-                            {{"y_grad", 0}, {"out_grad", 1}, {"grad_out_grad", 2}},
-                            [](List<TensorMeta> in, const AttributeMap& attributes) {
-                              RequireShape("out", in[1], in[2].shape);
-                              return Metas{InferGradientOf(in[0]), InferGradientOf(in[1]),
-                                           InferTangent(in, in[0], in[2], attributes)};
-                            }));
+  Define(registry, DoubleGrad(registry.FindOp("multiply"), {{"x"}, {"y"}, Follower("grad_out")},
+                              {{"x_grad", 0}, {"y_grad", 1}, {"grad_out_grad", 2}},
+                              [](List<TensorMeta> in, const AttributeMap& attributes) {
+                                RequireShape("grad_x_grad", in[3], in[0].shape);
+                                return Metas{InferGradientOf(in[0]), InferGradientOf(in[1]),
+                                             InferTangent(in, in[1], in[2], attributes)};
+                              }));
+  Define(registry, DoubleGrad(registry.FindOp("divide"),
+                              {{"y"}, {"out"}, Follower("grad_out"), Follower("grad_x", true)},
+                              {{"y_grad", 0}, {"out_grad", 1}, {"grad_out_grad", 2}},
+                              [](List<TensorMeta> in, const AttributeMap& attributes) {
+                                RequireShape("out", in[1], in[2].shape);
+                                return Metas{InferGradientOf(in[0]), InferGradientOf(in[1]),
+                                             InferTangent(in, in[0], in[2], attributes)};
+                              }));
 }
 
 void DefineArithmetic(Registry& registry) {
@@ -154,22 +220,22 @@ void DefineArithmetic(Registry& registry) {
         Binary("fmin", Promotion::kTable, {"elementwise_fmin"}),
         Binary("heaviside", Promotion::kNone, {"elementwise_heaviside"}),
         WithIntegersAs(DType::kFloat64, Binary("atan2", Promotion::kTable))}) {
-    registry.AddOp(op);
-    registry.AddOp(BinaryGrad(op));
+    Define(registry, op);
+    Define(registry, BinaryGrad(op));
   }
   const OpDef divide =
       WithIntegersAs(DType::kFloat32, Binary("divide", kZeroDim, {"elementwise_div"}));
-  registry.AddOp(divide);
-  registry.AddOp(BinaryGrad(divide, {"out", "out_grad"}));
-  registry.AddOp(
-      Binary("floor_divide", Promotion::kTableAdmittingZeroDim, {"elementwise_floordiv"}));
+  Define(registry, divide);
+  Define(registry, BinaryGrad(divide, {"out", "out_grad"}));
+  Define(registry,
+         Binary("floor_divide", Promotion::kTableAdmittingZeroDim, {"elementwise_floordiv"}));
   DefineDoubleGrads(registry);
 }
 
 void DefineLogic(Registry& registry) {
   const auto add_predicate = [&](OpDef op) {
     op.infer_meta = InferBool;
-    registry.AddOp(std::move(op));
+    Define(registry, std::move(op));
   };
   for (const char* name :
        {"equal", "not_equal", "less_than", "less_equal", "greater_than", "greater_equal"})
@@ -178,12 +244,12 @@ void DefineLogic(Registry& registry) {
     add_predicate(Binary(name, Promotion::kTable));
   add_predicate(Unary("logical_not"));
   for (const char* name : {"bitwise_and", "bitwise_or", "bitwise_xor"})
-    registry.AddOp(Binary(name, Promotion::kNone));
-  registry.AddOp(Unary("bitwise_not"));
+    Define(registry, Binary(name, Promotion::kNone));
+  Define(registry, Unary("bitwise_not"));
   for (const char* name : {"bitwise_left_shift", "bitwise_right_shift"}) {
     OpDef shift = Binary(name, Promotion::kNone);
     shift.attributes.push_back({"is_arithmetic", AttributeType::kBool, true});
-    registry.AddOp(shift);
+    Define(registry, shift);
   }
 
   OpDef where = Binary("where", Promotion::kTable);
@@ -193,8 +259,8 @@ void DefineLogic(Registry& registry) {
     RequireCondition(inputs[0]);
     return InferSame(inputs, attributes);
   };
-  registry.AddOp(where);
-  registry.AddOp(BinaryGrad(where));
+  Define(registry, where);
+  Define(registry, BinaryGrad(where));
 }
 
 void DefineCast(Registry& registry) {
@@ -205,12 +271,12 @@ void DefineCast(Registry& registry) {
     out.dtype = ParseDType(attributes.at("dtype").name());
     return Metas{out};
   };
-  registry.AddOp(cast);
+  Define(registry, cast);
 
   // A cast back, so neither input is converted on the way in.
   OpDef grad = UnaryGrad(cast, {"x"});
   grad.inputs = {{"x", InputRole::kFixed}, {"out_grad"}};
-  registry.AddOp(grad);
+  Define(registry, grad);
 }
 
 void RequireRealFor(const TensorMeta& x, const AttributeMap& attributes) {
@@ -224,8 +290,8 @@ void RequireRealFor(const TensorMeta& x, const AttributeMap& attributes) {
 
 void DefineUnary(Registry& registry) {
   const auto add = [&](const OpDef& op, const std::vector<std::string>& saved) {
-    registry.AddOp(op);
-    registry.AddOp(UnaryGrad(op, saved));
+    Define(registry, op);
+    Define(registry, UnaryGrad(op, saved));
   };
   const auto inexact = [](std::string name, std::vector<AttributeDef> attributes = {}) {
     return WithIntegersAs(DType::kFloat32, Unary(std::move(name), std::move(attributes)));
@@ -268,7 +334,9 @@ void DefineUnary(Registry& registry) {
   for (const char* name : {"sqrt", "rsqrt", "sigmoid", "tanh"}) add(inexact(name), {"out"});
   add(Unary("relu"), {"out"});
   add(inexact("leaky_relu", {{"negative_slope", AttributeType::kReal, 0.02}}), {"x"});
-  add(inexact("silu"), {"x", "out"});
+  OpDef silu = inexact("silu");
+  silu.aliases = {"swish"};
+  add(silu, {"x", "out"});
   add(inexact("gelu", {{"approximate", AttributeType::kBool, false}}), {"x"});
   OpDef hardswish = inexact("hardswish");
   hardswish.aliases = {"hard_swish"};

@@ -10,7 +10,9 @@ void DefineNormOps(Registry& registry) {
                   .attributes = {{"axis", AttributeType::kInteger, -1}},
                   .infer_meta = InferSoftmax,
                   .precision = PrecisionClass::kFloat32,
-                  .layout = OperandLayout::kDense});
+                  .layout = OperandLayout::kDense,
+                  .summary = "exp(x), divided by its sum along an axis.",
+                  .samples = {"x=float32[8,8]", "x=float32[2,5,3] axis=1"}});
   registry.AddOp({.name = "fused_bias_residual_layernorm",
                   .inputs = {{"x"},
                              {"bias", InputRole::kFollower, /*optional=*/true},
@@ -30,7 +32,10 @@ void DefineNormOps(Registry& registry) {
                                  {"quant_min_bound", AttributeType::kReal, -127.0}},
                   .infer_meta = InferLayerNorm,
                   .precision = PrecisionClass::kFloat32,
-                  .layout = OperandLayout::kRowMajor});
+                  .layout = OperandLayout::kRowMajor,
+                  .summary = "The layer norm of x + bias + residual_alpha * residual.",
+                  .samples = {"x=float32[8,8] bias=float32[8] residual=float32[8,8] "
+                              "norm_weight=float32[8] norm_bias=float32[8]"}});
 }
 
 }  // namespace phi::inline v1

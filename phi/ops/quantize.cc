@@ -5,9 +5,14 @@ namespace phi::inline v1 {
 namespace {
 
 void DefineLinear(Registry& registry, std::string name, const InputDef& x, const InputDef& scale,
-                  InferMetaFunction infer_meta) {
+                  InferMetaFunction infer_meta, std::string summary, std::string sample) {
   registry.AddOp({.name = std::move(name),
-                  .inputs = {x, scale, {"zero_point", InputRole::kFixed, /*optional=*/true}},
+                  .inputs = {x,
+                             scale,
+                             {.name = "zero_point",
+                              .role = InputRole::kFixed,
+                              .optional = true,
+                              .needs_valid_values = true}},
                   .outputs = {{"y"}},
                   .attributes = {{"quant_axis", AttributeType::kInteger, 0},
                                  {"bit_length", AttributeType::kInteger, 8},
@@ -17,12 +22,23 @@ void DefineLinear(Registry& registry, std::string name, const InputDef& x, const
                                  {"is_test", AttributeType::kBool, true},
                                  {"only_observer", AttributeType::kBool, false}},
                   .infer_meta = std::move(infer_meta),
-                  .precision = PrecisionClass::kExempt});
+                  .precision = PrecisionClass::kExempt,
+                  .summary = std::move(summary),
+                  .samples = {std::move(sample)}});
 }
 
 // The op `plain`, with the epilogue that scales its sums.
-void DefineScaled(Registry& registry, std::string_view plain, InferMetaFunction infer_meta) {
+void DefineScaled(Registry& registry, std::string_view plain, InferMetaFunction infer_meta,
+                  std::string sample) {
   OpDef op = registry.FindOp(plain);
+  op.inputs.resize(2);
+  op.outputs = {{"out"}};
+  std::erase_if(op.attributes, [](const AttributeDef& def) {
+    return def.name == "activation" || def.name == "fuse_alpha";
+  });
+  op.summary =
+      op.name + " of int8 factors, scaled back to real numbers, with a bias and an activation.";
+  op.samples = {std::move(sample)};
   op.name = "quantized_" + op.name;
   for (const int factor : {0, 1})
     op.inputs.push_back({op.inputs[factor].name + "_scale", InputRole::kScale});
@@ -40,17 +56,26 @@ void DefineScaled(Registry& registry, std::string_view plain, InferMetaFunction 
 }  // namespace
 
 void DefineQuantizeOps(Registry& registry) {
-  DefineLinear(registry, "quantize_linear", {"x"}, {"scale", InputRole::kScale}, InferQuantize);
-  DefineLinear(registry, "dequantize_linear", {"x", InputRole::kFixed}, {"scale"}, InferDequantize);
-  registry.AddOp({.name = "abs_max",
-                  .inputs = {{"x"}},
-                  .outputs = {{"out"}},
-                  .attributes = {{"quant_axis", AttributeType::kInteger, -1}},
-                  .infer_meta = InferAbsMax,
-                  .precision = PrecisionClass::kExempt,
-                  .layout = OperandLayout::kDense});
-  DefineScaled(registry, "matmul", InferQuantizedMatmul);
-  DefineScaled(registry, "conv2d", InferQuantizedConv);
+  DefineLinear(registry, "quantize_linear", {"x"}, {"scale", InputRole::kScale}, InferQuantize,
+               "round(x * qmax / scale), as int8.", "x=float32[8,8] scale=float32[1]");
+  DefineLinear(registry, "dequantize_linear", {"x", InputRole::kFixed}, {"scale"}, InferDequantize,
+               "x * scale / qmax, in the scale's dtype.", "x=int8[8,8] scale=float32[1]");
+  registry.AddOp(
+      {.name = "abs_max",
+       .inputs = {{"x"}},
+       .outputs = {{"out"}},
+       .attributes = {{"quant_axis", AttributeType::kInteger, -1}},
+       .infer_meta = InferAbsMax,
+       .precision = PrecisionClass::kExempt,
+       .layout = OperandLayout::kDense,
+       .summary = "The largest magnitude at each index of quant_axis, or in the whole tensor.",
+       .samples = {"x=float32[8,8]", "x=float32[4,8,3] quant_axis=1"}});
+  DefineScaled(registry, "matmul", InferQuantizedMatmul,
+               "x=int8[8,8] y=int8[8,8] x_scale=float32[1] y_scale=float32[8] bias=float32[8] "
+               "out_scale=float32[1]");
+  DefineScaled(registry, "conv2d", InferQuantizedConv,
+               "input=int8[2,8,7,7] filter=int8[8,8,3,3] input_scale=float32[1] "
+               "filter_scale=float32[8] bias=float32[8] out_scale=float32[1]");
 }
 
 }  // namespace phi::inline v1

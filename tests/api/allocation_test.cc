@@ -5,6 +5,7 @@
 #include "tests/support/buffer.h"
 #include "tests/support/conv_case.h"
 #include "tests/support/every_op.h"
+#include "tests/support/list_ops.h"
 
 namespace {
 std::atomic<std::int64_t> allocations = 0;
@@ -16,6 +17,12 @@ extern "C" void* __libc_malloc(std::size_t size);  // NOLINT: glibc's name.
 extern "C" [[gnu::visibility("default")]] void* malloc(std::size_t size) noexcept {
   ++allocations;
   return __libc_malloc(size);
+}
+extern "C" void* __libc_memalign(std::size_t alignment, std::size_t size);  // NOLINT
+extern "C" [[gnu::visibility("default")]] void* aligned_alloc(std::size_t alignment,
+                                                              std::size_t size) noexcept {
+  ++allocations;
+  return __libc_memalign(alignment, size);
 }
 
 namespace phi::testing {
@@ -45,15 +52,26 @@ TEST(WarmCalls, OfElementwiseOpsAllocateNothing) {
 }
 
 TEST(WarmCalls, OfEveryOpAllocateNothing) {
+  AddListOps(GlobalRegistry());
   Context context({.threads = 2});
   for (const Signature& signature : SampleProblems(Device::Cpu())) {
     const Plan plan(context, signature);
     tools::Operands operands(context, plan);
     const std::vector<Input> inputs = operands.Inputs(plan);
     const std::vector<Tensor*> outputs = operands.Outputs();
-    EXPECT_EQ(WarmAllocations([&] { Call(context, signature.op, inputs, {}, outputs); }), 0)
+    const std::vector<Attribute> attributes = AsArguments(signature.attributes);
+    EXPECT_EQ(WarmAllocations([&] { Call(context, signature.op, inputs, attributes, outputs); }), 0)
         << ToString(signature);
   }
+}
+
+TEST(WarmCalls, OnPackedWeightsAllocateNothing) {
+  Context context({.threads = 2});
+  const Tensor x = Upload(context, {}, DType::kFloat32, FilledArray({1, 32, 9, 9}, 1));
+  const PackedWeights w(context,
+                        Upload(context, {}, DType::kFloat32, FilledArray({32, 32, 3, 3}, 1)));
+  Tensor out;
+  EXPECT_EQ(WarmAllocations([&] { Conv2d(context, x, w, {}, &out); }), 0);
 }
 
 TEST(WarmCalls, OfConvolutionsAllocateNothing) {

@@ -40,7 +40,7 @@ TEST_P(FailingAllocator, InEveryOp) {
     const Plan plan(context_, signature);
     const tools::Operands operands(context_, plan);
     ExpectRecovery({.threads = 2, .deterministic = true}, [&](Context& context) {
-      return Call(context, signature.op, operands.Inputs(plan));
+      return Call(context, signature.op, operands.Inputs(plan), AsArguments(signature.attributes));
     });
   }
 }

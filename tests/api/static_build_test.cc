@@ -37,7 +37,8 @@ TEST_P(StaticBuild, APlansAnswerIsWhatTheRunGives) {
     RunInPoison(plan, watched_, operands.Inputs(plan), operands.Outputs());
     EXPECT_EQ(allocator_->allocations, allocations);
 
-    const std::vector<Tensor> results = Call(watched_, signature.op, operands.Inputs(plan));
+    const std::vector<Tensor> results =
+        Call(watched_, signature.op, operands.Inputs(plan), AsArguments(signature.attributes));
     EXPECT_EQ(traced_kernels_.back(), plan.kernel());
     for (std::size_t i = 0; i < results.size(); ++i) {
       EXPECT_EQ(ToString(results[i].meta()), ToString(plan.outputs()[i]));
@@ -51,12 +52,15 @@ TEST_P(StaticBuild, PrunedAttributesGiveTheSameBits) {
   for (const Signature& signature : SampleProblems(device())) {
     const Plan plan(watched_, signature);
     const tools::Operands operands(context_, plan);
-    std::vector<Attribute> defaults = {{"use_cudnn", true}, {"use_mkldnn", false}};
+    AttributeMap complete = signature.attributes;
+    complete.insert({{"use_cudnn", true}, {"use_mkldnn", false}, {"use_onednn", true}});
     for (const AttributeDef& def : GlobalRegistry().FindOp(signature.op).attributes)
-      defaults.push_back({def.name, def.default_value});
-    EXPECT_TRUE(BitsOf(context_, Call(watched_, signature.op, operands.Inputs(plan))) ==
-                BitsOf(context_, Call(watched_, signature.op, operands.Inputs(plan), defaults)))
-        << ToString(signature);
+      complete.emplace(def.name, def.default_value);
+    const auto bits = [&](const AttributeMap& attributes) {
+      return BitsOf(context_,
+                    Call(watched_, signature.op, operands.Inputs(plan), AsArguments(attributes)));
+    };
+    EXPECT_TRUE(bits(signature.attributes) == bits(complete)) << ToString(signature);
   }
 }
 

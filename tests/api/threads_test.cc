@@ -26,7 +26,8 @@ Results RunEveryOp(Device device, const std::shared_ptr<TuningTable>& table) {
   for (const Signature& signature : problems) {
     const Plan plan(context, signature);
     results.push_back(
-        BitsOf(context, Call(context, signature.op, tools::Operands(context, plan).Inputs(plan))));
+        BitsOf(context, Call(context, signature.op, tools::Operands(context, plan).Inputs(plan),
+                             AsArguments(signature.attributes))));
   }
   return results;
 }

@@ -142,6 +142,43 @@ TEST_F(CInterface, UsesTheCallersCallbacks) {
   EXPECT_EQ(log.allocations, 0);
 }
 
+TEST_F(CInterface, TakesOptionsOfAnEarlierOrLaterSize) {
+  struct Later {
+    phi_options options;
+    std::int64_t added;
+  } later = {{}, -1};
+  phi_options_init(&later.options, sizeof(later));
+  EXPECT_EQ(later.added, 0);
+  Recreate(later.options);
+
+  // What lies past a shorter struct is neither written nor read.
+  constexpr std::size_t kEarlier = offsetof(phi_options, allocator_is_stream_ordered);
+  const std::unique_ptr<void, decltype(&std::free)> earlier(std::malloc(kEarlier), std::free);
+  phi_options_init(static_cast<phi_options*>(earlier.get()), kEarlier);
+  phi_context* context = nullptr;
+  ASSERT_EQ(phi_context_create(static_cast<phi_options*>(earlier.get()), &context), PHI_OK);
+  phi_context_destroy(context);
+
+  const phi_options zeros = {};
+  EXPECT_TRUE(
+      Fails(phi_context_create(&zeros, &context), PHI_INVALID_ARGUMENT, "phi_default_options"));
+}
+
+TEST_F(CInterface, PackedWeightsStandForTheirOriginal) {
+  phi_weights* weights = nullptr;
+  phi_tensor packed;
+  Floats original = values_;
+  const phi_tensor y = {original.data(), PHI_FLOAT32, 2, kShape.data()};
+  ASSERT_EQ(phi_weights_create(context_, &y, &weights), PHI_OK);
+  ASSERT_EQ(phi_weights_tensor(weights, &packed), PHI_OK);
+  original = {};
+  ASSERT_EQ(Call("matmul", {x_, packed}), PHI_OK);
+  EXPECT_EQ(results_, (Floats{-5, -10, 15, 10}));
+  out_ = packed;
+  EXPECT_TRUE(Fails(Call("relu", {x_}), PHI_INVALID_ARGUMENT, "output"));
+  phi_weights_destroy(weights);
+}
+
 TEST_F(CInterface, KeepsTunedChoices) {
   const std::string file = ::testing::TempDir() + "phi_c_tuning.txt";
   phi_options options = phi_default_options();
@@ -210,8 +247,8 @@ TEST_F(CInterface, NamesBadArguments) {
                     "null data"));
   EXPECT_TRUE(Fails(Call("add", {x_, {.data = &x_, .dtype = PHI_INT8, .kind = PHI_SCALAR}}),
                     PHI_INVALID_ARGUMENT, "a scalar must be"));
-  EXPECT_TRUE(
-      Fails(Call("relu", std::vector(9, x_)), PHI_INVALID_ARGUMENT, "'inputs' must have 0 to 8"));
+  EXPECT_TRUE(Fails(Call("relu", std::vector(1025, x_)), PHI_INVALID_ARGUMENT,
+                    "'inputs' must have 0 to 1024"));
   EXPECT_TRUE(Fails(Call("relu", {x_}, {{.name = "a", .type = 7}}), PHI_INVALID_ARGUMENT,
                     "unknown type 7"));
   EXPECT_TRUE(Fails(phi_plan_run(nullptr, context_, {}, nullptr, 0), PHI_INVALID_ARGUMENT,

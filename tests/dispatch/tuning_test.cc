@@ -47,14 +47,23 @@ TEST_F(Tuning, AFileOfFormat1OpensWhole) {
   const fs::path sample = "tests/data/tuning_format_1.txt";
   table_->Load(sample);
   // By rules these would be Winograd. The second entry names a kernel that does not exist.
-  EXPECT_EQ(Plan(context_, Conv(1)).kernel(), "loop_nest");
+  EXPECT_EQ(Plan(context_, Conv(1)).kernel(), "fallback");
   EXPECT_EQ(Plan(context_, Conv(2)).kernel(), "winograd:baseline");
   table_->Save(file_);
-  EXPECT_EQ(Read(file_), Read(sample));
+  const std::string saved = Read(file_);
+  EXPECT_TRUE(saved.starts_with("phi kernels tuning, format 2\n"));
+  EXPECT_NE(saved.find("\tretired:baseline\n"), std::string::npos);
+  TuningTable again;
+  again.Load(file_);
+  again.Save(file_);
+  EXPECT_EQ(Read(file_), saved);
 }
 
 TEST_F(Tuning, AFileThatAnEditorSavedAgainLoadsTheSame) {
   const std::string clean = Read("tests/data/tuning_format_1.txt");
+  table_->Load("tests/data/tuning_format_1.txt");
+  table_->Save(file_);
+  const std::string saved = Read(file_);
   const auto with_line_ends = [&](const char* end) {
     return std::regex_replace(clean, std::regex("\n"), end);
   };
@@ -65,7 +74,7 @@ TEST_F(Tuning, AFileThatAnEditorSavedAgainLoadsTheSame) {
     TuningTable table;
     table.Load(file_);
     table.Save(file_);
-    EXPECT_EQ(Read(file_), clean);
+    EXPECT_EQ(Read(file_), saved);
   }
 }
 
@@ -82,8 +91,8 @@ TEST_F(Tuning, ABadFileIsReportedAndAddsNothing) {
       ASSERT_TRUE(Refuses(load, {"is not used"})) << i;
     }
   }
-  Write("phi kernels tuning, format 2\nend 0\n");
-  EXPECT_TRUE(Refuses(load, {"format 2"}));
+  Write("phi kernels tuning, format 3\nend 0\n");
+  EXPECT_TRUE(Refuses(load, {"format 3"}));
   EXPECT_TRUE(Refuses([&] { table_->Load("tests/data/tuning_other_gpu.txt"); },
                       {"made on 'Some GPU", "this machine has 'cpu'"}));
   EXPECT_EQ(table_->size(), 0);

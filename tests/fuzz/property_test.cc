@@ -105,7 +105,7 @@ TEST_P(Properties, AHugeFilterIsPlannedInLittleMemory) {
   for (const char* problem :
        {"conv1d_transpose x=float32[2,8,7] filter=float32[8,8,274877906944]",
         "conv2d_transpose x=float32[2,2147483647,3,3] filter=float32[2147483647,69,17,3]"})
-    EXPECT_EQ(Plan(context_, ParseProblem(problem)).kernel(), "loop_nest");
+    EXPECT_EQ(Plan(context_, ParseProblem(problem)).kernel(), "fallback");
 }
 
 INSTANTIATE_TEST_SUITE_P(, Properties, ::testing::Values(AllTargets().back()),

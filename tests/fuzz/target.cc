@@ -51,9 +51,12 @@ AttributeValue ValueFor(AttributeType type, Choices& choices) {
                                         "float16", "complex64", "x"};
   static constexpr std::array kReals = {0.0,        0.5, -3.0, 1e300, 1e-320, double{INFINITY},
                                         double{NAN}};
-  if (choices.Below(16) == 1) type = static_cast<AttributeType>(choices.Below(6));
+  if (choices.Below(16) == 1) type = static_cast<AttributeType>(choices.Below(8));
   if (type == AttributeType::kBool) return choices.Below(2) == 1;
   if (type == AttributeType::kName) return kNames[choices.Below(kNames.size())];
+  if (type == AttributeType::kRealList)
+    return std::vector(choices.Below(30), kReals[choices.Below(kReals.size())]);
+  if (type == AttributeType::kIntegerList) return std::vector(choices.Below(30), choices.Integer());
   if (type == AttributeType::kList && choices.Below(2) == 1) return choices.Integers();
   if ((type == AttributeType::kReal || type == AttributeType::kNumber) && choices.Below(2) == 1)
     return kReals[choices.Below(kReals.size())];

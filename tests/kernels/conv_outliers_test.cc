@@ -67,7 +67,7 @@ class ConvOutliers : public TargetTest {
     ContextOptions options = Options();
     options.allocator = context_.options().allocator;
     for (const std::string& kernel : AcceptingCandidates(context_, signature)) {
-      if (kernel == "loop_nest" && c.products() > 1e7) continue;
+      if (kernel == "fallback" && c.products() > 1e7) continue;
       options.force_kernel = kernel;
       Context context(options);
       Plan plan(context, signature);

@@ -23,9 +23,15 @@ struct Expectation {
   Array values;
   /// The size of the sums before any epilogue.
   double scale;
-  /// A 16-bit sum is rounded before more is added to it.
-  bool rounds_twice = false;
+  /// Whether a 16-bit sum is rounded before more is added to it.
+  enum { kNever, kAfterALibrary, kAlways } rounds_twice = kNever;
 };
+
+// cuDNN and cuBLASLt store their sums, and the epilogue is a pass of its own.
+bool CallsALibrary(std::string_view kernel) {
+  const std::string_view candidate = kernel.substr(0, kernel.find(':'));
+  return candidate == "cudnn" || candidate.ends_with("_gemm");
+}
 
 class Conv : public TargetTest {
  protected:
@@ -55,10 +61,13 @@ class Conv : public TargetTest {
     return array.shape.empty() ? Tensor() : Upload(dtype_, array, NextLayout());
   }
 
-  Tolerance ToleranceOf(const Expectation& expected) const {
+  Tolerance ToleranceOf(const Expectation& expected, std::string_view kernel) const {
     const double summing = dtype_ == DType::kFloat64 ? 1e-13 : 5e-5;
     const double rounding = IsHalf(dtype_) ? Epsilon(dtype_) / 2 : summing;
-    const double largest_sum = expected.rounds_twice ? 8 * expected.scale : 0;
+    const bool rounds_twice =
+        expected.rounds_twice == Expectation::kAlways ||
+        (expected.rounds_twice == Expectation::kAfterALibrary && CallsALibrary(kernel));
+    const double largest_sum = rounds_twice ? 8 * expected.scale : 0;
     return {rounding * 1.01, summing * expected.scale + rounding * largest_sum +
                                  (dtype_ == DType::kFloat16 ? 0x1p-24 : 0)};
   }
@@ -67,8 +76,8 @@ class Conv : public TargetTest {
   void AddSomeVariants(const Signature& signature, std::vector<std::string>& kernels) {
     ContextOptions options = Options();
     options.tuning = true;
-    for (const char* candidate :
-         {"sliding", "banded", "depthwise", "wide", "thin", "streamed", "resident"}) {
+    for (const char* candidate : {"depthwise_nhwc", "depthwise_toeplitz", "depthwise_tiled",
+                                  "igemm_sm90", "igemm_small_filter"}) {
       options.force_kernel = candidate;
       Context context(options);
       for (const Verdict& verdict : Explain(context, signature)) {
@@ -108,7 +117,7 @@ class Conv : public TargetTest {
       Plan plan(context, signature);
       if (random_() % 2 == 0) plan = plan.Packed(context, "filter", tensors[1]);
       RunInPoison(plan, context, inputs, outputs);
-      EXPECT_TRUE(Near(out->Read(), expected.values, ToleranceOf(expected)))
+      EXPECT_TRUE(Near(out->Read(), expected.values, ToleranceOf(expected, kernel)))
           << plan.kernel() << "\n"
           << ToString(signature);
       reset_output();
@@ -143,7 +152,7 @@ class Conv : public TargetTest {
     const auto activation = static_cast<Activation>(random_() % 3 == 0 ? 1 : random_() % 9);
     Expectation expected = Exactly(0, c.Forward(input, filter));
     expected.scale += 1;
-    expected.rounds_twice = device().is_cuda();
+    expected.rounds_twice = Expectation::kAfterALibrary;
     if (!bias.shape.empty()) {
       Array column{Dims::Filled(c.size.size() + 1, 1), bias.values};
       column.shape[0] = bias.shape[0];
@@ -169,6 +178,7 @@ TEST_P(Conv, ForwardMatchesTheReference) {
     const Array filter = Draw(c.filter_shape());
     Check(c.op(), {input, filter}, c.attributes(), Exactly(0, c.Forward(input, filter)));
   });
+  ExpectEveryCandidateRan("conv2d", kFloatDTypes, {"grouped_filter_grad", "im2col_filter_grad"});
 }
 
 TEST_P(Conv, InputGradientMatchesTheReference) {
@@ -178,10 +188,20 @@ TEST_P(Conv, InputGradientMatchesTheReference) {
     Check(c.op() + "_grad", {Draw(c.input_shape()), filter, grad}, c.attributes(),
           Exactly(0, c.InputGrad(filter, grad)));
   });
+  ExpectEveryCandidateRan("conv2d_grad", kFloatDTypes,
+                          {"grouped_filter_grad", "im2col_filter_grad"});
 }
 
 TEST_P(Conv, FilterGradientMatchesTheReference) {
   ForRandomCases(Trials(), [&](const ConvCase& c) { CheckFilterGrad(c); });
+  // Groups that are one vector wide.
+  std::tie(layout_, dtype_) = std::pair(Layout::kChannelsLast, DType::kFloat32);
+  for (const std::int64_t lanes : {4, 8, 16})
+    CheckFilterGrad(
+        {false, 2, 3, lanes, lanes, {9, 13}, {2, 3}, {2, 1}, {1, 1}, {1, 0, 1, 2}, {0, 0}});
+  ExpectEveryCandidateRan(
+      "conv2d_grad", kFloatDTypes,
+      {"gemm_col2im", "pointwise_nchw", "depthwise_large_stride", "depthwise_toeplitz"});
 }
 
 TEST_P(Conv, FusesBiasResidualAndActivation) {
@@ -206,7 +226,7 @@ TEST_P(Conv, DoubleGradientsMatchTheReference) {
     Check(op, given, c.attributes(), Exactly(1, c.FilterGrad(arrays[3], grad)));
     Expectation tangent =
         Exactly(2, Sum(c.Forward(arrays[3], filter), c.Forward(input, arrays[4])));
-    tangent.rounds_twice = true;
+    tangent.rounds_twice = Expectation::kAlways;
     Check(op, given, c.attributes(), tangent);
   });
 }

@@ -110,6 +110,7 @@ class Int8 : public TargetTest {
 
 TEST_P(Int8, MatmulIsExact) {
   ForTrials(90, [&] { ExpectExact(RandomMatmulCase(random_)); });
+  ExpectEveryCandidateRan("matmul", {DType::kInt8}, {"int8_depthwise"});
 }
 
 TEST_P(Int8, MatmulScalesItsSums) {
@@ -174,6 +175,7 @@ TEST_P(Int8, ConvIsExact) {
                           {Place(input), Place(filter)}, c.attributes(),
                           {ExpectedOutput{DType::kInt32, c.Forward(input, filter)}}, NextLayout());
   });
+  ExpectEveryCandidateRan("conv2d", {DType::kInt8});
 }
 
 TEST_P(Int8, ConvScalesItsSums) {

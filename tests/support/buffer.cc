@@ -63,7 +63,7 @@ void Buffer::Create(Device device, DType dtype, const Dims& shape, const Array* 
 Array Buffer::Read() const {
   const Tensor host = context_->CopyTo(Device::Cpu(), storage_);
   const std::int64_t size = SizeOf(host.dtype());
-  auto* bytes = host.data<std::uint8_t>();
+  auto* bytes = static_cast<std::uint8_t*>(host.data());
   Array array{tensor_.shape(), {}};
   for (const std::int64_t offset : Offsets(tensor_.shape(), tensor_.strides())) {
     array.values.push_back(ReadElement(host.dtype(), bytes + (first_ + offset) * size));

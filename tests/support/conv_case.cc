@@ -104,9 +104,28 @@ void DrawChannels(Random& random, ConvClass kind, ConvCase& c) {
     c.in_channels = 1;
     c.out_channels = OneOf(random, {1, 1, 1, 1, 1, 1, 2, 3});
   }
+  if (kind == ConvClass::kSquareDepthwise || kind == ConvClass::kResampling) {
+    c.groups = wide();
+    c.in_channels = c.out_channels = 1;
+  }
+}
+
+void DrawSquareAxes(Random& random, ConvClass kind, ConvCase& c) {
+  const bool resamples = kind == ConvClass::kResampling;
+  const std::int64_t stride = resamples ? OneOf(random, {4, 8}) : OneOf(random, {1, 1, 2});
+  const std::int64_t taps = resamples ? 2 * stride : OneOf(random, {3, 3, 5, 7});
+  const std::int64_t step = resamples && !c.transposed ? stride : 1;
+  c.size = {step * Between(random, 1, 40 / step), step * Between(random, 1, 40 / step)};
+  c.taps = {taps, taps};
+  c.strides = {stride, stride};
+  c.dilations = {1, 1};
+  c.paddings = Dims::Filled(4, resamples ? stride / 2 : taps / 2);
+  c.output_padding = {0, 0};
 }
 
 void DrawAxes(Random& random, ConvClass kind, ConvCase& c) {
+  if (kind == ConvClass::kSquareDepthwise || kind == ConvClass::kResampling)
+    return DrawSquareAxes(random, kind, c);
   const std::int64_t rank = OneOf(random, {1, 2, 2, 2, 2, 2, 3});
   const bool regular = kind != ConvClass::kAny && random() % 4 != 0;
   std::int64_t taps = 1;

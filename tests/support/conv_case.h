@@ -45,13 +45,20 @@ enum class ConvClass : std::uint8_t {
   kFewOutputs,
   kNarrowGroups,
   kDepthwise,
-  kPatch
+  kPatch,
+  /// 2-D, with a small square filter.
+  kSquareDepthwise,
+  /// Depthwise, with windows of twice a large stride.
+  kResampling
 };
 
 inline constexpr std::array kAllConvClasses = {
-    ConvClass::kAny,          ConvClass::kDense,     ConvClass::kThreeByThree,
-    ConvClass::kPointwise,    ConvClass::kFewInputs, ConvClass::kFewOutputs,
-    ConvClass::kNarrowGroups, ConvClass::kDepthwise, ConvClass::kPatch};
+    ConvClass::kAny,          ConvClass::kDense,
+    ConvClass::kThreeByThree, ConvClass::kPointwise,
+    ConvClass::kFewInputs,    ConvClass::kFewOutputs,
+    ConvClass::kNarrowGroups, ConvClass::kDepthwise,
+    ConvClass::kPatch,        ConvClass::kSquareDepthwise,
+    ConvClass::kResampling};
 
 /// Sizes lie below, at and above the kernels' tiles.
 ConvCase RandomConvCase(Random& random, ConvClass kind, double most_products);

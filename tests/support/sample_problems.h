@@ -6,7 +6,7 @@
 
 namespace phi::testing {
 
-/// A small, valid call with no attributes for every op of the registry, in one or two dtypes.
+/// The samples of every op of the registry. Each op's first comes in one or two dtypes.
 std::vector<Signature> SampleProblems(Device device);
 
 /// They refer to `attributes`.

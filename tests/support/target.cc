@@ -1,8 +1,36 @@
 #include "tests/support/target.h"
 
+#include <dlfcn.h>
+
 #include <cstdlib>
 
 namespace phi::testing {
+namespace {
+
+// Asks the driver, which the library has loaded, so that tests need not link CUDA.
+bool IsHopper() {
+  constexpr int kComputeCapabilityMajor = 75;
+  const auto get = reinterpret_cast<int (*)(int*, int, int)>(
+      dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuDeviceGetAttribute"));
+  int major = 0;
+  return get(&major, kComputeCapabilityMajor, 0) == 0 && major == 9;
+}
+
+bool HasHardwareFor(std::string_view candidate, const Target& target) {
+  if (candidate.ends_with("_sm90")) return IsHopper();
+#ifdef __x86_64__
+  if (candidate.ends_with("_vnni"))
+    return target.isa == Isa::kAvx512 && __builtin_cpu_supports("avx512vnni");
+#endif
+  return true;
+}
+
+// cuDNN's kernels fault under compute-sanitizer's racecheck.
+bool IsLeftOut(const Backend& backend) {
+  return backend == Backend::kGpuDnn && std::getenv("PHI_TEST_SKIP_CUDNN") != nullptr;
+}
+
+}  // namespace
 
 void PrintTo(const Target& target, std::ostream* out) {
   *out << (target.device.is_cuda() ? "cuda" : ToString(target.isa));
@@ -81,11 +109,9 @@ void TargetTest::ExpectFromEveryKernel(std::string_view op, const std::vector<Te
 std::vector<std::string> TargetTest::AcceptingCandidates(Context& context,
                                                          const Signature& signature) {
   std::map<std::string, bool> accepts;
-  // cuDNN's kernels fault under compute-sanitizer's racecheck.
-  const bool skips_cudnn = std::getenv("PHI_TEST_SKIP_CUDNN") != nullptr;
   for (const Verdict& verdict : Explain(context, signature))
     accepts.emplace(verdict.candidate, true).first->second &=
-        verdict.accepted && !(skips_cudnn && verdict.backend == Backend::kGpuDnn);
+        verdict.accepted && !IsLeftOut(verdict.backend);
   std::vector<std::string> names;
   for (const auto& [name, accepted] : accepts) {
     if (accepted) names.push_back(name);
@@ -97,6 +123,7 @@ std::vector<std::string> TargetTest::AcceptingCandidates(Context& context,
 void TargetTest::RunInPoison(const Plan& plan, Context& context, List<Input> inputs,
                              List<Tensor*> outputs) {
   constexpr std::int64_t kGuard = 257;
+  ++hits_[plan.kernel().substr(0, plan.kernel().find_first_of(": "))];
   const auto bytes = static_cast<std::int64_t>(plan.workspace_bytes());
   Tensor memory = context_.Allocate({DType::kUInt8, {bytes + 2 * kGuard}, {}, device()});
   Clip(context_, memory, 0xff, 0xff, &memory);
@@ -104,6 +131,21 @@ void TargetTest::RunInPoison(const Plan& plan, Context& context, List<Input> inp
   for (const std::int64_t start : {std::int64_t{0}, kGuard + bytes})
     EXPECT_TRUE(Near(Download(memory.AsStrided({kGuard}, {1}, start)), FilledArray({kGuard}, 0xff)))
         << "bytes outside the workspace were written";
+}
+
+void TargetTest::ExpectEveryCandidateRan(std::string_view op, List<DType> dtypes,
+                                         const std::set<std::string>& except) const {
+  if (Scaled(100) < 100 || HasFailure()) return;  // The problems were cut short.
+  std::set<std::string> idle;
+  for (const DType dtype : dtypes) {
+    for (const auto& entry : GlobalRegistry().Candidates(op, device().type, dtype)) {
+      const std::string& name = entry.candidate->name;
+      if (!hits_.contains(name) && !IsLeftOut(entry.backend) && HasHardwareFor(name, GetParam()))
+        idle.insert(name);
+    }
+  }
+  for (const std::string& name : idle)
+    EXPECT_TRUE(except.contains(name)) << "'" << name << "' accepted none of the problems";
 }
 
 }  // namespace phi::testing

@@ -1,6 +1,8 @@
 // Runs a test on every instruction set and on the GPU.
 #pragma once
 
+#include <set>
+
 #include "tests/support/buffer.h"
 
 namespace phi::testing {
@@ -58,8 +60,16 @@ class TargetTest : public ::testing::TestWithParam<Target> {
   /// Runs `plan` with a workspace of just the size that it asks for, misaligned and poisoned.
   void RunInPoison(const Plan& plan, Context& context, List<Input> inputs, List<Tensor*> outputs);
 
+  /// Fails for each candidate of the op and dtypes that RunInPoison has not run in this test, so
+  /// that one that always declines is noticed. Those that need other hardware are let off.
+  void ExpectEveryCandidateRan(std::string_view op, List<DType> dtypes,
+                               const std::set<std::string>& except = {}) const;
+
   Context context_{Options()};
   Random random_{20240607};
+
+ private:
+  std::map<std::string, int, std::less<>> hits_;
 };
 
 #define PHI_TEST_ON_ALL_TARGETS(Suite)                                 \

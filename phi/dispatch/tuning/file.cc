@@ -2,19 +2,19 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <charconv>
 #include <cstdio>
 #include <fstream>
 #include <random>
 #include <sstream>
 
 #include "phi/core/text.h"
-#include "phi/dispatch/tuning/table_state.h"
+#include "phi/dispatch/tuning/migration.h"
 
 namespace phi::inline v1 {
 namespace {
 
 constexpr std::string_view kMagic = "phi kernels tuning, format ";
-constexpr std::string_view kFormat = "1";
 constexpr std::string_view kEnvironment = "on ";
 constexpr std::uintmax_t kMaxBytes = std::uintmax_t{64} << 20;
 
@@ -56,11 +56,14 @@ TuningEntries Parse(const std::string& text) {
   std::istringstream lines(body);
   std::string line;
   std::getline(lines, line);
-  const std::string format = line.substr(std::min(kMagic.size(), line.size()), 20);
-  if (format != kFormat && !format.empty() &&
-      format.find_first_not_of("0123456789") == std::string::npos)
-    Reject("it has format ", format, ", and this release reads format ", kFormat);
-  if (text.substr(body.size()) != Trailer(body))
+  // A line with no number is damage, which the checksum reports.
+  int format = 0;
+  const std::string_view number =
+      std::string_view(line).substr(std::min(kMagic.size(), line.size()));
+  std::from_chars(number.data(), number.data() + number.size(), format);
+  if (format > kTuningFormat)
+    Reject("it has format ", format, ", and this release reads formats 1 to ", kTuningFormat);
+  if (format < 1 || text.substr(body.size()) != Trailer(body))
     Reject("it is damaged: its checksum does not match");
   TuningEntries entries;
   std::map<std::string, std::string>* section = nullptr;
@@ -74,7 +77,7 @@ TuningEntries Parse(const std::string& text) {
       Reject("it is damaged at '", line.substr(0, 80), "'");
     }
   }
-  return entries;
+  return Migrated(std::move(entries), format);
 }
 
 void RequireOwnEnvironments(const TuningEntries& entries) {
@@ -117,7 +120,7 @@ void TuningTable::Load(const std::filesystem::path& file) try {
 }
 
 void TuningTable::Save(const std::filesystem::path& file) const {
-  std::string text = StrCat(kMagic, kFormat, "\n");
+  std::string text = StrCat(kMagic, kTuningFormat, "\n");
   {
     const std::scoped_lock lock(state_->mutex);
     for (const auto& [environment, section] : state_->entries) {

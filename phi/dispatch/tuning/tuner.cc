@@ -23,8 +23,12 @@ constexpr int kRounds = 3;
 class ScratchOperands {
  public:
   ScratchOperands(const Problem& problem, Context& context) {
-    for (const TensorMeta& meta : problem.inputs)
-      inputs_.push_back(meta.is_scalar() ? &kScalar : Allocate(meta, context));
+    for (std::size_t i = 0; i < problem.inputs.size(); ++i) {
+      const TensorMeta& meta = problem.inputs[i];
+      inputs_.push_back(meta.is_scalar()
+                            ? &kScalar
+                            : Allocate(meta, context, problem.op->inputs[i].needs_valid_values));
+    }
     for (const TensorMeta& meta : problem.outputs) outputs_.push_back(Allocate(meta, context));
   }
 
@@ -36,13 +40,13 @@ class ScratchOperands {
  private:
   static constexpr Scalar kScalar = 1;
 
-  void* Allocate(const TensorMeta& meta, Context& context) {
+  void* Allocate(const TensorMeta& meta, Context& context, bool holds_zeros = false) {
     const ByteRange range = ByteRangeOf(meta);
     if (range.size() == 0) return nullptr;
     void* data = tensors_.emplace_back(context.Allocate(meta)).data();
     bytes_ += range.size();
     // This byte makes an ordinary number in every float format.
-    const int pattern = meta.dtype == DType::kBool ? 1 : 0x2c;
+    const int pattern = holds_zeros ? 0 : meta.dtype == DType::kBool ? 1 : 0x2c;
     if (meta.device.is_cuda()) {
       cuda::Fill(Advance(data, range.begin), pattern, range.size(), context.stream());
     } else {

@@ -87,14 +87,12 @@ ConvProblem Describe(const ConvOp& op, const Problem& problem, const TensorMeta&
                    problem.workspace_limit,
                    problem.tuning};
   if (LacksOperand(problem, term)) EmptyTheSum(pass);
-  if (term.accumulates) pass.epilogue.residual = pass.result();
-  if (op.role == ConvRole::kFused) {
-    if (const TensorMeta& bias = problem.inputs[term.bias]; bias.is_tensor())
-      pass.epilogue.bias_stride = bias.shape[0] == 1 ? 1 : bias.strides[0];
-    if (problem.inputs[term.residual].is_tensor())
-      pass.epilogue.residual = view(term.residual, true);
-    pass.epilogue.activation = ParseActivation(problem.attributes.at("activation").name());
-    pass.epilogue.slope = problem.attributes.at("fuse_alpha").number().real();
+  if (term.accumulates) {
+    pass.epilogue.has_residual = true;
+    pass.residual_layout = pass.result();
+  } else if (op.role == ConvRole::kFused) {
+    pass.epilogue = Epilogue::Of(problem, problem.inputs[term.bias], problem.inputs[term.residual]);
+    pass.residual_layout = view(term.residual, true);
   }
   return pass;
 }
@@ -124,12 +122,11 @@ class SumOfPasses final : public Kernel {
 
   std::string variant() const override { return passes_.front().kernel->variant(); }
 
-  std::shared_ptr<const Kernel> Packed(Context& context, int input,
-                                       const void* data) const override {
+  std::shared_ptr<const Kernel> Packed(Packer& packer, int input, const void* data) const override {
     const auto packed = std::make_shared<SumOfPasses>(*this);
     for (auto& [term, kernel] : packed->passes_) {
       if (term.filter != input) continue;
-      if (auto with_filter = kernel->WithPackedFilter(context, data))
+      if (auto with_filter = kernel->WithPackedFilter(packer, data))
         kernel = std::move(with_filter);
     }
     return packed;
@@ -151,14 +148,28 @@ bool HasHugeWindow(const ConvShape& shape) {
   return shape.taps() > 1 << 18 || channels * shape.taps() > 1 << 24;
 }
 
+int WantedOutput(const Problem& problem) {
+  return static_cast<int>(std::ranges::find_if(problem.outputs, &TensorMeta::is_tensor) -
+                          problem.outputs.begin());
+}
+
+int PriorityFor(const ConvOp& op, const ConvCandidate& candidate, const Problem& problem,
+                const ContextOptions& options) {
+  const int result = WantedOutput(problem);
+  const bool wins = std::ranges::all_of(TermsOf(op, problem, result), [&](const Term& term) {
+    const ConvProblem pass = Describe(op, problem, problem.outputs[result], term);
+    return !pass.is_empty() && candidate.usually_wins(pass, options);
+  });
+  return wins ? candidate.priority : candidate.priority_elsewhere;
+}
+
 Offer Prepare(const ConvOp& op, const ConvCandidate& candidate, const Problem& problem,
               Context& context) {
-  const auto wanted = std::ranges::find_if(problem.outputs, &TensorMeta::is_tensor);
-  const auto result = static_cast<int>(wanted - problem.outputs.begin());
+  const int result = WantedOutput(problem);
   // Variant i of the sum takes variant i of each term.
   std::vector<SumOfPasses> sums;
   for (const Term& term : TermsOf(op, problem, result)) {
-    const ConvProblem pass = Describe(op, problem, *wanted, term);
+    const ConvProblem pass = Describe(op, problem, problem.outputs[result], term);
     if (pass.is_empty() && !candidate.last_resort) return Offer::Decline("an operand is empty");
     if (HasHugeWindow(pass.shape) && !candidate.last_resort)
       return Offer::Decline("a window has over 2^18 taps, or over 2^24 terms");
@@ -180,9 +191,11 @@ void AddConvCandidates(Registry& registry, Backend backend, List<ConvCandidate> 
   for (const ConvOp& op : ConvOps()) {
     for (const DType dtype : kFloatDTypes) {
       for (const ConvCandidate& candidate : candidates) {
-        registry.AddCandidate({op.name, backend, dtype},
-                              {candidate.name, std::bind_front(Prepare, std::cref(op), candidate),
-                               candidate.priority, candidate.last_resort});
+        Candidate entry{candidate.name, std::bind_front(Prepare, std::cref(op), candidate),
+                        candidate.priority, candidate.last_resort};
+        if (candidate.usually_wins != nullptr)
+          entry.priority_for = std::bind_front(PriorityFor, std::cref(op), candidate);
+        registry.AddCandidate({op.name, backend, dtype}, std::move(entry));
       }
     }
   }

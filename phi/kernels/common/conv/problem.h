@@ -4,9 +4,8 @@
 #include <array>
 #include <optional>
 
-#include "phi/core/activation.h"
-#include "phi/core/kernel.h"
 #include "phi/infermeta/conv.h"
+#include "phi/kernels/common/epilogue.h"
 
 namespace phi::inline v1 {
 
@@ -44,17 +43,6 @@ struct ConvTensor {
   TensorMeta meta(DType dtype, Device device) const;
 };
 
-/// result = activation(sum + bias[channel] + residual). A filter gradient has none.
-struct ConvEpilogue {
-  std::optional<std::int64_t> bias_stride = {};
-  /// The residual may be the result itself.
-  std::optional<ConvTensor> residual = {};
-  Activation activation = Activation::kIdentity;
-  double slope = 0;
-
-  bool empty() const { return !bias_stride && !residual && activation == Activation::kIdentity; }
-};
-
 struct ConvProblem {
   ConvPass pass = ConvPass::kForward;
   Device device = {};
@@ -63,14 +51,18 @@ struct ConvProblem {
   ConvTensor input = {};
   ConvTensor filter = {};
   ConvTensor output = {};
-  ConvEpilogue epilogue = {};
+  /// A filter gradient has none.
+  Epilogue epilogue = {};
   std::size_t workspace_limit = 0;
   bool tuning = false;
+  ConvTensor residual_layout = {};
 
   ConvTensor& result() {
     return pass == ConvPass::kForward ? output : pass == ConvPass::kInputGrad ? input : filter;
   }
   const ConvTensor& result() const { return const_cast<ConvProblem*>(this)->result(); }
+  /// With no residual, the result stands in for it.
+  const ConvTensor& residual() const { return epilogue.has_residual ? residual_layout : result(); }
   /// The image that a forward pass or an input gradient reads.
   const ConvTensor& source() const { return pass == ConvPass::kInputGrad ? output : input; }
   /// Every sum is over nothing. The result itself always has elements.
@@ -93,6 +85,12 @@ struct ConvArgs {
   std::uint64_t* alarm = nullptr;
 
   const void* source() const { return input != nullptr ? input : output; }
+  Epilogue Bind(Epilogue epilogue) const {
+    epilogue.bias = bias;
+    epilogue.residual = residual;
+    epilogue.alarm = alarm;
+    return epilogue;
+  }
 };
 
 /// As Kernel, for one pass.
@@ -103,7 +101,7 @@ class ConvKernel {
   virtual void Run(const ConvArgs& args) const = 0;
   virtual std::size_t workspace_bytes() const { return 0; }
   virtual std::string variant() const { return {}; }
-  virtual std::shared_ptr<const ConvKernel> WithPackedFilter(Context& /*context*/,
+  virtual std::shared_ptr<const ConvKernel> WithPackedFilter(Packer& /*packer*/,
                                                              const void* /*filter*/) const {
     return nullptr;
   }

@@ -36,8 +36,8 @@ class ScalarKernel final : public Kernel {
   }
 
   void Run(const KernelArgs& args) const override {
-    std::array<Scalar, kMaxOperands> scalars;
-    std::array<const void*, kMaxOperands> inputs;
+    std::array<Scalar, kMaxArguments> scalars;
+    std::array<const void*, kMaxArguments> inputs;
     std::ranges::copy(args.inputs, inputs.begin());
     const Kernel* kernel = inner_.get();
     for (std::size_t i = 0; i < args.inputs.size(); ++i) {

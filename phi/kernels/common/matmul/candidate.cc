@@ -27,10 +27,8 @@ Contraction Outline(const Problem& problem) {
                       .tuning = problem.tuning};
   if (outline.is_scaled()) {
     outline.scaling = {StrideFromEnd(problem.inputs[kColumnScaleInput], 0),
-                       StrideFromEnd(problem.inputs[kBiasInput], 0),
-                       ParseActivation(problem.attributes.at("activation").name()),
-                       static_cast<float>(problem.attributes.at("fuse_alpha").number().real()),
                        RoundsTiesAway(problem.attributes)};
+    outline.epilogue = Epilogue::Of(problem, problem.inputs[kBiasInput], TensorMeta::Absent());
   }
   return outline;
 }
@@ -51,19 +49,28 @@ struct Matrices {
 };
 
 void AddDims(const Matrices& a, const Matrices& b, const Matrices& c, const TensorMeta& row_scale,
-             Contraction& product) {
-  product.rows.Append(
-      {c.rows(),
-       {.a = a.row_stride(), .c = c.row_stride(), .row_scale = StrideFromEnd(row_scale, 0)}});
-  product.columns = {c.columns(), {.b = b.column_stride(), .c = c.column_stride(), .channel = 1}};
+             Contraction& product, const Matrices& residual = {}) {
+  product.rows.Append({c.rows(),
+                       {.a = a.row_stride(),
+                        .c = c.row_stride(),
+                        .row_scale = StrideFromEnd(row_scale, 0),
+                        .residual = residual.row_stride()}});
+  product.columns = {c.columns(),
+                     {.b = b.column_stride(),
+                      .c = c.column_stride(),
+                      .channel = 1,
+                      .residual = residual.column_stride()}};
   product.terms.Append({a.columns(), {.a = a.column_stride(), .b = b.row_stride()}});
   for (int dim = 2; dim < std::max(a.meta.rank(), b.meta.rank()); ++dim) {
     const std::int64_t size = SizeFromEnd(SizeFromEnd(a.meta, dim) == 1 ? b.meta : a.meta, dim);
     // A gradient sums over the dims that its input was repeated on.
     DimList& list = SizeFromEnd(c.meta, dim) == size ? product.batch : product.terms;
     list.Append({size,
-                 {StrideFromEnd(a.meta, dim), StrideFromEnd(b.meta, dim),
-                  StrideFromEnd(c.meta, dim), StrideFromEnd(row_scale, dim - 1)}});
+                 {.a = StrideFromEnd(a.meta, dim),
+                  .b = StrideFromEnd(b.meta, dim),
+                  .c = StrideFromEnd(c.meta, dim),
+                  .row_scale = StrideFromEnd(row_scale, dim - 1),
+                  .residual = StrideFromEnd(residual.meta, dim)}});
   }
   product.Merge();
 }
@@ -71,8 +78,15 @@ void AddDims(const Matrices& a, const Matrices& b, const Matrices& c, const Tens
 Contraction DescribeMatmul(const Problem& problem) {
   Contraction product = Outline(problem);
   const MatmulGeometry geometry(problem.inputs[0], problem.inputs[1], problem.attributes);
+  Matrices residual;
+  if (problem.dtype != DType::kInt8)
+    product.epilogue =
+        Epilogue::Of(problem, problem.inputs[kMatmulBias], problem.inputs[kMatmulResidual]);
+  if (product.epilogue.has_residual)
+    residual = {geometry.ViewOfResult(problem.inputs[kMatmulResidual])};
   AddDims({geometry.ViewOfX(problem.inputs[0])}, {geometry.ViewOfY(problem.inputs[1])},
-          {geometry.ViewOfResult(problem.outputs[0])}, RowScaleOf(product, problem), product);
+          {geometry.ViewOfResult(problem.outputs[0])}, RowScaleOf(product, problem), product,
+          residual);
   return product;
 }
 

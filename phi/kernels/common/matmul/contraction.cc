@@ -1,5 +1,6 @@
 #include "phi/kernels/common/matmul/contraction.h"
 
+#include "phi/infermeta/matmul.h"
 #include "phi/infermeta/quantize.h"
 
 namespace phi::inline v1 {
@@ -72,9 +73,16 @@ ContractionData Contraction::DataOf(const KernelArgs& args) const {
   const auto scale = [&](ScalingInput input) {
     return is_scaled() ? static_cast<const float*>(args.inputs[input]) : nullptr;
   };
-  return {args.inputs[a_input],  args.inputs[b_input],     args.outputs[c_output],
-          scale(kRowScaleInput), scale(kColumnScaleInput), scale(kBiasInput),
-          scale(kOutScaleInput)};
+  Epilogue bound = epilogue;
+  if (bound.has_bias) bound.bias = args.inputs[is_scaled() ? int{kBiasInput} : kMatmulBias];
+  if (bound.has_residual) bound.residual = args.inputs[kMatmulResidual];
+  return {args.inputs[a_input],
+          args.inputs[b_input],
+          args.outputs[c_output],
+          scale(kRowScaleInput),
+          scale(kColumnScaleInput),
+          scale(kOutScaleInput),
+          bound};
 }
 
 }  // namespace phi::inline v1

@@ -9,9 +9,7 @@
 #include <array>
 #include <span>
 
-#include "phi/core/activation.h"
-#include "phi/core/kernel.h"
-#include "phi/kernels/common/numeric/portable.h"
+#include "phi/kernels/common/epilogue.h"
 
 namespace phi::inline v1 {
 
@@ -27,6 +25,7 @@ struct Offsets {
   std::int64_t channel = 0;
   /// In the padded image. It is not part of `a`.
   std::array<std::int64_t, kWindowAxes> position = {};
+  std::int64_t residual = 0;
 
   PHI_INLINE Offsets After(const Offsets& step, std::int64_t count) const {
     return {a + count * step.a,
@@ -34,7 +33,8 @@ struct Offsets {
             c + count * step.c,
             row_scale + count * step.row_scale,
             channel + count * step.channel,
-            {position[0] + count * step.position[0], position[1] + count * step.position[1]}};
+            {position[0] + count * step.position[0], position[1] + count * step.position[1]},
+            residual + count * step.residual};
   }
   friend bool operator==(const Offsets&, const Offsets&) = default;
 };
@@ -86,15 +86,12 @@ struct WindowAxis {
   std::int64_t padding = 0;
 };
 
-/// result = activation(sum * row scale * column scale / 127^2 + bias), which an int8 result holds
-/// as a fraction of the out scale.
+/// An int8 product's sum is multiplied by row scale * column scale / 127^2 before the epilogue. An
+/// int8 result holds what comes after it as a fraction of the out scale.
 struct Scaling {
   static constexpr float kUnitSquared = 1.0F / (127 * 127);
 
   std::int64_t column_scale_stride = 0;
-  std::int64_t bias_stride = 0;
-  Activation activation = Activation::kIdentity;
-  float slope = 0;
   bool ties_away = false;
 };
 
@@ -105,8 +102,8 @@ struct ContractionData {
   void* c;
   const float* row_scale;
   const float* column_scale;
-  const float* bias;
   const float* out_scale;
+  Epilogue epilogue;
 };
 
 struct Contraction {
@@ -123,6 +120,8 @@ struct Contraction {
   bool is_windowed = false;
   std::array<WindowAxis, kWindowAxes> window = {};
   Scaling scaling = {};
+  /// Of int8 factors it has no residual, and its bias is float32.
+  Epilogue epilogue = {};
   /// Which of the op's operands they are.
   int a_input = 0;
   int b_input = 1;

@@ -17,8 +17,11 @@ PHI_INLINE float ColumnScaleOf(const Scaling& scaling, const ContractionData& da
   return data.column_scale[channel * scaling.column_scale_stride];
 }
 
-PHI_INLINE float BiasOf(const Scaling& scaling, const ContractionData& data, std::int64_t channel) {
-  return data.bias != nullptr ? data.bias[channel * scaling.bias_stride] : 0;
+PHI_INLINE float BiasOf(const ContractionData& data, std::int64_t channel) {
+  const Epilogue& epilogue = data.epilogue;
+  return epilogue.has_bias
+             ? static_cast<const float*>(epilogue.bias)[channel * epilogue.bias_stride]
+             : 0;
 }
 
 PHI_INLINE float RowFactorOf(const ContractionData& data, std::int64_t offset) {
@@ -30,8 +33,8 @@ PHI_INLINE void StoreScaled(const Contraction& product, const ContractionData& d
   const Scaling& scaling = product.scaling;
   float value = static_cast<float>(sum) * RowFactorOf(data, place.row_scale) *
                     ColumnScaleOf(scaling, data, place.channel) +
-                BiasOf(scaling, data, place.channel);
-  functors::VisitActivation(scaling.activation, scaling.slope,
+                BiasOf(data, place.channel);
+  functors::VisitActivation(product.epilogue.activation, static_cast<float>(product.epilogue.slope),
                             [&](auto activate) { value = activate(value); });
   const auto store = [&](auto element) {
     static_cast<decltype(element)*>(data.c)[place.c] = element;
@@ -41,6 +44,19 @@ PHI_INLINE void StoreScaled(const Contraction& product, const ContractionData& d
   if (product.result_dtype == DType::kBFloat16) return store(BFloat16(value));
   store(static_cast<std::int8_t>(functors::RoundByType<float>(
       value * RequantizingFactor(data), functors::kInt8Unit, scaling.ties_away)));
+}
+
+template <class T>
+PHI_INLINE void StoreFinished(const ContractionData& data, const Offsets& place, double sum) {
+  const Epilogue& epilogue = data.epilogue;
+  if (epilogue.has_bias)
+    sum +=
+        Convert<double>(static_cast<const T*>(epilogue.bias)[place.channel * epilogue.bias_stride]);
+  if (epilogue.has_residual)
+    sum += Convert<double>(static_cast<const T*>(epilogue.residual)[place.residual]);
+  functors::VisitActivation(epilogue.activation, epilogue.slope,
+                            [&](auto activate) { sum = activate(sum); });
+  static_cast<T*>(data.c)[place.c] = Convert<T>(sum);
 }
 
 template <class T>
@@ -66,7 +82,7 @@ PHI_INLINE void ComputeResult(const Contraction& product, const ContractionData&
     }
   }
   if constexpr (!std::integral<T>) {
-    static_cast<T*>(data.c)[place.c] = Convert<T>(sum);
+    StoreFinished<T>(data, place, sum);
   } else if (product.is_scaled()) {
     StoreScaled(product, data, place, sum);
   } else {

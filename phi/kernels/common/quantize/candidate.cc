@@ -15,7 +15,7 @@ class ZeroPointCheck final : public Kernel {
       : meta_(zero_point), kernel_(std::move(kernel)) {}
 
   void Run(const KernelArgs& args) const override {
-    Tensor values(const_cast<void*>(args.inputs[kZeroPointInput]), meta_);
+    Tensor values(args.inputs[kZeroPointInput], meta_);
     if (meta_.device.is_cuda()) {
       if (IsCapturing(meta_.device, args.context.stream()))
         Reject("'zero_point' cannot be checked while a graph is captured; leave it out");
@@ -24,7 +24,7 @@ class ZeroPointCheck final : public Kernel {
     const std::int64_t stride = meta_.rank() == 1 ? meta_.strides[0] : 0;
     VisitDType(meta_.dtype, [&]<DType kDType>(DTypeTag<kDType>) {
       for (std::int64_t i = 0; i < values.numel(); ++i) {
-        if (Convert<bool>(values.data<TypeOf<kDType>>()[i * stride]))
+        if (Convert<bool>(values.data<const TypeOf<kDType>>()[i * stride]))
           Reject("'zero_point' must be all zeros, but element ", i, " is not");
       }
     });

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "phi/kernels/common/conv/problem.h"
-#include "phi/kernels/cpu/runtime/isa_name.h"
+#include "phi/kernels/cpu/vec/vec.h"
 
 namespace phi::inline v1::cpu {
 

@@ -141,12 +141,12 @@ class Fallback final : public ConvKernel {
   }
 
   double Finish(const ConvArgs& args, const ConvDims& at, double sum) const {
-    const ConvEpilogue& epilogue = problem_.epilogue;
-    if (epilogue.bias_stride)
-      sum += Convert<double>(static_cast<const T*>(args.bias)[at.channel * *epilogue.bias_stride]);
-    if (epilogue.residual)
+    const Epilogue& epilogue = problem_.epilogue;
+    if (epilogue.has_bias)
+      sum += Convert<double>(static_cast<const T*>(args.bias)[at.channel * epilogue.bias_stride]);
+    if (epilogue.has_residual)
       sum += Convert<double>(
-          static_cast<const T*>(args.residual)[Offset(at, epilogue.residual->strides)]);
+          static_cast<const T*>(args.residual)[Offset(at, problem_.residual().strides)]);
     functors::VisitActivation(epilogue.activation, epilogue.slope,
                               [&](auto activate) { sum = activate(sum); });
     return sum;

@@ -62,8 +62,8 @@ class TiledConvKernel final : public ConvKernel {
     const TiledConv& a = *algorithm_;
     std::byte* const shared = Advance(args.workspace, a.tasks * task_bytes_);
     std::byte* const after_tasks = shared + a.shared_bytes;
-    void* filter = packed_filter_.defined() ? packed_filter_.data() : after_tasks + queue_bytes();
-    if (!packed_filter_.defined()) Pack(args.context, args.filter, filter);
+    const void* const filter = packed_filter_ ? packed_filter_.get() : after_tasks + queue_bytes();
+    if (!packed_filter_) Pack(args.context, args.filter, after_tasks + queue_bytes());
     a.Prepare(args, filter, shared);
     const ItemQueues queues(after_tasks, a.tasks, a.tiling.boxes() * a.slabs() * a.blocks());
     ParallelRanges(args.context, a.tasks, a.tasks, [&](int task, Range) {
@@ -73,15 +73,15 @@ class TiledConvKernel final : public ConvKernel {
 
   std::size_t workspace_bytes() const override {
     return algorithm_->tasks * task_bytes_ + algorithm_->shared_bytes + queue_bytes() +
-           (packed_filter_.defined() ? 0 : algorithm_->filter_bytes);
+           (packed_filter_ ? 0 : algorithm_->filter_bytes);
   }
   std::string variant() const override { return kIsaName; }
 
-  std::shared_ptr<const ConvKernel> WithPackedFilter(Context& context,
+  std::shared_ptr<const ConvKernel> WithPackedFilter(Packer& packer,
                                                      const void* filter) const override {
     const auto packed = std::make_shared<TiledConvKernel>(*this);
-    packed->packed_filter_ = context.Allocate({DType::kUInt8, {algorithm_->filter_bytes}});
-    Pack(context, filter, packed->packed_filter_.data());
+    packed->packed_filter_ = packer.Pack(
+        algorithm_->filter_bytes, [&](void* memory) { Pack(packer.context(), filter, memory); });
     return packed;
   }
 
@@ -135,7 +135,9 @@ class TiledConvKernel final : public ConvKernel {
       a.Compute(work);
       if (a.writes_in_place && a.problem.epilogue.empty()) return;
       UnpackBlock({a.problem.dtype, work.channels.end - work.channels.begin, a.conv.result.channel,
-                   work.box.sizes, PixelDims(a.conv.result), a.tile_strides},
+                   work.box.sizes, PixelDims(a.conv.result), a.tile_strides,
+                   a.problem.residual().strides.channel, PixelDims(a.problem.residual().strides),
+                   a.streams_result},
                   work.tile, result, EpilogueOf(args, work.box, channel));
     });
     if (a.streams_result) FinishStreaming();
@@ -173,25 +175,19 @@ class TiledConvKernel final : public ConvKernel {
            SizeOf(algorithm_->problem.dtype);
   }
 
-  BlockEpilogue EpilogueOf(const ConvArgs& args, const Box& box, std::int64_t channel) const {
-    const ConvEpilogue& given = algorithm_->problem.epilogue;
-    BlockEpilogue epilogue{.activation = given.activation,
-                           .slope = given.slope,
-                           .streams = algorithm_->streams_result};
-    if (given.bias_stride) {
-      epilogue.bias_stride = *given.bias_stride;
+  Epilogue EpilogueOf(const ConvArgs& args, const Box& box, std::int64_t channel) const {
+    const ConvProblem& problem = algorithm_->problem;
+    Epilogue epilogue = problem.epilogue;
+    if (epilogue.has_bias)
       epilogue.bias = Advance(args.bias, OffsetOf({.channel = epilogue.bias_stride}, box, channel));
-    }
-    if (given.residual) {
-      epilogue.residual = Advance(args.residual, OffsetOf(given.residual->strides, box, channel));
-      epilogue.residual_channel_stride = given.residual->strides.channel;
-      epilogue.residual_strides = PixelDims(given.residual->strides);
-    }
+    if (epilogue.has_residual)
+      epilogue.residual =
+          Advance(args.residual, OffsetOf(problem.residual().strides, box, channel));
     return epilogue;
   }
 
   std::shared_ptr<const TiledConv> algorithm_;
-  Tensor packed_filter_;
+  std::shared_ptr<const void> packed_filter_;
   // Offsets in a task's memory.
   std::int64_t patch_;
   std::int64_t tile_;
@@ -215,7 +211,7 @@ Upcoming Upcoming::InImage(const ConvTensor& image, DType dtype, const void* dat
 bool TiledConv::CanWriteInPlace(int lanes) const {
   // An epilogue would read back what was streamed.
   return !IsHalf(problem.dtype) &&
-         (streams_result ? problem.epilogue.empty() : !problem.epilogue.residual) &&
+         (streams_result ? problem.epilogue.empty() : !problem.epilogue.has_residual) &&
          conv.result.channel == 1 && slab_results % lanes == 0 &&
          conv.groups * conv.result_channels % lanes == 0;
 }

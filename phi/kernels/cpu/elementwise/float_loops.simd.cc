@@ -34,7 +34,7 @@ PHI_INLINE void StoreGroup(std::byte* block, int first, const Group& group, bool
 }
 
 // Without vector conversions, inlining these into every loop would gain nothing.
-#ifdef __AVX2__
+#ifdef PHI_CONVERTS_VECTORS
 #define PHI_HALF_ACCESS PHI_INLINE
 #else
 #define PHI_HALF_ACCESS [[gnu::noinline]]

@@ -17,7 +17,7 @@ struct BlockSize {
 /// `batch` results of size `whole`.
 BlockSize BlockFor(std::int64_t batch, BlockSize whole, BlockSize unit, BlockSize most, int tasks);
 
-/// Memory for a packed operand, which starts on a cache line.
+/// Memory that starts on a cache line.
 std::shared_ptr<void> AllocateLines(Context& context, std::int64_t bytes);
 
 }  // namespace phi::inline v1::cpu

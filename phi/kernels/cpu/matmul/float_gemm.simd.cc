@@ -5,6 +5,7 @@
 #include "phi/kernels/cpu/gemm/microkernel.h"
 #include "phi/kernels/cpu/matmul/blocks.h"
 #include "phi/kernels/cpu/matmul/candidates.h"
+#include "phi/kernels/cpu/window/pack_block.h"
 
 namespace phi::inline v1::cpu {
 namespace {
@@ -46,29 +47,15 @@ class FloatGemm final : public Kernel {
   std::size_t workspace_bytes() const override { return scratch_.bytes(); }
   std::string variant() const override { return kIsaName; }
 
-  std::shared_ptr<const Kernel> Packed(Context& context, int input,
-                                       const void* data) const override {
+  std::shared_ptr<const Kernel> Packed(Packer& packer, int input, const void* data) const override {
     if (input != problem_.b_input || problem_.terms.count() > 1 || problem_.RepeatsB())
       return nullptr;
-    const std::int64_t depth = problem_.terms.size();
-    const std::int64_t panels = CeilDiv(problem_.columns.size, panel_width_);
     const auto kernel = std::make_shared<FloatGemm>(*this);
-    kernel->packed_ = AllocateLines(context, CheckedMultiply(problem_.batch.size() * panels,
-                                                             depth * panel_width_ * kRealBytes));
-    const std::shared_ptr<void> workspace = AllocateLines(context, scratch_.bytes());
-    scratch_.ForEach(
-        context, workspace.get(), problem_.batch.size() * panels,
-        [&](std::int64_t panel, std::byte* scratch) {
-          const std::int64_t first = panel % panels * panel_width_;
-          const T* b =
-              static_cast<const T*>(data) +
-              problem_.batch.Locate({}, panel / panels).After(problem_.columns.step, first).b;
-          Real* to = static_cast<Real*>(kernel->packed_.get()) + panel * depth * panel_width_;
-          for (std::int64_t term = 0; term < depth; term += chunk_) {
-            PackPanel(b + term * problem_.terms[0].step.b, std::min(chunk_, depth - term),
-                      problem_.columns.size - first, to + term * panel_width_, scratch);
-          }
-        });
+    const std::int64_t columns =
+        problem_.batch.size() * RoundUp(problem_.columns.size, panel_width_);
+    kernel->packed_ = packer.Pack(
+        CheckedMultiply(columns, problem_.terms.size() * kRealBytes),
+        [&](void* packed) { PackPanels(packer.context(), data, static_cast<Real*>(packed)); });
     return kernel;
   }
 
@@ -103,6 +90,25 @@ class FloatGemm final : public Kernel {
                  std::byte* scratch) const {
     CopyWidened(b, problem_.terms[0].step.b, problem_.columns.step.b,
                 {terms, std::min(columns_left, panel_width_)}, to, panel_width_, scratch);
+  }
+
+  void PackPanels(Context& context, const void* data, Real* packed) const {
+    const std::int64_t depth = problem_.terms.size();
+    const std::int64_t panels = CeilDiv(problem_.columns.size, panel_width_);
+    const std::shared_ptr<void> workspace = AllocateLines(context, scratch_.bytes());
+    scratch_.ForEach(
+        context, workspace.get(), problem_.batch.size() * panels,
+        [&](std::int64_t panel, std::byte* scratch) {
+          const std::int64_t first = panel % panels * panel_width_;
+          const T* b =
+              static_cast<const T*>(data) +
+              problem_.batch.Locate({}, panel / panels).After(problem_.columns.step, first).b;
+          Real* to = packed + panel * depth * panel_width_;
+          for (std::int64_t term = 0; term < depth; term += chunk_) {
+            PackPanel(b + term * problem_.terms[0].step.b, std::min(chunk_, depth - term),
+                      problem_.columns.size - first, to + term * panel_width_, scratch);
+          }
+        });
   }
 
   // Points `product` at a chunk of a, and returns the distance between its rows.
@@ -151,7 +157,8 @@ class FloatGemm final : public Kernel {
                                .After(rows.step, first_row)
                                .After(columns.step, first_column);
     T* const c = static_cast<T*>(data.c) + origin.c;
-    const bool sums_in_c = kIsReal && columns.step.c == 1 && size.columns % kWidth == 0;
+    const bool sums_in_c =
+        kIsReal && data.epilogue.empty() && columns.step.c == 1 && size.columns % kWidth == 0;
     const std::int64_t pitch = sums_in_c ? rows.step.c : block_.columns;
     std::array<Site, kMaxRows> sites;
     Segment segment{};
@@ -182,7 +189,27 @@ class FloatGemm final : public Kernel {
         product.adds_to_c = true;
       }
     }
+    if (!data.epilogue.empty()) return Finish(data.epilogue, origin, product.c, size, c);
     if (!sums_in_c) StoreSums(product.c, size, c);
+  }
+
+  void Finish(Epilogue epilogue, const Offsets& origin, const Real* sums, BlockSize size,
+              T* c) const {
+    const Offsets& row = problem_.rows[0].step;
+    const Offsets& column = problem_.columns.step;
+    if (epilogue.has_bias)
+      epilogue.bias = static_cast<const T*>(epilogue.bias) + origin.channel * epilogue.bias_stride;
+    if (epilogue.has_residual)
+      epilogue.residual = static_cast<const T*>(epilogue.residual) + origin.residual;
+    UnpackBlock({.dtype = problem_.dtype,
+                 .channels = size.columns,
+                 .channel_stride = column.c,
+                 .sizes = {1, 1, 1, size.rows},
+                 .strides = {0, 0, 0, row.c},
+                 .scratch_strides = {0, 0, 0, block_.columns},
+                 .residual_channel_stride = column.residual,
+                 .residual_strides = {0, 0, 0, row.residual}},
+                sums, c, epilogue);
   }
 
   void StoreSums(Real* sums, BlockSize size, T* c) const {
@@ -206,7 +233,7 @@ class FloatGemm final : public Kernel {
   std::int64_t rows_offset_;
   std::int64_t panels_offset_;
   std::int64_t sums_offset_;
-  std::shared_ptr<void> packed_;
+  std::shared_ptr<const void> packed_;
 };
 
 }  // namespace

@@ -8,8 +8,8 @@
 namespace phi::inline v1::cpu {
 namespace {
 
-void Activate(const Scaling& scaling, float* values, std::int64_t count) {
-  functors::VisitActivation(scaling.activation, Broadcast(scaling.slope), [&](auto activate) {
+void Activate(const Epilogue& epilogue, float* values, std::int64_t count) {
+  functors::VisitActivation(epilogue.activation, Constant<Vec>(epilogue.slope), [&](auto activate) {
     for (std::int64_t i = 0; i < count; i += kLanes) Store(values + i, activate(Load(values + i)));
   });
 }
@@ -22,7 +22,7 @@ SumWriter::SumWriter(const Contraction& problem, const ContractionData& data,
   if (!problem.is_scaled()) return;
   for (std::int64_t i = 0; i < count; ++i) {
     scales_[i] = ColumnScaleOf(problem.scaling, data, first_channel + i);
-    biases_[i] = BiasOf(problem.scaling, data, first_channel + i);
+    biases_[i] = BiasOf(data, first_channel + i);
   }
 }
 
@@ -56,7 +56,7 @@ void SumWriter::WriteScaled(std::int32_t* sums, std::int64_t pitch,
       const Vec sum = __builtin_convertvector(LoadBits<IntVec>(line + i), Vec);
       Store(&values[i], MultiplyAdd(sum * factor, Load(&scales_[i]), Load(&biases_[i])));
     }
-    Activate(problem_.scaling, values.data(), count);
+    Activate(problem_.epilogue, values.data(), count);
     T* to = is_direct ? static_cast<T*>(data_.c) + row.c : reinterpret_cast<T*>(line);
     for (std::int64_t i = 0; i < count; i += kLanes) {
       Vec value = Load(&values[i]);

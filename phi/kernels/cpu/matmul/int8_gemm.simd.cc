@@ -2,6 +2,7 @@
 // instruction multiplies two words and adds up the products.
 #include <numeric>
 
+#include "phi/core/cpu_features.h"
 #include "phi/kernels/cpu/copy/copy_tile.h"
 #include "phi/kernels/cpu/gemm/microkernel.h"
 #include "phi/kernels/cpu/matmul/blocks.h"
@@ -16,12 +17,8 @@ struct Quads {
   using Term = std::int8_t;
   static constexpr int kOffsetOfA = 128;
 
-  // As assembly, since the rest of the file must run on processors that lack it.
-  PHI_INLINE static void MultiplyAdd([[maybe_unused]] BitVec a, [[maybe_unused]] BitVec b,
-                                     [[maybe_unused]] BitVec& sum) {
-#ifdef __AVX512F__
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-#endif
+  PHI_INLINE static void MultiplyAdd(BitVec a, BitVec b, BitVec& sum) {
+    isa::MultiplyAddQuads(a, b, sum);
   }
 };
 
@@ -31,17 +28,7 @@ struct Pairs {
   static constexpr int kOffsetOfA = 0;
 
   PHI_INLINE static void MultiplyAdd(BitVec a, BitVec b, BitVec& sum) {
-#if defined(__AVX2__)
-    // As assembly, since GCC would reorder the sums and spill them.
-    BitVec products;
-    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(a), "v"(b));
-#elif defined(__SSE2__)
-    sum +=
-        std::bit_cast<BitVec>(_mm_madd_epi16(std::bit_cast<__m128i>(a), std::bit_cast<__m128i>(b)));
-#else
-    const auto high = [](BitVec words) { return std::bit_cast<IntVec>(words) >> 16; };
-    sum += std::bit_cast<BitVec>(high(a) * high(b) + high(a << 16) * high(b << 16));
-#endif
+    isa::MultiplyAddPairs(a, b, sum);
   }
 };
 
@@ -122,9 +109,9 @@ class Int8Product final : public Kernel {
 
   void Run(const KernelArgs& args) const override {
     const ContractionData data = problem_.DataOf(args);
-    auto* panels = packed_ ? static_cast<Word*>(packed_.get())
-                           : BufferAt<Word>(args.workspace, scratch_.bytes());
-    if (!packed_) PackPanels(args.context, args.workspace, data.b, panels);
+    auto* const fresh = BufferAt<Word>(args.workspace, scratch_.bytes());
+    if (!packed_) PackPanels(args.context, args.workspace, data.b, fresh);
+    const Word* panels = packed_ ? static_cast<const Word*>(packed_.get()) : fresh;
     const std::int64_t blocks =
         problem_.batch.size() * CeilDiv(problem_.columns.size, block_.columns);
     scratch_.ForEach(args.context, args.workspace, blocks * boxes_.count(),
@@ -139,13 +126,14 @@ class Int8Product final : public Kernel {
   }
   std::string variant() const override { return kIsaName; }
 
-  std::shared_ptr<const Kernel> Packed(Context& context, int input,
-                                       const void* data) const override {
+  std::shared_ptr<const Kernel> Packed(Packer& packer, int input, const void* data) const override {
     if (input != problem_.b_input) return nullptr;
     const auto kernel = std::make_shared<Int8Product>(*this);
-    kernel->packed_ = AllocateLines(context, PackedBytes());
-    PackPanels(context, AllocateLines(context, scratch_.bytes()).get(), data,
-               static_cast<Word*>(kernel->packed_.get()));
+    kernel->packed_ = packer.Pack(PackedBytes(), [&](void* packed) {
+      Context& context = packer.context();
+      PackPanels(context, AllocateLines(context, scratch_.bytes()).get(), data,
+                 static_cast<Word*>(packed));
+    });
     return kernel;
   }
 
@@ -281,17 +269,15 @@ class Int8Product final : public Kernel {
   TaskScratch scratch_;
   std::int64_t terms_offset_ = 0;
   std::int64_t sums_offset_ = 0;
-  std::shared_ptr<void> packed_;
+  std::shared_ptr<const void> packed_;
 };
 
 }  // namespace
 
-Offer OfferInt8Vnni([[maybe_unused]] const Contraction& problem,
-                    [[maybe_unused]] Context& context) {
-#ifdef __AVX512F__
-  if (__builtin_cpu_supports("avx512vnni"))
-    return Int8Product<Quads>::Prepare(problem, context.options().threads);
-#endif
+Offer OfferInt8Vnni(const Contraction& problem, Context& context) {
+  if (isa::kHasQuads && DetectedFeatures().Has(CpuFeature::kAvx512Vnni))
+    return Int8Product<std::conditional_t<isa::kHasQuads, Quads, Pairs>>::Prepare(
+        problem, context.options().threads);
   return Offer::Decline("it needs AVX-512 with VNNI");
 }
 

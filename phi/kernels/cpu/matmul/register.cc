@@ -36,13 +36,13 @@ Offer OfferFallback(const Contraction& problem, Context& context) {
 }  // namespace
 
 void RegisterMatmulKernels(Registry& registry) {
-  const ContractionCandidate fallback{"loop_nest", OfferFallback, 0, /*last_resort=*/true};
+  const ContractionCandidate fallback{"fallback", OfferFallback, 0, /*last_resort=*/true};
   AddFloatContractions(registry, Backend::kCpu,
-                       {{"blocked", CallForIsa<&Routines::float_gemm>, 10}, fallback});
+                       {{"gemm", CallForIsa<&Routines::float_gemm>, 10}, fallback});
   AddInt8Contractions(registry, Backend::kCpu,
-                      {{"depthwise", CallForIsa<&Routines::int8_depthwise>, 30},
-                       {"vnni", CallForIsa<&Routines::int8_vnni>, 20},
-                       {"pairs", CallForIsa<&Routines::int8_madd>, 10},
+                      {{"int8_depthwise", CallForIsa<&Routines::int8_depthwise>, 30},
+                       {"int8_vnni", CallForIsa<&Routines::int8_vnni>, 20},
+                       {"int8_madd", CallForIsa<&Routines::int8_madd>, 10},
                        fallback});
 }
 

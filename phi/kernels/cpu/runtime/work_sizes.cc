@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "phi/core/arithmetic.h"
+#include "phi/core/cpu_features.h"
 
 namespace phi::inline v1::cpu {
 
@@ -30,10 +31,8 @@ int TasksFor(const ConvProblem& problem, int threads) {
 }
 
 bool IsWorthStreaming(const ConvProblem& problem, int tasks) {
-#ifdef __x86_64__
   // Skylake's server cores stream more slowly than they store. VBMI came with their successors.
-  if (!__builtin_cpu_supports("avx512vbmi")) return false;
-#endif
+  if (!DetectedFeatures().Has(CpuFeature::kAvx512Vbmi)) return false;
   return problem.dtype == DType::kFloat32 &&
          problem.result().elements() * SizeOf(problem.dtype) >
              std::max<std::int64_t>(4, 2 * tasks) * CoreCacheBytes() * 3 / 4;

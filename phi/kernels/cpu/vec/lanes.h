@@ -14,7 +14,6 @@ using PacketOf = typename packet::packet_traits<Real>::type;
 template <class Real>
 inline constexpr int kLanesOf = sizeof(Vec) / sizeof(Real);
 
-inline constexpr int kRegisters = sizeof(Vec) == 64 ? 32 : 16;
 inline constexpr std::int64_t kFloatBytes = sizeof(float);
 
 PHI_INLINE DoubleVec Broadcast(double value) { return packet::pset1<PacketOf<double>>(value); }
@@ -26,17 +25,6 @@ PHI_INLINE void Store(double* to, DoubleVec values) {
   packet::pstoreu<double, PacketOf<double>>(to, values);
 }
 
-PHI_INLINE IntVec LaneNumbers() {
-  return []<int... kLane>(std::integer_sequence<int, kLane...>) { return IntVec{kLane...}; }
-  (std::make_integer_sequence<int, kLanes>{});
-}
-
-#if defined(__AVX2__) && !defined(__AVX512F__)
-PHI_INLINE __m256i FirstLanes(std::int64_t count) {
-  return std::bit_cast<__m256i>(LaneNumbers() < static_cast<int>(count));
-}
-#endif
-
 /// The type that a vector holds elements of T in.
 template <class T>
 using LaneType = std::conditional_t<std::same_as<T, double>, double, float>;
@@ -46,11 +34,7 @@ template <class T>
 PHI_INLINE VecOf<LaneType<T>> LoadFirst(const T* from, std::int64_t count) {
   constexpr int kCount = kLanesOf<LaneType<T>>;
   if (count >= kCount) return Load(from);
-#if defined(__AVX512F__)
-  if constexpr (std::same_as<T, float>) return _mm512_maskz_loadu_ps((1U << count) - 1, from);
-#elif defined(__AVX2__)
-  if constexpr (std::same_as<T, float>) return _mm256_maskload_ps(from, FirstLanes(count));
-#endif
+  if constexpr (std::same_as<T, float>) return isa::LoadFirst(from, count);
   std::array<T, kCount> elements{};
   std::copy_n(from, count, elements.data());
   return Load(elements.data());
@@ -60,24 +44,7 @@ template <class T>
 PHI_INLINE void StoreFirst(T* to, VecOf<LaneType<T>> values, std::int64_t count) {
   constexpr int kCount = kLanesOf<LaneType<T>>;
   if (count >= kCount) return Store(to, values);
-#if defined(__AVX512F__)
-  if constexpr (std::same_as<T, float>) return _mm512_mask_storeu_ps(to, (1U << count) - 1, values);
-#elif defined(__AVX2__)
-  // AVX2's masked store takes AMD's processors dozens of cycles.
-  if constexpr (std::same_as<T, float>) {
-    __m128 rest = _mm256_castps256_ps128(values);
-    if ((count & 4) != 0) {
-      _mm_storeu_ps(std::exchange(to, to + 4), rest);
-      rest = _mm256_extractf128_ps(values, 1);
-    }
-    if ((count & 2) != 0) {
-      _mm_storeu_si64(std::exchange(to, to + 2), _mm_castps_si128(rest));
-      rest = _mm_movehl_ps(rest, rest);
-    }
-    if ((count & 1) != 0) _mm_store_ss(to, rest);
-    return;
-  }
-#endif
+  if constexpr (std::same_as<T, float>) return isa::StoreFirst(to, values, count);
   std::array<T, kCount> elements;
   Store(elements.data(), values);
   std::copy_n(elements.data(), count, to);
@@ -86,9 +53,7 @@ PHI_INLINE void StoreFirst(T* to, VecOf<LaneType<T>> values, std::int64_t count)
 /// Load, into a register. GCC would load the vector again for each product that uses it.
 PHI_INLINE Vec LoadOnce(const float* from) {
   Vec values = Load(from);
-#ifdef __x86_64__
-  asm("" : "+v"(values));
-#endif
+  isa::KeepInRegister(values);
   return values;
 }
 

@@ -37,11 +37,7 @@ class Prefetcher {
 };
 
 /// Streamed stores are not ordered with the others, so another thread may miss them until this.
-inline void FinishStreaming() {
-#ifdef __AVX2__
-  _mm_sfence();
-#endif
-}
+inline void FinishStreaming() { isa::Fence(); }
 
 /// Streams consecutive floats that come in pieces of any length, to any alignment.
 class StreamWriter {

@@ -1,11 +1,11 @@
 // Walking a row a vector at a time.
 #pragma once
 
-#include "phi/kernels/cpu/runtime/isa_name.h"
 #include "phi/kernels/cpu/runtime/parallel.h"
 #include "phi/kernels/cpu/runtime/work_sizes.h"
 #include "phi/kernels/cpu/vec/lanes.h"
 #include "phi/kernels/cpu/vec/math.h"
+#include "phi/kernels/cpu/vec/vec.h"
 
 namespace phi::inline v1 {
 

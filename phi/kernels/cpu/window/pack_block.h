@@ -14,17 +14,9 @@ struct BlockLayout {
   BoxDims sizes;
   BoxDims strides;
   BoxDims scratch_strides;
-};
-
-/// What UnpackBlock applies on the way. The pointers are those of the block's first element.
-struct BlockEpilogue {
-  const void* bias = nullptr;
-  std::int64_t bias_stride = 0;
-  const void* residual = nullptr;
+  // For unpacking only.
   std::int64_t residual_channel_stride = 0;
   BoxDims residual_strides = {};
-  Activation activation = Activation::kIdentity;
-  double slope = 0;
   /// Whole lines of a float32 tensor are written around the cache. A fence must follow.
   bool streams = false;
 };
@@ -37,9 +29,10 @@ enum class ChannelTail : std::uint8_t {
 
 /// `scratch` holds the dtype's compute type.
 void PackBlock(const BlockLayout& block, const void* tensor, void* scratch, ChannelTail tail);
-/// Each pixel of `scratch` is read in whole vectors.
+/// Each pixel of `scratch` is read in whole vectors. The epilogue's pointers are those of the
+/// block's first element.
 void UnpackBlock(const BlockLayout& block, const void* scratch, void* tensor,
-                 const BlockEpilogue& epilogue = {});
+                 const Epilogue& epilogue = {});
 
 /// Copies channels of a box's patch, with zeros for its padding. `source` points at the first.
 void LoadPatch(const Tiling& tiling, const Box& box, DType dtype, const ConvDims& strides,

@@ -106,13 +106,13 @@ PHI_INLINE void Write(T* to, std::int64_t stride, VecOf<ComputeType<T>> values,
   stride == 1 ? StoreFirst(to, values, count) : Scatter(to, stride, values, count);
 }
 
-[[gnu::noinline]] Vec ActivateSlowly(const BlockEpilogue& epilogue, Vec values) {
+[[gnu::noinline]] Vec ActivateSlowly(const Epilogue& epilogue, Vec values) {
   functors::VisitActivation(epilogue.activation, Constant<Vec>(epilogue.slope),
                             [&](auto activate) { values = activate(values); });
   return values;
 }
 
-[[gnu::noinline]] DoubleVec ActivateSlowly(const BlockEpilogue& epilogue, DoubleVec values) {
+[[gnu::noinline]] DoubleVec ActivateSlowly(const Epilogue& epilogue, DoubleVec values) {
   functors::VisitActivation(epilogue.activation, epilogue.slope, [&](auto activate) {
     for (int lane = 0; lane < kLanesOf<double>; ++lane) values[lane] = activate(values[lane]);
   });
@@ -232,12 +232,12 @@ struct Mover {
     const auto channels = block.channels;
     const auto channel_stride = block.channel_stride;
     if constexpr (std::same_as<T, float>) {
-      if (epilogue.streams && channel_stride == 1 &&
+      if (block.streams && channel_stride == 1 &&
           IsWholeLines(to, std::gcd(channels, strand.stride)))
         return Finish(strand, from, residual, [&](std::int64_t pixel, std::int64_t c, V values) {
           Stream(to + pixel * strand.stride + c, values);
         });
-      if (epilogue.streams && channel_stride == 1 && strand.stride == channels) {
+      if (block.streams && channel_stride == 1 && strand.stride == channels) {
         StreamWriter writer(to);
         return Finish(strand, from, residual, [&](std::int64_t, std::int64_t c, V values) {
           writer.Append(values, channels - c);
@@ -258,7 +258,7 @@ struct Mover {
   PHI_INLINE void Finish(const Strand strand, const Real* from, const T* residual,
                          const Writer& write) const {
     const std::int64_t channels = block.channels;
-    const std::int64_t stride = epilogue.residual_channel_stride;
+    const std::int64_t stride = block.residual_channel_stride;
     const bool is_plain = residual == nullptr && epilogue.bias == nullptr &&
                           epilogue.activation == Activation::kIdentity;
     ScratchCursor cursor(strand);
@@ -284,7 +284,7 @@ struct Mover {
     const bool is_plain = residual == nullptr && epilogue.activation == Activation::kIdentity;
     // Only the pixels from the first whole line to the last are streamed.
     Range lines = {count, count};
-    if (std::same_as<T, float> && epilogue.streams && IsWholeLines(nullptr, channel_stride)) {
+    if (std::same_as<T, float> && block.streams && IsWholeLines(nullptr, channel_stride)) {
       constexpr std::int64_t kLine = kLineBytes / sizeof(T);
       lines.begin =
           std::min<std::int64_t>(reinterpret_cast<T*>(AlignUp(to, kLineBytes)) - to, count);
@@ -317,9 +317,9 @@ struct Mover {
         for (int i = 0; i < std::min<std::int64_t>(kWidth, channels - c); ++i) {
           V values = rows.packet[i];
           if (residual != nullptr)
-            values += Read(residual + (c + i) * epilogue.residual_channel_stride +
-                               pixel * strand.residual_stride,
-                           strand.residual_stride, width);
+            values += Read(
+                residual + (c + i) * block.residual_channel_stride + pixel * strand.residual_stride,
+                strand.residual_stride, width);
           put(row + i * channel_stride, Activate(values));
         }
       }
@@ -339,7 +339,7 @@ struct Mover {
   }
 
   BlockLayout block;
-  BlockEpilogue epilogue;
+  Epilogue epilogue;
 };
 
 // Zeroes positions `range` of one dim of a patch.
@@ -366,12 +366,12 @@ void PackBlock(const BlockLayout& block, const void* tensor, void* scratch, Chan
 }
 
 void UnpackBlock(const BlockLayout& block, const void* scratch, void* tensor,
-                 const BlockEpilogue& epilogue) {
+                 const Epilogue& epilogue) {
   WithFloatType(block.dtype, [&]<class T>(T) {
     const Mover<T> mover{block, epilogue};
     const auto* residuals = static_cast<const T*>(epilogue.residual);
     ForEachStrand(
-        block, epilogue.residual_strides,
+        block, block.residual_strides,
         [&](const Strand& strand, std::int64_t to, std::int64_t residual, std::int64_t from) {
           mover.StoreStrand(strand, static_cast<const ComputeType<T>*>(scratch) + from,
                             residuals != nullptr ? residuals + residual : nullptr,

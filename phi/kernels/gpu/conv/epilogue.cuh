@@ -1,9 +1,9 @@
 // Bias, residual and activation, for the kernels that compute a convolution's result.
 #pragma once
 
+#include "phi/kernels/common/conv/problem.h"
 #include "phi/kernels/common/elementwise/unary_functors.h"
 #include "phi/kernels/gpu/arch/pack.cuh"
-#include "phi/kernels/gpu/conv/epilogue.h"
 
 namespace phi::inline v1::gpu {
 

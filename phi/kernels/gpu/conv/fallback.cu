@@ -291,7 +291,7 @@ class FallbackKernel final : public ConvKernel {
     params_.repairs = repairs;
     params_.first_term = repairs ? CentralTerm(problem) : 0;
     params_.conv = PhasedConv(problem);
-    params_.residual = epilogue_.residual.value_or(ConvTensor{}).strides;
+    params_.residual = problem.residual().strides;
     std::int64_t pixels = shape.batch;
     for (const AxisPhase& phase : params_.conv.Phase(0)) pixels *= phase.axis.output;
     params_.row_tiles =
@@ -321,7 +321,7 @@ class FallbackKernel final : public ConvKernel {
 
   void Run(const ConvArgs& args) const override {
     Params params = params_;
-    params.epilogue = Epilogue(epilogue_, args);
+    params.epilogue = args.Bind(epilogue_);
     params.source = params.sums_pixels ? args.input : args.source();
     params.plain = params.sums_pixels ? args.output : args.filter;
     params.result = split_k_ ? args.workspace : args.result;
@@ -332,7 +332,7 @@ class FallbackKernel final : public ConvKernel {
   std::size_t workspace_bytes() const override { return split_k_ ? split_k_->bytes() : 0; }
 
  private:
-  ConvEpilogue epilogue_;
+  Epilogue epilogue_;
   Params params_{};
   Launch<Params> launch_;
   std::optional<SplitK> split_k_;

@@ -1,7 +1,7 @@
 // Runs one of our CUDA kernels as a ConvKernel.
 #pragma once
 
-#include "phi/kernels/gpu/conv/epilogue.h"
+#include "phi/kernels/common/conv/problem.h"
 #include "phi/kernels/gpu/conv/split_k.h"
 #include "phi/kernels/gpu/runtime/launch.h"
 
@@ -25,11 +25,7 @@ class LaunchedKernel final : public ConvKernel {
  public:
   LaunchedKernel(const ConvProblem& problem, const Params& params, const Launch<Params>& launch,
                  std::string name)
-      : params_(params),
-        launch_(launch),
-        epilogue_(problem.epilogue),
-        device_(problem.device),
-        name_(std::move(name)) {}
+      : params_(params), launch_(launch), epilogue_(problem.epilogue), name_(std::move(name)) {}
 
   /// `pack` comes first, and copies the filter to so many bytes of the workspace.
   void PackFilterWith(const Launch<Params>& pack, std::int64_t bytes) {
@@ -44,41 +40,40 @@ class LaunchedKernel final : public ConvKernel {
     const Stream stream = args.context.stream();
     Params params = params_;
     params.Bind(ConvImages{args.source(), split_k_ ? args.output : args.result, args.residual});
-    params.epilogue = Epilogue(epilogue_, args);
+    params.epilogue = args.Bind(epilogue_);
     params.filter = args.filter;
-    params.workspace = packed_.defined() ? packed_.data() : args.workspace;
-    if (pack_ && !packed_.defined()) (*pack_)(stream, params);
+    params.workspace = packed_ ? const_cast<void*>(packed_.get()) : args.workspace;
+    if (pack_ && !packed_) (*pack_)(stream, params);
     launch_(stream, params);
     if (split_k_) split_k_->Reduce(stream, args.workspace, args.result, args.alarm);
   }
 
   std::size_t workspace_bytes() const override {
-    return split_k_ ? split_k_->bytes() : packed_.defined() ? 0 : packed_bytes_;
+    return split_k_ ? split_k_->bytes() : packed_ ? 0 : packed_bytes_;
   }
   std::string variant() const override { return name_; }
 
-  std::shared_ptr<const ConvKernel> WithPackedFilter(Context& context,
+  std::shared_ptr<const ConvKernel> WithPackedFilter(Packer& packer,
                                                      const void* filter) const override {
     if (!pack_) return nullptr;
     const auto kernel = std::make_shared<LaunchedKernel>(*this);
-    kernel->packed_ = context.Allocate({DType::kUInt8, {packed_bytes_}, {}, device_});
-    Params params = params_;
-    params.filter = filter;
-    params.workspace = kernel->packed_.data();
-    (*pack_)(context.stream(), params);
-    context.Synchronize();  // The plan may run on any stream.
+    kernel->packed_ = packer.Pack(packed_bytes_, [&](void* packed) {
+      Params params = params_;
+      params.filter = filter;
+      params.workspace = packed;
+      (*pack_)(packer.context().stream(), params);
+    });
     return kernel;
   }
 
  private:
   Params params_;
   Launch<Params> launch_;
-  ConvEpilogue epilogue_;
-  Device device_;
+  Epilogue epilogue_;
   std::string name_;
   std::optional<Launch<Params>> pack_;
   std::int64_t packed_bytes_ = 0;
-  Tensor packed_;
+  std::shared_ptr<const void> packed_;
   std::optional<SplitK> split_k_;
 };
 

@@ -24,7 +24,7 @@ bool IsThin(const ConvProblem& problem, const ContextOptions& /*options*/) {
   return problem.filter.elements() <= (upsamples ? 1 << 17 : 40 << 10);
 }
 
-// Where the kernel is ahead of cuDNN and of the resident one.
+// Where the Hopper implicit GEMM is ahead of cuDNN and of the small-filter one.
 bool IsWide(const ConvProblem& problem, const ContextOptions& /*options*/) {
   constexpr std::int64_t kMinChannels = 48;
   // It packs the filter on every call, which only so many pixels pay for.
@@ -53,7 +53,7 @@ bool IsWide(const ConvProblem& problem, const ContextOptions& /*options*/) {
 }
 
 // Where cuBLASLt's float32 product gains more on cuDNN's than the copy of the windows costs.
-bool IsWorthUnfolding(const ConvProblem& problem, const ContextOptions& options) {
+bool IsWorthIm2col(const ConvProblem& problem, const ContextOptions& options) {
   const bool is_last = problem.source().order() == ChannelOrder::kLast;
   if (options.allow_tf32) return false;
   if (std::min(problem.shape.in_channels, problem.shape.out_channels) < 32)
@@ -62,35 +62,24 @@ bool IsWorthUnfolding(const ConvProblem& problem, const ContextOptions& options)
   return is_last || problem.pass != ConvPass::kForward || problem.shape.out_channels >= 512;
 }
 
-// A kernel has two candidates: one ahead of cuDNN for the class that it wins, and one behind.
-template <auto kOffer, auto kIsInClass, bool kWanted>
-ConvOffer OfferIf(const ConvProblem& problem, Context& context) {
-  if (kIsInClass(problem, context.options()) != kWanted)
-    return ConvOffer::Decline(kWanted ? "other kernels are usually faster for such shapes"
-                                      : "an earlier candidate has the same kernel");
-  return kOffer(problem, context);
-}
-
 }  // namespace
 
 // cuDNN's priority is 50.
 void RegisterConvKernels(Registry& registry) {
-  AddConvCandidates(registry, Backend::kGpu,
-                    {{"sliding", OfferDepthwiseNhwc, 97},
-                     {"wide_stride", OfferDepthwiseLargeStride, 96},
-                     {"banded", OfferDepthwiseToeplitz, 95},
-                     {"depthwise", OfferDepthwiseTiled, 90},
-                     {"plain_depthwise", OfferDepthwiseDirect, 85},
-                     {"patches", OfferPatchifyGemm, 80},
-                     {"wide", OfferIf<OfferIgemmSm90, IsWide, true>, 75},
-                     {"thin", OfferIf<OfferIgemmSmallFilter, IsThin, true>, 70},
-                     {"winograd", OfferWinograd, 60},
-                     {"pointwise", OfferPointwise, 58},
-                     {"unfolded", OfferIf<OfferIm2colGemm, IsWorthUnfolding, true>, 55},
-                     {"windows", OfferIf<OfferIm2colGemm, IsWorthUnfolding, false>, 40},
-                     {"streamed", OfferIf<OfferIgemmSm90, IsWide, false>, 30},
-                     {"resident", OfferIf<OfferIgemmSmallFilter, IsThin, false>, 20},
-                     {"general_gemm", OfferFallbackConv, 0, /*last_resort=*/true}});
+  AddConvCandidates(
+      registry, Backend::kGpu,
+      {{"depthwise_nhwc", OfferDepthwiseNhwc, 97},
+       {"depthwise_large_stride", OfferDepthwiseLargeStride, 96},
+       {"depthwise_toeplitz", OfferDepthwiseToeplitz, 95},
+       {"depthwise_tiled", OfferDepthwiseTiled, 90},
+       {"depthwise_direct", OfferDepthwiseDirect, 85},
+       {"patchify_gemm", OfferPatchifyGemm, 80},
+       {"igemm_sm90", OfferIgemmSm90, 75, /*last_resort=*/false, IsWide, 30},
+       {"igemm_small_filter", OfferIgemmSmallFilter, 70, /*last_resort=*/false, IsThin, 20},
+       {"winograd", OfferWinograd, 60},
+       {"pointwise_gemm", OfferPointwise, 58},
+       {"im2col_gemm", OfferIm2colGemm, 55, /*last_resort=*/false, IsWorthIm2col, 40},
+       {"fallback", OfferFallbackConv, 0, /*last_resort=*/true}});
 }
 
 }  // namespace phi::inline v1::gpu

@@ -12,6 +12,10 @@ inline constexpr int kLineAlignment = 16;
 /// Floats, as one strided batch of matrices.
 Offer OfferBlas(const Contraction& problem, Context& context);
 
+/// `prepare`'s kernels for the plain product, each followed by the problem's epilogue.
+Offer OfferWithEpiloguePass(const Contraction& problem, Context& context,
+                            Offer (*prepare)(const Contraction&, Context&));
+
 /// int8 on Hopper's warpgroups: one strided batch of matrices, with aligned lines of terms.
 Offer OfferInt8Sm90(const Contraction& problem, Context& context);
 

@@ -11,7 +11,7 @@ struct alignas(8) ColumnScaling {
   __device__ static ColumnScaling Of(const Contraction& problem, const ContractionData& data,
                                      std::int64_t channel) {
     if (!problem.is_scaled()) return {};
-    return {ColumnScaleOf(problem.scaling, data, channel), BiasOf(problem.scaling, data, channel)};
+    return {ColumnScaleOf(problem.scaling, data, channel), BiasOf(data, channel)};
   }
   __device__ float Apply(std::int32_t sum, float row_factor) const {
     return static_cast<float>(sum) * row_factor * scale + bias;
@@ -35,8 +35,8 @@ class ResultWriter {
     Pack<float, kSize> values;
 #pragma unroll
     for (int i = 0; i < kSize; ++i) values[i] = scale(i);
-    functors::VisitActivation(problem_.scaling.activation, problem_.scaling.slope,
-                              [&](auto activate) {
+    functors::VisitActivation(problem_.epilogue.activation,
+                              static_cast<float>(problem_.epilogue.slope), [&](auto activate) {
 #pragma unroll
                                 for (float& value : values.elements) value = activate(value);
                               });

@@ -12,6 +12,10 @@ Offer WithCopies(const Contraction& problem, Context& context) {
   return OfferWithCopies(problem, context, kPrepare);
 }
 
+Offer OfferFinishedBlas(const Contraction& problem, Context& context) {
+  return OfferWithEpiloguePass(problem, context, WithCopies<OfferBlas>);
+}
+
 Offer OfferAlignedTiles(const Contraction& problem, Context& context) {
   return problem.HasAlignedTerms(kLineAlignment)
              ? OfferInt8Mma(problem, context)
@@ -21,13 +25,13 @@ Offer OfferAlignedTiles(const Contraction& problem, Context& context) {
 }  // namespace
 
 void RegisterMatmulKernels(Registry& registry) {
-  const ContractionCandidate general{"general", OfferFallbackProduct, 0, /*last_resort=*/true};
-  AddFloatContractions(registry, Backend::kGpu, {{"blas", WithCopies<OfferBlas>, 10}, general});
+  const ContractionCandidate general{"fallback", OfferFallbackProduct, 0, /*last_resort=*/true};
+  AddFloatContractions(registry, Backend::kGpu, {{"cublaslt", OfferFinishedBlas, 10}, general});
   AddInt8Contractions(registry, Backend::kGpu,
-                      {{"narrow", OfferInt8Dp4a, 40},
-                       {"streamed", WithCopies<OfferInt8Sm90>, 30},
-                       {"tiles", WithCopies<OfferAlignedTiles>, 20},
-                       {"gathered_tiles", OfferInt8Mma, 10},
+                      {{"int8_dp4a", OfferInt8Dp4a, 40},
+                       {"int8_sm90", WithCopies<OfferInt8Sm90>, 30},
+                       {"int8_mma", WithCopies<OfferAlignedTiles>, 20},
+                       {"int8_mma_strided", OfferInt8Mma, 10},
                        general});
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "phi/core/arithmetic.h"
+#include "phi/infermeta/quantize.h"
 #include "phi/kernels/gpu/elementwise/cast.h"
 #include "phi/kernels/gpu/matmul/candidates.h"
 
@@ -91,28 +92,28 @@ class StagedProduct final : public Kernel {
  public:
   StagedProduct(const Staging& staging, std::shared_ptr<const Kernel> product, Context& context)
       : product_(std::move(product)),
-        device_(staging.problem.device),
         places_{staging.problem.a_input, staging.problem.b_input, staging.problem.c_output},
         offsets_(staging.offsets),
         copied_bytes_(static_cast<std::int64_t>(staging.workspace.size())) {
     for (const Operand operand : {kA, kB, kC}) {
       if (const std::optional<Repacking>& repacking = staging.repackings[operand]) {
-        copies_[operand] = repacking->MakeCopy(context, device_, /*inwards=*/operand != kC);
+        copies_[operand] =
+            repacking->MakeCopy(context, staging.problem.device, /*inwards=*/operand != kC);
         bytes_[operand] = repacking->bytes();
       }
     }
   }
 
   void Run(const KernelArgs& args) const override {
-    std::array<const void*, kMaxOperands> inputs = {};
-    std::array<void*, kMaxOperands> outputs = {};
+    std::array<const void*, kOutScaleInput + 1> inputs = {};
+    std::array<void*, 2> outputs = {};
     std::ranges::copy(args.inputs, inputs.begin());
     std::ranges::copy(args.outputs, outputs.begin());
     for (const Operand factor : {kA, kB}) {
       if (!copies_[factor]) continue;
       const void*& data = inputs[places_[factor]];
-      data = packed_[factor].defined()
-                 ? packed_[factor].data()
+      data = packed_[factor]
+                 ? packed_[factor].get()
                  : Copy(args.context, factor, data, Advance(args.workspace, offsets_[factor]));
     }
     void*& result = outputs[places_[kC]];
@@ -126,14 +127,12 @@ class StagedProduct final : public Kernel {
   }
   std::string variant() const override { return product_->variant(); }
 
-  std::shared_ptr<const Kernel> Packed(Context& context, int input,
-                                       const void* data) const override {
+  std::shared_ptr<const Kernel> Packed(Packer& packer, int input, const void* data) const override {
     const Operand factor = input == places_[kA] ? kA : kB;
     if (input != places_[factor] || !copies_[factor]) return nullptr;
     const auto kernel = std::make_shared<StagedProduct>(*this);
-    kernel->packed_[factor] = context.Allocate({DType::kUInt8, {bytes_[factor]}, {}, device_});
-    Copy(context, factor, data, kernel->packed_[factor].data());
-    context.Synchronize();  // The plan may run on any stream.
+    kernel->packed_[factor] = packer.Pack(
+        bytes_[factor], [&](void* copy) { Copy(packer.context(), factor, data, copy); });
     return kernel;
   }
 
@@ -144,13 +143,12 @@ class StagedProduct final : public Kernel {
   }
 
   std::shared_ptr<const Kernel> product_;
-  Device device_;
   std::array<int, kOperands> places_;
   std::array<std::int64_t, kOperands> offsets_;
   std::int64_t copied_bytes_;
   std::array<std::int64_t, kOperands> bytes_ = {};
   std::array<std::shared_ptr<const Kernel>, kOperands> copies_;
-  std::array<Tensor, kC> packed_;
+  std::array<std::shared_ptr<const void>, kC> packed_;
 };
 
 }  // namespace

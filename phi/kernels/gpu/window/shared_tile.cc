@@ -134,8 +134,8 @@ double SharedTile::MoveCost(std::int64_t tensor_channels) const {
 
 const char* SharedTileObstacle(const ConvProblem& problem) {
   if (problem.dtype == DType::kFloat64) return "it computes in float32";
-  for (const ConvTensor& tensor : {problem.input, problem.filter, problem.output,
-                                   problem.epilogue.residual.value_or(problem.output)}) {
+  for (const ConvTensor& tensor :
+       {problem.input, problem.filter, problem.output, problem.residual()}) {
     if (!SharedTile::Reaches(tensor)) return "a tensor is too large for 32-bit offsets";
   }
   for (const ConvAxis& axis : problem.shape.axes) {

@@ -25,6 +25,7 @@ class Pointwise final : public ConvKernel {
   Pointwise(const ConvProblem& problem, int threads)
       : conv_(problem),
         epilogue_(problem.epilogue),
+        residual_strides_(problem.residual().strides),
         pixels_(problem.shape.input_pixels()),
         strips_(CeilDiv(pixels_, kStripPixels)),
         chunk_(EvenPart(conv_.source_channels, kMaxTerms)),
@@ -43,7 +44,7 @@ class Pointwise final : public ConvKernel {
   }
 
   void Run(const ConvArgs& args) const override {
-    const void* filter = held_filter_.defined() ? held_filter_.data() : args.filter;
+    const void* filter = held_filter_ ? held_filter_.get() : args.filter;
     if (!filter_is_packed_) {
       float* const packed = BufferAt<float>(args.workspace, scratch_.bytes());
       Pack(args.context, filter, packed);
@@ -60,12 +61,13 @@ class Pointwise final : public ConvKernel {
   }
   std::string variant() const override { return kIsaName; }
 
-  std::shared_ptr<const ConvKernel> WithPackedFilter(Context& context,
+  std::shared_ptr<const ConvKernel> WithPackedFilter(Packer& packer,
                                                      const void* filter) const override {
     const auto kernel = std::make_shared<Pointwise>(*this);
-    kernel->held_filter_ = context.Allocate({DType::kUInt8, {filter_bytes()}});
+    kernel->held_filter_ = packer.Pack(filter_bytes(), [&](void* packed) {
+      Pack(packer.context(), filter, static_cast<float*>(packed));
+    });
     kernel->filter_is_packed_ = true;
-    Pack(context, filter, static_cast<float*>(kernel->held_filter_.data()));
     return kernel;
   }
 
@@ -144,12 +146,12 @@ class Pointwise final : public ConvKernel {
                             .columns = width,
                             .rows = std::span(sites).first(item.rows),
                             .segments = {&segment, 1},
-                            .adds_to_c = epilogue_.bias_stride.has_value(),
+                            .adds_to_c = epilogue_.has_bias,
                             .streams = streams_ && writes_in_place && chunk_ == terms &&
                                        IsAligned(result, kLineBytes) &&
                                        conv_.result.channel % kLineFloats == 0,
                             .b_step = reads_in_place ? plane : width};
-    if (epilogue_.bias_stride) FillWithBias(args, item, product.c);
+    if (epilogue_.has_bias) FillWithBias(args, item, product.c);
     for (; segment.a < terms; segment.a += chunk_) {
       segment.length = std::min(chunk_, terms - segment.a);
       const float* const chunk = source + segment.a * plane;
@@ -167,7 +169,7 @@ class Pointwise final : public ConvKernel {
     const auto* const bias = static_cast<const float*>(args.bias);
     for (std::int64_t row = 0; row < item.rows; ++row) {
       std::fill_n(tile + row * item.width(), item.width(),
-                  bias[(item.first_row + row) * *epilogue_.bias_stride]);
+                  bias[(item.first_row + row) * epilogue_.bias_stride]);
     }
   }
 
@@ -198,26 +200,25 @@ class Pointwise final : public ConvKernel {
 
   // As a block whose channels are the strip's pixels.
   void StoreTile(const ConvArgs& args, const Item& item, const float* tile, float* result) const {
-    BlockEpilogue epilogue{
-        .activation = epilogue_.activation, .slope = epilogue_.slope, .streams = streams_};
-    if (epilogue_.residual) {
-      const ConvDims& strides = epilogue_.residual->strides;
-      epilogue.residual =
-          static_cast<const float*>(args.residual) + item.OffsetIn(strides, item.first_row);
-      epilogue.residual_channel_stride = 1;
-      epilogue.residual_strides = {0, 0, 0, strides.channel};
-    }
+    Epilogue epilogue = epilogue_;  // The bias is in the tile already, so it stays unbound.
+    if (epilogue.has_residual)
+      epilogue.residual = static_cast<const float*>(args.residual) +
+                          item.OffsetIn(residual_strides_, item.first_row);
     UnpackBlock({.dtype = DType::kFloat32,
                  .channels = item.pixels,
                  .channel_stride = 1,
                  .sizes = {1, 1, 1, item.rows},
                  .strides = {0, 0, 0, conv_.result.channel},
-                 .scratch_strides = {0, 0, 0, item.width()}},
+                 .scratch_strides = {0, 0, 0, item.width()},
+                 .residual_channel_stride = 1,
+                 .residual_strides = {0, 0, 0, residual_strides_.channel},
+                 .streams = streams_},
                 tile, result, epilogue);
   }
 
   PhasedConv conv_;
-  ConvEpilogue epilogue_;
+  Epilogue epilogue_;
+  ConvDims residual_strides_;
   // Of one image.
   std::int64_t pixels_;
   std::int64_t strips_;
@@ -228,7 +229,7 @@ class Pointwise final : public ConvKernel {
   int tasks_;
   bool streams_;
   bool filter_is_packed_;
-  Tensor held_filter_;
+  std::shared_ptr<const void> held_filter_;
   TaskScratch scratch_;
   // Offsets in a task's scratch.
   std::int64_t panel_;
@@ -248,7 +249,7 @@ ConvOffer OfferPointwise(const ConvProblem& problem, Context& context) {
   if (!problem.shape.is_pointwise() || problem.dtype != DType::kFloat32)
     return ConvOffer::Decline("it takes 1x1 float32 filters, with no stride or padding");
   if (!HasWholePlanes(problem.input) || !HasWholePlanes(problem.output) ||
-      (problem.epilogue.residual && !HasWholePlanes(*problem.epilogue.residual)))
+      !HasWholePlanes(problem.residual()))
     return ConvOffer::Decline("it takes images whose channels are each one run of pixels");
   if (const std::int64_t pixels = problem.shape.input_pixels();
       RoundUp(pixels, kLanes) - pixels > pixels / 9)

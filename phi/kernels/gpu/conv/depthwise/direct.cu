@@ -150,19 +150,18 @@ ConvOffer OfferDepthwiseDirect(const ConvProblem& problem, Context& /*context*/)
   const std::int64_t parts = filter_grad ? std::min({CeilDiv(kThreadsToFill, result.elements()),
                                                      Volume(rows), SplitK::MostParts(problem)})
                                          : 1;
-  const Params params{
-      .elements = static_cast<int>(parts * result.elements()),
-      .channels_last = problem.input.order() == ChannelOrder::kLast,
-      .channels = Divisor(problem.shape.groups),
-      .pixel_count = Divisor(result.sizes.pixels()),
-      .pixels = BoxDivisor(PixelDims(result.sizes)),
-      .rows = BoxDivisor(rows),
-      .parts = static_cast<int>(parts),
-      .axes = WindowAxis::AllOf(problem.shape),
-      .source_strides = TensorStrides(problem.source().strides),
-      .tiled_strides = TensorStrides(TiledImage(problem).strides),
-      .residual_strides = TensorStrides(problem.epilogue.residual.value_or(result).strides),
-      .filter_strides = TensorStrides(problem.filter.strides)};
+  const Params params{.elements = static_cast<int>(parts * result.elements()),
+                      .channels_last = problem.input.order() == ChannelOrder::kLast,
+                      .channels = Divisor(problem.shape.groups),
+                      .pixel_count = Divisor(result.sizes.pixels()),
+                      .pixels = BoxDivisor(PixelDims(result.sizes)),
+                      .rows = BoxDivisor(rows),
+                      .parts = static_cast<int>(parts),
+                      .axes = WindowAxis::AllOf(problem.shape),
+                      .source_strides = TensorStrides(problem.source().strides),
+                      .tiled_strides = TensorStrides(TiledImage(problem).strides),
+                      .residual_strides = TensorStrides(problem.residual().strides),
+                      .filter_strides = TensorStrides(problem.filter.strides)};
   const KernelFunction<Params> function = WithFloatType(problem.dtype, [&]<class T>(T) {
     return FunctionOf<std::conditional_t<std::same_as<T, double>, float, T>>(problem.pass);
   });

@@ -5,7 +5,7 @@
 // taps.
 #pragma once
 
-#include "phi/kernels/gpu/conv/epilogue.h"
+#include "phi/kernels/common/conv/problem.h"
 #include "phi/kernels/gpu/runtime/launch.h"
 #include "phi/kernels/gpu/window/shared_tile.h"
 

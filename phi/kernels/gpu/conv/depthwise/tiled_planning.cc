@@ -161,7 +161,7 @@ class Planner {
                   .row_count = Divisor(std::max<std::int64_t>(std::ssize(rows_), 1))};
     params.patch = PatchOf(vecs);
     params.tile = TileOf(vecs, tiled());
-    params.residual = TileOf(vecs, problem_.epilogue.residual.value_or(tiled()));
+    params.residual = TileOf(vecs, filter_grad_ ? tiled() : problem_.residual());
     for (int dim = 0; dim < kBoxDims; ++dim) {
       params.patch_steps[dim] = static_cast<int>(tiling_[dim].stride) * params.patch.pitches[dim];
       params.tile_steps[dim] = static_cast<int>(tiling_[dim].period) * params.tile.pitches[dim];

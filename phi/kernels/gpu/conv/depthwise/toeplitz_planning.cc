@@ -103,7 +103,7 @@ class Planner {
         .first_tap = static_cast<int>(y_.first_tap * filter[1] + x_.first_tap * filter[2])};
     params.patch = over(patch, problem_.source());
     params.tile = over(tile, problem_.result());
-    params.residual = over(tile, problem_.epilogue.residual.value_or(problem_.result()));
+    params.residual = over(tile, problem_.residual());
     return params;
   }
 

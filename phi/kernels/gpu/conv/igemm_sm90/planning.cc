@@ -356,7 +356,7 @@ class Planner {
                                is_whole(scheme.bundle_results) && is_whole(tensor.sizes.channel)};
     };
     p.result = image(problem_.result());
-    p.residual = image(problem_.epilogue.residual.value_or(problem_.result()));
+    p.residual = image(problem_.residual());
   }
 
   std::shared_ptr<const ConvKernel> Build(const Design& design) const {

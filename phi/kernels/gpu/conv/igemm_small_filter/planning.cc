@@ -149,8 +149,8 @@ class Planner {
                   .Over(problem_.source(), problem_.dtype, p.bundle_sources);
     p.tile =
         SharedTile::Tile(tiling_, tile_vecs, half_tile_).Over(tiled(), problem_.dtype, result_step);
-    p.residual = problem_.epilogue.residual
-                     ? p.tile.Over(*problem_.epilogue.residual, problem_.dtype, result_step)
+    p.residual = problem_.epilogue.has_residual
+                     ? p.tile.Over(problem_.residual(), problem_.dtype, result_step)
                      : p.tile;
     p.cells = BoxDivisor(tiling_.extents());
     const auto after = [](int offset, std::int64_t bytes) {

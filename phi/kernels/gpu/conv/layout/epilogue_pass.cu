@@ -39,14 +39,15 @@ __global__ void __launch_bounds__(kThreads)
 }  // namespace
 
 std::optional<EpiloguePass> EpiloguePass::For(DType dtype, const ConvTensor& from,
-                                              const ConvTensor& to, const ConvEpilogue& epilogue) {
+                                              const ConvTensor& to, const Epilogue& epilogue,
+                                              const ConvTensor& residual) {
   const ChannelOrder order = to.order();
   const bool last = order == ChannelOrder::kLast;
   const std::int64_t width = kVecBytes / SizeOf(dtype);
   const std::int64_t innermost = last ? to.sizes.channel : to.sizes.pixels();
   if (from.sizes != to.sizes || !from.IsPacked(order) || !to.IsPacked(order) ||
-      !epilogue.residual.value_or(to).IsPacked(order) || innermost % width != 0 ||
-      epilogue.bias_stride.value_or(1) != 1)
+      !residual.IsPacked(order) || innermost % width != 0 ||
+      (epilogue.has_bias && epilogue.bias_stride != 1))
     return std::nullopt;
   EpiloguePass pass;
   pass.params_ = {static_cast<int>(to.elements() / width), Divisor(last ? 1 : innermost / width),

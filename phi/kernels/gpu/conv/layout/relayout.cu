@@ -95,9 +95,10 @@ std::int64_t FoldedWidth(std::int64_t pixels) {
 
 }  // namespace
 
-Relayout::Relayout(DType dtype, ConvTensor from, ConvTensor to, const ConvEpilogue& epilogue)
-    : in_one_layout_(EpiloguePass::For(dtype, from, to, epilogue)) {
-  ConvTensor residual = epilogue.residual.value_or(to);
+Relayout::Relayout(DType dtype, ConvTensor from, ConvTensor to, const Epilogue& epilogue,
+                   const ConvTensor& residual_layout) {
+  ConvTensor residual = epilogue.has_residual ? residual_layout : to;
+  in_one_layout_ = EpiloguePass::For(dtype, from, to, epilogue, residual);
   if (IsFlat(from) && IsFlat(to) && IsFlat(residual)) {
     const std::int64_t width = FoldedWidth(to.sizes.pixels());
     for (ConvTensor* tensor : {&from, &to, &residual}) Refold(*tensor, width);
@@ -131,7 +132,7 @@ Relayout::Relayout(DType dtype, ConvTensor from, ConvTensor to, const ConvEpilog
              static_cast<int>(to.sizes.channel)};
   launch_ = {WithFloatType(dtype, []<class T>(T) { return KernelFunction<Params>{MoveBox<T>}; }),
              Grid(Volume(counts) * params_.jobs.value), kThreads,
-             shared_tile.bytes() * (epilogue.residual ? 2 : 1)};
+             shared_tile.bytes() * (epilogue.has_residual ? 2 : 1)};
 }
 
 Params Relayout::Bound(const void* from, void* to, const Epilogue& epilogue) const {

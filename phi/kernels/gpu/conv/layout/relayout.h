@@ -11,7 +11,8 @@ class Relayout {
  public:
   /// SharedTile::Reaches each tensor. They may differ in their first two dims: `to` is cut short,
   /// or filled up with zeros.
-  Relayout(DType dtype, ConvTensor from, ConvTensor to, const ConvEpilogue& epilogue = {});
+  Relayout(DType dtype, ConvTensor from, ConvTensor to, const Epilogue& epilogue = {},
+           const ConvTensor& residual_layout = {});
 
   /// `from` may be `to`, if their layouts are the same.
   void Run(Stream stream, const void* from, void* to, const Epilogue& epilogue = {}) const;

@@ -23,7 +23,7 @@ struct Staging {
   std::optional<Stage> result;
   /// The epilogue, in place on a result that needs no stand-in.
   std::optional<Relayout> finish;
-  ConvEpilogue epilogue;
+  Epilogue epilogue;
   Demands demands;
   ConvProblem inner;
   std::size_t bytes = 0;
@@ -40,12 +40,12 @@ class StagedKernel final : public ConvKernel {
     if (!Aligned(args)) return staging.fallback->Run(args);
     const Stream stream = args.context.stream();
     ConvArgs inner = args;
-    if (packed_filter_.defined()) inner.filter = packed_filter_.data();
+    if (packed_filter_) inner.filter = packed_filter_.get();
     bool is_first = true;
     for (const auto& [stage, data] :
          {std::pair(&staging.filter, &inner.filter), std::pair(&staging.input, &inner.input),
           std::pair(&staging.output, &inner.output)}) {
-      if (!*stage || (data == &inner.filter && packed_filter_.defined())) continue;
+      if (!*stage || (data == &inner.filter && packed_filter_)) continue;
       void* const stand_in = Advance(args.workspace, (*stage)->offset);
       std::exchange(is_first, false) ? (*stage)->copy.Run(stream, *data, stand_in)
                                      : (*stage)->copy.RunAlongside(stream, *data, stand_in);
@@ -57,7 +57,7 @@ class StagedKernel final : public ConvKernel {
     inner_->Run(inner);
     if (staging.result || staging.finish)
       (staging.result ? staging.result->copy : *staging.finish)
-          .Run(stream, inner.result, args.result, Epilogue(staging.epilogue, args));
+          .Run(stream, inner.result, args.result, args.Bind(staging.epilogue));
   }
 
   std::size_t workspace_bytes() const override {
@@ -69,17 +69,17 @@ class StagedKernel final : public ConvKernel {
            (staging_->input || staging_->output || staging_->result ? ",staged" : "");
   }
 
-  std::shared_ptr<const ConvKernel> WithPackedFilter(Context& context,
+  std::shared_ptr<const ConvKernel> WithPackedFilter(Packer& packer,
                                                      const void* filter) const override {
     const auto packed = std::make_shared<StagedKernel>(*this);
     if (staging_->filter) {
       const ConvProblem& inner = staging_->inner;
-      packed->packed_filter_ = context.Allocate(inner.filter.meta(inner.dtype, inner.device));
-      staging_->filter->copy.Run(context.stream(), filter, packed->packed_filter_.data());
-      filter = packed->packed_filter_.data();
-      context.Synchronize();  // The plan may run on any stream.
+      packed->packed_filter_ = packer.Pack(
+          inner.filter.elements() * SizeOf(inner.dtype),
+          [&](void* copy) { staging_->filter->copy.Run(packer.context().stream(), filter, copy); });
+      filter = packed->packed_filter_.get();
     }
-    if (auto inner = inner_->WithPackedFilter(context, filter)) packed->inner_ = std::move(inner);
+    if (auto inner = inner_->WithPackedFilter(packer, filter)) packed->inner_ = std::move(inner);
     return packed;
   }
 
@@ -104,13 +104,14 @@ class StagedKernel final : public ConvKernel {
 
   std::shared_ptr<const Staging> staging_;
   std::shared_ptr<const ConvKernel> inner_;
-  Tensor packed_filter_;
+  std::shared_ptr<const void> packed_filter_;
 };
 
 Staging PlanStaging(const ConvProblem& problem, const Demands& demands) {
   Staging staging{.epilogue = problem.epilogue, .demands = demands, .inner = problem};
   ConvProblem& inner = staging.inner;
-  const std::optional<ConvTensor>& residual = problem.epilogue.residual;
+  const bool has_residual = problem.epilogue.has_residual;
+  const ConvTensor& residual = problem.residual();
   WorkspaceLayout layout;
   ConvShape& shape = inner.shape;
   shape.in_channels = RoundUp(shape.in_channels, demands.channel_multiple);
@@ -127,17 +128,19 @@ Staging PlanStaging(const ConvProblem& problem, const Demands& demands) {
       return;
     }
     // The residual may be the result, so a kernel that does not read it must not write there.
-    if (!serves || (residual && !(demands.fuses_epilogue && residual->IsPacked(*order)))) {
-      staging.result = Stage{reserve(), Relayout(problem.dtype, tensor, given, problem.epilogue)};
-    } else if (residual) {
-      inner.epilogue.residual = tensor;
+    if (!serves || (has_residual && !(demands.fuses_epilogue && residual.IsPacked(*order)))) {
+      staging.result =
+          Stage{reserve(), Relayout(problem.dtype, tensor, given, problem.epilogue, residual)};
+    } else {
+      inner.residual_layout = tensor;
     }
   };
   meet(inner.input, shape.batch, shape.in_channels, demands.input, staging.input);
   meet(inner.filter, shape.out_channels, shape.group_in_channels(), demands.filter, staging.filter);
   meet(inner.output, shape.batch, shape.out_channels, demands.output, staging.output);
   if (!staging.result && !demands.fuses_epilogue && !problem.epilogue.empty())
-    staging.finish.emplace(problem.dtype, problem.result(), problem.result(), problem.epilogue);
+    staging.finish.emplace(problem.dtype, problem.result(), problem.result(), problem.epilogue,
+                           residual);
   if (staging.result || staging.finish) inner.epilogue = {};
   staging.bytes = layout.size();
   return staging;
@@ -147,7 +150,7 @@ Staging PlanStaging(const ConvProblem& problem, const Demands& demands) {
 
 ConvOffer OfferStaged(const ConvProblem& problem, Context& context, const Demands& demands,
                       const std::function<ConvOffer(const ConvProblem&)>& offer) {
-  const ConvTensor residual = problem.epilogue.residual.value_or(problem.output);
+  const ConvTensor residual = problem.residual();
   for (const ConvTensor* tensor : {&problem.input, &problem.filter, &problem.output, &residual}) {
     if (!SharedTile::Reaches(*tensor))
       return ConvOffer::Decline("a tensor is too large for 32-bit offsets");

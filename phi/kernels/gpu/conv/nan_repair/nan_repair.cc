@@ -29,12 +29,13 @@ class RepairedKernel final : public ConvKernel {
         repair_(MakeRepair(problem)) {
     WorkspaceLayout layout;
     layout.Reserve(sizeof(*ConvArgs::alarm));
-    if (const std::optional<ConvTensor>& residual = problem.epilogue.residual) {
+    if (problem.epilogue.has_residual) {
+      const ConvTensor& residual = problem.residual();
       ConvProblem with_copy = problem;
-      const ConvTensor copy = ConvTensor::Packed(residual->sizes, residual->order());
-      with_copy.epilogue.residual = copy;
+      const ConvTensor copy = ConvTensor::Packed(residual.sizes, residual.order());
+      with_copy.residual_layout = copy;
       in_place_ = {layout.Reserve(copy.elements() * SizeOf(problem.dtype)),
-                   Relayout(problem.dtype, *residual, copy), MakeRepair(with_copy)};
+                   Relayout(problem.dtype, residual, copy), MakeRepair(with_copy)};
     }
     own_bytes_ = layout.size();
   }
@@ -56,10 +57,10 @@ class RepairedKernel final : public ConvKernel {
   std::size_t workspace_bytes() const override { return own_bytes_ + inner_->workspace_bytes(); }
   std::string variant() const override { return inner_->variant(); }
 
-  std::shared_ptr<const ConvKernel> WithPackedFilter(Context& context,
+  std::shared_ptr<const ConvKernel> WithPackedFilter(Packer& packer,
                                                      const void* filter) const override {
     const auto packed = std::make_shared<RepairedKernel>(*this);
-    packed->inner_ = inner_->WithPackedFilter(context, filter);
+    packed->inner_ = inner_->WithPackedFilter(packer, filter);
     return packed->inner_ ? packed : nullptr;
   }
 

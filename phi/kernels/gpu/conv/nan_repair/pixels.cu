@@ -133,22 +133,21 @@ std::shared_ptr<const ConvKernel> MakePixelRepair(const ConvProblem& problem) {
   const PhasedConv conv(problem);
   const ConvTensor& result = problem.result();
   const std::int64_t pixel_runs = CeilDiv(result.sizes.channel, kRun);
-  const Params params{
-      .runs = static_cast<int>(Volume(PixelDims(result.sizes)) * pixel_runs),
-      .channels_last = result.order() == ChannelOrder::kLast,
-      .pixel_runs = Divisor(pixel_runs),
-      .pixel_count = Divisor(result.sizes.pixels()),
-      .pixels = BoxDivisor(PixelDims(result.sizes)),
-      .channels = static_cast<int>(result.sizes.channel),
-      .group_results = Divisor(conv.result_channels),
-      .group_sources = static_cast<int>(conv.source_channels),
-      .is_input_grad = problem.pass == ConvPass::kInputGrad,
-      .axes = WindowAxis::AllOf(problem.shape),
-      .source_strides = TensorStrides(conv.source),
-      .result_strides = TensorStrides(conv.result),
-      .residual_strides = TensorStrides(problem.epilogue.residual.value_or(result).strides),
-      .filter_strides = TensorStrides(conv.filter),
-      .filter_group_stride = static_cast<int>(conv.filter_group)};
+  const Params params{.runs = static_cast<int>(Volume(PixelDims(result.sizes)) * pixel_runs),
+                      .channels_last = result.order() == ChannelOrder::kLast,
+                      .pixel_runs = Divisor(pixel_runs),
+                      .pixel_count = Divisor(result.sizes.pixels()),
+                      .pixels = BoxDivisor(PixelDims(result.sizes)),
+                      .channels = static_cast<int>(result.sizes.channel),
+                      .group_results = Divisor(conv.result_channels),
+                      .group_sources = static_cast<int>(conv.source_channels),
+                      .is_input_grad = problem.pass == ConvPass::kInputGrad,
+                      .axes = WindowAxis::AllOf(problem.shape),
+                      .source_strides = TensorStrides(conv.source),
+                      .result_strides = TensorStrides(conv.result),
+                      .residual_strides = TensorStrides(problem.residual().strides),
+                      .filter_strides = TensorStrides(conv.filter),
+                      .filter_group_stride = static_cast<int>(conv.filter_group)};
   const Launch<Params> launch(
       WithFloatType(problem.dtype,
                     []<class T>(T) { return KernelFunction<Params>{RepairPixels<T>}; }),

@@ -30,7 +30,6 @@ class LoweredKernel final : public ConvKernel {
                 std::shared_ptr<const Gemm> gemm)
       : pass_(problem.pass),
         epilogue_(problem.epilogue),
-        device_(problem.device),
         lowering_(lowering),
         offsets_(lowering),
         gemm_(std::move(gemm)) {}
@@ -44,37 +43,36 @@ class LoweredKernel final : public ConvKernel {
       return Advance(args.workspace, offset);
     };
     const bool filter_grad = pass_ == ConvPass::kFilterGrad;
-    const void* b = packed_.defined()
-                        ? packed_.data()
+    const void* b = packed_
+                        ? packed_.get()
                         : lower(lowering_.b, filter_grad ? args.input : args.filter, offsets_.b);
     const void* a = lower(lowering_.a, filter_grad ? args.output : args.source(), offsets_.a);
     void* c = lowering_.c ? Advance(args.workspace, offsets_.c) : args.result;
     gemm_->Run(args.context, a, b, c,
                Advance(args.workspace, static_cast<std::int64_t>(offsets_.end)));
-    if (lowering_.c) lowering_.c->run(stream, c, args.result, Epilogue(epilogue_, args));
+    if (lowering_.c) lowering_.c->run(stream, c, args.result, args.Bind(epilogue_));
   }
 
   std::size_t workspace_bytes() const override { return offsets_.end + gemm_->workspace_bytes(); }
   std::string variant() const override { return gemm_->variant(); }
 
-  std::shared_ptr<const ConvKernel> WithPackedFilter(Context& context,
+  std::shared_ptr<const ConvKernel> WithPackedFilter(Packer& packer,
                                                      const void* filter) const override {
     if (!lowering_.b) return nullptr;
     const auto kernel = std::make_shared<LoweredKernel>(*this);
-    kernel->packed_ = context.Allocate({DType::kUInt8, {lowering_.b->bytes}, {}, device_});
-    lowering_.b->run(context.stream(), filter, kernel->packed_.data(), {});
-    context.Synchronize();  // The plan may run on any stream.
+    kernel->packed_ = packer.Pack(lowering_.b->bytes, [&](void* packed) {
+      lowering_.b->run(packer.context().stream(), filter, packed, {});
+    });
     return kernel;
   }
 
  private:
   ConvPass pass_;
-  ConvEpilogue epilogue_;
-  Device device_;
+  Epilogue epilogue_;
   Lowering lowering_;
   Offsets offsets_;
   std::shared_ptr<const Gemm> gemm_;
-  Tensor packed_;
+  std::shared_ptr<const void> packed_;
 };
 
 }  // namespace

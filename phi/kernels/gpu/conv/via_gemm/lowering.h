@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "phi/kernels/gpu/conv/epilogue.h"
+#include "phi/kernels/common/conv/problem.h"
 #include "phi/kernels/gpu/runtime/cublaslt.h"
 #include "phi/kernels/gpu/runtime/launch.h"
 

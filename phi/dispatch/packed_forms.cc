@@ -1,0 +1,119 @@
+#include "phi/dispatch/packed_forms.h"
+
+#include <cstring>
+#include <numeric>
+
+#include "phi/core/arithmetic.h"
+#include "phi/core/cuda/cuda.h"
+#include "phi/core/memory.h"
+
+namespace phi::inline v1 {
+
+// Copies are told apart by their bytes. No kernel then has to say what its layout depends on, and
+// none can be handed a copy that is not its own.
+class PackedForms::Sharer final : public Packer {
+ public:
+  Sharer(Context& context, Device device, std::vector<Form>& forms)
+      : context_(context), device_(device), forms_(forms) {}
+
+  Context& context() override { return context_; }
+
+  std::shared_ptr<const void> Pack(std::int64_t bytes,
+                                   const std::function<void(void*)>& fill) override {
+    constexpr std::int64_t kAlignment = 64;
+    const std::shared_ptr<void> owner = AllocateShared(
+        context_.options().allocator, CheckedAdd(bytes, kAlignment), device_, context_.stream());
+    void* const data = AlignUp(owner.get(), kAlignment);
+    if (device_.is_cuda()) {
+      cuda::Fill(data, 0, bytes, context_.stream());
+    } else {
+      std::memset(data, 0, bytes);
+    }
+    fill(data);
+    if (device_.is_cuda()) context_.Synchronize();
+    const Form fresh{{owner, data}, bytes};
+    const auto equal = std::ranges::find_if(forms_, [&](const Form& form) {
+      return form.bytes == bytes && std::memcmp(OnHost(form).data<const void>(),
+                                                OnHost(fresh).data<const void>(), bytes) == 0;
+    });
+    return (equal != forms_.end() ? *equal : forms_.emplace_back(fresh)).memory;
+  }
+
+ private:
+  Tensor OnHost(const Form& form) const {
+    const Tensor view(form.memory.get(), {DType::kUInt8, {form.bytes}, {}, device_});
+    return device_.is_cuda() ? context_.CopyTo(Device::Cpu(), view) : view;
+  }
+
+  Context& context_;
+  Device device_;
+  std::vector<Form>& forms_;
+};
+
+std::int64_t PackedForms::bytes() const {
+  const std::scoped_lock lock(mutex_);
+  return std::transform_reduce(forms_.begin(), forms_.end(), std::int64_t{0}, std::plus(),
+                               std::mem_fn(&Form::bytes));
+}
+
+std::shared_ptr<const PlanState> PackedForms::Pack(const PlanState& plan, Context& context,
+                                                   int input) {
+  const cuda::DeviceGuard guard(plan.call.device);
+  const std::scoped_lock lock(mutex_);
+  Sharer sharer(context, plan.call.device, forms_);
+  const auto packed = std::make_shared<PlanState>(plan);
+  // A cast that was folded away cannot be made again from other weights.
+  const auto is_constant = [](const Temporary& each) { return each.constant != nullptr; };
+  if (plan.packed_inputs.contains(input) && std::ranges::any_of(plan.temporaries, is_constant))
+    Reject("input '", plan.call.op->inputs[input].name,
+           "' of this plan is cast and packed already");
+  packed->packed_inputs[input] = id_;
+  // The slot that holds the weights, which each cast of them moves on.
+  int slot = input;
+  const void* data = weights_.data<const void>();
+  packed->steps.clear();
+  for (Step step : plan.steps) {
+    const auto place = std::ranges::find(step.input_slots, slot);
+    if (step.is_cast && place != step.input_slots.end()) {
+      slot = step.output_slots[0];
+      Temporary& cast = packed->temporaries[slot - plan.first_temporary_slot()];
+      cast.constant = sharer.Pack(ByteRangeOf(cast.meta).size(), [&](void* memory) {
+        step.choice.kernel->Run({context, {&data, 1}, {&memory, 1}, nullptr});
+      });
+      data = cast.constant.get();
+      continue;
+    }
+    if (place != step.input_slots.end()) {
+      if (auto kernel = step.choice.kernel->Packed(sharer, input, data))
+        step.choice.kernel = std::move(kernel);
+    }
+    packed->steps.push_back(std::move(step));
+  }
+  if (!packed->allocates_temporaries) packed->temporary_bytes = packed->LayOutTemporaries();
+  packed->SumUpSteps();
+  return packed;
+}
+
+std::shared_ptr<const PlanState> PackedForms::PlanToRun(const PlanState& plan, Context& context,
+                                                        int input) {
+  if (const auto done = plan.packed_inputs.find(input); done != plan.packed_inputs.end()) {
+    if (done->second == id_ || done->second == kTrusted) return nullptr;
+    Reject("input '", plan.call.op->inputs[input].name,
+           "' of this plan was packed from other weights");
+  }
+  const std::pair key(&plan, input);
+  {
+    const std::scoped_lock lock(mutex_);
+    const auto found = plans_.find(key);
+    if (found != plans_.end() && !found->second.original.expired()) return found->second.packed;
+  }
+  // Packing waits for the stream, which a capture forbids.
+  if (IsCapturing(plan.call.device, context.stream())) return nullptr;
+  auto packed = Pack(plan, context, input);
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(plans_, [](const auto& entry) { return entry.second.original.expired(); });
+  plans_[key] = {plan.weak_from_this(), packed};
+  return packed;
+}
+
+}  // namespace phi::inline v1

@@ -1,0 +1,66 @@
+// The operations that an instruction set may have its own form of, in portable code.
+//
+// An instruction set's header has a namespace that uses this one, and hides what it does better.
+#pragma once
+
+#include "phi/kernels/cpu/vec/types.h"
+
+namespace phi::inline v1::cpu::generic {
+
+inline constexpr const char* kName = "baseline";
+inline constexpr int kRegisters = 16;
+/// Whether MultiplyAddQuads is one instruction, on processors with CpuFeature::kAvx512Vnni.
+inline constexpr bool kHasQuads = false;
+
+/// kLanes elements of one or two bytes, as floats.
+template <class T>
+PHI_INLINE Vec Widen(const T* from) {
+  Vec values;
+  for (int lane = 0; lane < kLanes; ++lane) values[lane] = static_cast<float>(from[lane]);
+  return values;
+}
+
+/// The bytes of the reverse.
+template <class T>
+PHI_INLINE auto Narrow(Vec values) {
+  std::array<T, kLanes> narrow;
+  for (int lane = 0; lane < kLanes; ++lane) narrow[lane] = Convert<T>(values[lane]);
+  return narrow;
+}
+
+/// For `count` below kLanes. The other lanes are zero.
+PHI_INLINE Vec LoadFirst(const float* from, std::int64_t count) {
+  std::array<float, kLanes> elements{};
+  std::copy_n(from, count, elements.data());
+  return std::bit_cast<Vec>(elements);
+}
+
+PHI_INLINE void StoreFirst(float* to, Vec values, std::int64_t count) {
+  std::copy_n(std::bit_cast<std::array<float, kLanes>>(values).data(), count, to);
+}
+
+/// A store around the cache. `to` is aligned to the bytes written.
+template <class Bits>
+PHI_INLINE void Stream(void* to, Bits bits) {
+  std::memcpy(to, &bits, sizeof(bits));
+}
+
+/// Orders streamed stores before the stores that follow.
+PHI_INLINE void Fence() {}
+
+/// Keeps the compiler from loading `values` again for each use.
+PHI_INLINE void KeepInRegister(Vec& /*values*/) {}
+
+/// Adds to each word of `sum` the two products of the signed 16-bit halves of `a` and `b`.
+PHI_INLINE void MultiplyAddPairs(BitVec a, BitVec b, BitVec& sum) {
+  const auto high = [](BitVec words) { return std::bit_cast<IntVec>(words) >> 16; };
+  sum += std::bit_cast<BitVec>(high(a) * high(b) + high(a << 16) * high(b << 16));
+}
+
+/// The same for the four products of unsigned bytes of `a` and signed bytes of `b`.
+PHI_INLINE void MultiplyAddQuads(BitVec a, BitVec b, BitVec& sum) {
+  for (int shift = 0; shift < 32; shift += 8)
+    sum += (a << shift >> 24) * std::bit_cast<BitVec>(std::bit_cast<IntVec>(b << shift) >> 24);
+}
+
+}  // namespace phi::inline v1::cpu::generic

@@ -1,0 +1,41 @@
+// What AVX2 and AVX-512 share.
+#pragma once
+
+#include <immintrin.h>
+
+#include "phi/kernels/cpu/vec/generic.h"
+
+/// Widen and Narrow take a few instructions.
+#define PHI_CONVERTS_VECTORS
+
+namespace phi::inline v1::cpu::avx {
+
+using namespace generic;
+
+/// Each lane's bfloat16, or its bool, in the low bits of a word.
+template <class T>
+PHI_INLINE BitVec NarrowInPlace(Vec values) {
+  const auto bits = std::bit_cast<BitVec>(values);
+  if constexpr (std::same_as<T, bool>) return bits >> 29;  // 1.0 has that bit, and 0.0 has not.
+  return (IsNan(values) ? BitVec{} + 0x7fc00000U : bits + 0x7fffU + (bits >> 16 & 1U)) >> 16;
+}
+
+template <class Bits>
+PHI_INLINE void Stream(void* to, Bits bits) {
+  if constexpr (sizeof(bits) == 8) _mm_stream_si64(static_cast<long long*>(to), bits);
+  if constexpr (sizeof(bits) == 16) _mm_stream_si128(static_cast<__m128i*>(to), bits);
+  if constexpr (sizeof(bits) == 32)
+    _mm256_stream_si256(static_cast<__m256i*>(to), std::bit_cast<__m256i>(bits));
+  if constexpr (sizeof(bits) == 64) _mm512_stream_ps(static_cast<float*>(to), bits);
+}
+
+PHI_INLINE void Fence() { _mm_sfence(); }
+PHI_INLINE void KeepInRegister(Vec& values) { asm("" : "+v"(values)); }
+
+// As assembly, since GCC would reorder the sums and spill them.
+PHI_INLINE void MultiplyAddPairs(BitVec a, BitVec b, BitVec& sum) {
+  BitVec products;
+  asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(a), "v"(b));
+}
+
+}  // namespace phi::inline v1::cpu::avx

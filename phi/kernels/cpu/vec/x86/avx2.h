@@ -1,0 +1,64 @@
+// AVX2, with FMA and F16C.
+#pragma once
+
+#include <utility>
+
+#include "phi/kernels/cpu/vec/x86/avx.h"
+
+namespace phi::inline v1::cpu::isa {
+
+using namespace avx;
+
+inline constexpr const char* kName = "avx2";
+
+template <class T>
+PHI_INLINE Vec Widen(const T* from) {
+  if constexpr (sizeof(T) == 1)
+    return _mm256_cvtepi32_ps(
+        _mm256_cvtepi8_epi32(_mm_cvtsi64_si128(LoadBits<std::int64_t>(from))));
+  if constexpr (std::same_as<T, Float16>) return _mm256_cvtph_ps(LoadBits<__m128i>(from));
+  if constexpr (std::same_as<T, BFloat16>)
+    return _mm256_castsi256_ps(
+        _mm256_slli_epi32(_mm256_cvtepu16_epi32(LoadBits<__m128i>(from)), 16));
+}
+
+template <class T>
+PHI_INLINE auto Narrow(Vec values) {
+  if constexpr (std::same_as<T, std::int8_t>) {
+    const __m256i wide = _mm256_cvttps_epi32(values);
+    const __m128i halves =
+        _mm_packs_epi32(_mm256_castsi256_si128(wide), _mm256_extracti128_si256(wide, 1));
+    return _mm_cvtsi128_si64(_mm_packs_epi16(halves, halves));
+  } else if constexpr (std::same_as<T, Float16>) {
+    return _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT);
+  } else {
+    const auto wide = std::bit_cast<__m256i>(NarrowInPlace<T>(values));
+    const __m128i halves =
+        _mm_packus_epi32(_mm256_castsi256_si128(wide), _mm256_extracti128_si256(wide, 1));
+    if constexpr (std::same_as<T, bool>) {
+      return _mm_cvtsi128_si64(_mm_packus_epi16(halves, halves));
+    } else {
+      return halves;
+    }
+  }
+}
+
+PHI_INLINE Vec LoadFirst(const float* from, std::int64_t count) {
+  return _mm256_maskload_ps(from, std::bit_cast<__m256i>(LaneNumbers() < static_cast<int>(count)));
+}
+
+// The masked store takes AMD's processors dozens of cycles.
+PHI_INLINE void StoreFirst(float* to, Vec values, std::int64_t count) {
+  __m128 rest = _mm256_castps256_ps128(values);
+  if ((count & 4) != 0) {
+    _mm_storeu_ps(std::exchange(to, to + 4), rest);
+    rest = _mm256_extractf128_ps(values, 1);
+  }
+  if ((count & 2) != 0) {
+    _mm_storeu_si64(std::exchange(to, to + 2), _mm_castps_si128(rest));
+    rest = _mm_movehl_ps(rest, rest);
+  }
+  if ((count & 1) != 0) _mm_store_ss(to, rest);
+}
+
+}  // namespace phi::inline v1::cpu::isa

@@ -1,0 +1,50 @@
+// AVX-512 F, DQ, BW and VL.
+#pragma once
+
+#include "phi/kernels/cpu/vec/x86/avx.h"
+
+namespace phi::inline v1::cpu::isa {
+
+using namespace avx;
+
+inline constexpr const char* kName = "avx512";
+inline constexpr int kRegisters = 32;
+inline constexpr bool kHasQuads = true;
+
+template <class T>
+PHI_INLINE Vec Widen(const T* from) {
+  if constexpr (sizeof(T) == 1)
+    return _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(LoadBits<__m128i>(from)));
+  if constexpr (std::same_as<T, Float16>) return _mm512_cvtph_ps(LoadBits<__m256i>(from));
+  if constexpr (std::same_as<T, BFloat16>)
+    return _mm512_castsi512_ps(
+        _mm512_slli_epi32(_mm512_cvtepu16_epi32(LoadBits<__m256i>(from)), 16));
+}
+
+template <class T>
+PHI_INLINE auto Narrow(Vec values) {
+  if constexpr (std::same_as<T, std::int8_t>) {
+    return _mm512_cvtepi32_epi8(_mm512_cvttps_epi32(values));
+  } else if constexpr (std::same_as<T, Float16>) {
+    return _mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT);
+  } else if constexpr (std::same_as<T, bool>) {
+    return _mm512_cvtepi32_epi8(std::bit_cast<__m512i>(NarrowInPlace<T>(values)));
+  } else {
+    return _mm512_cvtepi32_epi16(std::bit_cast<__m512i>(NarrowInPlace<T>(values)));
+  }
+}
+
+PHI_INLINE Vec LoadFirst(const float* from, std::int64_t count) {
+  return _mm512_maskz_loadu_ps((1U << count) - 1, from);
+}
+
+PHI_INLINE void StoreFirst(float* to, Vec values, std::int64_t count) {
+  _mm512_mask_storeu_ps(to, (1U << count) - 1, values);
+}
+
+// As assembly, since the code around it must run on processors that lack VNNI.
+PHI_INLINE void MultiplyAddQuads(BitVec a, BitVec b, BitVec& sum) {
+  asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+}
+
+}  // namespace phi::inline v1::cpu::isa

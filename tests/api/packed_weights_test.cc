@@ -1,0 +1,125 @@
+#include <thread>
+
+#include "tests/support/allocators.h"
+#include "tests/support/every_op.h"
+
+namespace phi::testing {
+namespace {
+
+class Packing : public TargetTest {
+ protected:
+  Tensor Draw(const Dims& shape, DType dtype) {
+    return Upload(dtype, RandomArray(random_, dtype, shape), Layout::kChannelsLast);
+  }
+  bool AreSame(const Tensor& a, const Tensor& b) {
+    return BitsOf(context_, {a}) == BitsOf(context_, {b});
+  }
+
+  DType dtype_ = device().is_cuda() ? DType::kBFloat16 : DType::kFloat32;
+  ContextOptions options_ = Options();
+};
+
+TEST_P(Packing, ServesEveryImageSizeFromAFewCopies) {
+  const Tensor filter = Draw({96, 96, 3, 3}, dtype_);
+  const std::int64_t bytes = ByteRangeOf(filter.meta()).size();
+  options_.force_kernel = device().is_cuda() ? "igemm_small_filter" : "";
+  Context context(options_);
+  const PackedWeights packed(context, filter);
+  for (std::int64_t side = 8; side < 48; ++side) {
+    const Tensor x = Draw({1, 96, side, side}, dtype_);
+    ASSERT_TRUE(AreSame(Conv2d(context, x, packed), Conv2d(context, x, filter))) << side;
+  }
+  EXPECT_GT(packed.bytes(), bytes);
+  // Winograd's two forms take 1.8 and 4 times the filter's bytes.
+  EXPECT_LE(packed.bytes(), 12 * bytes);
+}
+
+TEST_P(Packing, OutlivesTheOriginalAndTheContext) {
+  const auto allocator = std::make_shared<WatchedAllocator>();
+  const Tensor x = Draw({2, 32, 12, 12}, dtype_);
+  Tensor filter = Draw({32, 32, 3, 3}, dtype_);
+  const Tensor expected = Conv2d(context_, x, filter);
+  std::optional<PackedWeights> packed;
+  {
+    Context maker({.allocator = allocator});
+    packed.emplace(maker, filter);
+  }
+  Scale(context_, filter, 0, 0, &filter);
+  filter = {};
+  EXPECT_TRUE(AreSame(Conv2d(context_, x, *packed), expected));
+  EXPECT_GT(allocator->live_bytes, 0);
+  packed.reset();
+  context_.Synchronize();
+  EXPECT_EQ(allocator->live_bytes, 0);
+}
+
+TEST_P(Packing, KeepsTheCastOfWeightsInAnotherDType) {
+  options_.mixed_precision = {PrecisionLevel::kO1, DType::kFloat16};
+  Context context(options_);
+  const Tensor x = Draw({1, 64, 9, 9}, DType::kFloat16);
+  const Tensor filter = Draw({64, 64, 3, 3}, DType::kFloat32);
+  const Plan plain(context, SignatureOf("conv2d", {x, filter}));
+  const std::size_t cast_bytes = filter.numel() * SizeOf(DType::kFloat16);
+  for (const Tensor& weights : {filter, Tensor(PackedWeights(context, filter))}) {
+    const Plan packed = plain.Packed(context, "filter", weights);
+    EXPECT_LE(packed.workspace_bytes() + cast_bytes, plain.workspace_bytes());
+    Tensor out;
+    packed.Run(context, {x, weights}, {&out});
+    EXPECT_TRUE(AreSame(out, Conv2d(context, x, filter)));
+  }
+}
+
+TEST_P(Packing, ServesProductsAndGradients) {
+  for (const DType dtype : {dtype_, DType::kInt8}) {
+    const Tensor x = Upload(dtype, RandomArray(random_, dtype, {33, 70}, -5, 5));
+    const Tensor y = Upload(dtype, RandomArray(random_, dtype, {70, 50}, -5, 5));
+    EXPECT_TRUE(AreSame(Matmul(context_, x, PackedWeights(context_, y)), Matmul(context_, x, y)));
+  }
+  const Tensor x = Draw({1, 16, 9, 9}, dtype_);
+  const Tensor filter = Draw({16, 16, 3, 3}, dtype_);
+  const PackedWeights packed(context_, filter);
+  const Tensor out = Conv2d(context_, x, packed);
+  std::array<Tensor, 2> grads;
+  Conv2d.Grad(context_, x, packed, out, {}, grads.data(), nullptr);
+  Conv2d.Grad(context_, x, filter, out, {}, &grads[1], nullptr);
+  EXPECT_TRUE(AreSame(grads[0], grads[1]));
+}
+
+TEST_P(Packing, IsSharedBetweenThreads) {
+  const Tensor x = Draw({1, 32, 20, 20}, dtype_);
+  const Tensor filter = Draw({32, 32, 3, 3}, dtype_);
+  const PackedWeights packed(context_, filter);
+  std::array<Tensor, 4> results;
+  {
+    std::vector<std::jthread> threads;
+    threads.reserve(results.size());
+    for (Tensor& result : results) {
+      threads.emplace_back([&] {
+        Context context(options_);
+        result = Conv2d(context, x, packed);
+      });
+    }
+  }
+  for (const Tensor& result : results) EXPECT_TRUE(AreSame(result, Conv2d(context_, x, filter)));
+}
+
+TEST_P(Packing, RefusesWritesAndAPlanOfOtherWeights) {
+  const Tensor x = Draw({1, 8, 5, 5}, dtype_);
+  const Tensor filter = Draw({8, 8, 3, 3}, dtype_);
+  PackedWeights packed(context_, filter);
+  EXPECT_TRUE(Refuses([&] { Relu(context_, filter, &packed); }, {"read-only"}));
+  const Plan plan =
+      Plan(context_, SignatureOf("conv2d", {x, filter})).Packed(context_, "filter", packed);
+  Tensor out;
+  EXPECT_TRUE(Refuses(
+      [&] {
+        plan.Run(context_, {x, PackedWeights(context_, filter)}, {&out});
+      },
+      {"other weights"}));
+  EXPECT_TRUE(Refuses([&] { PackedWeights(context_, Tensor()); }, {"undefined"}));
+}
+
+PHI_TEST_ON_BOTH_DEVICES(Packing);
+
+}  // namespace
+}  // namespace phi::testing

@@ -1,0 +1,3 @@
+#include "tests/support/list_ops.h"
+
+PHI_PLUGIN(registry) { phi::testing::AddListOps(registry); }
