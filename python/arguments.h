@@ -1,40 +1,31 @@
-// A Python call's arguments, as the library takes them.
+// A Python call's arguments, matched with an op's definition.
 #pragma once
 
-#include "python/operands.h"
+#include "python/context.h"
 
 namespace phi::python {
 
 /// The type of phi_kernels.SKIP, which leaves an output out.
 struct Skip {};
 
-class Arguments {
- public:
-  /// `keywords` holds context=, out= and the attributes.
-  Arguments(std::string_view op, const nb::args& tensors, const nb::kwargs& keywords);
+struct Arguments {
+  /// Inputs and then attributes come by position or by keyword. An underscore may follow a keyword,
+  /// for names that Python or `out=` has taken.
+  Arguments(const OpDef& definition, const nb::args& positional, const nb::kwargs& keywords);
 
-  Operands& operands() { return operands_; }
-  List<Input> inputs() const { return inputs_; }
-  List<Attribute> attributes() const { return attributes_; }
-  List<Tensor*> outputs() const { return outputs_; }
-  Signature signature() const { return SignatureOf(op_, inputs_, attributes_, outputs_); }
-
-  /// After the run: the one output, or a tuple. What was given in out= comes back as it is.
-  nb::object Results() const;
+  const OpDef& op;
+  /// Each tensor of a list has its own place, here and in `outputs`.
+  std::vector<nb::object> inputs;
+  std::vector<Attribute> attributes;
+  /// From `out=`. Nothing if all are to be allocated.
+  std::optional<std::vector<nb::object>> outputs;
+  SharedContext* context = nullptr;
 
  private:
-  void AddInput(nb::handle input);
-  nb::handle GivenOutput(std::size_t index) const;
-  Tensor* AddOutput(nb::handle given);
-
-  CallScope scope_;
-  std::string_view op_;
-  /// One entry for each output, or null if all are to be allocated.
-  nb::object given_outputs_;
-  std::vector<Tensor*> outputs_;
-  Operands operands_;
-  std::vector<Input> inputs_;
-  std::vector<Attribute> attributes_;
+  void AddAttribute(std::string_view name, nb::handle value);
+  void AddKeyword(std::string_view name, nb::handle value);
+  void SetOutputs(nb::handle out);
+  void FlattenInputs();
 };
 
 }  // namespace phi::python

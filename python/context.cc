@@ -7,6 +7,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
+#include "python/values.h"
+
 namespace phi::python {
 namespace {
 
@@ -36,14 +38,13 @@ ContextOptions WithAllocator(ContextOptions options, std::shared_ptr<Allocator> 
 
 void Create(SharedContext* self, int cuda_device, std::optional<std::intptr_t> stream, int threads,
             std::string_view max_isa, bool deterministic, bool strict, bool allow_tf32,
-            std::string_view promotion, std::string_view mixed_precision,
-            std::string_view low_dtype, bool use_promote,
-            const std::map<std::string, std::string>& precision_lists, std::size_t workspace_limit,
-            std::size_t cache_capacity, bool tuning, std::shared_ptr<TuningTable> tuning_table,
-            std::string force_kernel) {
+            std::string_view promotion, std::string_view mixed_precision, nb::handle low_dtype,
+            bool use_promote, const std::map<std::string, std::string>& precision_lists,
+            std::size_t workspace_limit, std::size_t cache_capacity, bool tuning,
+            std::shared_ptr<TuningTable> tuning_table, std::string force_kernel) {
   MixedPrecision precision{
       Choose<PrecisionLevel>("mixed_precision", mixed_precision, {"off", "O1", "O2"}),
-      ParseDType(low_dtype), use_promote};
+      ToDType(low_dtype), use_promote};
   for (const auto& [op, list] : precision_lists)
     precision.lists[op] =
         Choose<PrecisionClass>("a precision list", list, {"unlisted", "low", "float32", "exempt"});

@@ -121,10 +121,4 @@ Capsule::Capsule(nb::handle producer, Device device, Stream stream)
   is_read_only = (versioned->flags & DLManagedTensorVersioned::kReadOnly) != 0;
 }
 
-nb::tuple ToTuple(const Dims& dims) {
-  nb::list values;
-  for (const std::int64_t value : dims) values.append(value);
-  return nb::tuple(values);
-}
-
 }  // namespace phi::python

@@ -63,6 +63,4 @@ struct Capsule {
 /// By `__dlpack_device__`.
 Device DeviceOf(nb::handle producer);
 
-nb::tuple ToTuple(const Dims& dims);
-
 }  // namespace phi::python

@@ -5,6 +5,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
+#include "python/values.h"
+
 namespace phi::python {
 namespace {
 
@@ -29,7 +31,11 @@ nb::object Export(const Result& self, std::optional<std::intptr_t> stream,
   if (device != own && (device.is_cuda() || copy == false))
     throw nb::buffer_error(
         ("a tensor on " + ToString(own) + " is exported there, or as a copy on the CPU").c_str());
-  const bool copies = device != own || copy == true;
+  // Frameworks write to what they import, whatever DLPack's flags say.
+  const bool is_read_only = self.tensor().is_read_only();
+  if (is_read_only && copy == false)
+    throw nb::buffer_error("packed weights are exported as a copy");
+  const bool copies = device != own || copy == true || is_read_only;
   const Result exported = copies ? CopyOf(self, device) : self;
   if (device.is_cuda() && stream != kNoOrdering)
     exported.ShareWith(stream ? StreamOf(*stream) : nullptr);

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from os import PathLike
 from typing import Any
 
@@ -27,13 +28,51 @@ class Tensor:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any: ...
     def __dlpack_device__(self) -> tuple[int, int]: ...
 
+class PackedWeights(Tensor):
+    def __init__(self, weights: Any, *, context: Context | None = None) -> None: ...
+    @property
+    def nbytes(self) -> int: ...
+
 class TensorMeta:
+    def __init__(
+        self,
+        shape: Sequence[int],
+        dtype: Any = "float32",
+        *,
+        strides: Sequence[int] | None = None,
+        device: Any = "cpu",
+    ) -> None: ...
+    @property
+    def device(self) -> str: ...
     @property
     def shape(self) -> tuple[int, ...]: ...
     @property
     def strides(self) -> tuple[int, ...]: ...
     @property
     def dtype(self) -> str: ...
+
+class InputDef:
+    name: str
+    optional: bool
+    is_list: bool
+
+class OutputDef:
+    name: str
+    is_list: bool
+
+class AttributeDef:
+    name: str
+    type: int
+    default: Any
+
+class OpDef:
+    name: str
+    aliases: list[str]
+    summary: str
+    inputs: list[InputDef]
+    outputs: list[OutputDef]
+    attributes: list[AttributeDef]
+    samples: list[str]
 
 class Verdict:
     candidate: str
@@ -62,7 +101,7 @@ class Context:
         allow_tf32: bool = False,
         promotion: str = "paddle",
         mixed_precision: str = "off",
-        low_dtype: str = "float16",
+        low_dtype: Any = "float16",
         use_promote: bool = True,
         precision_lists: dict[str, str] = ...,
         workspace_limit: int = ...,
@@ -84,19 +123,25 @@ class Plan:
     def kernel(self) -> str: ...
     @property
     def workspace_bytes(self) -> int: ...
-    def run(self, *tensors: Any, context: Context | None = None, out: Any = None) -> Any: ...
+    def run(
+        self, *inputs: Any, context: Context | None = None, out: Any = None, **named: Any
+    ) -> Any: ...
     def tuned(self, *, context: Context | None = None) -> Plan: ...
     def packed(self, input: str, value: Any, *, context: Context | None = None) -> Plan: ...
 
 def call(
-    op: str, /, *tensors: Any, context: Context | None = None, out: Any = None, **attributes: Any
+    op: str, /, *arguments: Any, context: Context | None = None, out: Any = None, **keywords: Any
 ) -> Any: ...
 def plan(
-    op: str, /, *tensors: Any, context: Context | None = None, out: Any = None, **attributes: Any
+    op: str, /, *arguments: Any, context: Context | None = None, out: Any = None, **keywords: Any
 ) -> Plan: ...
 def explain(
-    op: str, /, *tensors: Any, context: Context | None = None, out: Any = None, **attributes: Any
+    op: str, /, *arguments: Any, context: Context | None = None, out: Any = None, **keywords: Any
 ) -> list[Verdict]: ...
+def infer_meta(
+    op: str, /, *arguments: Any, context: Context | None = None, out: Any = None, **keywords: Any
+) -> list[TensorMeta | None]: ...
+def definition(op: str, /) -> OpDef: ...
 def tune_range(first: str, last: str, *, context: Context) -> None: ...
 def ops() -> list[str]: ...
 def cuda_device_count() -> int: ...

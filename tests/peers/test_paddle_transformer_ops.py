@@ -68,3 +68,8 @@ def test_quantizing_gives_paddles_integers(axis):
     quanter = paddle.nn.quant.format.LinearQuanter(scale, np.zeros_like(scale), quant_axis=axis)
     expected = quanter(paddle.to_tensor(x)).numpy()
     np.testing.assert_array_equal(ours("quantize_linear", x, scale, quant_axis=axis), expected)
+
+
+@pytest.mark.parametrize("name", ["bool", "int8", "bfloat16", "float32", "complex64"])
+def test_a_paddle_dtype_is_an_attribute(name):
+    assert phi.cast(np.ones(2, np.float32), getattr(paddle, name)).dtype == name

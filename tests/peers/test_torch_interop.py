@@ -228,3 +228,8 @@ def test_a_gpu_result_is_copied_where_it_is_asked_for():
     copy = torch.from_dlpack(result, copy=True)
     assert copy.is_cuda and copy.tolist() == [2, 2, 2]
     assert copy.data_ptr() != torch.from_dlpack(result).data_ptr()
+
+
+@pytest.mark.parametrize("name", ["bool", "int8", "bfloat16", "float32", "complex64"])
+def test_a_torch_dtype_is_an_attribute(name):
+    assert phi.cast(torch.ones(2), getattr(torch, name)).dtype == name

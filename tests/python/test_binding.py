@@ -56,7 +56,7 @@ def test_numpy_scalars_and_lists_are_taken_for_what_they_are():
     np.testing.assert_array_equal(run("add", x, np.int8(1)), x + 1, strict=True)
     image, weight = np.ones((1, 1, 4, 4), np.float32), np.ones((1, 1, 2, 2), np.float32)
     assert phi.call("conv2d", image, weight, strides=np.array([2, 1])).shape == (1, 1, 2, 3)
-    with pytest.raises(phi.Error, match="list of integers"):
+    with pytest.raises(phi.Error, match="'strides'.* integer"):
         phi.call("conv2d", image, weight, strides=[np.float32(1.5), 1])
 
 
@@ -157,7 +157,7 @@ ONES = np.ones(3, np.float32)
         (lambda: phi.call("add", ONES, [1, 2, 3]), "input 1 must be a DLPack tensor"),
         (lambda: phi.call("add", ONES, 2**70), "within 64 bits"),
         (lambda: phi.call("add", ONES, ONES, axes=0), "did you mean 'axis'"),
-        (lambda: phi.call("add", ONES, ONES, axis=None), "attribute 'axis' must be"),
+        (lambda: phi.call("add", ONES, ONES, axis={}), "attribute 'axis' must be"),
         (lambda: phi.call("add", ONES, ONES, context=3), "context must be"),
         (lambda: phi.call("abs", ONES, out=np.broadcast_to(ONES, (3,))), "read-only"),
         (lambda: phi.call("abs", ONES, out=(None, None)), "2 outputs"),

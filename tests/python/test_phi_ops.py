@@ -25,14 +25,14 @@ def test_lists_ops_attributes_and_kernels():
     assert [line.split("(")[0] for line in phi_ops("list").splitlines()] == phi.ops()
     shown = phi_ops("show", "matmul")
     assert "transpose_x=false" in shown
-    assert re.search(r"CPU loop_nest .*: int8, floats", shown)
+    assert re.search(r"CPU fallback .*: int8, floats", shown)
 
 
 def test_explains_each_candidate():
     explained = phi_ops("explain", "--strict", CONV)
     assert re.search(r"winograd +declines: .*strict", explained)
     assert re.search(r"direct +chosen", explained)
-    assert re.search(r"loop_nest +accepts: comes after 'direct'", explained)
+    assert re.search(r"fallback +accepts: comes after 'direct'", explained)
     assert "out: float32[1,32,14,14]" in explained
     assert "the tuning table has it" in phi_ops("explain", "--tune", *CONV.split())
 
