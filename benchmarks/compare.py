@@ -2,11 +2,13 @@
 
 import argparse
 import csv
+import random
 import re
 import statistics
 import sys
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -40,6 +42,8 @@ class Result:
     limit_us: float
     first_call_us: float
     """Ours, with its planning, until the result is there."""
+    regret: float
+    """Our time over that of the kernel that tuning finds; 1 unless it is asked for."""
 
     @property
     def speedup(self) -> float:
@@ -60,8 +64,12 @@ def check_agreement(label: str, calls: Calls, allow_tf32: bool) -> None:
 
 
 def run_contest(
-    contest: Contest, context: phi.Context, limits: Limits, options: argparse.Namespace
+    contest: Contest,
+    new_context: Callable[..., phi.Context],
+    limits: Limits,
+    options: argparse.Namespace,
 ) -> Result:
+    context = new_context()
     sets = [contest.make(context)]
     context.synchronize()
     start = time.perf_counter()
@@ -72,22 +80,33 @@ def run_contest(
     if options.device == "cuda":
         count = min(max(ROTATION_BYTES // sets[0].bytes_moved + 1, 4), 512)
         sets += [contest.make(context) for _ in range(count - 1)]
-    sides = zip(*([calls.ours, calls.peer, *calls.rivals] for calls in sets), strict=True)
+    sides = [*zip(*([calls.ours, calls.peer, *calls.rivals] for calls in sets), strict=True)]
+    if options.regret:
+        tuning = new_context(tuning=True)
+        sides.append(tuple(partial(calls.ours, context=tuning) for calls in sets))
     ours, *peers = median_seconds(
         [make_clock(options.device, side) for side in sides], options.rounds
     )
+    best = min(ours, peers.pop()) if options.regret else ours
     limit = limits.seconds(sets[0].bytes_moved, sets[0].flops)
     return Result(
-        contest.group, contest.name, ours * 1e6, min(peers) * 1e6, limit * 1e6, first_call * 1e6
+        contest.group,
+        contest.name,
+        ours * 1e6,
+        min(peers) * 1e6,
+        limit * 1e6,
+        first_call * 1e6,
+        ours / best,
     )
 
 
-def print_summary(results: list[Result]) -> None:
+def print_summary(results: list[Result], options: argparse.Namespace) -> None:
     groups = defaultdict(list)
     for result in results:
-        groups[result.group].append(result)
+        # A sample has too few rows for each family.
+        groups[result.group.partition("/")[2] if options.sample else result.group].append(result)
     print(f"\n{'geometric means':38}{'rows':>5}{'speedup':>9}{'worst':>7}{'x limit':>9}")
-    for group, rows in [*groups.items(), ("all", results)]:
+    for group, rows in [*sorted(groups.items()), ("all", results)]:
         speedups = [row.speedup for row in rows]
         distance = statistics.geometric_mean(row.ours_us / row.limit_us for row in rows)
         print(
@@ -95,6 +114,13 @@ def print_summary(results: list[Result]) -> None:
         )
     first_call_us = statistics.median(row.first_call_us for row in results)
     print(f"our first call takes {first_call_us:.0f} us (median)")
+    losses = sorted((row for row in results if row.speedup < 0.9), key=lambda row: row.speedup)
+    print(f"{len(losses)} rows ({len(losses) / len(results):.1%}) are under 0.9")
+    for row in losses[:10]:
+        print(f"  {row.speedup:.2f} {row.group}/{row.name}")
+    if options.regret:
+        regrets = [row.regret for row in results]
+        print(f"our choice's regret is {statistics.mean(regrets):.3f} (worst {max(regrets):.2f})")
 
 
 def parse_options() -> argparse.Namespace:
@@ -120,17 +146,31 @@ def parse_options() -> argparse.Namespace:
         help="the convolutions: a file of benchmarks/workloads, or an absolute path",
     )
     parser.add_argument(
+        "--census",
+        choices=["tuning", "reported"],
+        help="time a sample of that half's convolutions, and give the regret of our choice",
+    )
+    parser.add_argument(
+        "--sample", type=int, help="so many random rows (default: all, or 100 of the census)"
+    )
+    parser.add_argument("--seed", type=int, default=0, help="of the sample")
+    parser.add_argument("--batch", type=int, help="of every convolution, in place of its row's")
+    parser.add_argument(
         "--peer",
         choices=["torch", "paddle"],
         default="torch",
         help="Paddle runs float32 convolutions on the CPU; OMP_NUM_THREADS sets its threads",
     )
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--tuning", action="store_true", help="turn this library's tuning on")
     parser.add_argument("--tf32", action="store_true", help="allow TF32 on both sides")
     parser.add_argument("--csv", type=Path, help="also write the rows to this file")
     options = parser.parse_args()
+    options.regret = options.census is not None
+    if options.census:
+        options.layers = f"census_{options.census}.csv"
+        options.sample = options.sample or 100
     if options.peer == "paddle" and (options.device != "cpu" or options.dtype):
         parser.error("--peer paddle needs --device cpu, and takes no --dtype")
     return options
@@ -155,13 +195,15 @@ def main() -> None:
         allow_tf32=options.tf32,
     )
 
-    contests = list(conv_contests(dtype, device, options.layers, options.peer))
-    if options.peer == "torch":
+    contests = list(conv_contests(dtype, device, options.layers, options.peer, options.batch))
+    if options.peer == "torch" and not options.census:
         contests += elementwise_contests(device)
         contests += transformer_contests(dtype, device, options.layers)
     contests = [each for each in contests if options.pattern.search(f"{each.group}/{each.name}")]
     if not contests:
         sys.exit(f"no row matches '{options.pattern.pattern}'")
+    if options.sample:
+        contests = random.Random(options.seed).sample(contests, min(options.sample, len(contests)))
     limits = measure_limits(device, dtype)
     where = f"{options.threads} CPU threads" if device == "cpu" else torch.cuda.get_device_name()
     print(
@@ -171,14 +213,14 @@ def main() -> None:
     print(f"{'':56}{'ours us':>10}{options.peer + ' us':>10}{'speedup':>9}{'x limit':>9}")
     results = []
     for contest in contests:
-        row = run_contest(contest, new_context(), limits, options)
+        row = run_contest(contest, new_context, limits, options)
         results.append(row)
         print(
             f"{row.group + '/' + row.name:56}{row.ours_us:10.1f}{row.peer_us:10.1f}"
             f"{row.speedup:9.2f}{row.ours_us / row.limit_us:9.2f}",
             flush=True,
         )
-    print_summary(results)
+    print_summary(results, options)
     if options.csv:
         with options.csv.open("w", newline="") as file:
             writer = csv.DictWriter(file, list(asdict(results[0])))

@@ -24,7 +24,8 @@ Row = dict[str, str]
 class Calls:
     """Both sides on one set of operands. Each returns a tensor or a tuple of them."""
 
-    ours: Callable[[], Any]
+    ours: Callable[..., Any]
+    """A convolution's also takes another `context`."""
     peer: Callable[[], Any]
     bytes_moved: int
     flops: float = 0
@@ -96,21 +97,21 @@ def conv_calls(
     if which == "fused":
         bias = torch.randn(outputs, dtype=dtype, device=device)
         return Calls(
-            lambda: call(f"fused_{op}_add_act", x, w, bias, y),
+            partial(call, f"fused_{op}_add_act", x, w, bias, y),
             lambda: torch.convolution(x, w, bias, *geometry).add_(y).relu_(),
             moved + size_in_bytes(y),
             flops,
         )
     if which == "forward":
         calls = Calls(
-            lambda: call(op, x, w), lambda: torch.convolution(x, w, None, *geometry), moved, flops
+            partial(call, op, x, w), lambda: torch.convolution(x, w, None, *geometry), moved, flops
         )
     else:
         index = 0 if which == "input_grad" else 1
         out = (None, phi.SKIP) if index == 0 else (phi.SKIP, None)
         mask = [index == 0, index == 1, False]
         calls = Calls(
-            lambda: call(f"{op}_grad", x, w, y, out=out)[index],
+            lambda **options: call(f"{op}_grad", x, w, y, out=out, **options)[index],
             lambda: torch.ops.aten.convolution_backward(y, x, w, None, *geometry, mask)[index],
             moved,
             flops,
@@ -122,8 +123,12 @@ def conv_calls(
     return calls
 
 
-def conv_contests(dtype: torch.dtype, device: str, file: str, peer: str) -> Iterator[Contest]:
+def conv_contests(
+    dtype: torch.dtype, device: str, file: str, peer: str, batch: int | None
+) -> Iterator[Contest]:
     for row in read_rows(file):
+        if batch is not None:
+            row["cpu_batch"] = row["gpu_batch"] = str(batch)
         for which in PASSES:
             for layout in LAYOUTS:
                 if which != "fused" or (row["family"] == "dense" and peer == "torch"):

@@ -1,6 +1,7 @@
 // Times held plans beside oneDNN on the convolution rows, after checking that the results agree.
-//   phi_onednn_compare [PATTERN [ROUNDS [LAYERS]]]
+//   phi_onednn_compare [PATTERN [ROUNDS [LAYERS [SAMPLE [BATCH]]]]]
 #include <cstdio>
+#include <random>
 #include <regex>
 
 #include "benchmarks/cpu_timing.h"
@@ -52,22 +53,32 @@ double Compare(Context& context, const Workload& workload, int rounds) {
   return peer_time / our_time;
 }
 
-void CompareAll(const std::regex& pattern, int rounds, const std::filesystem::path& layers) {
+void CompareAll(const std::regex& pattern, int rounds, const std::filesystem::path& layers,
+                std::size_t sample, std::int64_t batch) {
   Context context;
   const dnnl::version_t& version = *dnnl::version();
   std::printf("%d threads, oneDNN %d.%d\n%54s%10s%10s%9s%9s\n", context.options().threads,
               version.major, version.minor, "", "ours us", "peer us", "speedup", "GFLOP/s");
   std::map<std::string, std::vector<double>> groups;
-  for (const Workload& workload :
-       ConvWorkloads(PHI_WORKLOADS / layers, Device::Cpu(), DType::kFloat32)) {
-    if (!std::regex_search(workload.name, pattern)) continue;
-    groups[std::regex_replace(workload.name, std::regex("/\\w+/(\\w+)/(\\w+)"), "/$2/$1")]
-        .push_back(Compare(context, workload, rounds));
+  std::vector<Workload> all =
+      ConvWorkloads(PHI_WORKLOADS / layers, Device::Cpu(), DType::kFloat32, {.fixed_batch = batch});
+  std::erase_if(all, [&](const Workload& each) { return !std::regex_search(each.name, pattern); });
+  std::vector<Workload> chosen;
+  std::ranges::sample(all, std::back_inserter(chosen),
+                      static_cast<std::ptrdiff_t>(std::min(sample, all.size())), std::mt19937());
+  // A sample has too few rows for each family.
+  const char* group_name = chosen.size() < all.size() ? "$3/$2" : "$1/$3/$2";
+  for (const Workload& workload : chosen) {
+    const double speedup = Compare(context, workload, rounds);
+    groups[std::regex_replace(workload.name, std::regex("(\\w+)/\\w+/(\\w+)/(\\w+)"), group_name)]
+        .push_back(speedup);
+    groups["all"].push_back(speedup);
   }
-  std::printf("\n%-38s%5s%9s%7s\n", "geometric means", "rows", "speedup", "worst");
+  std::printf("\n%-38s%5s%9s%7s%11s\n", "geometric means", "rows", "speedup", "worst", "under 0.9");
   for (const auto& [group, speedups] : groups) {
-    std::printf("%-38s%5zu%9.2f%7.2f\n", group.c_str(), speedups.size(), GeometricMean(speedups),
-                std::ranges::min(speedups));
+    std::printf("%-38s%5zu%9.2f%7.2f%11td\n", group.c_str(), speedups.size(),
+                GeometricMean(speedups), std::ranges::min(speedups),
+                std::ranges::count_if(speedups, [](double each) { return each < 0.9; }));
   }
 }
 
@@ -75,9 +86,10 @@ void CompareAll(const std::regex& pattern, int rounds, const std::filesystem::pa
 }  // namespace phi::benchmarks
 
 int main(int argc, char** argv) try {
-  phi::benchmarks::CompareAll(std::regex(argc > 1 ? argv[1] : ""),
-                              argc > 2 ? std::max(1, std::stoi(argv[2])) : 7,
-                              argc > 3 ? argv[3] : "conv.csv");
+  phi::benchmarks::CompareAll(
+      std::regex(argc > 1 ? argv[1] : ""), argc > 2 ? std::max(1, std::stoi(argv[2])) : 7,
+      argc > 3 ? argv[3] : "conv.csv", argc > 4 ? std::stoul(argv[4]) : SIZE_MAX,
+      argc > 5 ? std::stoll(argv[5]) : 0);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

@@ -47,6 +47,7 @@ void AddPasses(Row& row, Device device, DType dtype, bool channels_last, const G
   const std::int64_t out = number("out_channels");
   Dims shape = Sizes(row["input"],
                      {number(device.is_cuda() ? "gpu_batch" : "cpu_batch") * growth.batch, in});
+  if (growth.fixed_batch > 0) shape[0] = growth.fixed_batch;
   shape[shape.size() - 1] *= growth.width;
   const TensorMeta input = tensor(shape);
   const TensorMeta filter =

@@ -20,6 +20,8 @@ struct Workload {
 struct Growth {
   int batch = 1;
   int width = 1;
+  /// If not 0, the batch of every row.
+  std::int64_t fixed_batch = 0;
 };
 
 /// Every row in both layouts and all three passes.
