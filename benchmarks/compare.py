@@ -16,7 +16,8 @@ from pathlib import Path
 import torch
 
 import phi_kernels as phi
-from benchmarks.contests import Calls, Contest, conv_contests, elementwise_contests
+from benchmarks.contests import Calls, Contest, conv_contests, elementwise_contests, read_rows
+from benchmarks.random_layers import random_rows
 from benchmarks.timing import Limits, make_clock, measure_limits, median_seconds
 from benchmarks.transformer_contests import transformer_contests
 
@@ -151,7 +152,10 @@ def parse_options() -> argparse.Namespace:
         help="time a sample of that half's convolutions, and give the regret of our choice",
     )
     parser.add_argument(
-        "--sample", type=int, help="so many random rows (default: all, or 100 of the census)"
+        "--cliffs", action="store_true", help="the same, on random shapes far from the census"
+    )
+    parser.add_argument(
+        "--sample", type=int, help="so many random rows (default: all, or 100 with either of those)"
     )
     parser.add_argument("--seed", type=int, default=0, help="of the sample")
     parser.add_argument("--batch", type=int, help="of every convolution, in place of its row's")
@@ -167,9 +171,10 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--tf32", action="store_true", help="allow TF32 on both sides")
     parser.add_argument("--csv", type=Path, help="also write the rows to this file")
     options = parser.parse_args()
-    options.regret = options.census is not None
+    options.regret = options.census is not None or options.cliffs
     if options.census:
         options.layers = f"census_{options.census}.csv"
+    if options.regret:
         options.sample = options.sample or 100
     if options.peer == "paddle" and (options.device != "cpu" or options.dtype):
         parser.error("--peer paddle needs --device cpu, and takes no --dtype")
@@ -195,8 +200,11 @@ def main() -> None:
         allow_tf32=options.tf32,
     )
 
-    contests = list(conv_contests(dtype, device, options.layers, options.peer, options.batch))
-    if options.peer == "torch" and not options.census:
+    rows = (
+        random_rows(options.seed, options.sample) if options.cliffs else read_rows(options.layers)
+    )
+    contests = list(conv_contests(rows, dtype, device, options.peer, options.batch))
+    if options.peer == "torch" and not options.regret:
         contests += elementwise_contests(device)
         contests += transformer_contests(dtype, device, options.layers)
     contests = [each for each in contests if options.pattern.search(f"{each.group}/{each.name}")]

@@ -2,7 +2,7 @@
 
 import csv
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -124,9 +124,9 @@ def conv_calls(
 
 
 def conv_contests(
-    dtype: torch.dtype, device: str, file: str, peer: str, batch: int | None
+    rows: Iterable[Row], dtype: torch.dtype, device: str, peer: str, batch: int | None
 ) -> Iterator[Contest]:
-    for row in read_rows(file):
+    for row in rows:
         if batch is not None:
             row["cpu_batch"] = row["gpu_batch"] = str(batch)
         for which in PASSES:

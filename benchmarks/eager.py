@@ -7,13 +7,13 @@ import argparse
 import copy
 import time
 from collections.abc import Callable
+from typing import Any
 
 import timm
 import torch
 
 import phi_kernels as phi
 from benchmarks.timing import Call, Clock, median_seconds
-from examples.torch_ops import binary
 
 
 def wall_clock(device: str, call: Call, count: int) -> Clock:
@@ -46,6 +46,22 @@ def time_tiny_add(device: str, rounds: int) -> None:
     )
 
 
+class ConvFunction(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: torch.Tensor, w: torch.Tensor, attributes: Any) -> torch.Tensor:
+        ctx.save_for_backward(x, w)
+        ctx.attributes = attributes
+        return torch.from_dlpack(phi.call("conv2d", x, w, **attributes))
+
+    @staticmethod
+    def backward(ctx: Any, grad: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        out = None if ctx.needs_input_grad[0] else (phi.SKIP, None)
+        x_grad, w_grad = phi.call(
+            "conv2d_grad", *ctx.saved_tensors, grad, out=out, **ctx.attributes
+        )
+        return x_grad and torch.from_dlpack(x_grad), torch.from_dlpack(w_grad), None
+
+
 class Conv(torch.nn.Module):
     """Stands in for a torch.nn.Conv2d with no bias."""
 
@@ -61,7 +77,7 @@ class Conv(torch.nn.Module):
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         dtype = torch.get_autocast_dtype("cuda")
-        return binary("conv2d", x.to(dtype), self.weight.to(dtype), **self.attributes)
+        return ConvFunction.apply(x.to(dtype), self.weight.to(dtype), self.attributes)
 
 
 def with_our_convolutions(model: torch.nn.Module) -> torch.nn.Module:
@@ -103,7 +119,7 @@ def time_training_step(batch: int, layout: torch.memory_format, rounds: int) -> 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--batches", type=int, nargs="*", default=[64, 128])
+    parser.add_argument("--batches", type=int, nargs="*", default=[128, 64])
     parser.add_argument("--rounds", type=int, default=7)
     options = parser.parse_args()
     time_tiny_add("cpu", options.rounds)

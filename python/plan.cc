@@ -59,7 +59,7 @@ auto OnDescription(std::string_view op, const nb::args& positional, const nb::kw
   const Arguments arguments(GlobalRegistry().FindOp(signature.op), positional, keywords);
   if (!is_problem) {
     signature = SignatureOf(arguments);
-  } else if (positional.size() > 0 || keywords.size() > (keywords.contains("context") ? 1U : 0U)) {
+  } else if (!positional.empty() || keywords.size() > (keywords.contains("context") ? 1U : 0U)) {
     throw InvalidArgumentError(
         "a problem string describes the whole call, so only context= can follow it");
   }
@@ -125,6 +125,9 @@ void BindPlanning(nb::module_& module) {
       .def_ro("chosen", &Verdict::chosen)
       .def_ro("reason", &Verdict::reason)
       .def_ro("kernels", &Verdict::kernels)
+      .def_prop_ro(
+          "seconds", [](const Verdict& self) { return self.estimate.seconds; },
+          "The estimate of its time, or 0.")
       .def("__repr__",
            [](const Verdict& self) { return "<" + self.candidate + ": " + self.reason + ">"; });
   nb::class_<Plan>(module, "Plan", "Everything about a call that does not depend on its data.")

@@ -19,7 +19,7 @@ struct PlanState;
 /// only its stream, allocator, threads to run on and trace.
 class PHI_API Plan {
  public:
-  /// Selects kernels by rules. It allocates no tensor and runs nothing.
+  /// Selects kernels by their priorities and estimates. It allocates no tensor and runs nothing.
   Plan(Context& context, const Signature& signature);
   /// A move copies too, so no plan is ever empty.
   Plan(const Plan&) = default;
@@ -68,6 +68,7 @@ struct Verdict {
   std::string reason = {};
   /// What it offers, as `force_kernel` takes them: the best, or with tuning on all that are timed.
   std::vector<std::string> kernels = {};
+  Estimate estimate = {};
 };
 
 /// Every candidate that a call weighs, in order.

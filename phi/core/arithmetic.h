@@ -20,6 +20,13 @@ constexpr std::int64_t EvenPart(std::int64_t count, std::int64_t most) {
   return CeilDiv(count, CeilDiv(count, most));
 }
 
+/// The x in [0, modulus) for which a * x leaves 1. The two have no common factor.
+constexpr std::int64_t ModularInverse(std::int64_t a, std::int64_t modulus) {
+  if (modulus == 1) return 0;
+  a %= modulus;
+  return a == 1 ? 1 : modulus - ModularInverse(modulus, a) * modulus / a;
+}
+
 inline std::int64_t CheckedAdd(std::int64_t a, std::int64_t b) {
   std::int64_t sum = 0;
   if (__builtin_add_overflow(a, b, &sum)) Reject("a size overflows 64 bits: ", a, " + ", b);

@@ -41,7 +41,7 @@ class NumberList {
   NumberList(const NumberList& other) : NumberList(other.items()) {}
   NumberList(NumberList&&) noexcept = default;
   NumberList& operator=(const NumberList& other) {
-    *this = NumberList(other);
+    if (this != &other) *this = NumberList(other);
     return *this;
   }
   NumberList& operator=(NumberList&&) noexcept = default;

@@ -67,14 +67,24 @@ class PHI_API Kernel {
   }
 };
 
+/// How long a kernel is expected to run on the device at hand.
+struct Estimate {
+  /// 0 if it is not known.
+  double seconds = 0;
+  /// The part of that which goes when the weights are packed ahead of time.
+  double packing_seconds = 0;
+};
+
 /// A candidate's answer: kernels, best first, or else the reason why there are none.
 template <class K>
 struct BasicOffer {
   std::vector<std::shared_ptr<const K>> kernels = {};
   std::string reason = {};
+  /// Of the first kernel.
+  Estimate estimate = {};
 
-  static BasicOffer Accept(std::shared_ptr<const K> kernel) {
-    return {.kernels = {std::move(kernel)}};
+  static BasicOffer Accept(std::shared_ptr<const K> kernel, Estimate estimate = {}) {
+    return {.kernels = {std::move(kernel)}, .estimate = estimate};
   }
   static BasicOffer Decline(std::string reason) { return {.reason = std::move(reason)}; }
 };
@@ -86,7 +96,8 @@ struct Candidate {
   std::string name;
   /// Touches no tensor data. The kernels may outlive the context.
   std::function<Offer(const Problem& problem, Context& context)> prepare;
-  /// Candidates of all the backends of a device are tried together, highest priority first.
+  /// Candidates of all the backends of a device are tried together, highest priority first. Among
+  /// those of one priority whose offers have estimates, the least estimate wins.
   int priority = 0;
   /// It is general but slow, so tuning does not time it when another candidate accepts.
   bool last_resort = false;

@@ -84,8 +84,9 @@ std::shared_ptr<const PlanState> PackedForms::Pack(const PlanState& plan, Contex
       continue;
     }
     if (place != step.input_slots.end()) {
-      if (auto kernel = step.choice.kernel->Packed(sharer, input, data))
-        step.choice.kernel = std::move(kernel);
+      Choice choice = step.choice.if_packed ? *step.choice.if_packed : step.choice;
+      choice.kernel = choice.kernel->Packed(sharer, input, data);
+      if (choice.kernel) step.choice = choice;
     }
     packed->steps.push_back(std::move(step));
   }

@@ -106,7 +106,9 @@ void RunPlan(const PlanState& plan, Context& context, List<Input> inputs, List<T
     Reject("expected ", call.outputs.size(), " outputs, got ", outputs.size());
   for (int i = 0; i < std::ssize(inputs); ++i) {
     PackedForms* const forms = inputs[i].packed_forms();
-    if (const auto packed = forms != nullptr ? forms->PlanToRun(plan, context, i) : nullptr)
+    const auto packed = forms != nullptr ? forms->PlanToRun(plan, context, i) : nullptr;
+    // The caller's workspace was sized for the plan as it is.
+    if (packed && (workspace == nullptr || packed->workspace_bytes <= plan.workspace_bytes))
       return RunPlan(*packed, context, inputs, outputs, workspace);
   }
   std::array<std::byte, 512> stack;

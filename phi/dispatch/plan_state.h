@@ -16,6 +16,8 @@ struct Choice {
   std::string candidate;
   std::shared_ptr<const Kernel> kernel;
   bool is_tuned = false;
+  /// Another that is expected to be faster once the weights are packed, or null.
+  std::shared_ptr<const Choice> if_packed = nullptr;
 
   std::string name() const {
     const std::string variant = kernel->variant();

@@ -1,5 +1,7 @@
 #include "phi/dispatch/selection.h"
 
+#include <cmath>
+
 #include "phi/api/global_registry.h"
 #include "phi/core/cuda/cuda.h"
 #include "phi/core/text.h"
@@ -8,22 +10,59 @@
 namespace phi::inline v1 {
 namespace {
 
+// A kernel that is expected to take so many times as long as another is not worth timing.
+constexpr double kMaxEstimateError = 8;
+
+struct Entrant : RegisteredCandidate {
+  int priority;
+};
+
 // In the order in which they are tried.
-std::vector<RegisteredCandidate> CandidatesOf(const Problem& problem, const Context& context) {
-  std::vector<RegisteredCandidate> candidates =
-      GlobalRegistry().Candidates(problem.op->name, problem.device.type, problem.dtype);
-  std::map<const Candidate*, int> priorities;
-  for (const RegisteredCandidate& entry : candidates) {
+std::vector<Entrant> CandidatesOf(const Problem& problem, const Context& context) {
+  std::vector<Entrant> entrants;
+  for (const RegisteredCandidate& entry :
+       GlobalRegistry().Candidates(problem.op->name, problem.device.type, problem.dtype)) {
     const Candidate& candidate = *entry.candidate;
-    priorities[&candidate] = candidate.priority_for
-                                 ? candidate.priority_for(problem, context.options())
-                                 : candidate.priority;
+    entrants.push_back({entry, candidate.priority_for
+                                   ? candidate.priority_for(problem, context.options())
+                                   : candidate.priority});
   }
-  std::ranges::stable_sort(candidates, std::greater(), [&](const RegisteredCandidate& entry) {
-    return priorities[entry.candidate.get()];
-  });
-  return candidates;
+  std::ranges::stable_sort(entrants, std::greater(), &Entrant::priority);
+  return entrants;
 }
+
+// Keeps the best of the offers that it hears, in the order in which candidates are tried.
+class Contest {
+ public:
+  /// Whether an offer from `entrant` could still win.
+  bool Admits(const Entrant& entrant) const {
+    return !best_ || (entrant.priority == priority_ && seconds_ > 0);
+  }
+
+  void Hear(const Entrant& entrant, const Offer& offer) {
+    const auto [seconds, packing_seconds] = offer.estimate;
+    if (offer.kernels.empty() || !Admits(entrant) || (best_ && seconds == 0)) return;
+    const Choice choice{entrant.candidate->name, offer.kernels.front()};
+    if (!best_ || seconds - packing_seconds < packed_seconds_)
+      std::tie(best_packed_, packed_seconds_) = std::pair(choice, seconds - packing_seconds);
+    if (!best_ || seconds < seconds_)
+      std::tie(best_, seconds_, priority_) = std::tuple(choice, seconds, entrant.priority);
+  }
+
+  std::optional<Choice> Winner() const {
+    std::optional<Choice> winner = best_;
+    if (best_ && best_->kernel != best_packed_.kernel)
+      winner->if_packed = std::make_shared<Choice>(best_packed_);
+    return winner;
+  }
+
+ private:
+  std::optional<Choice> best_;
+  Choice best_packed_;
+  int priority_ = 0;
+  double seconds_ = 0;
+  double packed_seconds_ = 0;
+};
 
 // The candidate's offer, less what passes the workspace limit or is not `wanted`: "candidate" or
 // "candidate:variant", or empty for any.
@@ -83,49 +122,72 @@ std::string WantedOutputs(const Problem& problem) {
   return Join(names);
 }
 
+std::string ReasonFor(const Verdict& verdict, const Choice& winner) {
+  if (verdict.chosen && winner.is_tuned) return "the tuning table has it";
+  if (verdict.estimate.seconds == 0)
+    return verdict.chosen ? "the first to accept" : StrCat("comes after '", winner.candidate, "'");
+  const std::int64_t microseconds = std::ceil(std::min(verdict.estimate.seconds, 1e9) * 1e6);
+  return StrCat("expected to take ", microseconds, " us");
+}
+
 }  // namespace
 
 Choice Select(const Step& step, Context& context) {
   if (std::optional<Choice> recalled = Recall(step, context)) return *std::move(recalled);
   std::vector<std::string> reasons;
-  for (const RegisteredCandidate& entry : CandidatesOf(step.problem, context)) {
+  Contest contest;
+  for (const Entrant& entry : CandidatesOf(step.problem, context)) {
+    if (!contest.Admits(entry)) break;
     const Offer offer = Ask(*entry.candidate, step, context);
-    if (!offer.kernels.empty()) return {entry.candidate->name, offer.kernels.front()};
+    contest.Hear(entry, offer);
     reasons.push_back(StrCat(entry.candidate->name, " (", offer.reason, ")"));
   }
+  if (std::optional<Choice> winner = contest.Winner()) return *std::move(winner);
   throw NotFoundError(StrCat("every candidate declined: ", Join(reasons, "; ")));
 }
 
 std::vector<Choice> AllChoices(Step step, Context& context) {
   step.problem.tuning = true;
   std::vector<Choice> choices;
-  for (const RegisteredCandidate& entry : CandidatesOf(step.problem, context)) {
-    if (entry.candidate->last_resort && !choices.empty()) continue;
-    for (const auto& kernel : Ask(*entry.candidate, step, context).kernels)
-      choices.push_back({entry.candidate->name, kernel});
+  std::vector<std::pair<std::string, Offer>> offers;
+  double least = INFINITY;
+  for (const Entrant& entry : CandidatesOf(step.problem, context)) {
+    if (entry.candidate->last_resort && !offers.empty()) continue;
+    Offer offer = Ask(*entry.candidate, step, context);
+    if (offer.kernels.empty()) continue;
+    if (offer.estimate.seconds > 0) least = std::min(least, offer.estimate.seconds);
+    offers.emplace_back(entry.candidate->name, std::move(offer));
+  }
+  for (const auto& [name, offer] : offers) {
+    if (offer.estimate.seconds > kMaxEstimateError * least) continue;
+    for (const auto& kernel : offer.kernels) choices.push_back({name, kernel});
   }
   return choices;
 }
 
 std::vector<Verdict> Weigh(Step step, Context& context) {
   const std::optional<Choice> recalled = Recall(step, context);
-  std::string winner = recalled ? recalled->candidate : "";
   step.problem.tuning = context.options().tuning;
+  Contest contest;
   std::vector<Verdict> verdicts;
-  for (const RegisteredCandidate& entry : CandidatesOf(step.problem, context)) {
+  for (const Entrant& entry : CandidatesOf(step.problem, context)) {
     const Offer offer = Ask(*entry.candidate, step, context);
-    Verdict verdict{entry.candidate->name,  entry.backend, WantedOutputs(step.problem),
-                    !offer.kernels.empty(), false,         offer.reason};
-    if (verdict.accepted && winner.empty()) winner = verdict.candidate;
-    verdict.chosen = verdict.candidate == winner;
-    if (verdict.chosen) {
-      verdict.reason = recalled ? "the tuning table has it" : "the first to accept";
-    } else if (verdict.accepted) {
-      verdict.reason = StrCat("comes after '", winner, "'");
-    }
+    contest.Hear(entry, offer);
+    Verdict& verdict = verdicts.emplace_back(Verdict{entry.candidate->name,
+                                                     entry.backend,
+                                                     WantedOutputs(step.problem),
+                                                     !offer.kernels.empty(),
+                                                     false,
+                                                     offer.reason,
+                                                     {},
+                                                     offer.estimate});
     for (const auto& kernel : offer.kernels)
       verdict.kernels.push_back(Choice{verdict.candidate, kernel}.name());
-    verdicts.push_back(verdict);
+  }
+  const std::optional<Choice> winner = recalled ? recalled : contest.Winner();
+  for (Verdict& verdict : verdicts) {
+    verdict.chosen = winner && verdict.candidate == winner->candidate;
+    if (verdict.accepted || verdict.chosen) verdict.reason = ReasonFor(verdict, *winner);
   }
   return verdicts;
 }

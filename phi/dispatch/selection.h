@@ -7,8 +7,8 @@
 
 namespace phi::inline v1 {
 
-/// The tuning table's kernel, or else the best of the first candidate that accepts. NotFoundError
-/// gives each one's reason.
+/// The tuning table's kernel, or else the best offer of the highest priority that has one.
+/// NotFoundError gives each one's reason.
 Choice Select(const Step& step, Context& context);
 
 /// Every kernel that could serve, for the tuner.

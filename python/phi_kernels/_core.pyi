@@ -81,6 +81,7 @@ class Verdict:
     chosen: bool
     reason: str
     kernels: list[str]
+    seconds: float
 
 class TuningTable:
     def load(self, file: str | PathLike[str]) -> None: ...

@@ -1,7 +1,7 @@
 #include <thread>
 
 #include "tests/support/allocators.h"
-#include "tests/support/every_op.h"
+#include "tests/support/target.h"
 
 namespace phi::testing {
 namespace {
@@ -11,8 +11,10 @@ class Packing : public TargetTest {
   Tensor Draw(const Dims& shape, DType dtype) {
     return Upload(dtype, RandomArray(random_, dtype, shape), Layout::kChannelsLast);
   }
-  bool AreSame(const Tensor& a, const Tensor& b) {
-    return BitsOf(context_, {a}) == BitsOf(context_, {b});
+  // Packing may make another of the CPU's kernels the fastest, which sums in another order.
+  ::testing::AssertionResult AreSame(const Tensor& a, const Tensor& b) {
+    if (device().is_cuda()) return Near(Download(a), Download(b));
+    return Near(Download(a), Download(b), {Epsilon(a.dtype()), 5e-4});
   }
 
   DType dtype_ = device().is_cuda() ? DType::kBFloat16 : DType::kFloat32;
@@ -55,6 +57,7 @@ TEST_P(Packing, OutlivesTheOriginalAndTheContext) {
 
 TEST_P(Packing, KeepsTheCastOfWeightsInAnotherDType) {
   options_.mixed_precision = {PrecisionLevel::kO1, DType::kFloat16};
+  options_.force_kernel = device().is_cuda() ? "" : "direct";
   Context context(options_);
   const Tensor x = Draw({1, 64, 9, 9}, DType::kFloat16);
   const Tensor filter = Draw({64, 64, 3, 3}, DType::kFloat32);

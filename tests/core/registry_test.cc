@@ -59,6 +59,19 @@ TEST_F(Registration, TheFirstCandidateToAcceptIsChosen) {
                                                 "general: comes after 'newer'"}));
 }
 
+TEST_F(Registration, TheLeastEstimateOfTheHighestPriorityIsChosen) {
+  const auto taking = [](float value, double seconds) {
+    return Offer::Accept(Writing(value).kernels.front(), {seconds});
+  };
+  Add("slow", 5, taking(1, 3e-6));
+  Add("fast", 5, taking(2, 2e-6));
+  Add("unsure", 5, Writing(3));
+  Add("lowly", 4, taking(4, 1e-6));
+  EXPECT_EQ(Result(context_), 2);
+  Add("plugged_in", 1000, Writing(5));
+  EXPECT_EQ(Result(context_), 5);
+}
+
 TEST_F(Registration, ACandidateCanBeForced) {
   Add("general", 0, Writing(1));
   Add("special", 5, Writing(2));

@@ -48,5 +48,27 @@ TEST(AFileOfFormat1, PicksTheSameCpuKernels) {
                      {"winograd", "winograd"}});
 }
 
+// It loads only on the GPU, driver and cuDNN that its second line names.
+TEST(AFileOfFormat1, PicksTheSameGpuKernels) {
+  ExpectSameKernels("tests/data/tuning_format_1_h100.txt",
+                    {{"banded", "depthwise_toeplitz"},
+                     {"blas", "cublaslt"},
+                     {"cudnn", "cudnn"},
+                     {"depthwise", "depthwise_tiled"},
+                     {"int8 gathered_tiles", "int8_mma_strided"},
+                     {"int8 narrow", "int8_dp4a"},
+                     {"int8 streamed", "int8_sm90"},
+                     {"patches", "patchify_gemm"},
+                     {"pointwise", "pointwise_gemm"},
+                     {"sliding", "depthwise_nhwc"},
+                     {"streamed", "igemm_sm90"},
+                     {"thin", "igemm_small_filter"},
+                     {"unfolded", "im2col_gemm"},
+                     {"wide", "igemm_sm90"},
+                     {"wide_stride", "depthwise_large_stride"},
+                     {"windows", "im2col_gemm"},
+                     {"winograd", "winograd"}});
+}
+
 }  // namespace
 }  // namespace phi::testing

@@ -39,7 +39,7 @@ TEST_F(Tuning, ARangeIsTunedSavedAndRecalled) {
     return std::ranges::find_if(verdicts, &Verdict::chosen)->reason;
   };
   EXPECT_EQ(reason(2), "the tuning table has it");
-  EXPECT_EQ(reason(4), "the first to accept");
+  EXPECT_TRUE(reason(4).starts_with("expected to take"));
   EXPECT_EQ(std::distance(fs::directory_iterator(folder_), {}), 1);
 }
 

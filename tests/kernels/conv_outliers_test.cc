@@ -57,6 +57,7 @@ class ConvOutliers : public TargetTest {
                      const Check& check) {
     const Layout layout = OneOf({Layout::kRowMajor, Layout::kChannelsLast});
     std::vector<Input> inputs;
+    inputs.reserve(3);
     for (int i = 0; i < (result == kOutput ? 2 : 3); ++i)
       inputs.emplace_back(Upload(dtype, arrays[i], layout));
     Buffer out(context_, device(), dtype, arrays[result].shape, layout);

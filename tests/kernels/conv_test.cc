@@ -173,35 +173,41 @@ class Conv : public TargetTest {
 };
 
 TEST_P(Conv, ForwardMatchesTheReference) {
-  ForRandomCases(Trials(), [&](const ConvCase& c) {
-    const Array input = Draw(c.input_shape());
-    const Array filter = Draw(c.filter_shape());
-    Check(c.op(), {input, filter}, c.attributes(), Exactly(0, c.Forward(input, filter)));
-  });
-  ExpectEveryCandidateRan("conv2d", kFloatDTypes, {"grouped_filter_grad", "im2col_filter_grad"});
+  UntilEveryCandidateRan(
+      "conv2d", kFloatDTypes, {"grouped_filter_grad", "im2col_filter_grad"}, [&] {
+        ForRandomCases(Trials(), [&](const ConvCase& c) {
+          const Array input = Draw(c.input_shape());
+          const Array filter = Draw(c.filter_shape());
+          Check(c.op(), {input, filter}, c.attributes(), Exactly(0, c.Forward(input, filter)));
+        });
+      });
 }
 
 TEST_P(Conv, InputGradientMatchesTheReference) {
-  ForRandomCases(Trials(), [&](const ConvCase& c) {
-    const Array filter = Draw(c.filter_shape());
-    const Array grad = Draw(c.output_shape());
-    Check(c.op() + "_grad", {Draw(c.input_shape()), filter, grad}, c.attributes(),
-          Exactly(0, c.InputGrad(filter, grad)));
-  });
-  ExpectEveryCandidateRan("conv2d_grad", kFloatDTypes,
-                          {"grouped_filter_grad", "im2col_filter_grad"});
+  UntilEveryCandidateRan("conv2d_grad", kFloatDTypes, {"grouped_filter_grad", "im2col_filter_grad"},
+                         [&] {
+                           ForRandomCases(Trials(), [&](const ConvCase& c) {
+                             const Array filter = Draw(c.filter_shape());
+                             const Array grad = Draw(c.output_shape());
+                             Check(c.op() + "_grad", {Draw(c.input_shape()), filter, grad},
+                                   c.attributes(), Exactly(0, c.InputGrad(filter, grad)));
+                           });
+                         });
 }
 
 TEST_P(Conv, FilterGradientMatchesTheReference) {
-  ForRandomCases(Trials(), [&](const ConvCase& c) { CheckFilterGrad(c); });
-  // Groups that are one vector wide.
-  std::tie(layout_, dtype_) = std::pair(Layout::kChannelsLast, DType::kFloat32);
-  for (const std::int64_t lanes : {4, 8, 16})
-    CheckFilterGrad(
-        {false, 2, 3, lanes, lanes, {9, 13}, {2, 3}, {2, 1}, {1, 1}, {1, 0, 1, 2}, {0, 0}});
-  ExpectEveryCandidateRan(
+  UntilEveryCandidateRan(
       "conv2d_grad", kFloatDTypes,
-      {"gemm_col2im", "pointwise_nchw", "depthwise_large_stride", "depthwise_toeplitz"});
+      {"depthwise_unipass", "gemm_col2im", "planar", "pointwise_nchw", "depthwise_large_stride",
+       "depthwise_toeplitz"},
+      [&] {
+        ForRandomCases(Trials(), [&](const ConvCase& c) { CheckFilterGrad(c); });
+        // Groups that are one vector wide.
+        std::tie(layout_, dtype_) = std::pair(Layout::kChannelsLast, DType::kFloat32);
+        for (const std::int64_t lanes : {4, 8, 16})
+          CheckFilterGrad(
+              {false, 2, 3, lanes, lanes, {9, 13}, {2, 3}, {2, 1}, {1, 1}, {1, 0, 1, 2}, {0, 0}});
+      });
 }
 
 TEST_P(Conv, FusesBiasResidualAndActivation) {

@@ -301,6 +301,45 @@ TEST_P(Elementwise, TakesEmptyTensorsAndZeroStrides) {
       Near(Download(Add(context_, one.AsStrided({4, 19}, {0, 0}), one)), FilledArray({4, 19}, 6)));
 }
 
+// These have vector forms that serve most lanes, and leave the rest to the scalar form.
+TEST_P(Elementwise, HardQuotientsAnglesAndPowersAreRight) {
+  constexpr std::int64_t kCount = 40000;
+  Array x = RandomArray(random_, DType::kFloat32, {kCount});
+  Array y = RandomArray(random_, DType::kFloat32, {kCount});
+  Array exponents = y;
+  for (std::int64_t i = 0; i < kCount; ++i) {
+    const auto divisor =
+        static_cast<float>(std::ldexp(y.values[i].real(), OneOf({0, 0, 0, -140, -30, 9, 100})));
+    const auto multiple =
+        static_cast<float>(Between(random_, -5, 5) * OneOf({1, 1, 999, 1 << 18, 1 << 21})) *
+        divisor;
+    y.values[i] = divisor;
+    if (i % 2 == 0)
+      x.values[i] = i % 3 == 0 ? multiple : std::nextafter(multiple, Flip() ? -INFINITY : INFINITY);
+    exponents.values[i] = OneOf({-1.0, -0.5, 0.5, 1.0, 2.0, 3.0, 0.75});
+  }
+  const auto expect = [&](const char* op, const Array& second, double ulps, const auto& reference) {
+    Array expected = x;
+    for (std::int64_t i = 0; i < kCount; ++i)
+      expected.values[i] =
+          Rounded(reference(x.values[i].real(), second.values[i].real()), DType::kFloat32);
+    const Tensor result =
+        Call(context_, op, {Upload(DType::kFloat32, x), Upload(DType::kFloat32, second)})[0];
+    EXPECT_TRUE(
+        Near(Download(result), expected, {ulps * Epsilon(DType::kFloat32), ulps * 0x1p-149}))
+        << op;
+  };
+  const auto remainder = [](Real a, Real b) {
+    const Real rest = std::fmod(a, b);
+    return rest != 0 && (rest > 0) != (b > 0) ? rest + b : rest;
+  };
+  expect("remainder", y, 0, remainder);
+  expect("floor_divide", y, 2,
+         [&](Real a, Real b) { return b == 0 ? a / b : std::round((a - remainder(a, b)) / b); });
+  expect("atan2", y, 4, [](Real a, Real b) { return std::atan2(a, b); });
+  expect("elementwise_pow", exponents, 4, [](Real a, Real b) { return std::pow(a, b); });
+}
+
 PHI_TEST_ON_ALL_TARGETS(Elementwise);
 
 }  // namespace

@@ -109,8 +109,8 @@ class Int8 : public TargetTest {
 };
 
 TEST_P(Int8, MatmulIsExact) {
-  ForTrials(90, [&] { ExpectExact(RandomMatmulCase(random_)); });
-  ExpectEveryCandidateRan("matmul", {DType::kInt8}, {"int8_depthwise"});
+  UntilEveryCandidateRan("matmul", {DType::kInt8}, {"int8_depthwise", "int8_dp4a"},
+                         [&] { ForTrials(90, [&] { ExpectExact(RandomMatmulCase(random_)); }); });
 }
 
 TEST_P(Int8, MatmulScalesItsSums) {
@@ -167,15 +167,17 @@ TEST_P(Int8, SumsPastInt32AreScaledRightOrRefused) {
 }
 
 TEST_P(Int8, ConvIsExact) {
-  ForTrials(120, [&] {
-    const ConvCase c = RandomConv2d();
-    const Array input = Draw(c.input_shape());
-    const Array filter = Draw(c.filter_shape());
-    ExpectFromEveryKernel(c.in_channels == 1 && Flip() ? "depthwise_conv2d" : "conv2d",
-                          {Place(input), Place(filter)}, c.attributes(),
-                          {ExpectedOutput{DType::kInt32, c.Forward(input, filter)}}, NextLayout());
+  UntilEveryCandidateRan("conv2d", {DType::kInt8}, {}, [&] {
+    ForTrials(120, [&] {
+      const ConvCase c = RandomConv2d();
+      const Array input = Draw(c.input_shape());
+      const Array filter = Draw(c.filter_shape());
+      ExpectFromEveryKernel(c.in_channels == 1 && Flip() ? "depthwise_conv2d" : "conv2d",
+                            {Place(input), Place(filter)}, c.attributes(),
+                            {ExpectedOutput{DType::kInt32, c.Forward(input, filter)}},
+                            NextLayout());
+    });
   });
-  ExpectEveryCandidateRan("conv2d", {DType::kInt8});
 }
 
 TEST_P(Int8, ConvScalesItsSums) {

@@ -28,40 +28,46 @@ class Matmuls : public TargetTest {
 };
 
 TEST_P(Matmuls, MatchTheReference) {
-  ForRandomCases([&](const MatmulCase& c) {
-    const Array x = Draw(c.x_shape());
-    const Array y = Draw(c.y_shape());
-    ExpectFromEveryKernel("matmul", {Place(x), Place(y)}, c.attributes(),
-                          {Sums(c.Forward(x, y), c.terms)}, NextLayout());
+  UntilEveryCandidateRan("matmul", kFloatDTypes, {}, [&] {
+    ForRandomCases([&](const MatmulCase& c) {
+      const Array x = Draw(c.x_shape());
+      const Array y = Draw(c.y_shape());
+      ExpectFromEveryKernel("matmul", {Place(x), Place(y)}, c.attributes(),
+                            {Sums(c.Forward(x, y), c.terms)}, NextLayout());
+    });
   });
-  ExpectEveryCandidateRan("matmul", kFloatDTypes);
 }
 
 TEST_P(Matmuls, FuseBiasResidualAndActivation) {
-  ForRandomCases([&](const MatmulCase& c) {
-    const Array x = Draw(c.x_shape());
-    const Array y = Draw(c.y_shape());
-    const Array bias = Draw({c.columns});
-    const Array residual = Draw(c.out_shape());
-    const bool has_bias = Flip();
-    const bool has_residual = Flip();
-    const auto activation = static_cast<Activation>(random_() % 9);
-    ExpectedOutput expected = Sums(c.Forward(x, y), c.terms + 2);
-    for (std::size_t i = 0; i < expected.values.values.size(); ++i) {
-      Value& value = expected.values.values[i];
-      if (has_bias) value += bias.values[i % c.columns];
-      if (has_residual) value += residual.values[i];
-      value = Activate(activation, value.real());
-    }
-    std::vector<Attribute> attributes = c.attributes();
-    attributes.insert(attributes.end(),
-                      {{"activation", ToString(activation)}, {"fuse_alpha", 0.125}});
-    ExpectFromEveryKernel("matmul",
-                          {Place(x), Place(y), has_bias ? Place(bias) : Tensor(),
-                           has_residual ? Place(residual) : Tensor()},
-                          attributes, {expected}, NextLayout());
+  UntilEveryCandidateRan("matmul", kFloatDTypes, {}, [&] {
+    ForRandomCases([&](const MatmulCase& c) {
+      const Array x = Draw(c.x_shape());
+      const Array y = Draw(c.y_shape());
+      const Array bias = Draw({c.columns});
+      const Array residual = Draw(c.out_shape());
+      const bool has_bias = Flip();
+      const bool has_residual = Flip();
+      const auto activation = static_cast<Activation>(random_() % 9);
+      ExpectedOutput expected = Sums(c.Forward(x, y), c.terms + 2);
+      for (std::size_t i = 0; i < expected.values.values.size(); ++i) {
+        Value& value = expected.values.values[i];
+        // No activation is steeper than 1.5.
+        expected.library_rounding =
+            std::max(expected.library_rounding,
+                     1.5 * Epsilon(dtype_) / 2 * static_cast<double>(std::abs(value)));
+        if (has_bias) value += bias.values[i % c.columns];
+        if (has_residual) value += residual.values[i];
+        value = Activate(activation, value.real());
+      }
+      std::vector<Attribute> attributes = c.attributes();
+      attributes.insert(attributes.end(),
+                        {{"activation", ToString(activation)}, {"fuse_alpha", 0.125}});
+      ExpectFromEveryKernel("matmul",
+                            {Place(x), Place(y), has_bias ? Place(bias) : Tensor(),
+                             has_residual ? Place(residual) : Tensor()},
+                            attributes, {expected}, NextLayout());
+    });
   });
-  ExpectEveryCandidateRan("matmul", kFloatDTypes);
 }
 
 TEST_P(Matmuls, AddToTheirResidualInPlace) {

@@ -56,7 +56,7 @@ def test_numpy_scalars_and_lists_are_taken_for_what_they_are():
     np.testing.assert_array_equal(run("add", x, np.int8(1)), x + 1, strict=True)
     image, weight = np.ones((1, 1, 4, 4), np.float32), np.ones((1, 1, 2, 2), np.float32)
     assert phi.call("conv2d", image, weight, strides=np.array([2, 1])).shape == (1, 1, 2, 3)
-    with pytest.raises(phi.Error, match="'strides'.* integer"):
+    with pytest.raises(phi.Error, match=r"'strides'.* integer"):
         phi.call("conv2d", image, weight, strides=[np.float32(1.5), 1])
 
 
@@ -106,7 +106,7 @@ def test_a_plan_tells_what_the_run_gives():
     plan = phi.plan("fused_conv2d_add_act", x, w, None, strides=2, paddings=(0, 0))
     assert (plan.outputs[0].shape, plan.outputs[0].dtype) == ((1, 4, 2, 2), "float32")
     assert plan.problem.startswith("fused_conv2d_add_act device=cpu input=float32[1,2,5,5]")
-    chosen = [v.candidate for v in phi.explain("conv2d", x, w, strides=2) if v.chosen]
+    chosen = [v.candidate for v in phi.explain(plan.problem) if v.chosen]
     assert chosen == [plan.kernel.split(":")[0]]
     for each in plan, plan.tuned().packed("filter", w):
         np.testing.assert_array_equal(np.from_dlpack(each.run(x, w)), np.full((1, 4, 2, 2), 18))

@@ -64,7 +64,7 @@ def test_a_function_describes_itself_and_takes_its_defaults(op):
         if dtype and bracket:
             keywords[name] = np.ones(ast.literal_eval(bracket + shape), dtype)
         else:
-            keywords[name] = given and ast.literal_eval(given) or parameter.default
+            keywords[name] = ast.literal_eval(given) if given else parameter.default
     results = function(**keywords)
     first = results[0] if isinstance(results, tuple) else results
     assert first.shape == phi.infer_meta(problem)[0].shape
@@ -109,9 +109,9 @@ def test_packed_weights_replace_the_original():
     original[:] = 0
     np.asarray(packed)[:] = 0
     for image in IMAGE, IMAGE[..., :5]:
-        same(phi.conv2d(image, packed), phi.conv2d(image, FILTER))
+        np.testing.assert_allclose(phi.conv2d(image, packed), phi.conv2d(image, FILTER), atol=1e-4)
     assert packed.shape == FILTER.shape
-    assert packed.nbytes > FILTER.nbytes
+    assert packed.nbytes >= FILTER.nbytes
     with pytest.raises(phi.InvalidArgumentError, match="read-only"):
         phi.relu(FILTER, out=packed)
 

@@ -31,8 +31,8 @@ def test_lists_ops_attributes_and_kernels():
 def test_explains_each_candidate():
     explained = phi_ops("explain", "--strict", CONV)
     assert re.search(r"winograd +declines: .*strict", explained)
-    assert re.search(r"direct +chosen", explained)
-    assert re.search(r"fallback +accepts: comes after 'direct'", explained)
+    chosen = re.search(r"(direct|planar) +chosen: expected to take \d+ us", explained)
+    assert re.search(rf"fallback +accepts: comes after '{chosen[1]}'", explained)
     assert "out: float32[1,32,14,14]" in explained
     assert "the tuning table has it" in phi_ops("explain", "--tune", *CONV.split())
 

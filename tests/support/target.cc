@@ -98,7 +98,9 @@ void TargetTest::ExpectFromEveryKernel(std::string_view op, const std::vector<Te
     RunInPoison(plan, context, operands, outputs);
     for (std::size_t i = 0; i < expected.size(); ++i) {
       if (!expected[i]) continue;
-      EXPECT_TRUE(Near(buffers[i]->Read(), expected[i]->values, expected[i]->tolerance))
+      Tolerance tolerance = expected[i]->tolerance;
+      if (kernel.starts_with("cublaslt")) tolerance.absolute += expected[i]->library_rounding;
+      EXPECT_TRUE(Near(buffers[i]->Read(), expected[i]->values, tolerance))
           << "output " << i << " of " << plan.kernel() << "\n"
           << ToString(signature);
     }
@@ -133,19 +135,25 @@ void TargetTest::RunInPoison(const Plan& plan, Context& context, List<Input> inp
         << "bytes outside the workspace were written";
 }
 
-void TargetTest::ExpectEveryCandidateRan(std::string_view op, List<DType> dtypes,
-                                         const std::set<std::string>& except) const {
-  if (Scaled(100) < 100 || HasFailure()) return;  // The problems were cut short.
+void TargetTest::UntilEveryCandidateRan(std::string_view op, List<DType> dtypes,
+                                        const std::set<std::string>& except,
+                                        const std::function<void()>& round) {
+  constexpr int kMaxRounds = 8;
   std::set<std::string> idle;
   for (const DType dtype : dtypes) {
     for (const auto& entry : GlobalRegistry().Candidates(op, device().type, dtype)) {
       const std::string& name = entry.candidate->name;
-      if (!hits_.contains(name) && !IsLeftOut(entry.backend) && HasHardwareFor(name, GetParam()))
+      if (!except.contains(name) && !IsLeftOut(entry.backend) && HasHardwareFor(name, GetParam()))
         idle.insert(name);
     }
   }
+  for (int rounds = 0; rounds < kMaxRounds && !idle.empty(); ++rounds) {
+    round();
+    if (Scaled(100) < 100 || HasFailure()) return;  // The problems were cut short.
+    std::erase_if(idle, [&](const std::string& name) { return hits_.contains(name); });
+  }
   for (const std::string& name : idle)
-    EXPECT_TRUE(except.contains(name)) << "'" << name << "' accepted none of the problems";
+    ADD_FAILURE() << "'" << name << "' accepted none of the problems";
 }
 
 }  // namespace phi::testing

@@ -20,6 +20,8 @@ struct ExpectedOutput {
   DType dtype;
   Array values;
   Tolerance tolerance = {};
+  /// What cuBLASLt may add to that, as it rounds its sums before an epilogue gets them.
+  double library_rounding = 0;
 };
 
 /// For a result that is rounded once to `dtype`, after arithmetic whose errors are relative to
@@ -60,10 +62,11 @@ class TargetTest : public ::testing::TestWithParam<Target> {
   /// Runs `plan` with a workspace of just the size that it asks for, misaligned and poisoned.
   void RunInPoison(const Plan& plan, Context& context, List<Input> inputs, List<Tensor*> outputs);
 
-  /// Fails for each candidate of the op and dtypes that RunInPoison has not run in this test, so
-  /// that one that always declines is noticed. Those that need other hardware are let off.
-  void ExpectEveryCandidateRan(std::string_view op, List<DType> dtypes,
-                               const std::set<std::string>& except = {}) const;
+  /// Runs `round` of random problems, and a few more until RunInPoison has run every candidate of
+  /// the op and dtypes. So one that always declines fails the test, unless it needs other hardware.
+  void UntilEveryCandidateRan(std::string_view op, List<DType> dtypes,
+                              const std::set<std::string>& except,
+                              const std::function<void()>& round);
 
   Context context_{Options()};
   Random random_{20240607};

@@ -39,7 +39,10 @@ class StreamPool {
     Check(cudaMemPoolCreate(&pool_, &properties), "create a memory pool");
     cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &max_idle_bytes_);
   }
-  ~StreamPool() { cudaMemPoolDestroy(pool_); }
+  ~StreamPool() {
+    const RelaxedCapture relaxed;
+    cudaMemPoolDestroy(pool_);
+  }
   StreamPool(const StreamPool&) = delete;
   StreamPool& operator=(const StreamPool&) = delete;
 
@@ -60,7 +63,9 @@ class StreamPool {
     const bool cannot_be_destroyed =
         stream == nullptr || stream == cudaStreamLegacy || stream == cudaStreamPerThread;
     if (cannot_be_destroyed) FreeWaiting(stream, QueueOf(stream));
-    if (waiting_bytes_ > max_idle_bytes_ || waiting_.size() > kMaxWaitingStreams) Drain();
+    // By itself, the pool would give a huge block back only when someone next waits for the GPU.
+    if (std::max(bytes, waiting_bytes_) > max_idle_bytes_ || waiting_.size() > kMaxWaitingStreams)
+      Drain();
   }
 
   /// Gives all the memory that is not in use back to the GPU.

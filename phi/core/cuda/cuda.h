@@ -66,6 +66,7 @@ struct QueueId {
   std::optional<std::uint64_t> capture;
   std::uint64_t stream;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): the compiler writes the comparison with 0.
   friend auto operator<=>(const QueueId&, const QueueId&) = default;
 };
 

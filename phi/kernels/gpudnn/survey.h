@@ -26,12 +26,14 @@ constexpr bool IsSurveyed(const Platform& platform) {
 }
 
 constexpr bool KeepsToItsNotes(const Platform& platform, const Engine& engine, DType dtype) {
-  // Without a workspace, an engine has nowhere to keep transformed tiles or rounded partial sums.
-  if (!IsSurveyed(platform)) return engine.workspace_bytes == 0;
   const auto is = [&](ConvPass pass, std::int64_t index) {
     return engine.pass == pass && engine.index == index;
   };
   using enum ConvPass;
+  // It stores 0 for a sum of -inf. It needs no workspace, so its number is shunned everywhere.
+  if (is(kForward, 47) && IsHalf(dtype)) return false;
+  // Without a workspace, an engine has nowhere to keep transformed tiles or rounded partial sums.
+  if (!IsSurveyed(platform)) return engine.workspace_bytes == 0;
   const bool is_winograd = is(kFilterGrad, 17);
   // The last three call cuBLASLt, and let it round the parts of a split sum.
   const bool rounds_partial_sums =

@@ -123,6 +123,8 @@ class SumOfPasses final : public Kernel {
   std::string variant() const override { return passes_.front().kernel->variant(); }
 
   std::shared_ptr<const Kernel> Packed(Packer& packer, int input, const void* data) const override {
+    if (std::ranges::count(passes_, input, [](const Pass& pass) { return pass.term.filter; }) == 0)
+      return nullptr;
     const auto packed = std::make_shared<SumOfPasses>(*this);
     for (auto& [term, kernel] : packed->passes_) {
       if (term.filter != input) continue;
@@ -168,6 +170,7 @@ Offer Prepare(const ConvOp& op, const ConvCandidate& candidate, const Problem& p
   const int result = WantedOutput(problem);
   // Variant i of the sum takes variant i of each term.
   std::vector<SumOfPasses> sums;
+  Estimate estimate;
   for (const Term& term : TermsOf(op, problem, result)) {
     const ConvProblem pass = Describe(op, problem, problem.outputs[result], term);
     if (pass.is_empty() && !candidate.last_resort) return Offer::Decline("an operand is empty");
@@ -175,11 +178,13 @@ Offer Prepare(const ConvOp& op, const ConvCandidate& candidate, const Problem& p
       return Offer::Decline("a window has over 2^18 taps, or over 2^24 terms");
     const ConvOffer offer = candidate.prepare(pass, context);
     if (offer.kernels.empty()) return Offer::Decline(offer.reason);
+    estimate.seconds += offer.estimate.seconds;
+    estimate.packing_seconds += offer.estimate.packing_seconds;
     if (sums.empty()) sums.assign(offer.kernels.size(), SumOfPasses(result));
     for (std::size_t i = 0; i < sums.size(); ++i)
       sums[i].Add(term, offer.kernels[std::min(i, offer.kernels.size() - 1)]);
   }
-  Offer offer;
+  Offer offer{.estimate = estimate};
   for (SumOfPasses& sum : sums)
     offer.kernels.push_back(std::make_shared<SumOfPasses>(std::move(sum)));
   return offer;

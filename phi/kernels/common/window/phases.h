@@ -7,6 +7,7 @@
 
 #include <numeric>
 
+#include "phi/core/arithmetic.h"
 #include "phi/kernels/common/conv/problem.h"
 #include "phi/kernels/common/numeric/portable.h"
 
@@ -28,7 +29,10 @@ class PhasedAxis {
  public:
   PhasedAxis() = default;
   PhasedAxis(const ConvAxis& axis, bool backward)
-      : axis_(axis), backward_(backward), common_(std::gcd(axis.stride, axis.dilation)) {}
+      : axis_(axis),
+        backward_(backward),
+        common_(std::gcd(axis.stride, axis.dilation)),
+        inverse_(ModularInverse(axis.dilation / common_, axis.stride / common_)) {}
 
   PHI_INLINE std::int64_t phases() const {
     return !backward_ ? 1 : axis_.stride < axis_.input ? axis_.stride : axis_.input;
@@ -43,15 +47,16 @@ class PhasedAxis {
                      axis_.stride,
                      0,
                      -period};
+    // Its taps are those for which tap * dilation - padding - phase is a multiple of the stride.
+    if ((axis_.padding + phase) % common_ != 0) return result;
+    const std::int64_t residue = ((axis_.padding + phase) / common_ % period + period) % period;
+    const std::int64_t least = residue * inverse_ % period;
+    if (least >= axis_.taps) return result;
     // The filter's last tap reads the earliest output, so the taps run backwards.
-    for (std::int64_t tap = axis_.taps - 1; tap >= 0 && tap >= axis_.taps - period; --tap) {
-      const std::int64_t behind = tap * axis_.dilation - axis_.padding - phase;
-      if (behind % axis_.stride != 0) continue;
-      result.axis.taps = tap / period + 1;
-      result.axis.padding = behind / axis_.stride;
-      result.first_tap = tap;
-      break;
-    }
+    result.axis.taps = (axis_.taps - 1 - least) / period + 1;
+    result.first_tap = least + (result.axis.taps - 1) * period;
+    result.axis.padding =
+        (result.first_tap * axis_.dilation - axis_.padding - phase) / axis_.stride;
     return result;
   }
 
@@ -59,6 +64,7 @@ class PhasedAxis {
   ConvAxis axis_;
   bool backward_ = false;
   std::int64_t common_ = 1;
+  std::int64_t inverse_ = 0;
 };
 
 /// A forward pass or an input gradient, as a result that gathers from a source.

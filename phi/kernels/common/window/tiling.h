@@ -112,9 +112,10 @@ struct TiledAxis {
 
 class Tiling {
  public:
+  /// For kernels whose boxes hold all of their phases at once.
   static constexpr std::int64_t kMaxPhases = 4096;
 
-  /// A filter gradient is cut as its forward pass is. There are at most kMaxPhases.
+  /// A filter gradient is cut as its forward pass is.
   explicit Tiling(const ConvProblem& problem);
 
   /// For stride 1: makes each cell `size` positions long on `axis`.

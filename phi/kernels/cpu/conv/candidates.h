@@ -10,14 +10,24 @@ namespace phi::inline v1::cpu {
 ConvOffer OfferDirect(const ConvProblem& problem, Context& context);
 ConvOffer OfferDirectFilterGrad(const ConvProblem& problem, Context& context);
 
-/// Depthwise with few taps, channels-last.
+/// Why the next two cannot take the problem, or null.
+const char* InPlaceDepthwiseObstacle(const ConvProblem& problem);
+
+/// Depthwise and channels-last, in bands of rows or a pixel at a time.
 ConvOffer OfferDepthwiseNhwc(const ConvProblem& problem, Context& context);
+ConvOffer OfferDepthwiseUnipass(const ConvProblem& problem, Context& context);
 
 /// The filter gradient of groups that are one vector wide, channels-last.
 ConvOffer OfferGroupedFilterGrad(const ConvProblem& problem, Context& context);
 
 /// Depthwise, and groups narrower than a vector.
 ConvOffer OfferDepthwisePacked(const ConvProblem& problem, Context& context);
+
+/// Any forward pass or input gradient, with vectors along the pixels.
+ConvOffer OfferPlanar(const ConvProblem& problem, Context& context);
+
+/// With no padding, by dot products along the channels or the pixels.
+ConvOffer OfferDotConv(const ConvProblem& problem, Context& context);
 
 /// One by one, channels-first.
 ConvOffer OfferPointwise(const ConvProblem& problem, Context& context);

@@ -6,16 +6,21 @@
 
 namespace phi::inline v1::cpu {
 void RegisterConvKernels(Registry& registry) {
-  AddConvCandidates(registry, Backend::kCpu,
-                    {{"depthwise_nhwc", CallForIsa<&Routines::depthwise_nhwc>, 50},
-                     {"depthwise_packed", CallForIsa<&Routines::depthwise_packed>, 40},
-                     {"grouped_filter_grad", CallForIsa<&Routines::grouped_filter_grad>, 35},
-                     {"pointwise_nchw", CallForIsa<&Routines::pointwise>, 32},
-                     {"gemm_col2im", CallForIsa<&Routines::gemm_col2im>, 30},
-                     {"im2col_filter_grad", CallForIsa<&Routines::im2col_filter_grad>, 25},
-                     {"winograd", CallForIsa<&Routines::winograd>, 20},
-                     {"direct", CallForIsa<&Routines::direct>, 10},
-                     {"fallback", OfferFallback, 0, /*last_resort=*/true}});
+  constexpr int kByEstimate = 10;
+  AddConvCandidates(
+      registry, Backend::kCpu,
+      {{"depthwise_nhwc", CallForIsa<&Routines::depthwise_nhwc>, kByEstimate},
+       {"depthwise_unipass", CallForIsa<&Routines::depthwise_unipass>, kByEstimate},
+       {"depthwise_packed", CallForIsa<&Routines::depthwise_packed>, kByEstimate},
+       {"grouped_filter_grad", CallForIsa<&Routines::grouped_filter_grad>, kByEstimate},
+       {"pointwise_nchw", CallForIsa<&Routines::pointwise>, kByEstimate},
+       {"gemm_col2im", CallForIsa<&Routines::gemm_col2im>, kByEstimate},
+       {"im2col_filter_grad", CallForIsa<&Routines::im2col_filter_grad>, kByEstimate},
+       {"winograd", CallForIsa<&Routines::winograd>, kByEstimate},
+       {"planar", CallForIsa<&Routines::planar>, kByEstimate},
+       {"dot", CallForIsa<&Routines::dot_conv>, kByEstimate},
+       {"direct", CallForIsa<&Routines::direct>, kByEstimate},
+       {"fallback", OfferFallback, 0, /*last_resort=*/true}});
 }
 
 }  // namespace phi::inline v1::cpu

@@ -6,6 +6,7 @@
 
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/common/window/tiling.h"
+#include "phi/kernels/cpu/runtime/estimate.h"
 #include "phi/kernels/cpu/runtime/parallel.h"
 #include "phi/kernels/cpu/runtime/work_sizes.h"
 #include "phi/kernels/cpu/vec/memory_hints.h"
@@ -55,6 +56,8 @@ class TiledConv {
     /// The tile is the result, and its vectors may be streamed to it.
     bool streams;
     Upcoming upcoming;
+    /// Its pointers are those of the tile's first element.
+    Epilogue epilogue;
   };
 
   TiledConv(const ConvProblem& given, int threads)
@@ -66,11 +69,16 @@ class TiledConv {
   /// Runs before the first box. `shared` has shared_bytes.
   virtual void Prepare(const ConvArgs& /*args*/, const void* /*filter*/, void* /*shared*/) const {}
   virtual void Compute(const Work& work) const = 0;
+  /// Of all the calls to Compute for the largest box and one slab, and of those to PackFilter.
+  virtual double BoxCycles() const = 0;
+  virtual double PackingCycles() const = 0;
 
   std::int64_t slabs() const { return CeilDiv(conv.groups * conv.result_channels, slab_results); }
   std::int64_t blocks() const { return CeilDiv(slab_results, block_results); }
   /// Of the result, for the compute type: its vectors can be written where they belong.
   bool CanWriteInPlace(int lanes) const;
+  /// For an algorithm that can add a bias and a residual, and clamp, as it writes in place.
+  void FuseIfPossible(int lanes);
   bool CanReadInPlace() const;
   /// Cuts the boxes until `fits` and the tasks have even shares, and then sets the strides.
   void Cut(const std::function<bool()>& fits);
@@ -89,6 +97,8 @@ class TiledConv {
   bool streams_result = kVectorsStreamWell && IsWorthStreaming(problem, tasks);
   bool reads_in_place = false;
   bool writes_in_place = false;
+  /// Compute applies all of the epilogue but an activation that is no clamp.
+  bool fuses_epilogue = false;
   bool needs_sites = true;
   BoxDims patch_strides = {};
   BoxDims tile_strides = {};

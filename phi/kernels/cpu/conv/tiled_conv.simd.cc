@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "phi/kernels/cpu/conv/candidates.h"
+#include "phi/kernels/cpu/epilogue/activation.h"
 #include "phi/kernels/cpu/vec/memory_hints.h"
 #include "phi/kernels/cpu/window/pack_block.h"
 
@@ -34,6 +35,22 @@ bool HasWholeLines(const TiledConv& a) {
   };
   return std::ranges::all_of(a.tile_strides, is_whole) && is_whole(a.block_results) &&
          is_whole(a.slab_results);
+}
+
+Estimate EstimateFor(const TiledConv& a) {
+  const Tiling& tiling = a.tiling;
+  const DType dtype = a.problem.dtype;
+  double cycles = a.BoxCycles() + 200;
+  if (!a.reads_in_place)
+    cycles += PatchCycles(tiling, dtype, a.conv.source, a.slab_sources, a.patch_pitch);
+  if (!a.writes_in_place || !(a.fuses_epilogue || a.problem.epilogue.empty()))
+    cycles += Times(a.blocks()) *
+              MoveCycles({dtype, std::min(a.block_results, a.slab_results), a.conv.result.channel,
+                          tiling.tile_sizes(), PixelDims(a.conv.result), a.tile_strides});
+  // The boxes at the far edges are smaller.
+  const double boxes = Times(Volume(tiling.cells())) / Times(Volume(tiling.extents()));
+  return EstimateOf(cycles * boxes * Times(a.slabs()), tiling.boxes() * a.slabs() * a.blocks(),
+                    a.tasks, a.PackingCycles());
 }
 
 class TiledConvKernel final : public ConvKernel {
@@ -132,13 +149,19 @@ class TiledConvKernel final : public ConvKernel {
       const std::int64_t channel = slab_start + work.channels.begin;
       void* result = Advance(args.result, OffsetOf(a.conv.result, work.box, channel));
       work.tile = a.writes_in_place ? result : memory + tile_;
+      work.epilogue = EpilogueOf(args, work.box, channel);
       a.Compute(work);
-      if (a.writes_in_place && a.problem.epilogue.empty()) return;
+      Epilogue rest = work.epilogue;
+      if (a.fuses_epilogue)
+        rest = IsClamp(rest.activation)
+                   ? Epilogue()
+                   : Epilogue{.activation = rest.activation, .slope = rest.slope};
+      if (a.writes_in_place && rest.empty()) return;
       UnpackBlock({a.problem.dtype, work.channels.end - work.channels.begin, a.conv.result.channel,
                    work.box.sizes, PixelDims(a.conv.result), a.tile_strides,
                    a.problem.residual().strides.channel, PixelDims(a.problem.residual().strides),
                    a.streams_result},
-                  work.tile, result, EpilogueOf(args, work.box, channel));
+                  work.tile, result, rest);
     });
     if (a.streams_result) FinishStreaming();
   }
@@ -216,6 +239,16 @@ bool TiledConv::CanWriteInPlace(int lanes) const {
          conv.groups * conv.result_channels % lanes == 0;
 }
 
+void TiledConv::FuseIfPossible(int lanes) {
+  const Epilogue& epilogue = problem.epilogue;
+  fuses_epilogue = problem.dtype == DType::kFloat32 && conv.result.channel == 1 &&
+                   slab_results % lanes == 0 && problem.residual().strides == conv.result &&
+                   (!epilogue.has_bias || epilogue.bias_stride == 1);
+  writes_in_place = fuses_epilogue || CanWriteInPlace(lanes);
+  // An activation would read back what was streamed.
+  if (fuses_epilogue && !IsClamp(epilogue.activation)) streams_result = false;
+}
+
 bool TiledConv::CanReadInPlace() const {
   return !IsHalf(problem.dtype) && conv.source.channel == 1 && !tiling.has_padding();
 }
@@ -237,10 +270,11 @@ const char* TiledConvObstacle(const ConvProblem& problem) {
 }
 
 ConvOffer OfferTiledConv(std::shared_ptr<const TiledConv> algorithm) {
+  const Estimate estimate = EstimateFor(*algorithm);
   auto kernel = std::make_shared<TiledConvKernel>(std::move(algorithm));
   if (kernel->task_bytes() > kMaxScratchBytes)
     return ConvOffer::Decline("one window is too large for a task's scratch");
-  return ConvOffer::Accept(std::move(kernel));
+  return ConvOffer::Accept(std::move(kernel), estimate);
 }
 
 }  // namespace phi::inline v1::cpu

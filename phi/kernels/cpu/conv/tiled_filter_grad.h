@@ -37,6 +37,8 @@ class TiledFilterGrad {
   /// By default, blocks of block_inputs by all of the panels, within each group.
   virtual Block BlockAt(std::int64_t index) const;
   virtual void Accumulate(const Work& work) const = 0;
+  /// Of Accumulate, for the largest box and block.
+  virtual double BoxCycles() const = 0;
   virtual void StoreBlock(const Block& block, void* sums, const ConvArgs& args) const = 0;
 
   /// Whole cells: the pixels past the output's edge are zeros.

@@ -34,6 +34,24 @@ std::int64_t FastestSplits(const TiledFilterGrad& a) {
   return best;
 }
 
+Estimate EstimateFor(const TiledFilterGrad& a) {
+  const ConvProblem& problem = a.problem;
+  const Tiling& tiling = a.tiling;
+  const auto [inputs, outputs] = a.BlockAt(0);
+  double cycles = a.BoxCycles() + 200;
+  if (!a.reads_patch_in_place)
+    cycles += PatchCycles(tiling, problem.dtype, problem.input.strides, inputs.end, a.patch_pitch);
+  if (!a.reads_tile_in_place)
+    cycles += Times(a.panels) * MoveCycles({problem.dtype, std::min(a.panel_width, outputs.end),
+                                            problem.output.strides.channel, tiling.tile_sizes(),
+                                            PixelDims(problem.output.strides),
+                                            PackedStrides(tiling.tile_sizes(), a.panel_width)});
+  const double boxes = Times(Volume(tiling.cells())) / Times(Volume(tiling.extents()));
+  // The sums are cleared, added up and stored.
+  const double sums = Times(a.sums_size, 2 * a.splits + 5) / kLanes + 300;
+  return EstimateOf(Times(a.blocks) * (cycles * boxes + sums), a.splits * a.blocks, a.tasks);
+}
+
 template <class Real>
 class TiledFilterGradKernel final : public ConvKernel {
  public:
@@ -200,10 +218,12 @@ void TiledFilterGrad::Cut(const std::function<bool()>& fits) {
 
 ConvOffer OfferFilterGrad(std::shared_ptr<const TiledFilterGrad> algorithm) {
   const auto most_bytes = static_cast<std::size_t>(algorithm->tasks * kMaxScratchBytes);
+  const Estimate estimate = EstimateFor(*algorithm);
   ConvOffer offer =
       algorithm->problem.dtype == DType::kFloat64
           ? ConvOffer::Accept(std::make_shared<TiledFilterGradKernel<double>>(std::move(algorithm)))
           : ConvOffer::Accept(std::make_shared<TiledFilterGradKernel<float>>(std::move(algorithm)));
+  offer.estimate = estimate;
   return offer.kernels.front()->workspace_bytes() <= most_bytes
              ? offer
              : ConvOffer::Decline("one window is too large for a task's scratch");

@@ -6,7 +6,7 @@
 
 #include "phi/kernels/common/elementwise/op_list.h"
 #include "phi/kernels/common/quantize/functors.h"
-#include "phi/kernels/cpu/vec/math.h"
+#include "phi/kernels/cpu/elementwise/vector_forms.h"
 
 namespace phi::inline v1::cpu {
 namespace {
@@ -60,16 +60,9 @@ PHI_INLINE Group LoadArgument(const LoopOperand& operand, std::int64_t block, in
 }
 
 template <class F, class... Vecs>
-[[gnu::noinline]] Vec ApplyToLanes(Vecs... arguments) {
-  Vec result = {};
-  for (int lane = 0; lane < kLanes; ++lane) result[lane] = F::Apply(arguments[lane]...);
-  return result;
-}
-
-template <class F, class... Vecs>
 PHI_INLINE Vec ApplyToVectors(Vecs... arguments) {
   if constexpr (F::kScalarOnly) {
-    return ApplyToLanes<F>(arguments...);
+    return ApplyScalarFunctor(F(), arguments...);
   } else if constexpr (std::same_as<decltype(F::Apply(arguments...)), Vec>) {
     return F::Apply(arguments...);
   } else {

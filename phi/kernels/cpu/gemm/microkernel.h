@@ -7,6 +7,8 @@
 #include <span>
 
 #include "phi/kernels/common/window/tiling.h"
+#include "phi/kernels/cpu/epilogue/activation.h"
+#include "phi/kernels/cpu/runtime/estimate.h"
 #include "phi/kernels/cpu/runtime/work_sizes.h"
 #include "phi/kernels/cpu/vec/lanes.h"
 
@@ -54,6 +56,13 @@ struct GemmArgs {
   std::int64_t b_step = panel_width;
   /// If not 0, `upcoming` is lines that are this many bytes apart, and each term fetches one.
   std::int64_t upcoming_step = 0;
+  /// Null, or what is added unless C is: it is laid out as C, and may be C.
+  const Real* residual = nullptr;
+  /// Null, or a value for each column. The biases and then the clamp come last.
+  const Real* bias = nullptr;
+  /// Null, or a value for each row.
+  const Real* row_bias = nullptr;
+  Clamp clamp = {};
 };
 
 /// A GemmArgs's row_step.
@@ -66,5 +75,19 @@ inline std::int64_t RowStepOf(std::span<const Site> rows) {
 
 template <class Real>
 void Multiply(const GemmArgs<Real>& product);
+
+template <class Real>
+double ProductCycles(std::int64_t rows, std::int64_t columns, double terms, double segments) {
+  const std::int64_t width = PanelWidth<Real>(columns) / kLanesOf<Real>;
+  const std::int64_t vectors = CeilDiv(columns, kLanesOf<Real>);
+  const auto tile = [&](std::int64_t across) {
+    return across == 0 ? 0
+                       : TileCycles(std::min<std::int64_t>(rows, kMicrokernelRows), across, terms) +
+                             5 * segments;
+  };
+  return Times(CeilDiv(rows, kMicrokernelRows)) *
+             (Times(vectors / width) * tile(width) + tile(vectors % width)) +
+         60;
+}
 
 }  // namespace phi::inline v1::cpu

@@ -11,21 +11,33 @@ constexpr int kThinRows = kRegisters / 2;
 
 template <class Real, int kRows, int kVectors>
 PHI_INLINE void StoreTile(const GemmArgs<Real>& product, const Site* sites, Real* c,
-                          const VecOf<Real> (&sums)[kRows][kVectors]) {
-  const auto for_each = [&](const auto& put) {
+                          VecOf<Real> (&sums)[kRows][kVectors]) {
+  using V = VecOf<Real>;
+  const auto for_each = [&](const auto& visit) __attribute__((always_inline)) {
 #pragma GCC unroll 16
     for (int row = 0; row < kRows; ++row) {
-      Real* const to = c + sites[row].result;
+      const std::int64_t start = sites[row].result;
 #pragma GCC unroll 4
-      for (int i = 0; i < kVectors; ++i) put(to + i * kLanesOf<Real>, sums[row][i]);
+      for (int i = 0; i < kVectors; ++i) visit(sums[row][i], start, i * kLanesOf<Real>);
     }
   };
-  if constexpr (std::same_as<Real, float>) {
-    if (product.streams) return for_each([](float* to, Vec sum) { Stream(to, sum); });
+  const std::int64_t column = c - product.c;
+  if (const Real* const addend = product.adds_to_c ? product.c : product.residual)
+    for_each([&](V& sum, std::int64_t row, int i) { sum += Load(addend + column + row + i); });
+  if (const Real* const bias = product.bias)
+    for_each([&](V& sum, std::int64_t, int i) { sum += Load(bias + column + i); });
+  if (const Real* const bias = product.row_bias) {
+    const std::int64_t first = sites - product.rows.data();
+    Unroll<kRows * kVectors>(
+        [&](auto i) { sums[i / kVectors][i % kVectors] += bias[first + i / kVectors]; });
   }
-  if (product.adds_to_c)
-    return for_each([](Real* to, VecOf<Real> sum) { Store(to, sum + Load(to)); });
-  for_each([](Real* to, VecOf<Real> sum) { Store(to, sum); });
+  if (const Clamp clamp = product.clamp; clamp.low == 0)
+    for_each([&](V& sum, std::int64_t, int) { sum = clamp(sum); });
+  if constexpr (std::same_as<Real, float>) {
+    if (product.streams)
+      return for_each([&](V sum, std::int64_t row, int i) { Stream(c + row + i, sum); });
+  }
+  for_each([&](V sum, std::int64_t row, int i) { Store(c + row + i, sum); });
 }
 
 // One vector of columns needs more rows than there are registers for their addresses, so it takes
@@ -139,6 +151,14 @@ void Multiply(const GemmArgs<Real>& product) {
       steps += takes_triples ? segment.length / 3 : segment.length;
     steps *= CeilDiv(rows_left, kMicrokernelRows) * CeilDiv(product.columns, product.panel_width);
     prefetch = {product.upcoming, product.upcoming_bytes, steps};
+  }
+  // Six sums would wait on each other.
+  if (constexpr int kTallRows = 8;
+      product.columns <= kLanesOf<Real> && rows_left >= 2 * kTallRows) {
+    const std::int64_t count = (rows_left - (rows_left % kTallRows == 0 ? 0 : 3)) / kTallRows;
+    MultiplyTiles<Real, kTallRows, 1>(product, sites, count, product.b, product.c, prefetch);
+    sites += count * kTallRows;
+    rows_left -= count * kTallRows;
   }
   while (rows_left > 0) {
     // A tile of one or two rows would wait on its own sums, so the last two tiles share evenly.

@@ -8,6 +8,9 @@ namespace phi::inline v1::cpu {
 
 Offer OfferFloatGemm(const Contraction& problem, Context& context);
 
+/// Float factors whose terms are contiguous in both.
+Offer OfferDot(const Contraction& problem, Context& context);
+
 Offer OfferInt8Depthwise(const Contraction& problem, Context& context);
 
 /// Four terms an instruction, with AVX-512 VNNI.

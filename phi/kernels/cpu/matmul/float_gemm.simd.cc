@@ -16,12 +16,17 @@ class FloatGemm final : public Kernel {
   FloatGemm(const Contraction& problem, int tasks)
       : problem_(problem),
         panel_width_(PanelWidth<Real>(problem.columns.size)),
-        chunk_(EvenPart(problem.terms[0].size, kMaxChunk)),
-        block_(BlockFor(
-            problem.batch.size(), {problem.rows.size(), problem.columns.size},
-            {kMicrokernelRows, panel_width_},
-            {kMaxRows, std::min(CoreCacheBytes() / 3 / (chunk_ * kRealBytes), kMaxColumns)},
-            tasks)) {
+        streams_b_(kIsReal && problem.rows.size() <= kMicrokernelRows &&
+                   problem.columns.step.b == 1 && problem.columns.size % kWidth == 0 &&
+                   problem.terms[0].step.b != 0),
+        chunk_(EvenPart(problem.terms[0].size, streams_b_ && problem.columns.size > kMaxColumns
+                                                   ? kMaxStreams
+                                                   : kMaxChunk)),
+        block_(BlockFor(problem.batch.size(), {problem.rows.size(), problem.columns.size},
+                        {kMicrokernelRows, panel_width_},
+                        {kMaxRows, std::min(CoreCacheBytes() / 3 / (chunk_ * kRealBytes),
+                                            kMaxColumns * (streams_b_ ? 8 : 1))},
+                        tasks)) {
     WorkspaceLayout layout;
     const std::int64_t pitch = RoundUp(chunk_, kWidth);
     layout.Reserve(std::max(block_.rows, panel_width_) * pitch * sizeof(T));
@@ -29,6 +34,22 @@ class FloatGemm final : public Kernel {
     panels_offset_ = layout.Reserve(chunk_ * block_.columns * kRealBytes);
     sums_offset_ = layout.Reserve(block_.rows * block_.columns * kRealBytes);
     scratch_ = {tasks, layout};
+  }
+
+  Estimate estimate(int tasks) const {
+    const std::int64_t rows = problem_.rows.size();
+    const std::int64_t blocks = problem_.batch.size() * CeilDiv(rows, block_.rows) *
+                                CeilDiv(problem_.columns.size, block_.columns);
+    const double chunks = Times(problem_.batch.size(), problem_.terms.size(1),
+                                CeilDiv(problem_.terms[0].size, chunk_));
+    const double products =
+        chunks * ProductCycles<Real>(rows, problem_.columns.size, Times(chunk_), 1);
+    const double each_vector = problem_.columns.step.b == 1 ? 2 : 7;
+    const double packing =
+        streams_b_ ? 0
+                   : chunks * Times(CeilDiv(rows, block_.rows), chunk_,
+                                    CeilDiv(problem_.columns.size, kWidth), each_vector);
+    return EstimateOf(products + Times(blocks, 150), blocks, tasks, packing);
   }
 
   void Run(const KernelArgs& args) const override {
@@ -48,7 +69,8 @@ class FloatGemm final : public Kernel {
   std::string variant() const override { return kIsaName; }
 
   std::shared_ptr<const Kernel> Packed(Packer& packer, int input, const void* data) const override {
-    if (input != problem_.b_input || problem_.terms.count() > 1 || problem_.RepeatsB())
+    if (input != problem_.b_input || streams_b_ || problem_.terms.count() > 1 ||
+        problem_.RepeatsB())
       return nullptr;
     const auto kernel = std::make_shared<FloatGemm>(*this);
     const std::int64_t columns =
@@ -67,6 +89,8 @@ class FloatGemm final : public Kernel {
   static constexpr std::int64_t kMaxChunk = 1536 / kRealBytes;
   static constexpr std::int64_t kMaxRows = 64 * kMicrokernelRows;
   static constexpr std::int64_t kMaxColumns = 256;
+  /// The rows of b that the processor's prefetcher can follow at once.
+  static constexpr std::int64_t kMaxStreams = 16;
 
   // Each row becomes whole vectors, filled up with zeros.
   static void CopyWidened(const T* from, std::int64_t row_stride, std::int64_t column_stride,
@@ -129,9 +153,7 @@ class FloatGemm final : public Kernel {
 
   void ProvideB(const T* b, std::int64_t terms, GemmArgs<Real>& product, std::byte* scratch) const {
     if constexpr (kIsReal) {
-      // So few rows would not pay for a copy.
-      if (std::ssize(product.rows) <= kMicrokernelRows && problem_.columns.step.b == 1 &&
-          product.columns % kWidth == 0 && problem_.terms[0].step.b != 0) {
+      if (streams_b_) {
         product.b = b;
         product.panel_stride = panel_width_;
         product.b_step = problem_.terms[0].step.b;
@@ -193,8 +215,7 @@ class FloatGemm final : public Kernel {
     if (!sums_in_c) StoreSums(product.c, size, c);
   }
 
-  void Finish(Epilogue epilogue, const Offsets& origin, const Real* sums, BlockSize size,
-              T* c) const {
+  void Finish(Epilogue epilogue, const Offsets& origin, Real* sums, BlockSize size, T* c) const {
     const Offsets& row = problem_.rows[0].step;
     const Offsets& column = problem_.columns.step;
     if (epilogue.has_bias)
@@ -226,6 +247,8 @@ class FloatGemm final : public Kernel {
 
   Contraction problem_;
   std::int64_t panel_width_;
+  /// So few rows would not pay for a copy of b.
+  bool streams_b_;
   /// The terms that are multiplied at a time.
   std::int64_t chunk_;
   BlockSize block_;
@@ -240,8 +263,9 @@ class FloatGemm final : public Kernel {
 
 Offer OfferFloatGemm(const Contraction& problem, Context& context) {
   return WithFloatType(problem.dtype, [&]<class T>(T) {
-    return Offer::Accept(
-        std::make_shared<FloatGemm<T>>(problem, TasksFor(problem, context.options().threads)));
+    const int tasks = TasksFor(problem, context.options().threads);
+    const auto kernel = std::make_shared<FloatGemm<T>>(problem, tasks);
+    return Offer::Accept(kernel, kernel->estimate(tasks));
   });
 }
 

@@ -38,7 +38,9 @@ Offer OfferFallback(const Contraction& problem, Context& context) {
 void RegisterMatmulKernels(Registry& registry) {
   const ContractionCandidate fallback{"fallback", OfferFallback, 0, /*last_resort=*/true};
   AddFloatContractions(registry, Backend::kCpu,
-                       {{"gemm", CallForIsa<&Routines::float_gemm>, 10}, fallback});
+                       {{"gemm", CallForIsa<&Routines::float_gemm>, 10},
+                        {"dot", CallForIsa<&Routines::dot>, 10},
+                        fallback});
   AddInt8Contractions(registry, Backend::kCpu,
                       {{"int8_depthwise", CallForIsa<&Routines::int8_depthwise>, 30},
                        {"int8_vnni", CallForIsa<&Routines::int8_vnni>, 20},

@@ -68,21 +68,32 @@ class Softmax final : public RowKernel {
 
   void DownColumns(const T* x, T* out, std::int64_t count) const {
     const std::int64_t step = view_.inner;
-    const std::int64_t end = view_.size * step;
+    const std::int64_t size = view_.size;
+    // The first rows are kept, so that they are neither read nor raised to a power twice.
+    std::array<V, (32 << 10) / sizeof(V)> kept;
+    const std::int64_t keeps = std::min(size, std::ssize(kept));
     V most = Broadcast(kMin);
-    for (std::int64_t i = 0; i < end; i += step) most = Larger(most, LoadFirst(x + i, count));
+    for (std::int64_t i = 0; i < size; ++i) {
+      const V values = LoadFirst(x + i * step, count);
+      if (i < keeps) kept[i] = values;
+      most = Larger(most, values);
+    }
     // Kahan's sum, since a lane has the whole axis to add up.
     V sum = {};
     V excess = {};
-    for (std::int64_t i = 0; i < end; i += step) {
-      const V term = Weight(LoadFirst(x + i, count), most) - excess;
+    for (std::int64_t i = 0; i < size; ++i) {
+      const V weight = Weight(i < keeps ? kept[i] : LoadFirst(x + i * step, count), most);
+      if (i < keeps) kept[i] = weight;
+      const V term = weight - excess;
       const V next = sum + term;
       excess = next - sum - term;
       sum = next;
     }
     const V factor = Constant<V>(1) / sum;
-    for (std::int64_t i = 0; i < end; i += step)
-      StoreFirst(out + i, Weight(LoadFirst(x + i, count), most) * factor, count);
+    for (std::int64_t i = 0; i < size; ++i)
+      StoreFirst(out + i * step,
+                 (i < keeps ? kept[i] : Weight(LoadFirst(x + i * step, count), most)) * factor,
+                 count);
   }
 
   AxisView view_;

@@ -97,13 +97,21 @@ class TaskScratch {
 
   std::int64_t bytes() const { return queue_bytes_ + tasks_ * task_bytes_; }
 
+  std::byte* Of(void* workspace, int task) const {
+    return Advance(workspace, queue_bytes_ + task * task_bytes_);
+  }
+
   /// Calls body(item, scratch) for each of [0, items).
   template <class Body>
   void ForEach(Context& context, void* workspace, std::int64_t items, const Body& body) const {
-    const ItemQueues queues(workspace, tasks_, items);
+    // Claiming an item costs more than a tiny one does.
+    const std::int64_t grain = std::max<std::int64_t>(items / (256 * tasks_), 1);
+    const ItemQueues queues(workspace, tasks_, CeilDiv(items, grain));
     ParallelRanges(context, tasks_, tasks_, [&](int task, Range /*own*/) {
-      std::byte* scratch = Advance(workspace, queue_bytes_ + task * task_bytes_);
-      queues.Drain(task, [&](std::int64_t item) { body(item, scratch); });
+      queues.Drain(task, [&](std::int64_t claim) {
+        for (std::int64_t item = claim * grain; item < std::min((claim + 1) * grain, items); ++item)
+          body(item, Of(workspace, task));
+      });
     });
   }
 

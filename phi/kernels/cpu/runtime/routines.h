@@ -28,8 +28,11 @@ struct Routines {
   Loop dequantize;
 
   ConvRoutine depthwise_nhwc;
+  ConvRoutine depthwise_unipass;
   ConvRoutine direct;
   ConvRoutine depthwise_packed;
+  ConvRoutine dot_conv;
+  ConvRoutine planar;
   ConvRoutine pointwise;
   ConvRoutine gemm_col2im;
   ConvRoutine im2col_filter_grad;
@@ -37,6 +40,7 @@ struct Routines {
   ConvRoutine winograd;
 
   ContractionRoutine float_gemm;
+  ContractionRoutine dot;
   ContractionRoutine int8_depthwise;
   ContractionRoutine int8_vnni;
   ContractionRoutine int8_madd;

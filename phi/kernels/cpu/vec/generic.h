@@ -12,6 +12,15 @@ inline constexpr int kRegisters = 16;
 /// Whether MultiplyAddQuads is one instruction, on processors with CpuFeature::kAvx512Vnni.
 inline constexpr bool kHasQuads = false;
 
+/// Whether MultiplyAdd rounds once.
+inline constexpr bool kFusesMultiplyAdd = false;
+
+/// Of a comparison's result.
+PHI_INLINE bool Any(IntVec mask) {
+  return std::ranges::any_of(std::bit_cast<std::array<std::int64_t, kLanes / 2>>(mask),
+                             [](std::int64_t pair) { return pair != 0; });
+}
+
 /// kLanes elements of one or two bytes, as floats.
 template <class T>
 PHI_INLINE Vec Widen(const T* from) {

@@ -80,6 +80,14 @@ PHI_INLINE Vec Interleave(const std::array<Vec, 3>& planes) {
   (std::make_integer_sequence<int, kLanes>{});
 }
 
+/// The even lanes of `first`, and then the odd lanes of `second`.
+PHI_INLINE Vec EvenLanes(Vec first, Vec second) {
+  return [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
+    return __builtin_shufflevector(first, second, 2 * kLane + 2 * kLane / kLanes...);
+  }
+  (std::make_integer_sequence<int, kLanes>{});
+}
+
 /// Lane i of the result is lane i ^ kMask of `values`.
 template <int kMask>
 PHI_INLINE Vec SwapLanes(Vec values) {

@@ -21,6 +21,16 @@ struct BlockLayout {
   bool streams = false;
 };
 
+/// For scratch that is channels-first, with `pitch` between its channels. The roles are swapped:
+/// the block's channels are the pixels of a row, or of several rows if those follow each other.
+BlockLayout PlanarLayout(DType dtype, std::int64_t channels, std::int64_t channel_stride,
+                         std::int64_t pitch, BoxDims sizes, const BoxDims& strides,
+                         const BoxDims& scratch_strides, std::int64_t residual_channel_stride = 0,
+                         const BoxDims& residual_strides = {});
+
+/// What packing or unpacking the block is expected to take.
+double MoveCycles(const BlockLayout& block, bool unpacks = false);
+
 enum class ChannelTail : std::uint8_t {
   kExact,
   /// Zeros follow the last channel, up to a whole vector.
@@ -30,12 +40,13 @@ enum class ChannelTail : std::uint8_t {
 /// `scratch` holds the dtype's compute type.
 void PackBlock(const BlockLayout& block, const void* tensor, void* scratch, ChannelTail tail);
 /// Each pixel of `scratch` is read in whole vectors. The epilogue's pointers are those of the
-/// block's first element.
-void UnpackBlock(const BlockLayout& block, const void* scratch, void* tensor,
-                 const Epilogue& epilogue = {});
+/// block's first element, and it may be applied to the scratch on the way.
+void UnpackBlock(const BlockLayout& block, void* scratch, void* tensor, Epilogue epilogue = {});
 
 /// Copies channels of a box's patch, with zeros for its padding. `source` points at the first.
 void LoadPatch(const Tiling& tiling, const Box& box, DType dtype, const ConvDims& strides,
                const void* source, std::int64_t channels, std::int64_t pitch, void* patch);
+double PatchCycles(const Tiling& tiling, DType dtype, const ConvDims& strides,
+                   std::int64_t channels, std::int64_t pitch);
 
 }  // namespace phi::inline v1::cpu

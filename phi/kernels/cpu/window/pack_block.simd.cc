@@ -5,6 +5,8 @@
 
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/common/elementwise/unary_functors.h"
+#include "phi/kernels/cpu/epilogue/activation.h"
+#include "phi/kernels/cpu/runtime/estimate.h"
 #include "phi/kernels/cpu/runtime/parallel.h"
 #include "phi/kernels/cpu/vec/math.h"
 #include "phi/kernels/cpu/vec/memory_hints.h"
@@ -46,11 +48,8 @@ class ScratchCursor {
   std::int64_t offset_ = 0;
 };
 
-// Calls visit(strand, tensor offset, residual offset, scratch offset), with strands as long as can
-// be.
-template <class Visit>
-void ForEachStrand(const BlockLayout& block, const BoxDims& residual_strides, const Visit& visit) {
-  BoxDims sizes = block.sizes;
+// As long as can be. The dims that it covers are set to 1 in `sizes`.
+Strand LongestStrand(const BlockLayout& block, const BoxDims& residual_strides, BoxDims& sizes) {
   const auto distance = [&](int dim) {
     return sizes[dim] == 1 ? INT64_MAX : std::abs(block.strides[dim]);
   };
@@ -71,6 +70,14 @@ void ForEachStrand(const BlockLayout& block, const BoxDims& residual_strides, co
     }
     strand.row_length = strand.count;
   }
+  return strand;
+}
+
+// Calls visit(strand, tensor offset, residual offset, scratch offset).
+template <class Visit>
+void ForEachStrand(const BlockLayout& block, const BoxDims& residual_strides, const Visit& visit) {
+  BoxDims sizes = block.sizes;
+  const Strand strand = LongestStrand(block, residual_strides, sizes);
   ForEachIndex(sizes, [&](const BoxDims& at) {
     visit(strand, Dot(at, block.strides), Dot(at, residual_strides),
           Dot(at, block.scratch_strides));
@@ -152,6 +159,11 @@ struct Mover {
       for (; channel_stride == 1 && c + kWidth <= channels; c += kWidth) {
         Prefetch(from + ahead + c);
         Store(place + c, Load(from + c));
+      }
+      if constexpr (std::same_as<Real, float>) {
+        // The second vector starts one early, so as to end on the last element that is wanted.
+        for (; channel_stride == 2 && c + kWidth <= channels; c += kWidth)
+          Store(place + c, EvenLanes(Load(from + 2 * c), Load(from + 2 * c + kWidth - 1)));
       }
       for (; c < channels; c += kWidth)
         StoreFirst(place + c, Read(from + c * channel_stride, channel_stride, channels - c),
@@ -261,10 +273,22 @@ struct Mover {
     const std::int64_t stride = block.residual_channel_stride;
     const bool is_plain = residual == nullptr && epilogue.bias == nullptr &&
                           epilogue.activation == Activation::kIdentity;
+    const auto* const bias = static_cast<const T*>(epilogue.bias);
+    const bool is_quick = IsClamp(epilogue.activation) &&
+                          (bias == nullptr || epilogue.bias_stride == 1) &&
+                          (residual == nullptr || stride == 1);
+    const Clamp clamp = Clamp::Of(epilogue.activation);
     ScratchCursor cursor(strand);
     for (std::int64_t pixel = 0; pixel < strand.count; ++pixel) {
       const Real* place = from + cursor.Next();
-      for (std::int64_t c = 0; c < channels; c += kWidth) {
+      std::int64_t c = 0;
+      for (; is_quick && !is_plain && c + kWidth <= channels; c += kWidth) {
+        V values = Load(place + c);
+        if (bias != nullptr) values += Load(bias + c);
+        if (residual != nullptr) values += Load(residual + pixel * strand.residual_stride + c);
+        write(pixel, c, clamp(values));
+      }
+      for (; c < channels; c += kWidth) {
         V values = Load(place + c);
         if (!is_plain) {
           values += Bias(c);
@@ -282,6 +306,9 @@ struct Mover {
     const auto [channels, channel_stride, count] =
         std::tuple(block.channels, block.channel_stride, strand.count);
     const bool is_plain = residual == nullptr && epilogue.activation == Activation::kIdentity;
+    const bool is_quick =
+        IsClamp(epilogue.activation) && (residual == nullptr || strand.residual_stride == 1);
+    const Clamp clamp = Clamp::Of(epilogue.activation);
     // Only the pixels from the first whole line to the last are streamed.
     Range lines = {count, count};
     if (std::same_as<T, float> && block.streams && IsWholeLines(nullptr, channel_stride)) {
@@ -313,6 +340,17 @@ struct Mover {
           for (int i = 0; i < kWidth; ++i) put(row + i * channel_stride, square.packet[i]);
           continue;
         }
+        if (is_quick && c + kWidth <= channels) {
+#pragma GCC unroll 16
+          for (int i = 0; i < kWidth; ++i) {
+            V values = square.packet[i];
+            if (residual != nullptr)
+              values +=
+                  LoadFirst(residual + (c + i) * block.residual_channel_stride + pixel, width);
+            put(row + i * channel_stride, clamp(values));
+          }
+          continue;
+        }
         const Square rows = square;  // Indexing this one leaves the other in registers.
         for (int i = 0; i < std::min<std::int64_t>(kWidth, channels - c); ++i) {
           V values = rows.packet[i];
@@ -333,9 +371,8 @@ struct Mover {
   }
 
   PHI_INLINE V Activate(V values) const {
-    if (epilogue.activation == Activation::kIdentity) return values;
-    return epilogue.activation == Activation::kRelu ? functors::Relu::Apply(values)
-                                                    : ActivateSlowly(epilogue, values);
+    return IsClamp(epilogue.activation) ? Clamp::Of(epilogue.activation)(values)
+                                        : ActivateSlowly(epilogue, values);
   }
 
   BlockLayout block;
@@ -352,7 +389,79 @@ void ClearSlab(std::byte* patch, const BoxDims& sizes, const BoxDims& byte_strid
                 (range.end - range.begin) * byte_strides[dim]);
 }
 
+// The bias and an activation that is no clamp, in whole rows of the scratch.
+void ActivateScratch(const BlockLayout& block, float* scratch, const Epilogue& epilogue) {
+  constexpr std::int64_t kChannels = 512;
+  alignas(Vec) std::array<float, kChannels> bias;
+  BlockLayout own = block;
+  own.strides = block.scratch_strides;
+  for (std::int64_t first = 0; first < block.channels; first += kChannels) {
+    const std::int64_t channels = std::min(kChannels, block.channels - first);
+    if (epilogue.bias != nullptr) {
+      PackBlock({block.dtype, channels, epilogue.bias_stride, {1, 1, 1, 1}},
+                Advance(epilogue.bias, first * epilogue.bias_stride * SizeOf(block.dtype)),
+                bias.data(), ChannelTail::kZeroFilled);
+    }
+    ForEachStrand(own, {},
+                  [&](const Strand& strand, std::int64_t offset, std::int64_t, std::int64_t) {
+                    Activate(epilogue, epilogue.bias != nullptr ? bias.data() : nullptr,
+                             scratch + offset + first, strand.count, strand.pitch, channels);
+                  });
+  }
+}
+
 }  // namespace
+
+BlockLayout PlanarLayout(DType dtype, std::int64_t channels, std::int64_t channel_stride,
+                         std::int64_t pitch, BoxDims sizes, const BoxDims& strides,
+                         const BoxDims& scratch_strides, std::int64_t residual_channel_stride,
+                         const BoxDims& residual_strides) {
+  BlockLayout block{dtype, sizes[3], strides[3]};
+  block.residual_channel_stride = residual_strides[3];
+  for (int dim = 2; dim >= 0; --dim) {
+    if (sizes[dim] == 1 || scratch_strides[dim] != block.channels) continue;
+    if (block.channels == 1)
+      std::tie(block.channel_stride, block.residual_channel_stride) =
+          std::pair(strides[dim], residual_strides[dim]);
+    if (strides[dim] == block.channels * block.channel_stride &&
+        residual_strides[dim] == block.channels * block.residual_channel_stride)
+      block.channels *= std::exchange(sizes[dim], 1);
+  }
+  const auto with = [](std::int64_t first, const BoxDims& dims) {
+    return BoxDims{first, dims[0], dims[1], dims[2]};
+  };
+  block.sizes = with(channels, sizes);
+  block.strides = with(channel_stride, strides);
+  block.scratch_strides = with(pitch, scratch_strides);
+  block.residual_strides = with(residual_channel_stride, residual_strides);
+  return block;
+}
+
+double MoveCycles(const BlockLayout& block, bool unpacks) {
+  BoxDims outer = block.sizes;
+  const Strand strand = LongestStrand(block, {}, outer);
+  const std::int64_t channels = block.channels;
+  const std::int64_t vectors = CeilDiv(channels, kLanes);
+  double cycles = 0;
+  if (strand.pitch == channels && strand.stride == channels &&
+      (block.channel_stride == 1 || channels == 1)) {
+    cycles = Times(strand.count / strand.row_length) *
+             (Times(strand.row_length, channels, 2.0 / kLanes) + 8);
+  } else if (strand.stride == 1 && block.channel_stride != 1) {
+    const double whole = Times(channels / kLanes, strand.count / kLanes);
+    const double all = Times(vectors, CeilDiv(strand.count, kLanes));
+    cycles =
+        channels == 3 && strand.pitch == 3 ? 10 * all : kLanes * (4 * whole + 9 * (all - whole));
+  } else {
+    const double gathering = 15 + 1.5 * kLanes;
+    const double each = block.channel_stride == 1               ? 2
+                        : block.channel_stride == 2 && !unpacks ? 4
+                                                                : gathering;
+    const double tail = channels % kLanes == 0 ? 0 : block.channel_stride == 1 ? 5 : gathering;
+    cycles = Times(strand.count) * (3 + Times(channels / kLanes) * each + tail);
+  }
+  return Times(Volume(outer)) * (cycles + 30) + 120;
+}
 
 void PackBlock(const BlockLayout& block, const void* tensor, void* scratch, ChannelTail tail) {
   WithFloatType(block.dtype, [&]<class T>(T) {
@@ -365,8 +474,12 @@ void PackBlock(const BlockLayout& block, const void* tensor, void* scratch, Chan
   });
 }
 
-void UnpackBlock(const BlockLayout& block, const void* scratch, void* tensor,
-                 const Epilogue& epilogue) {
+void UnpackBlock(const BlockLayout& block, void* scratch, void* tensor, Epilogue epilogue) {
+  if (!IsClamp(epilogue.activation) && epilogue.residual == nullptr &&
+      block.dtype != DType::kFloat64) {
+    ActivateScratch(block, static_cast<float*>(scratch), std::exchange(epilogue, {}));
+    if (scratch == tensor) return;
+  }
   WithFloatType(block.dtype, [&]<class T>(T) {
     const Mover<T> mover{block, epilogue};
     const auto* residuals = static_cast<const T*>(epilogue.residual);
@@ -417,6 +530,22 @@ void LoadPatch(const Tiling& tiling, const Box& box, DType dtype, const ConvDims
     }
     PackBlock(block, Advance(source, from * SizeOf(dtype)), Advance(patch, to), tail);
   });
+}
+
+double PatchCycles(const Tiling& tiling, DType dtype, const ConvDims& strides,
+                   std::int64_t channels, std::int64_t pitch) {
+  const BoxDims sizes = tiling.patch_sizes();
+  BlockLayout block{dtype, channels,           strides.channel,
+                    {},    PixelDims(strides), PackedStrides(sizes, pitch)};
+  double runs = 1;
+  for (int dim = 0; dim < kBoxDims; ++dim) {
+    const TiledAxis::Run run = tiling[dim].RunOf(0, 0, tiling[dim].extent);
+    runs *= Times(tiling[dim].runs());
+    block.sizes[dim] = std::min(run.count, CeilDiv(tiling[dim].source_size, run.step));
+    block.strides[dim] *= block.sizes[dim] > 1 ? run.step : 1;
+  }
+  const double padding = Times(Volume(sizes)) - runs * Times(Volume(block.sizes));
+  return runs * MoveCycles(block) + padding * Times(pitch) / kLanes + 200;
 }
 
 }  // namespace phi::inline v1::cpu

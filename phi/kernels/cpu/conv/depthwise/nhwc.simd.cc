@@ -8,6 +8,7 @@
 #include "phi/kernels/cpu/conv/candidates.h"
 #include "phi/kernels/cpu/conv/depthwise/packed.h"
 #include "phi/kernels/cpu/conv/tiled_filter_grad.h"
+#include "phi/kernels/cpu/epilogue/activation.h"
 #include "phi/kernels/cpu/vec/memory_hints.h"
 
 namespace phi::inline v1::cpu {
@@ -59,6 +60,9 @@ struct Walk {
   bool streams;
   /// An earlier walk has left its sums in the tile.
   bool adds;
+  /// Null, or a value for each channel. It and the clamp come last.
+  const float* bias;
+  Clamp clamp;
 };
 
 // Calls meet(row, tap, input) for each row of the band and each tap of a column.
@@ -79,8 +83,8 @@ PHI_INLINE void SlideDown(const TapColumn& column, const float* from, std::int64
   }
 }
 
-// Calls visit(for_each_column, source, tile, weights, repeated) for each vector of each pixel. The
-// last vector starts early, so as not to reach past the channels, and so repeats some.
+// Calls visit(for_each_column, source, tile, weights, channel, repeated) for each vector of each
+// pixel. The last vector starts early, so as not to reach past the channels, and so repeats some.
 template <class Visit>
 PHI_INLINE void ForEachVector(const Walk walk, const Visit& visit) {
   const float* source = walk.source;
@@ -100,7 +104,8 @@ PHI_INLINE void ForEachVector(const Walk walk, const Visit& visit) {
     for (std::int64_t vector = walk.vectors.begin; vector < walk.vectors.end;
          ++vector, weights += walk.vector_size) {
       const std::int64_t channel = std::min(vector * kLanes, walk.channels - kLanes);
-      visit(for_each_column, source + channel, tile + channel, weights, vector * kLanes - channel);
+      visit(for_each_column, source + channel, tile + channel, weights, channel,
+            vector * kLanes - channel);
     }
     if (++phase < walk.phases.size()) continue;
     phase = 0;
@@ -119,9 +124,12 @@ struct SumBand {
     const auto rows = walk.rows;
     const bool streams = walk.streams;
     const bool adds = walk.adds;
+    const float* const bias = walk.bias;
+    const Clamp clamp = walk.clamp;
     ForEachVector(
         walk, [=](const auto& for_each_column, const float* source, float* tile,
-                  const float* weights, std::int64_t repeated) __attribute__((always_inline)) {
+                  const float* weights, std::int64_t channel,
+                  std::int64_t repeated) __attribute__((always_inline)) {
           Vec sums[kBandRows] = {};
           for_each_column([&](const TapColumn& column) __attribute__((always_inline)) {
             Vec taps[kTaps];
@@ -138,11 +146,15 @@ struct SumBand {
               if (!kAtEdge || row < rows) put(sums[row]);
             }
           };
+          if (bias != nullptr)
+            Unroll<kBandRows>([&](auto row) { sums[row] += Load(bias + channel); });
           if (adds) {
             // The last vector's first lanes already have this walk's sums.
             const auto is_new = LaneNumbers() >= static_cast<int>(repeated);
-            return for_each_row([&](Vec sum) { Store(tile, Load(tile) + (is_new ? sum : Vec{})); });
+            return for_each_row(
+                [&](Vec sum) { Store(tile, clamp(Load(tile) + (is_new ? sum : Vec{}))); });
           }
+          if (clamp.low == 0) Unroll<kBandRows>([&](auto row) { sums[row] = clamp(sums[row]); });
           if (streams) return for_each_row([&](Vec sum) { Stream(tile, sum); });
           for_each_row([&](Vec sum) {
             Prefetch(tile + kLeadFloats);
@@ -161,7 +173,8 @@ struct SumBandGradient {
     const auto rows = walk.rows;
     ForEachVector(
         walk, [=](const auto& for_each_column, const float* source, const float* tile,
-                  float* totals, std::int64_t /*repeated*/) __attribute__((always_inline)) {
+                  float* totals, std::int64_t /*channel*/,
+                  std::int64_t /*repeated*/) __attribute__((always_inline)) {
           Vec grads[kBandRows] = {};
 #pragma GCC unroll 8
           for (int row = 0; row < kBandRows; ++row, tile += tile_step) {
@@ -232,10 +245,22 @@ class Bands {
            tiling_[3].period * std::int64_t{sizeof(std::span<TapColumn>)};
   }
 
+  double BoxCycles() const {
+    const BoxDims extents = tiling_.extents();
+    const double steps = Times(Volume(extents) / extents[2], CeilDiv(extents[2], kBandRows),
+                               CeilDiv(channels_, kLanes));
+    const double columns = Times(vector_size_ / kLanes) / taps_;
+    const double each_column = std::max(0.5 * kBandRows * taps_, 1.0 * (kBandRows + 2 * taps_)) + 3;
+    // Walks that take part of each pixel, or of the rows, defeat the processor's prefetcher.
+    const bool is_scattered = walk_vectors_ * kLanes < channels_ || walk_columns_ != SIZE_MAX;
+    return steps * (columns * each_column + Times(Volume(tiling_.phases()), 3 * kBandRows)) *
+           (is_scattered ? 1.3 : 1);
+  }
+
   /// `patch` is where the box's patch would start, if it lay all in the image.
   template <template <int, bool> class Sum>
   void WalkBox(const Box& box, const float* patch, float* tile, const BoxDims& tile_strides,
-               float* weights, bool streams, void* scratch) const {
+               float* weights, bool streams, void* scratch, const Epilogue& epilogue = {}) const {
     static constexpr auto kSums = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
       return std::array{Sum<kIndex / 2 + 1, kIndex % 2 == 1>::Run...};
     }
@@ -257,7 +282,9 @@ class Bands {
               .tile_pixel_step = tile_strides[3],
               .tile_row_step = periods[2] * tile_strides[2],
               .weight_step = weight_step_,
-              .streams = streams};
+              .streams = streams,
+              .bias = static_cast<const float*>(epilogue.bias),
+              .clamp = Clamp::Of(epilogue.activation)};
     const BoxDims bands = {box.sizes[0], box.sizes[1], CeilDiv(box.cells[2], kBandRows),
                            periods[2]};
     ForEachIndex(bands, [&](const BoxDims& band) {
@@ -281,9 +308,12 @@ class Bands {
     const std::int64_t vectors = CeilDiv(channels_, kLanes);
     std::span<const TapColumn> rest = columns;
     walk.streams = walk.streams && rest.size() <= walk_columns_;
+    const auto [bias, clamp] = std::pair(walk.bias, walk.clamp);
     do {
       columns = rest.first(std::min(rest.size(), walk_columns_));
       rest = rest.subspan(columns.size());
+      walk.bias = rest.empty() ? bias : nullptr;
+      walk.clamp = rest.empty() ? clamp : Clamp();
       for (std::int64_t first = 0; first < vectors; first += walk_vectors_) {
         walk.vectors = {first, std::min(first + walk_vectors_, vectors)};
         sum(walk);
@@ -343,14 +373,15 @@ class DepthwiseNhwc final : public TiledConv {
     slab_sources = slab_results = block_results = given.shape.in_channels;
     tile_pitch = RoundUp(slab_results, kLanes);
     reads_in_place = true;
-    writes_in_place = CanWriteInPlace(given.epilogue.empty() ? 1 : kLanes);
+    if (!given.epilogue.has_residual) FuseIfPossible(1);
+    writes_in_place = fuses_epilogue;
     filter_parts = tile_pitch / kLanes;
     filter_bytes = filter_parts * bands_.vector_size() * std::int64_t{sizeof(float)};
     scratch_bytes = bands_.scratch_bytes();
     tiling.CutInSteps(2, kBandRows);
     // A tile that nothing reads back can be of any size.
     const std::int64_t room =
-        CoreCacheBytes() * (writes_in_place && given.epilogue.empty() ? 8 : 1) / 2;
+        CoreCacheBytes() * (fuses_epilogue && IsClamp(given.epilogue.activation) ? 8 : 1) / 2;
     Cut([&] {
       return Volume(tiling.tile_sizes()) * tile_pitch * std::int64_t{sizeof(float)} <= room;
     });
@@ -366,11 +397,14 @@ class DepthwiseNhwc final : public TiledConv {
   }
 
   void Compute(const Work& work) const override {
-    bands_.WalkBox<SumBand>(work.box, static_cast<const float*>(work.patch),
-                            static_cast<float*>(work.tile), tile_strides,
-                            const_cast<float*>(static_cast<const float*>(work.filter)),
-                            work.streams, work.scratch);
+    bands_.WalkBox<SumBand>(
+        work.box, static_cast<const float*>(work.patch), static_cast<float*>(work.tile),
+        tile_strides, const_cast<float*>(static_cast<const float*>(work.filter)), work.streams,
+        work.scratch, fuses_epilogue ? work.epilogue : Epilogue());
   }
+
+  double BoxCycles() const override { return bands_.BoxCycles(); }
+  double PackingCycles() const override { return Times(problem.filter.elements(), 3); }
 
  private:
   Bands bands_;
@@ -392,6 +426,8 @@ class DepthwiseNhwcFilterGrad final : public TiledFilterGrad {
   Block BlockAt(std::int64_t /*index*/) const override {
     return {{0, panel_width}, {0, panel_width}};
   }
+
+  double BoxCycles() const override { return bands_.BoxCycles(); }
 
   void Accumulate(const Work& work) const override {
     // A box is summed apart, which keeps the rounding error of a long sum small.
@@ -421,19 +457,19 @@ class DepthwiseNhwcFilterGrad final : public TiledFilterGrad {
 
 }  // namespace
 
-ConvOffer OfferDepthwiseNhwc(const ConvProblem& problem, Context& context) {
-  constexpr std::int64_t kMaxTapsPerInput = 49;
+const char* InPlaceDepthwiseObstacle(const ConvProblem& problem) {
   const ConvShape& shape = problem.shape;
   if (problem.dtype != DType::kFloat32 || shape.groups != shape.in_channels ||
       shape.groups != shape.out_channels || shape.groups < kLanes)
-    return ConvOffer::Decline(
-        "it takes depthwise float32 filters with a vector of channels or more");
+    return "it takes depthwise float32 filters with a vector of channels or more";
   if (problem.source().strides.channel != 1 ||
       (problem.pass == ConvPass::kFilterGrad && problem.output.strides.channel != 1))
-    return ConvOffer::Decline("it reads channels-last images");
-  if (shape.axes[1].output < kBandRows / 2 || shape.taps() > 4096 ||
-      shape.taps() * shape.output_pixels() > kMaxTapsPerInput * shape.input_pixels())
-    return ConvOffer::Decline("the image has few rows, or the taps are enough to pay for a copy");
+    return "it reads channels-last images";
+  return shape.taps() > 4096 ? "a window has over 4096 taps" : nullptr;
+}
+
+ConvOffer OfferDepthwiseNhwc(const ConvProblem& problem, Context& context) {
+  if (const char* obstacle = InPlaceDepthwiseObstacle(problem)) return ConvOffer::Decline(obstacle);
   if (problem.pass == ConvPass::kFilterGrad)
     return OfferFilterGrad(
         std::make_shared<DepthwiseNhwcFilterGrad>(problem, context.options().threads));

@@ -116,6 +116,11 @@ class DepthwisePackedFilterGrad final : public TiledFilterGrad {
     return {channels, channels};
   }
 
+  double BoxCycles() const override {
+    return Times(Volume(tiling.extents()), patch_pitch / kLanes, taps_.size(),
+                 std::max(0.7 * kGroup, 1.1));
+  }
+
   void Accumulate(const Work& work) const override {
     // Their sums are added up apart, which keeps the rounding error of a long sum small.
     constexpr std::size_t kPixels = 256;

@@ -11,6 +11,10 @@
 namespace phi::inline v1::cpu {
 namespace {
 
+constexpr std::int64_t kMinSlabChannels = 32;
+// Each box fetches a filter that overflows the cache, so it may overflow too until it has so many.
+constexpr std::int64_t kMinCells = 256;
+
 template <class Real>
 class Direct final : public TiledConv {
  public:
@@ -26,17 +30,29 @@ class Direct final : public TiledConv {
     const std::int64_t phase_size = CeilDiv(panel_size_, conv.phases());
     block_results = tile_pitch =
         width_ * EvenPart(panels_, std::max<std::int64_t>(filter_room / phase_size, 1));
+    // A patch of several small groups has whole cache lines of each pixel.
+    if (panels_ * panel_size_ <= filter_room / 4 && conv.groups > 1) {
+      slab_groups_ =
+          EvenPart(conv.groups,
+                   CeilDiv(kMinSlabChannels, std::min(conv.source_channels, conv.result_channels)));
+      patch_pitch = slab_sources *= slab_groups_;
+      block_results = slab_results *= slab_groups_;
+      tile_pitch = RoundUp(
+          slab_results - conv.result_channels + RoundUp(conv.result_channels, kLanesOf<Real>),
+          kLanesOf<Real>);
+    }
     reads_in_place =
         CanReadInPlace() || (!regions_.empty() && !IsHalf(given.dtype) && conv.source.channel == 1);
-    writes_in_place = CanWriteInPlace(kLanesOf<Real>);
+    if (conv.result_channels % kLanesOf<Real> == 0) FuseIfPossible(kLanesOf<Real>);
     filter_parts = conv.groups * panels_;
     filter_bytes = CheckedMultiply(filter_parts * panel_size_, sizeof(Real));
     // A filter that stays in the cache needs no large box to pay for fetching it.
     const std::int64_t box_room = panels_ * panel_size_ <= filter_room ? room / 5 : room / 2;
     Cut([&] {
-      return CachedPixels(tiling, given.shape, reads_in_place) * patch_pitch +
-                 Volume(tiling.tile_sizes()) * tile_pitch <=
-             box_room;
+      const std::int64_t size = CachedPixels(tiling, given.shape, reads_in_place) * patch_pitch +
+                                Volume(tiling.tile_sizes()) * tile_pitch;
+      const bool is_least = Volume(tiling.extents()) <= kMinCells && panels_ * panel_size_ > room;
+      return size <= (is_least ? 4 * room : box_room);
     });
     ForEachIndex(tiling.phases(), [&](const BoxDims& phase) {
       chunks_.push_back(ChunksOf(phase, filter_room / width_));
@@ -49,24 +65,57 @@ class Direct final : public TiledConv {
 
   void PackFilter(std::int64_t part, const void* filter, void* packed) const override {
     const std::int64_t first = part % panels_ * width_;
-    BoxDims sizes = PixelDims(problem.filter.sizes);
-    BoxDims strides = PixelDims(conv.filter);
-    BoxDims packed_strides = PackedStrides(sizes, conv.source_channels * width_);
-    std::tie(sizes[0], strides[0], packed_strides[0]) =
-        std::tuple(conv.source_channels, conv.filter.channel, width_);
-    PackBlock({problem.dtype, std::min(width_, conv.result_channels - first), conv.filter.outer,
-               sizes, strides, packed_strides},
+    PackBlock(PanelLayout(std::min(width_, conv.result_channels - first)),
               Advance(filter, (part / panels_ * conv.filter_group + first * conv.filter.outer) *
                                   SizeOf(problem.dtype)),
               static_cast<Real*>(packed) + part * panel_size_, ChannelTail::kZeroFilled);
   }
 
+  double PackingCycles() const override {
+    return Times(filter_parts) * MoveCycles(PanelLayout(std::min(width_, conv.result_channels))) +
+           FarCycles(filter_bytes);
+  }
+
+  double BoxCycles() const override {
+    double segments = 0;
+    for (const std::vector<Chunk>& chunks : chunks_) {
+      for (const Chunk& chunk : chunks) segments += Times(chunk.size());
+    }
+    const double phases = Times(chunks_.size());
+    const double terms =
+        Times(problem.shape.taps(), conv.source_channels) * ShareOfTapsUsed(tiling, regions_);
+    return Times(slab_groups_, phases) * ProductCycles<Real>(Volume(tiling.extents()),
+                                                             conv.result_channels, terms / phases,
+                                                             segments / phases);
+  }
+
+  // A group's last vector may run into the next group's results, which are written after it.
   void Compute(const Work& work) const override {
-    const std::int64_t columns = work.channels.end - work.channels.begin;
-    const Real* block = static_cast<const Real*>(work.filter) +
-                        (work.slab * panels_ + work.channels.begin / width_) * panel_size_;
-    GemmArgs<Real> product{static_cast<const Real*>(work.patch), 1,      block, width_, panel_size_,
-                           static_cast<Real*>(work.tile),        columns};
+    for (std::int64_t group = 0; group * conv.result_channels < work.channels.end; ++group)
+      ComputeGroup(work, group);
+  }
+
+ private:
+  using Chunk = std::vector<Segment>;
+
+  // `group` counts from the slab's first.
+  void ComputeGroup(const Work& work, std::int64_t group) const {
+    const std::int64_t columns =
+        std::min(work.channels.end - work.channels.begin, conv.result_channels);
+    const Real* block =
+        static_cast<const Real*>(work.filter) +
+        ((work.slab * slab_groups_ + group) * panels_ + work.channels.begin / width_) * panel_size_;
+    const auto of_group = [&](const void* first) {
+      return first != nullptr ? static_cast<const Real*>(first) + group * conv.result_channels
+                              : nullptr;
+    };
+    GemmArgs<Real> product{static_cast<const Real*>(work.patch) + group * conv.source_channels,
+                           1,
+                           block,
+                           width_,
+                           panel_size_,
+                           static_cast<Real*>(work.tile) + group * conv.result_channels,
+                           columns};
     // A filter that stays in the cache leaves the prefetches free for the next box.
     const bool fetches_source = blocks() == 1 && chunks_[0].size() == 1 && work.upcoming.bytes > 0;
     for (std::size_t phase = 0; phase < chunks_.size(); ++phase) {
@@ -81,6 +130,12 @@ class Direct final : public TiledConv {
       product.streams = work.streams && chunks_[phase].size() == 1;
       for (const Chunk& chunk : chunks_[phase]) {
         product.segments = chunk;
+        if (fuses_epilogue) {
+          const bool is_last = &chunk == &chunks_[phase].back();
+          product.residual = of_group(work.epilogue.residual);
+          product.bias = is_last ? of_group(work.epilogue.bias) : nullptr;
+          product.clamp = is_last ? Clamp::Of(work.epilogue.activation) : Clamp();
+        }
         if (!fetches_source && chunks_.size() == 1 && filter_parts * chunks_[0].size() > 1 &&
             !chunk.empty()) {
           // With one phase, the packed filter is read from start to end.
@@ -96,8 +151,14 @@ class Direct final : public TiledConv {
     }
   }
 
- private:
-  using Chunk = std::vector<Segment>;
+  BlockLayout PanelLayout(std::int64_t channels) const {
+    BoxDims sizes = PixelDims(problem.filter.sizes);
+    BoxDims strides = PixelDims(conv.filter);
+    BoxDims packed_strides = PackedStrides(sizes, conv.source_channels * width_);
+    std::tie(sizes[0], strides[0], packed_strides[0]) =
+        std::tuple(conv.source_channels, conv.filter.channel, width_);
+    return {problem.dtype, channels, conv.filter.outer, sizes, strides, packed_strides};
+  }
 
   // Leaves out the taps that meet only padding.
   void MultiplyByRegion(const Work& work, const GemmArgs<Real>& whole) const {
@@ -106,13 +167,17 @@ class Direct final : public TiledConv {
     auto* const sites = static_cast<Site*>(work.scratch);
     auto* const segments = reinterpret_cast<Segment*>(sites + Volume(tiling.extents()));
     for (const TapRegion& region : regions_) {
-      const auto [first, sizes] = region.Within(work.box);
-      part.rows = ListSites(first, sizes, sites);
       part.segments = {segments,
                        std::ranges::copy_if(whole.segments, segments, [&](const Segment& segment) {
                          return region.has_tap[segment.b_row / conv.source_channels];
                        }).out};
-      Multiply(part);
+      const auto [first, sizes] = region.Within(work.box);
+      // A later chunk that has none of the region's taps may still have to finish its sums.
+      if (!part.segments.empty() || !part.adds_to_c || part.bias != nullptr ||
+          part.clamp.low == 0) {
+        part.rows = ListSites(first, sizes, sites);
+        Multiply(part);
+      }
       part.upcoming = Advance(part.upcoming, part.upcoming_bytes);
     }
   }
@@ -154,6 +219,7 @@ class Direct final : public TiledConv {
     return chunks;
   }
 
+  std::int64_t slab_groups_ = 1;
   std::int64_t width_;
   /// Of one group.
   std::int64_t panels_;

@@ -82,6 +82,15 @@ class DirectFilterGrad final : public TiledFilterGrad {
                     Volume(extents) / extents.back() * std::int64_t{sizeof(Segment)};
   }
 
+  double BoxCycles() const override {
+    const BoxDims extents = tiling.extents();
+    const std::int64_t rows = std::ssize(taps_) * block_inputs;
+    return Times(rows, 2) +
+           ProductCycles<Real>(rows, std::min(panels * panel_width, outputs_),
+                               Times(Volume(extents)),
+                               taps_.size() == 1 ? 1 : Times(Volume(extents) / extents.back()));
+  }
+
   void Accumulate(const Work& work) const override {
     auto* const rows = static_cast<Site*>(work.scratch);
     Site* row = rows;

@@ -91,6 +91,10 @@ class GroupedFilterGrad final : public TiledFilterGrad {
     return {channels, channels};
   }
 
+  double BoxCycles() const override {
+    return Times(Volume(tiling.extents()), sums_size / kLanes, 0.8);
+  }
+
   void Accumulate(const Work& work) const override {
     const auto& y = problem.shape.axes[1];
     const auto& x = problem.shape.axes[2];
@@ -120,7 +124,7 @@ class GroupedFilterGrad final : public TiledFilterGrad {
 
   void StoreBlock(const Block& block, void* sums, const ConvArgs& args) const override {
     const ConvDims& strides = problem.filter.strides;
-    const auto* from = static_cast<const float*>(sums);
+    auto* from = static_cast<float*>(sums);
     for (std::int64_t output = block.outputs.begin; output < block.outputs.end;
          output += kLanes, from += group_size_) {
       UnpackBlock({problem.dtype,

@@ -61,6 +61,18 @@ class Pointwise final : public ConvKernel {
   }
   std::string variant() const override { return kIsaName; }
 
+  Estimate estimate() const {
+    const std::int64_t rows = CeilDiv(conv_.result_channels, blocks_);
+    const std::int64_t vectors = CeilDiv(pixels_, kLanes);
+    const double chunks = Times(CeilDiv(conv_.source_channels, chunk_));
+    const double copying = rows < kMinRowsToCopy ? 0 : Times(conv_.source_channels, vectors, 2);
+    const double storing = Times(rows) * (FusesEpilogue() ? 2 : Times(vectors, 3));
+    const double image = chunks * ProductCycles<float>(rows, pixels_, Times(chunk_), 1) + copying +
+                         storing + Times(strips_, 200);
+    return EstimateOf(image * Times(items() / strips_), items(), tasks_,
+                      filter_is_packed_ ? 0 : Times(filter_bytes(), 0.15));
+  }
+
   std::shared_ptr<const ConvKernel> WithPackedFilter(Packer& packer,
                                                      const void* filter) const override {
     const auto kernel = std::make_shared<Pointwise>(*this);
@@ -87,6 +99,9 @@ class Pointwise final : public ConvKernel {
     std::int64_t rows;
   };
 
+  bool FusesEpilogue() const {
+    return !epilogue_.has_residual || residual_strides_ == conv_.result;
+  }
   std::int64_t items() const { return conv_.groups * blocks_ * conv_.batch * strips_; }
   std::int64_t filter_bytes() const {
     return conv_.groups * conv_.result_channels * conv_.source_channels * kFloatBytes;
@@ -132,7 +147,7 @@ class Pointwise final : public ConvKernel {
     float* const result =
         static_cast<float*>(args.result) + item.OffsetIn(conv_.result, item.first_row);
     const bool reads_in_place = item.pixels == width && item.rows < kMinRowsToCopy && plane != 0;
-    const bool writes_in_place = item.pixels == width && epilogue_.empty();
+    const bool writes_in_place = item.pixels == width && FusesEpilogue();
     float* const panel = BufferAt<float>(scratch, panel_);
 
     std::array<Site, kMaxRows> sites;
@@ -146,31 +161,34 @@ class Pointwise final : public ConvKernel {
                             .columns = width,
                             .rows = std::span(sites).first(item.rows),
                             .segments = {&segment, 1},
-                            .adds_to_c = epilogue_.has_bias,
                             .streams = streams_ && writes_in_place && chunk_ == terms &&
+                                       IsClamp(epilogue_.activation) &&
                                        IsAligned(result, kLineBytes) &&
                                        conv_.result.channel % kLineFloats == 0,
                             .b_step = reads_in_place ? plane : width};
-    if (epilogue_.has_bias) FillWithBias(args, item, product.c);
+    if (writes_in_place && epilogue_.has_residual)
+      product.residual =
+          static_cast<const float*>(args.residual) + item.OffsetIn(conv_.result, item.first_row);
     for (; segment.a < terms; segment.a += chunk_) {
       segment.length = std::min(chunk_, terms - segment.a);
       const float* const chunk = source + segment.a * plane;
       if (!reads_in_place) CopyStrip(chunk, item, segment.length, panel);
       product.b = reads_in_place ? chunk : panel;
+      if (segment.a + chunk_ >= terms) {
+        if (epilogue_.has_bias)
+          product.row_bias = static_cast<const float*>(args.bias) + item.first_row;
+        if (writes_in_place) product.clamp = Clamp::Of(epilogue_.activation);
+      }
       MultiplyAndFetch(product,
                        segment.a + chunk_ < terms ? chunk + chunk_ * plane : source + item.pixels);
       product.adds_to_c = true;
     }
-    if (!writes_in_place) StoreTile(args, item, product.c, result);
-    if (streams_) FinishStreaming();
-  }
-
-  void FillWithBias(const ConvArgs& args, const Item& item, float* tile) const {
-    const auto* const bias = static_cast<const float*>(args.bias);
-    for (std::int64_t row = 0; row < item.rows; ++row) {
-      std::fill_n(tile + row * item.width(), item.width(),
-                  bias[(item.first_row + row) * epilogue_.bias_stride]);
+    if (!writes_in_place) {
+      StoreTile(args, item, product.c, result);
+    } else if (!IsClamp(epilogue_.activation)) {
+      Activate(epilogue_, nullptr, result, item.rows, conv_.result.channel, width);
     }
+    if (streams_) FinishStreaming();
   }
 
   // Planes that lie a power of two apart would share a few cache sets.
@@ -192,6 +210,7 @@ class Pointwise final : public ConvKernel {
       product.rows = rest.first(std::min<std::size_t>(kMicrokernelRows, rest.size()));
       Multiply(product);
       rest = rest.subspan(product.rows.size());
+      if (product.row_bias != nullptr) product.row_bias += product.rows.size();
     }
     product.upcoming_step = 0;
     product.rows = rest;
@@ -199,7 +218,7 @@ class Pointwise final : public ConvKernel {
   }
 
   // As a block whose channels are the strip's pixels.
-  void StoreTile(const ConvArgs& args, const Item& item, const float* tile, float* result) const {
+  void StoreTile(const ConvArgs& args, const Item& item, float* tile, float* result) const {
     Epilogue epilogue = epilogue_;  // The bias is in the tile already, so it stays unbound.
     if (epilogue.has_residual)
       epilogue.residual = static_cast<const float*>(args.residual) +
@@ -251,10 +270,11 @@ ConvOffer OfferPointwise(const ConvProblem& problem, Context& context) {
   if (!HasWholePlanes(problem.input) || !HasWholePlanes(problem.output) ||
       !HasWholePlanes(problem.residual()))
     return ConvOffer::Decline("it takes images whose channels are each one run of pixels");
-  if (const std::int64_t pixels = problem.shape.input_pixels();
-      RoundUp(pixels, kLanes) - pixels > pixels / 9)
-    return ConvOffer::Decline("an image's last vector would waste over a tenth of the work");
-  return ConvOffer::Accept(std::make_shared<Pointwise>(problem, context.options().threads));
+  if (problem.epilogue.has_bias && problem.epilogue.bias_stride != 1 &&
+      problem.result().sizes.channel > 1)
+    return ConvOffer::Decline("it takes a packed bias");
+  const auto kernel = std::make_shared<Pointwise>(problem, context.options().threads);
+  return ConvOffer::Accept(kernel, kernel->estimate());
 }
 
 }  // namespace phi::inline v1::cpu

@@ -3,12 +3,14 @@
 #include <set>
 #include <utility>
 
+#include "phi/kernels/cpu/runtime/estimate.h"
+
 namespace phi::inline v1::cpu {
 namespace {
 
 constexpr std::int64_t kMaxTaps = 27;
-// Each region ends on a short tile, so it needs this many cells on average.
-constexpr std::int64_t kMinCells = 32;
+// In each box a region ends on a short tile, and lists its own cells. That costs about so many.
+constexpr std::int64_t kRegionCells = 4;
 constexpr double kMinSaving = 0.1;
 
 // Cuts each region along one more dim.
@@ -57,15 +59,18 @@ std::vector<TapRegion> TapRegionsOf(const Tiling& tiling, std::int64_t filter_ta
   if (taps != filter_taps || taps > kMaxTaps || Volume(tiling.phases()) > 1) return {};
   std::vector<TapRegion> regions = {{{}, {true}}};
   for (int dim = 0; dim < kBoxDims; ++dim) regions = Cut(regions, tiling[dim], dim);
-  const BoxDims cells = tiling.cells();
-  double skipped = 0;
+  return ShareOfTapsUsed(tiling, regions) <= 1 - kMinSaving ? regions : std::vector<TapRegion>{};
+}
+
+double ShareOfTapsUsed(const Tiling& tiling, const std::vector<TapRegion>& regions) {
+  if (regions.empty()) return 1;
+  BoxDims cells = tiling.cells();
+  cells[0] = 1;
+  double used = 0;
   for (const TapRegion& region : regions)
-    skipped += static_cast<double>(Volume(region.Within({{}, cells}).second)) *
-               static_cast<double>(std::ranges::count(region.has_tap, false));
-  const bool pays =
-      skipped >= kMinSaving * static_cast<double>(Volume(cells)) * static_cast<double>(taps) &&
-      Volume(cells) / cells[0] >= kMinCells * std::ssize(regions);
-  return pays ? regions : std::vector<TapRegion>{};
+    used += Times(Volume(region.Within({{}, cells}).second) + kRegionCells,
+                  std::ranges::count(region.has_tap, true));
+  return used / Times(Volume(cells), regions.front().has_tap.size());
 }
 
 }  // namespace phi::inline v1::cpu

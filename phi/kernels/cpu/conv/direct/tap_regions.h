@@ -19,4 +19,7 @@ struct TapRegion {
 /// Regions that cover all the cells; or none, if there are phases or too little would be saved.
 std::vector<TapRegion> TapRegionsOf(const Tiling& tiling, std::int64_t filter_taps);
 
+/// The part of all the products that is left to compute, counting what the regions cost.
+double ShareOfTapsUsed(const Tiling& tiling, const std::vector<TapRegion>& regions);
+
 }  // namespace phi::inline v1::cpu

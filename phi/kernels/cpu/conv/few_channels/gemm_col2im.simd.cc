@@ -75,6 +75,16 @@ class GemmCol2im final : public TiledConv {
     });
   }
 
+  double PackingCycles() const override { return Times(problem.filter.elements(), 4); }
+
+  double BoxCycles() const override {
+    const std::int64_t pixels = Volume(tiling.patch_sizes());
+    const std::int64_t cells = Volume(tiling.extents());
+    return ProductCycles<float>(pixels, columns_, Times(conv.source_channels), 1) +
+           Times(pixels, 10) + Times(cells, 2 * problem.shape.taps() + 6 * conv.phases()) +
+           FarCycles(products_size_ * kFloatBytes);
+  }
+
   void Compute(const Work& work) const override {
     auto* const products = static_cast<float*>(work.scratch);
     auto* const rows = reinterpret_cast<Site*>(products + products_size_);
@@ -169,10 +179,10 @@ ConvOffer OfferGemmCol2im(const ConvProblem& problem, Context& context) {
   const PhasedConv conv(problem);
   if (conv.result_channels > std::min(kMaxChannels, kLanes - 1))
     return ConvOffer::Decline("the result has enough channels to fill a vector");
-  for (const ConvAxis& axis : problem.shape.axes) {
-    if (axis.dilation > 2 || (axis.stride > 1 && problem.pass == ConvPass::kForward))
-      return ConvOffer::Decline("most of the products would go unused");
-  }
+  // A box's patch has all the pixels that its windows span.
+  if (std::ranges::any_of(problem.shape.axes,
+                          [](const ConvAxis& axis) { return axis.window() > 1 << 12; }))
+    return ConvOffer::Decline("one window is too large for a task's scratch");
   return OfferTiledConv(std::make_shared<GemmCol2im>(problem, context.options().threads));
 }
 

@@ -37,6 +37,12 @@ class Im2colFilterGrad final : public TiledFilterGrad {
     ListMoves();
   }
 
+  double BoxCycles() const override {
+    const std::int64_t cells = Volume(tiling.extents());
+    return Times(cells, moves_.size(), 4) +
+           ProductCycles<float>(panel_width, width_, Times(cells), 1);
+  }
+
   void Accumulate(const Work& work) const override {
     auto* const windows = static_cast<float*>(work.scratch);
     auto* const segments = BufferAt<Segment>(work.scratch, windows_bytes_);
@@ -110,11 +116,6 @@ class Im2colFilterGrad final : public TiledFilterGrad {
 }  // namespace
 
 ConvOffer OfferIm2colFilterGrad(const ConvProblem& problem, Context& context) {
-  constexpr std::int64_t kMaxInputs = 15;
-  constexpr std::int64_t kMaxWindow = 192;
-  // Fewer would not pay for the copy, and the sums of more would crowd the cache.
-  constexpr std::int64_t kMinOutputs = 32;
-  constexpr std::int64_t kMaxOutputs = 512;
   const ConvShape& shape = problem.shape;
   if (problem.pass != ConvPass::kFilterGrad || problem.dtype != DType::kFloat32 ||
       shape.groups != 1)
@@ -123,12 +124,8 @@ ConvOffer OfferIm2colFilterGrad(const ConvProblem& problem, Context& context) {
     return OfferSwappedAndRepaired(problem, context, OfferIm2colFilterGrad);
   if (problem.output.strides.spatial[2] != 1 || problem.output.order() != ChannelOrder::kFirst)
     return ConvOffer::Decline("the image with more channels is not channels-first");
-  if (shape.in_channels > kMaxInputs || shape.out_channels < kMinOutputs ||
-      shape.out_channels > kMaxOutputs)
-    return ConvOffer::Decline("it takes an image with few channels and one with 32 to 512");
-  if (const std::int64_t window = shape.taps() * shape.in_channels;
-      window <= kLanes || window > kMaxWindow || 4 * window < 3 * RoundUp(window, kLanes))
-    return ConvOffer::Decline("a window does not about fill a few vectors");
+  if (Times(problem.filter.elements(), kFloatBytes) > Times(CoreCacheBytes()) / 2)
+    return ConvOffer::Decline("its sums would not stay in a core's cache");
   return OfferFilterGrad(std::make_shared<Im2colFilterGrad>(problem, context.options().threads));
 }
 

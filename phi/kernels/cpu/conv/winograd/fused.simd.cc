@@ -40,6 +40,15 @@ class Winograd final : public TiledWinograd {
           {tiling[1].PatchIndex(offset) * plane, tap * conv.source_channels, conv.source_channels});
   }
 
+  double BoxCycles() const override {
+    // Each box fetches the whole filter.
+    const double products =
+        kPoints * Times(panels_) *
+        ProductCycles<float>(squares_.in_box(), width_, Times(depth_, conv.source_channels),
+                             Times(depth_));
+    return TransformCycles() + std::max(products, FarCycles(filter_bytes / conv.groups));
+  }
+
   void Compute(const Work& work) const override {
     auto* const sources = static_cast<float*>(work.scratch);
     float* const products = sources + kPoints * source_stride_;
@@ -109,15 +118,17 @@ class CheckedFilterGrad final : public ConvKernel {
 
 ConvOffer OfferCheckedFilterGrad(const ConvProblem& problem, Context& context) {
   const int threads = context.options().threads;
-  auto staged =
-      SuitsStages(problem, threads) ? MakeStagedWinogradFilterGrad(problem, threads) : nullptr;
-  ConvOffer winograd = staged ? ConvOffer::Accept(std::move(staged))
-                              : OfferFilterGrad(MakeWinogradFilterGrad(problem, threads));
+  ConvOffer winograd = OfferFilterGrad(MakeWinogradFilterGrad(problem, threads));
   if (winograd.kernels.empty()) return winograd;
+  // It does the same arithmetic, so one estimate serves both.
+  if (auto staged =
+          SuitsStages(problem, threads) ? MakeStagedWinogradFilterGrad(problem, threads) : nullptr)
+    winograd.kernels = {std::move(staged)};
   ConvOffer direct = OfferDirectFilterGrad(problem, context);
   if (direct.kernels.empty()) return direct;
   return ConvOffer::Accept(
-      std::make_shared<CheckedFilterGrad>(winograd.kernels.front(), direct.kernels.front()));
+      std::make_shared<CheckedFilterGrad>(winograd.kernels.front(), direct.kernels.front()),
+      winograd.estimate);
 }
 
 }  // namespace

@@ -48,6 +48,13 @@ class WinogradFilterGrad final : public TiledFilterGrad {
                     squares_.in_box() * std::int64_t{sizeof(Segment)};
   }
 
+  double BoxCycles() const override {
+    return kTransformCycles * (Times(squares_.in_patch(), patch_pitch / kLanes) +
+                               Times(squares_.in_box(), pitch_ / kLanes)) +
+           kPoints *
+               ProductCycles<float>(depth_ * block_inputs, pitch_, Times(squares_.in_box()), 1);
+  }
+
   void Accumulate(const Work& work) const override {
     auto* const sources = static_cast<float*>(work.scratch);
     float* const grads = sources + kPoints * source_stride_;

@@ -12,6 +12,9 @@ namespace phi::inline v1::cpu::winograd {
 /// cache's sets.
 constexpr std::int64_t Spread(std::int64_t size) { return (CeilDiv(size, 16) | 1) * 16; }
 
+/// Of one square and one vector of channels.
+inline constexpr double kTransformCycles = 110;
+
 class Squares {
  public:
   /// Widens the cells of `tiling`, which must outlive it.

@@ -5,6 +5,7 @@
 #include "phi/kernels/cpu/conv/winograd/stages.h"
 #include "phi/kernels/cpu/conv/winograd/tiled_winograd.h"
 #include "phi/kernels/cpu/gemm/microkernel.h"
+#include "phi/kernels/cpu/window/pack_block.h"
 
 namespace phi::inline v1::cpu {
 namespace {
@@ -60,6 +61,16 @@ class StagedWinograd final : public TiledWinograd {
                        .upcoming = MatrixOf(filter, (item + 1) % panels_, (item + 1) / panels_),
                        .upcoming_bytes = matrix_size_ * kFloatBytes});
     });
+  }
+
+  double BoxCycles() const override {
+    const double products = kPoints * ProductCycles<float>(std::ssize(rows_), conv.result_channels,
+                                                           Times(depth_, conv.source_channels),
+                                                           Times(segments_.size()));
+    const double share = Times(Volume(tiling.extents())) / Times(Volume(tiling.cells()));
+    return TransformCycles() +
+           PatchCycles(tiling, problem.dtype, conv.source, conv.source_channels, patch_pitch) +
+           share * (std::max(products, FarCycles(filter_bytes)) + FarCycles(shared_bytes));
   }
 
   void Compute(const Work& work) const override {

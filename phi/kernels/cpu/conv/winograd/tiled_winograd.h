@@ -16,6 +16,7 @@ class TiledWinograd : public TiledConv {
   TiledWinograd(const ConvProblem& given, int threads);
 
   void PackFilter(std::int64_t part, const void* filter, void* packed) const final;
+  double PackingCycles() const final;
 
  protected:
   const float* MatrixOf(const void* packed, std::int64_t panel, std::int64_t point) const {
@@ -25,6 +26,8 @@ class TiledWinograd : public TiledConv {
   /// finishing_bytes.
   void Finish(const Work& work, const float* products, std::int64_t point_stride,
               void* scratch) const;
+  /// Of a box's two transforms.
+  double TransformCycles() const;
   /// Once the boxes are cut.
   std::int64_t finishing_bytes() const;
 

@@ -55,6 +55,17 @@ void TiledWinograd::PackFilter(std::int64_t part, const void* filter, void* pack
   }
 }
 
+double TiledWinograd::PackingCycles() const {
+  constexpr double kLoadCycles = 5 * kTaps * kTaps;
+  return Times(filter_parts, matrix_size_ / kLanes, kLoadCycles + kTransformCycles) +
+         FarCycles(filter_bytes);
+}
+
+double TiledWinograd::TransformCycles() const {
+  return kTransformCycles * (Times(squares_.in_patch(), CeilDiv(conv.source_channels, kLanes)) +
+                             Times(squares_.in_box(), CeilDiv(conv.result_channels, kLanes)));
+}
+
 std::int64_t TiledWinograd::finishing_bytes() const {
   return Volume(tiling.patch_sizes()) * kChunkSources * kFloatBytes +
          Volume(tiling.tile_sizes()) * std::int64_t{sizeof(Site)};

@@ -10,6 +10,9 @@ namespace phi::inline v1::cpu::isa {
 using namespace avx;
 
 inline constexpr const char* kName = "avx2";
+inline constexpr bool kFusesMultiplyAdd = true;
+
+PHI_INLINE bool Any(IntVec mask) { return _mm256_movemask_ps(std::bit_cast<__m256>(mask)) != 0; }
 
 template <class T>
 PHI_INLINE Vec Widen(const T* from) {

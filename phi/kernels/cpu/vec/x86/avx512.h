@@ -8,8 +8,11 @@ namespace phi::inline v1::cpu::isa {
 using namespace avx;
 
 inline constexpr const char* kName = "avx512";
+inline constexpr bool kFusesMultiplyAdd = true;
 inline constexpr int kRegisters = 32;
 inline constexpr bool kHasQuads = true;
+
+PHI_INLINE bool Any(IntVec mask) { return _mm512_movepi32_mask(std::bit_cast<__m512i>(mask)) != 0; }
 
 template <class T>
 PHI_INLINE Vec Widen(const T* from) {

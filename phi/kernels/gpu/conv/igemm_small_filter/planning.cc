@@ -245,7 +245,7 @@ class Planner {
           {PackWeightsFunction(), Grid(CeilDiv(packed_bytes / 2, kPackThreads)), kPackThreads},
           packed_bytes);
     }
-    return filter_grad_ || PadsWindows() ? WithNanRepair(problem_, kernel) : kernel;
+    return !filter_grad_ && PadsWindows() ? WithNanRepair(problem_, kernel) : kernel;
   }
 
   // Whether an added zero of the weights meets an element of the source.
@@ -275,9 +275,8 @@ class Planner {
   std::map<std::int64_t, std::vector<BoxDims>> extents_;
 };
 
-}  // namespace
-
-ConvOffer OfferIgemmSmallFilter(const ConvProblem& problem, Context& context) {
+// A filter gradient comes without its repair.
+ConvOffer OfferInEitherOrder(const ConvProblem& problem, Context& context) {
   const ConvShape& shape = problem.shape;
   if (!IsHalf(problem.dtype)) return ConvOffer::Decline("it takes 16-bit floats");
   if (shape.groups == shape.in_channels && shape.groups == shape.out_channels)
@@ -293,9 +292,17 @@ ConvOffer OfferIgemmSmallFilter(const ConvProblem& problem, Context& context) {
       return ConvOffer::Decline("its sums do not fit in the workspace limit");
     // A warp has at least 16 columns, and as few as 8 window elements for each tap.
     if (shape.out_channels < std::min<std::int64_t>(16, shape.in_channels) && CanSwapImages(shape))
-      return OfferWithSwappedImages(problem, context, OfferIgemmSmallFilter);
+      return OfferWithSwappedImages(problem, context, OfferInEitherOrder);
   }
   return Planner(problem).Offer();
+}
+
+}  // namespace
+
+// Swapped images pad the other factor, so the repair must see the problem as it was given.
+ConvOffer OfferIgemmSmallFilter(const ConvProblem& problem, Context& context) {
+  const ConvOffer offer = OfferInEitherOrder(problem, context);
+  return problem.pass == ConvPass::kFilterGrad ? WithNanRepair(problem, offer) : offer;
 }
 
 }  // namespace phi::inline v1::gpu

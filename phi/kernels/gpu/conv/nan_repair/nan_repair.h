@@ -30,7 +30,7 @@ ConvOffer WithNanRepair(const ConvProblem& problem, ConvOffer offer,
 std::shared_ptr<const ConvKernel> MakeNanSearch(const ConvProblem& problem);
 /// A thread for a few channels of a pixel. It takes no filter gradient.
 std::shared_ptr<const ConvKernel> MakePixelRepair(const ConvProblem& problem);
-/// the fallback, on the tiles that hold a NaN.
+/// The fallback, on the tiles that hold a NaN.
 std::shared_ptr<const ConvKernel> MakeTileRepair(const ConvProblem& problem);
 
 }  // namespace phi::inline v1::gpu
