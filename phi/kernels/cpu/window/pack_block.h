@@ -3,33 +3,9 @@
 // This is the only code of the CPU convolutions that knows about layouts and 16-bit floats.
 #pragma once
 
-#include "phi/kernels/common/window/tiling.h"
+#include "phi/kernels/cpu/window/block_layout.h"
 
 namespace phi::inline v1::cpu {
-
-struct BlockLayout {
-  DType dtype;
-  std::int64_t channels;
-  std::int64_t channel_stride;
-  BoxDims sizes;
-  BoxDims strides;
-  BoxDims scratch_strides;
-  // For unpacking only.
-  std::int64_t residual_channel_stride = 0;
-  BoxDims residual_strides = {};
-  /// Whole lines of a float32 tensor are written around the cache. A fence must follow.
-  bool streams = false;
-};
-
-/// For scratch that is channels-first, with `pitch` between its channels. The roles are swapped:
-/// the block's channels are the pixels of a row, or of several rows if those follow each other.
-BlockLayout PlanarLayout(DType dtype, std::int64_t channels, std::int64_t channel_stride,
-                         std::int64_t pitch, BoxDims sizes, const BoxDims& strides,
-                         const BoxDims& scratch_strides, std::int64_t residual_channel_stride = 0,
-                         const BoxDims& residual_strides = {});
-
-/// What packing or unpacking the block is expected to take.
-double MoveCycles(const BlockLayout& block, bool unpacks = false);
 
 enum class ChannelTail : std::uint8_t {
   kExact,

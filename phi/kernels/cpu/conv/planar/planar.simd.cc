@@ -3,103 +3,10 @@
 // It serves any forward pass or input gradient. It wins where the images are channels-first, since
 // nothing is transposed; where a group has too few channels to fill a vector; and where a large
 // filter meets a small image, since the filter is read where it lies.
-#include "phi/kernels/cpu/conv/candidates.h"
-#include "phi/kernels/cpu/conv/planar/planes.h"
-#include "phi/kernels/cpu/conv/tiled_conv.h"
-#include "phi/kernels/cpu/gemm/planar_microkernel.h"
+#include "phi/kernels/cpu/conv/planar/planar.h"
 
-namespace phi::inline v1::cpu {
+namespace phi::inline v1::cpu::planar {
 namespace {
-
-/// Of one product, so that a tile's pixels stay in the first cache for the next tile.
-constexpr std::int64_t kMaxTerms = 256;
-constexpr std::int64_t kFirstCacheFloats = 4 << 10;
-constexpr std::int64_t kMaxRows = 128 * kMicrokernelRows;
-constexpr std::int64_t kMaxPhases = 1 << 16;
-
-// How the work is cut. An item is one box, of a slab of groups or of a block of one group's rows.
-struct Design {
-  int sliding_dim = kBoxDims - 1;
-  std::int64_t extent = 1;
-  std::int64_t slab_groups = 1;
-  std::int64_t block_rows = 1;
-  /// The channels of a group that are loaded at a time.
-  std::int64_t chunk = 1;
-};
-
-// The sizes that follow from a design.
-class Schedule {
- public:
-  Schedule(const ConvProblem& problem, const Tiling& tiling, const Design& chosen)
-      : design(chosen),
-        conv(problem),
-        planes(tiling, design.sliding_dim),
-        columns(Volume(tiling.extents())),
-        blocks(CeilDiv(conv.result_channels, design.block_rows)),
-        slabs(CeilDiv(conv.groups, design.slab_groups)),
-        items(tiling.boxes() * slabs * blocks),
-        tile_pitch((CeilDiv(columns, kLineFloats) | 1) * kLineFloats) {
-    const BoxDims packed = PackedStrides(tiling.extents(), 1);
-    const BoxDims strides = PixelDims(conv.result);
-    writes_in_place = problem.dtype == DType::kFloat32 && conv.phases() == 1 &&
-                      problem.residual().strides == conv.result;
-    for (int dim = 0; dim < kBoxDims; ++dim)
-      writes_in_place &= tiling[dim].extent == 1 || strides[dim] == packed[dim];
-  }
-
-  std::int64_t patch_floats() const {
-    // The last tile reads whole vectors.
-    return design.slab_groups * design.chunk * planes.pitch() + kLanes;
-  }
-  std::int64_t tile_rows() const { return design.slab_groups * design.block_rows; }
-  std::int64_t tile_floats() const { return writes_in_place ? 0 : tile_rows() * tile_pitch; }
-
-  /// Of a phase that has `sizes` pixels in a box.
-  BlockLayout TileLayout(const ConvProblem& problem, const Tiling& tiling, std::int64_t rows,
-                         const BoxDims& sizes) const {
-    const auto steps = [&](const ConvDims& strides) {
-      BoxDims each = PixelDims(strides);
-      for (int dim = 0; dim < kBoxDims; ++dim) each[dim] *= tiling[dim].period;
-      return each;
-    };
-    const ConvDims& residual = problem.residual().strides;
-    return PlanarLayout(problem.dtype, rows, conv.result.channel, tile_pitch, sizes,
-                        steps(conv.result), PackedStrides(tiling.extents(), 1), residual.channel,
-                        steps(residual));
-  }
-
-  double ItemCycles(const ConvProblem& problem, const Tiling& tiling) const {
-    const std::int64_t chunks = CeilDiv(conv.source_channels, design.chunk);
-    const double terms = Times(problem.shape.taps(), design.chunk) / Times(conv.phases());
-    const std::int64_t loads = chunks == 1 ? 1 : chunks * conv.phases();
-    const std::int64_t products = design.slab_groups * chunks * conv.phases();
-    // Each box fetches its weights from beyond the core's cache, unless they fit in it.
-    const double weights =
-        Times(design.slab_groups, design.block_rows, conv.source_channels, problem.shape.taps());
-    const bool fetches = problem.filter.elements() * kFloatBytes > CoreCacheBytes() / 2;
-    return Times(loads) *
-               planes.Cycles(problem.dtype, conv.source, design.slab_groups * design.chunk) +
-           Times(products) * (PlanarProductCycles(design.block_rows, columns, terms) + 60) +
-           (fetches ? weights / 4 : 0) + 300 +
-           (writes_in_place
-                ? 0
-                : Times(conv.phases()) *
-                      MoveCycles(TileLayout(problem, tiling, tile_rows(), tiling.extents()),
-                                 /*unpacks=*/true));
-  }
-
-  static constexpr std::int64_t kLineFloats = kLineBytes / kFloatBytes;
-
-  Design design;
-  PhasedConv conv;
-  Planes planes;
-  std::int64_t columns;
-  std::int64_t blocks;
-  std::int64_t slabs;
-  std::int64_t items;
-  std::int64_t tile_pitch;
-  bool writes_in_place;
-};
 
 class Planar final : public ConvKernel {
  public:
@@ -136,24 +43,6 @@ class Planar final : public ConvKernel {
     tile_ = layout.Reserve((schedule_.tile_floats() + kLanes) * kFloatBytes);
     bias_ = layout.Reserve(RoundUp(schedule_.tile_rows(), kLanes) * kFloatBytes);
     scratch_ = {tasks_, layout};
-  }
-
-  /// An input gradient's terms lie a whole row of the filter apart, so a large one is reordered.
-  static bool MustPack(const ConvProblem& problem) {
-    const std::int64_t of_group = problem.filter.elements() / problem.shape.groups;
-    return IsHalf(problem.dtype) ||
-           (problem.pass == ConvPass::kInputGrad && of_group > kFirstCacheFloats);
-  }
-
-  static bool HasChannelsInnermost(const ConvProblem& problem) {
-    return MustPack(problem) || std::abs(PhasedConv(problem).filter.channel) < problem.shape.taps();
-  }
-
-  static BlockLayout FilterLayout(const ConvProblem& problem, std::int64_t rows) {
-    const PhasedConv conv(problem);
-    const BoxDims sizes = PixelDims({rows, 0, problem.filter.sizes.spatial});
-    return {problem.dtype, conv.source_channels,   conv.filter.channel,
-            sizes,         PixelDims(conv.filter), PackedStrides(sizes, conv.source_channels)};
   }
 
   void Run(const ConvArgs& args) const override {
@@ -376,105 +265,12 @@ class Planar final : public ConvKernel {
   std::int64_t bias_;
 };
 
-// Weighs boxes of each shape and of halving sizes.
-class Planner {
- public:
-  Planner(const ConvProblem& problem, int threads)
-      : problem_(problem), conv_(problem), tasks_(TasksFor(problem, threads)) {
-    // A product should read runs of weights.
-    const std::int64_t taps =
-        Planar::HasChannelsInnermost(problem) ? 1 : CeilDiv(problem.shape.taps(), conv_.phases());
-    Design design{.chunk =
-                      EvenPart(conv_.source_channels, std::max<std::int64_t>(kMaxTerms / taps, 1))};
-    const BoxDims cells = tiling_->cells();
-    const std::int64_t room = CoreCacheBytes() / kFloatBytes;
-    std::int64_t inner = 1;
-    for (int dim = kBoxDims - 1; dim >= 0 && inner <= room; inner *= cells[dim--]) {
-      design.sliding_dim = dim;
-      const std::int64_t unit = dim == kBoxDims - 1 ? kMicrokernelVectors * kLanes : 1;
-      for (std::int64_t most = std::min(cells[dim], room / 8 / inner); most >= 1; most /= 2) {
-        design.extent =
-            std::min(cells[dim], EvenPart(CeilDiv(cells[dim], unit), CeilDiv(most, unit)) * unit);
-        if (design.extent > 1 || inner == 1) ConsiderChannels(design);
-        if (design.extent * inner <= 2 * kLanes) break;
-      }
-    }
-  }
-
-  ConvOffer Offer() const {
-    if (!best_) return ConvOffer::Decline("one window is too large for a task's scratch");
-    Planes::Cut(*tiling_, best_->sliding_dim, best_->extent);
-    return ConvOffer::Accept(std::make_shared<Planar>(problem_, tiling_, *best_, tasks_),
-                             estimate_);
-  }
-
- private:
-  void ConsiderChannels(Design design) {
-    Planes::Cut(*tiling_, design.sliding_dim, design.extent);
-    const std::int64_t tiles = CeilDiv(conv_.result_channels, kMicrokernelRows);
-    for (std::int64_t most = kMaxRows / kMicrokernelRows; most >= 4; most /= 2) {
-      design.block_rows = std::min(EvenPart(tiles, most) * kMicrokernelRows, conv_.result_channels);
-      if (most < tiles || most == kMaxRows / kMicrokernelRows) Consider(design);
-    }
-    if (design.chunk < conv_.source_channels) return;
-    design.block_rows = conv_.result_channels;
-    for (design.slab_groups = 2;
-         design.slab_groups < 2 * conv_.groups && design.slab_groups * design.chunk <= 8 * kLanes;
-         design.slab_groups *= 2)
-      Consider(design);
-  }
-
-  void Consider(const Design& design) {
-    const Schedule schedule(problem_, *tiling_, design);
-    const double bytes =
-        Times(schedule.patch_floats() + schedule.tile_rows() * schedule.tile_pitch, kFloatBytes);
-    if (bytes > kMaxScratchBytes) return;
-    // What overflows the core's cache is fetched again for each use.
-    const double overflow = std::max(1.0, bytes / Times(CoreCacheBytes(), 0.4));
-    const double packing = Planar::MustPack(problem_)
-                               ? Times(conv_.groups) * MoveCycles(Planar::FilterLayout(
-                                                           problem_, conv_.result_channels))
-                               : 0;
-    const Estimate estimate = EstimateOf(
-        Times(schedule.items, std::sqrt(overflow)) * schedule.ItemCycles(problem_, *tiling_),
-        schedule.items, tasks_, packing);
-    if (!best_ || estimate.seconds < estimate_.seconds)
-      std::tie(best_, estimate_) = std::pair(design, estimate);
-  }
-
-  const ConvProblem& problem_;
-  PhasedConv conv_;
-  int tasks_;
-  std::shared_ptr<Tiling> tiling_ = std::make_shared<Tiling>(problem_);
-  std::optional<Design> best_;
-  Estimate estimate_;
-};
-
-// A 1x1 filter sees only a list of pixels, which can then be cut anywhere.
-ConvProblem WithOneAxis(ConvProblem problem) {
-  const std::array images = {&problem.input, &problem.output, &problem.residual_layout};
-  problem.residual_layout = problem.residual();
-  const auto is_even = [](const ConvTensor* image) {
-    const auto& [sizes, strides] = std::tie(image->sizes.spatial, image->strides.spatial);
-    return strides[1] == sizes[2] * strides[2] && strides[0] == sizes[1] * strides[1];
-  };
-  if (!problem.shape.is_pointwise() || !std::ranges::all_of(images, is_even)) return problem;
-  const std::int64_t pixels = problem.shape.input_pixels();
-  for (ConvTensor* image : images) image->sizes.spatial = {1, 1, pixels};
-  problem.shape.axes = {};
-  problem.shape.axes[2].input = problem.shape.axes[2].output = pixels;
-  return problem;
-}
-
 }  // namespace
 
-ConvOffer OfferPlanar(const ConvProblem& problem, Context& context) {
-  if (problem.pass == ConvPass::kFilterGrad)
-    return ConvOffer::Decline("it does not compute filter gradients");
-  if (problem.dtype == DType::kFloat64) return ConvOffer::Decline("it computes in float32");
-  if (PhasedConv(problem).phases() > kMaxPhases)
-    return ConvOffer::Decline("the strides make too many phases");
-  return Planner(WithOneAxis(problem), context.options().threads).Offer();
+std::shared_ptr<const ConvKernel> MakeKernel(const ConvProblem& problem,
+                                             std::shared_ptr<const Tiling> tiling,
+                                             const Design& design, int tasks) {
+  return std::make_shared<Planar>(problem, std::move(tiling), design, tasks);
 }
 
-}  // namespace phi::inline v1::cpu
+}  // namespace phi::inline v1::cpu::planar
