@@ -14,6 +14,7 @@ option(PHI_BUILD_TESTS "Build the tests" OFF)
 option(PHI_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(PHI_BUILD_EXAMPLES "Build the C++ examples" OFF)
 option(PHI_BUILD_PYTHON "Build the Python binding" OFF)
+option(PHI_WITH_AVX512 "Build the AVX-512 kernels, on x86-64" ON)
 option(PHI_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
 set(PHI_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
 

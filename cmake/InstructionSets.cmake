@@ -9,7 +9,10 @@ set(phi_avx512_flags ${phi_avx2_flags} -mavx512f -mavx512dq -mavx512bw -mavx512v
 
 set(PHI_INSTRUCTION_SETS baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
-  list(APPEND PHI_INSTRUCTION_SETS avx2 avx512)
+  list(APPEND PHI_INSTRUCTION_SETS avx2)
+  if(PHI_WITH_AVX512)
+    list(APPEND PHI_INSTRUCTION_SETS avx512)
+  endif()
 endif()
 
 function(phi_add_simd_sources target)

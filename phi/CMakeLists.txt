@@ -37,6 +37,8 @@ target_include_directories(phi_kernels PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE
                                               $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(phi_kernels PUBLIC cxx_std_20)
 target_compile_definitions(phi_kernels PRIVATE PHI_WITH_CUDA=$<BOOL:${PHI_WITH_CUDA}> PHI_WITH_CUDNN=$<BOOL:${PHI_WITH_CUDNN}>)
+set_source_files_properties(core/cpu_features.cc kernels/cpu/runtime/routines.cc
+                            PROPERTIES COMPILE_DEFINITIONS PHI_WITH_AVX512=$<BOOL:${PHI_WITH_AVX512}>)
 # An element's bits must not depend on which multiplications the compiler chose to fuse.
 target_compile_options(phi_kernels PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno>")
 target_link_libraries(phi_kernels PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

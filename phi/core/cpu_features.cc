@@ -27,6 +27,7 @@ CpuFeatures DetectedFeatures() {
 
 Isa BestIsaWithin(Isa limit) {
   for (const Isa isa : {Isa::kAvx512, Isa::kAvx2}) {
+    if (isa == Isa::kAvx512 && PHI_WITH_AVX512 == 0) continue;
     if (DetectedFeatures().HasAll(RequiredFeatures(isa)) &&
         RequiredFeatures(limit).HasAll(RequiredFeatures(isa)))
       return isa;
