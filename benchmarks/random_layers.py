@@ -49,8 +49,8 @@ def draw_row(generator: random.Random) -> dict[str, str] | None:
     ):
         return None
     name = (
-        f"{batch}x{groups * inputs}x{joined(image)}_to_{groups * outputs}_k{joined(taps)}_s{joined(strides)}"
-        f"_p{joined(paddings)}_d{joined(dilations)}_g{groups}"
+        f"{batch}x{groups * inputs}x{joined(image)}_to_{groups * outputs}_k{joined(taps)}"
+        f"_s{joined(strides)}_p{joined(paddings)}_d{joined(dilations)}_g{groups}"
     )
     return {
         "name": name,
