@@ -8,7 +8,7 @@ template <int kRows, int kVectors>
 PHI_INLINE void AddTerm(const float* const (&rows)[kRows], std::int64_t weight, const float* pixels,
                         Vec (&sums)[kRows][kVectors]) {
   constexpr bool kHoldsWeights = kRows < kVectors;
-  constexpr int kHeld = kHoldsWeights ? kRows : kVectors;
+  constexpr int kHeld = std::min(kRows, kVectors);
   const auto broadcast = [&](int row) { return Broadcast(rows[row][weight]); };
   const auto load = [&](int i) {
     return kRows > 1 ? LoadOnce(pixels + i * kLanes) : Load(pixels + i * kLanes);

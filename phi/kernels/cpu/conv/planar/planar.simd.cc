@@ -128,7 +128,8 @@ class Planar final : public ConvKernel {
   }
 
   void Compute(Work& work, std::int64_t item) const {
-    const auto& [design, conv] = std::tie(schedule_.design, schedule_.conv);
+    const auto& design = schedule_.design;
+    const auto& conv = schedule_.conv;
     const auto take = [&](std::int64_t count, std::int64_t size, std::int64_t end) {
       const std::int64_t first = std::exchange(item, item / count) % count * size;
       return Range{first, std::min(first + size, end)};
