@@ -1,5 +1,7 @@
 #include "phi/core/memory.h"
 
+#include <sys/mman.h>
+
 #include <new>
 
 #include "phi/core/cuda/cuda.h"
@@ -11,7 +13,7 @@ namespace {
 class DefaultAllocator final : public Allocator {
  public:
   void* Allocate(std::size_t bytes, Device device, Stream stream) override {
-    if (!device.is_cuda()) return ::operator new(bytes, HostAlignment(bytes), std::nothrow);
+    if (!device.is_cuda()) return AllocateOnHost(bytes);
     return gpu_->Allocate(bytes, device, stream);
   }
 
@@ -21,9 +23,20 @@ class DefaultAllocator final : public Allocator {
   }
 
  private:
+  // From this size on, malloc maps fresh pages each time. Faulting them in one by one would take
+  // several times as long as the op that writes them.
+  static constexpr std::size_t kMappedBytes = 32 << 20;
+  static constexpr std::size_t kHugePageBytes = 2 << 20;
+
   // Cache-line alignment takes malloc's slow path, which a small tensor would not earn back.
   static std::align_val_t HostAlignment(std::size_t bytes) {
-    return std::align_val_t{bytes < 1024 ? 16U : 64U};
+    return std::align_val_t{bytes >= kMappedBytes ? kHugePageBytes : (bytes < 1024 ? 16U : 64U)};
+  }
+
+  static void* AllocateOnHost(std::size_t bytes) {
+    void* data = ::operator new(bytes, HostAlignment(bytes), std::nothrow);
+    if (data != nullptr && bytes >= kMappedBytes) madvise(data, bytes, MADV_HUGEPAGE);
+    return data;
   }
 
   std::unique_ptr<Allocator> gpu_ = cuda::MakeAllocator();
