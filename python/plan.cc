@@ -55,14 +55,15 @@ template <auto Body>
 auto OnDescription(std::string_view op, const nb::args& positional, const nb::kwargs& keywords) {
   const CallScope scope;
   const bool is_problem = op.find('=') != std::string_view::npos;
-  Signature signature = is_problem ? ParseProblem(op) : Signature{std::string(op)};
-  const Arguments arguments(GlobalRegistry().FindOp(signature.op), positional, keywords);
-  if (!is_problem) {
-    signature = SignatureOf(arguments);
-  } else if (!positional.empty() || keywords.size() > (keywords.contains("context") ? 1U : 0U)) {
+  if (is_problem &&
+      (!positional.empty() || keywords.size() > (keywords.contains("context") ? 1U : 0U))) {
     throw InvalidArgumentError(
         "a problem string describes the whole call, so only context= can follow it");
   }
+  const OpDef no_operands;
+  const Arguments arguments(is_problem ? no_operands : GlobalRegistry().FindOp(op), positional,
+                            keywords);
+  const Signature signature = is_problem ? ParseProblem(op) : SignatureOf(arguments);
   return ContextFor(signature, arguments.context).Use([&](Context& context) {
     return Body(context, signature);
   });
