@@ -3,6 +3,7 @@
 
 #include "phi/api/call.h"
 #include "phi/api/conv.h"
+#include "phi/api/copy.h"
 #include "phi/api/global_registry.h"
 #include "phi/api/gradients.h"
 #include "phi/api/matmul.h"
@@ -11,7 +12,10 @@
 #include "phi/api/packed_weights.h"
 #include "phi/api/plan.h"
 #include "phi/api/plugin.h"
+#include "phi/api/pool.h"
 #include "phi/api/quantize.h"
+#include "phi/api/reduce.h"
+#include "phi/api/resample.h"
 #include "phi/api/tuning_table.h"
 #include "phi/core/error.h"
 #include "phi/infermeta/mixed_precision.h"

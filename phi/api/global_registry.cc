@@ -13,7 +13,13 @@ Registry& GlobalRegistry() {
     DefineConvOps(*registry);
     DefineMatmulOps(*registry);
     DefineQuantizeOps(*registry);
-    DefineNormOps(*registry);
+    DefineReduceOps(*registry);
+    DefineRowNormOps(*registry);
+    DefineChannelNormOps(*registry);
+    DefineSoftmaxOps(*registry);
+    DefinePoolOps(*registry);
+    DefineResampleOps(*registry);
+    DefineCopyOps(*registry);
     RegisterKernels(*registry);
     return registry.release();
   }();

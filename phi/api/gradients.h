@@ -49,6 +49,9 @@ inline constexpr GradFunction<3, 2> FminGrad{"fmin_grad"};
 inline constexpr GradFunction<3, 2> HeavisideGrad{"heaviside_grad"};
 inline constexpr GradFunction<3, 2> Atan2Grad{"atan2_grad"};
 
+// (x, alpha, out_grad) to (x_grad, alpha_grad).
+inline constexpr GradFunction<3, 2> PreluGrad{"prelu_grad"};
+
 // (x, y, out, out_grad) to (x_grad, y_grad).
 inline constexpr GradFunction<4, 2> DivideGrad{"divide_grad"};
 
@@ -63,6 +66,15 @@ inline constexpr GradFunction<2, 1> GeluGrad{"gelu_grad"};
 inline constexpr GradFunction<2, 1> HardswishGrad{"hardswish_grad"};
 inline constexpr GradFunction<2, 1> LeakyReluGrad{"leaky_relu_grad"};
 inline constexpr GradFunction<2, 1> LogGrad{"log_grad"};
+inline constexpr GradFunction<2, 1> CosGrad{"cos_grad"};
+inline constexpr GradFunction<2, 1> ErfGrad{"erf_grad"};
+inline constexpr GradFunction<2, 1> Log1pGrad{"log1p_grad"};
+inline constexpr GradFunction<2, 1> MishGrad{"mish_grad"};
+inline constexpr GradFunction<2, 1> SignGrad{"sign_grad"};
+inline constexpr GradFunction<2, 1> SinGrad{"sin_grad"};
+inline constexpr GradFunction<2, 1> SoftplusGrad{"softplus_grad"};
+inline constexpr GradFunction<2, 1> SquareGrad{"square_grad"};
+inline constexpr GradFunction<2, 1> ScalarPowGrad{"pow_grad"};
 
 // (out, out_grad) to x_grad.
 inline constexpr GradFunction<2, 1> ExpGrad{"exp_grad"};
@@ -71,12 +83,20 @@ inline constexpr GradFunction<2, 1> RsqrtGrad{"rsqrt_grad"};
 inline constexpr GradFunction<2, 1> SigmoidGrad{"sigmoid_grad"};
 inline constexpr GradFunction<2, 1> SqrtGrad{"sqrt_grad"};
 inline constexpr GradFunction<2, 1> TanhGrad{"tanh_grad"};
+inline constexpr GradFunction<2, 1> Expm1Grad{"expm1_grad"};
+inline constexpr GradFunction<2, 1> HardsigmoidGrad{"hardsigmoid_grad"};
+inline constexpr GradFunction<2, 1> ReciprocalGrad{"reciprocal_grad"};
+inline constexpr GradFunction<2, 1> Relu6Grad{"relu6_grad"};
 
 // (x, out, out_grad) to x_grad.
 inline constexpr GradFunction<3, 1> SiluGrad{"silu_grad"};
+inline constexpr GradFunction<3, 1> EluGrad{"elu_grad"};
 
 // out_grad to x_grad.
 inline constexpr GradFunction<1, 1> ScaleGrad{"scale_grad"};
+inline constexpr GradFunction<1, 1> CeilGrad{"ceil_grad"};
+inline constexpr GradFunction<1, 1> FloorGrad{"floor_grad"};
+inline constexpr GradFunction<1, 1> RoundGrad{"round_grad"};
 
 // (y, grad_out, grad_x_grad, grad_y_grad) to grad_out_grad.
 inline constexpr GradFunction<4, 1> AddDoubleGrad{"add_double_grad"};

@@ -4,13 +4,6 @@
 
 namespace phi::inline v1 {
 
-void Softmax(Context& context, const Tensor& x, int axis, Tensor* out) {
-  Call(context, "softmax", {x}, {{"axis", axis}}, {out});
-}
-Tensor Softmax(Context& context, const Tensor& x, int axis) {
-  return Returned([&](Tensor* out) { Softmax(context, x, axis, out); });
-}
-
 void FusedBiasResidualLayerNorm(Context& context, const Tensor& x, const LayerNormOptions& options,
                                 Tensor* out, Tensor* residual_out) {
   Call(context, "fused_bias_residual_layernorm",

@@ -1,12 +1,11 @@
-// Typed functions for the ops that normalise rows. Output pointers are taken as Call takes them.
+// Typed functions for the ops that normalise. Output pointers are taken as Call takes them.
 #pragma once
 
+#include "phi/api/norms.h"
 #include "phi/api/quantize.h"
+#include "phi/api/softmax.h"
 
 namespace phi::inline v1 {
-
-PHI_API void Softmax(Context& context, const Tensor& x, int axis, Tensor* out);
-PHI_API Tensor Softmax(Context& context, const Tensor& x, int axis = -1);
 
 /// out = layer_norm(x + bias + residual_alpha * residual) * norm_weight + norm_bias.
 struct LayerNormOptions {

@@ -46,4 +46,48 @@ Tensor Gelu(Context& context, const Tensor& x, bool approximate) {
   return Returned([&](Tensor* out) { Gelu(context, x, approximate, out); });
 }
 
+void Round(Context& context, const Tensor& x, int decimals, Tensor* out) {
+  Call(context, "round", {x}, {{"decimals", decimals}}, {out});
+}
+Tensor Round(Context& context, const Tensor& x, int decimals) {
+  return Returned([&](Tensor* out) { Round(context, x, decimals, out); });
+}
+
+void ScalarPow(Context& context, const Tensor& x, double y, Tensor* out) {
+  Call(context, "pow", {x}, {{"y", y}}, {out});
+}
+Tensor ScalarPow(Context& context, const Tensor& x, double y) {
+  return Returned([&](Tensor* out) { ScalarPow(context, x, y, out); });
+}
+
+void Elu(Context& context, const Tensor& x, double alpha, Tensor* out) {
+  Call(context, "elu", {x}, {{"alpha", alpha}}, {out});
+}
+Tensor Elu(Context& context, const Tensor& x, double alpha) {
+  return Returned([&](Tensor* out) { Elu(context, x, alpha, out); });
+}
+
+void Softplus(Context& context, const Tensor& x, double beta, double threshold, Tensor* out) {
+  Call(context, "softplus", {x}, {{"beta", beta}, {"threshold", threshold}}, {out});
+}
+Tensor Softplus(Context& context, const Tensor& x, double beta, double threshold) {
+  return Returned([&](Tensor* out) { Softplus(context, x, beta, threshold, out); });
+}
+
+void Hardsigmoid(Context& context, const Tensor& x, double slope, double offset, Tensor* out) {
+  Call(context, "hardsigmoid", {x}, {{"slope", slope}, {"offset", offset}}, {out});
+}
+Tensor Hardsigmoid(Context& context, const Tensor& x, double slope, double offset) {
+  return Returned([&](Tensor* out) { Hardsigmoid(context, x, slope, offset, out); });
+}
+
+void Prelu(Context& context, const Tensor& x, const Tensor& alpha, std::string_view mode,
+           std::string_view data_format, Tensor* out) {
+  Call(context, "prelu", {x, alpha}, {{"mode", mode}, {"data_format", data_format}}, {out});
+}
+Tensor Prelu(Context& context, const Tensor& x, const Tensor& alpha, std::string_view mode,
+             std::string_view data_format) {
+  return Returned([&](Tensor* out) { Prelu(context, x, alpha, mode, data_format, out); });
+}
+
 }  // namespace phi::inline v1

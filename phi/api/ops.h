@@ -89,6 +89,21 @@ inline constexpr UnaryFunction Sigmoid{"sigmoid"};
 inline constexpr UnaryFunction Tanh{"tanh"};
 inline constexpr UnaryFunction Silu{"silu"};
 inline constexpr UnaryFunction Hardswish{"hardswish"};
+inline constexpr UnaryFunction Mish{"mish"};
+inline constexpr UnaryFunction Relu6{"relu6"};
+inline constexpr UnaryFunction Floor{"floor"};
+inline constexpr UnaryFunction Ceil{"ceil"};
+inline constexpr UnaryFunction Sign{"sign"};
+inline constexpr UnaryFunction Square{"square"};
+inline constexpr UnaryFunction Reciprocal{"reciprocal"};
+inline constexpr UnaryFunction Log1p{"log1p"};
+inline constexpr UnaryFunction Expm1{"expm1"};
+inline constexpr UnaryFunction Erf{"erf"};
+inline constexpr UnaryFunction Sin{"sin"};
+inline constexpr UnaryFunction Cos{"cos"};
+inline constexpr UnaryFunction Isnan{"isnan"};
+inline constexpr UnaryFunction Isinf{"isinf"};
+inline constexpr UnaryFunction Isfinite{"isfinite"};
 // NOLINTEND(readability-identifier-naming)
 
 PHI_API void Where(Context& context, const Tensor& condition, const Input& x, const Input& y,
@@ -114,5 +129,30 @@ PHI_API void Gelu(Context& context, const Tensor& x, bool approximate, Tensor* o
 PHI_API Tensor Gelu(Context& context, const Tensor& x, bool approximate = false);
 /// Without it, `out` would be taken for `approximate`.
 inline void Gelu(Context& context, const Tensor& x, Tensor* out) { Gelu(context, x, false, out); }
+
+PHI_API void Round(Context& context, const Tensor& x, int decimals, Tensor* out);
+PHI_API Tensor Round(Context& context, const Tensor& x, int decimals = 0);
+
+/// The op `pow`, whose exponent is an attribute.
+PHI_API void ScalarPow(Context& context, const Tensor& x, double y, Tensor* out);
+PHI_API Tensor ScalarPow(Context& context, const Tensor& x, double y);
+
+PHI_API void Elu(Context& context, const Tensor& x, double alpha, Tensor* out);
+PHI_API Tensor Elu(Context& context, const Tensor& x, double alpha = 1);
+
+PHI_API void Softplus(Context& context, const Tensor& x, double beta, double threshold,
+                      Tensor* out);
+PHI_API Tensor Softplus(Context& context, const Tensor& x, double beta = 1, double threshold = 20);
+
+PHI_API void Hardsigmoid(Context& context, const Tensor& x, double slope, double offset,
+                         Tensor* out);
+PHI_API Tensor Hardsigmoid(Context& context, const Tensor& x, double slope = 0.2,
+                           double offset = 0.5);
+
+/// `mode` is "all", "channel" or "element": what alpha has one element for.
+PHI_API void Prelu(Context& context, const Tensor& x, const Tensor& alpha, std::string_view mode,
+                   std::string_view data_format, Tensor* out);
+PHI_API Tensor Prelu(Context& context, const Tensor& x, const Tensor& alpha,
+                     std::string_view mode = "all", std::string_view data_format = "NCHW");
 
 }  // namespace phi::inline v1

@@ -87,6 +87,9 @@ enum class OperandLayout : std::uint8_t {
   kDense,
   /// The same, with row-major inputs.
   kRowMajor,
+  /// The same, but inputs of the first data input's rank have their channels innermost if it does.
+  /// Those are dim 1, or the last dim if the op's `data_format` says so.
+  kImages,
 };
 
 /// Gives each output's shape, dtype and strides, from inputs that are already promoted and

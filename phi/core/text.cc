@@ -32,7 +32,10 @@ std::string Suggestion(std::string_view typo, const std::vector<std::string>& na
   constexpr std::size_t kLongestCompared = 64;
   typo = typo.substr(0, kLongestCompared);
   const auto edits = [&](const std::string& name) { return EditDistance(typo, name); };
-  const auto nearest = std::ranges::min_element(names, {}, edits);
+  // Of names that are equally far, one with the same letters is the likelier.
+  const auto nearest = std::ranges::min_element(names, {}, [&](const std::string& name) {
+    return std::pair(edits(name), !std::ranges::is_permutation(name, typo));
+  });
   if (nearest == names.end() || edits(*nearest) > std::max<std::size_t>(2, typo.size() / 3))
     return {};
   return StrCat("; did you mean '", *nearest, "'?");

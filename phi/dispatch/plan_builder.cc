@@ -4,6 +4,7 @@
 #include "phi/core/text.h"
 #include "phi/dispatch/plan_state.h"
 #include "phi/dispatch/selection.h"
+#include "phi/infermeta/image.h"
 
 namespace phi::inline v1 {
 namespace {
@@ -17,11 +18,6 @@ struct Operand {
 };
 
 bool HasElements(const TensorMeta& meta) { return meta.is_tensor() && NumElements(meta.shape) > 0; }
-
-TensorMeta PackedFor(const OpDef& op, TensorMeta meta) {
-  if (op.layout == OperandLayout::kRowMajor) meta.strides = {};
-  return DenseLike(meta);
-}
 
 Operand AddTemporary(PlanState& plan, TensorMeta meta, DType dtype) {
   meta.dtype = dtype;
@@ -41,7 +37,11 @@ Operand StageInput(PlanState& plan, int index) {
   const ResolvedCall& call = plan.call;
   Operand operand{call.inputs[index], index};
   if (!operand.meta.is_tensor()) return operand;
-  const TensorMeta packed = PackedFor(*call.op, operand.meta);
+  const auto leader = std::ranges::find(call.op->inputs, InputRole::kData, &InputDef::role);
+  const TensorMeta& first = leader == call.op->inputs.end()
+                                ? operand.meta
+                                : call.inputs[leader - call.op->inputs.begin()];
+  const TensorMeta packed = PackedAs(call.op->layout, operand.meta, first, call.attributes);
   const auto copy_as = [&](DType dtype) {
     const Operand staged = AddTemporary(plan, packed, dtype);
     AddCast(plan, operand, staged);

@@ -2,6 +2,7 @@
 
 #include "phi/core/text.h"
 #include "phi/infermeta/broadcast.h"
+#include "phi/infermeta/image.h"
 
 namespace phi::inline v1 {
 
@@ -10,6 +11,20 @@ TensorMeta InferElementwise(List<TensorMeta> inputs, const AttributeMap& attribu
   const auto leader = std::ranges::find(inputs, out.shape, &TensorMeta::shape);
   if (leader != inputs.end()) out.strides = leader->strides;
   return DenseLike(out);
+}
+
+Dims SlopeShape(const TensorMeta& x, const AttributeMap& attributes) {
+  const std::string& mode = attributes.at("mode").name();
+  Dims shape = Dims::Filled(x.rank(), 1);
+  if (mode == "channel") {
+    const Image image(x, attributes);
+    shape[image.channel_dim] = image.channels();
+  } else if (mode == "element") {
+    for (int dim = 1; dim < x.rank(); ++dim) shape[dim] = x.shape[dim];
+  } else if (mode != "all") {
+    Reject("mode must be all, channel or element, got '", mode, "'");
+  }
+  return shape;
 }
 
 TensorMeta InferGradientOf(const TensorMeta& input) {

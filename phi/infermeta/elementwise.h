@@ -11,6 +11,9 @@ namespace phi::inline v1 {
 /// input's dtype.
 TensorMeta InferElementwise(List<TensorMeta> inputs, const AttributeMap& attributes);
 
+/// The shape of prelu's alpha, at the rank of x.
+Dims SlopeShape(const TensorMeta& x, const AttributeMap& attributes);
+
 /// A gradient has the shape and memory order of its input. A host scalar has none.
 TensorMeta InferGradientOf(const TensorMeta& input);
 

@@ -1,6 +1,6 @@
 #include "phi/infermeta/norm.h"
 
-#include "phi/core/text.h"
+#include "phi/infermeta/arguments.h"
 #include "phi/infermeta/elementwise.h"
 #include "phi/infermeta/quantize.h"
 
@@ -8,6 +8,11 @@ namespace phi::inline v1 {
 namespace {
 
 Dims Flattened(const Dims& shape) { return {IsKnown(shape) ? NumElements(shape) : kUnknownDim}; }
+
+// A parameter has a row's shape, or is flat.
+void RequireRow(std::string_view name, const TensorMeta& input, const Dims& row) {
+  RequireShape(name, input, input.rank() == 1 ? Flattened(row) : row);
+}
 
 bool Quantizes(const AttributeMap& attributes) {
   RoundsTiesAway(attributes, "quant_round_type");
@@ -24,12 +29,19 @@ bool Quantizes(const AttributeMap& attributes) {
 
 }  // namespace
 
-int AxisOf(const TensorMeta& x, const AttributeMap& attributes, const char* name) {
-  const std::int64_t axis = attributes.at(name).integer();
-  const int rank = std::max(x.rank(), 1);
-  if (axis < -rank || axis >= rank)
-    Reject(name, " must be from ", -rank, " to ", rank - 1, " for shape ", x.shape, ", got ", axis);
-  return static_cast<int>(axis < 0 ? axis + rank : axis);
+void RequireEpsilon(const AttributeMap& attributes) {
+  if (!(attributes.at("epsilon").number().real() >= 0))
+    Reject("epsilon must be at least 0, got ", attributes.at("epsilon"));
+}
+
+int FirstNormalizedDim(const TensorMeta& x, const AttributeMap& attributes) {
+  if (attributes.contains("begin_norm_axis")) return AxisOf(x, attributes, "begin_norm_axis");
+  const Dims& row = attributes.at("normalized_shape").list();
+  if (row.empty()) return std::max(x.rank() - 1, 0);
+  if (row.size() > x.rank() ||
+      !std::equal(row.begin(), row.end(), x.shape.end() - row.size(), MayBeEqual))
+    Reject("normalized_shape must be the end of x's shape, ", x.shape, ", got ", row);
+  return x.rank() - row.size();
 }
 
 bool Normalizes(List<TensorMeta> inputs) {
@@ -37,21 +49,28 @@ bool Normalizes(List<TensorMeta> inputs) {
          inputs[kNormBias].is_tensor();
 }
 
-std::vector<TensorMeta> InferSoftmax(List<TensorMeta> inputs, const AttributeMap& attributes) {
-  AxisOf(inputs[0], attributes, "axis");
-  return {DenseLike(inputs[0])};
+std::vector<TensorMeta> InferRowNorm(List<TensorMeta> inputs, const AttributeMap& attributes) {
+  const TensorMeta& x = inputs[0];
+  const std::int64_t* split = x.shape.begin() + FirstNormalizedDim(x, attributes);
+  RequireEpsilon(attributes);
+  std::vector<TensorMeta> outputs = {{x.dtype, x.shape}};
+  for (std::size_t i = 1; i < inputs.size(); ++i) {
+    RequireRow(i == 1 ? "scale" : "bias", inputs[i], Dims(std::span(split, x.shape.end())));
+    outputs.push_back({ComputeDType(x.dtype), Dims(std::span(x.shape.begin(), split))});
+  }
+  return outputs;
 }
 
-std::vector<TensorMeta> InferLayerNorm(List<TensorMeta> inputs, const AttributeMap& attributes) {
+std::vector<TensorMeta> InferFusedLayerNorm(List<TensorMeta> inputs,
+                                            const AttributeMap& attributes) {
   const TensorMeta& x = inputs[kNormX];
   const std::int64_t* split = x.shape.begin() + AxisOf(x, attributes, "begin_norm_axis");
   const Dims row(std::span(split, x.shape.end()));
   for (const auto& [name, index] :
        {std::pair("bias", kNormXBias), {"norm_weight", kNormWeight}, {"norm_bias", kNormBias}})
-    RequireShape(name, inputs[index], inputs[index].rank() == 1 ? Flattened(row) : row);
+    RequireRow(name, inputs[index], row);
   RequireShape("residual", inputs[kNormResidual], x.shape);
-  if (!(attributes.at("epsilon").number().real() >= 0))
-    Reject("epsilon must be at least 0, got ", attributes.at("epsilon"));
+  RequireEpsilon(attributes);
   const TensorMeta sum{x.dtype, x.shape};
   const TensorMeta out{Quantizes(attributes) && Normalizes(inputs) ? DType::kInt8 : x.dtype,
                        x.shape};

@@ -11,13 +11,17 @@ namespace phi::inline v1 {
 enum NormInput : std::uint8_t { kNormX, kNormXBias, kNormResidual, kNormWeight, kNormBias };
 enum NormOutput : std::uint8_t { kNormOut, kNormResidualOut, kNormMean, kNormVariance };
 
-/// The attribute `name` as a dim of `x`, where a negative one counts from the end.
-int AxisOf(const TensorMeta& x, const AttributeMap& attributes, const char* name);
+void RequireEpsilon(const AttributeMap& attributes);
+
+/// Where a row starts, by `begin_norm_axis` or by `normalized_shape`.
+int FirstNormalizedDim(const TensorMeta& x, const AttributeMap& attributes);
 
 /// A residual with neither of the norm's own inputs asks for the sum alone.
 bool Normalizes(List<TensorMeta> inputs);
 
-std::vector<TensorMeta> InferSoftmax(List<TensorMeta> inputs, const AttributeMap& attributes);
-std::vector<TensorMeta> InferLayerNorm(List<TensorMeta> inputs, const AttributeMap& attributes);
+std::vector<TensorMeta> InferFusedLayerNorm(List<TensorMeta> inputs,
+                                            const AttributeMap& attributes);
+/// Of layer_norm, or with two inputs of rms_norm.
+std::vector<TensorMeta> InferRowNorm(List<TensorMeta> inputs, const AttributeMap& attributes);
 
 }  // namespace phi::inline v1

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <limits>
 
 #include "phi/core/text.h"
@@ -56,6 +57,27 @@ constexpr auto kSummaries = std::to_array<std::pair<std::string_view, std::strin
     {"silu", "x * sigmoid(x)."},
     {"gelu", "x times the normal distribution function at x."},
     {"hardswish", "x * clip(x + 3, 0, 6) / 6."},
+    {"hardsigmoid", "clip(x * slope + offset, 0, 1)."},
+    {"relu6", "clip(x, 0, 6)."},
+    {"elu", "x where it is above 0, and alpha * expm1(x) elsewhere."},
+    {"softplus", "log1p(exp(beta * x)) / beta, or x where beta * x is above threshold."},
+    {"mish", "x * tanh(softplus(x))."},
+    {"prelu", "x, times alpha where it is below 0."},
+    {"floor", "x, rounded down."},
+    {"ceil", "x, rounded up."},
+    {"round", "x, rounded to so many decimals, with ties to the even neighbour."},
+    {"sign", "-1, 0 or 1, by the sign of x."},
+    {"square", "x * x."},
+    {"reciprocal", "1 / x."},
+    {"pow", "x to the power of the attribute y."},
+    {"log1p", "log(1 + x), accurate near 0."},
+    {"expm1", "exp(x) - 1, accurate near 0."},
+    {"erf", "The error function of x."},
+    {"sin", "The sine of x."},
+    {"cos", "The cosine of x."},
+    {"isnan", "Whether x is NaN."},
+    {"isinf", "Whether x is infinite."},
+    {"isfinite", "Whether x is neither NaN nor infinite."},
 });
 
 // Adds `op` with its summary, and a sample in which every input has one shape.
@@ -72,12 +94,8 @@ void Define(Registry& registry, OpDef op) {
   for (const InputDef& input : op.inputs)
     inputs.push_back(
         StrCat(input.name, "=", input.role == InputRole::kFixed ? DType::kBool : dtype, "[8,8]"));
-  op.samples = {Join(inputs, " ")};
+  if (op.samples.empty()) op.samples = {Join(inputs, " ")};
   registry.AddOp(std::move(op));
-}
-
-InputDef Follower(std::string name, bool optional = false) {
-  return {std::move(name), InputRole::kFollower, optional};
 }
 
 AttributeDef Axis() { return {"axis", AttributeType::kInteger, -1}; }
@@ -127,6 +145,7 @@ OpDef DerivedFrom(const OpDef& forward, const std::string& suffix) {
   op.name += suffix;
   for (std::string& alias : op.aliases) alias += suffix;
   op.forward_op = forward.name;
+  op.samples.clear();
   return op;
 }
 
@@ -243,6 +262,8 @@ void DefineLogic(Registry& registry) {
   for (const char* name : {"logical_and", "logical_or", "logical_xor"})
     add_predicate(Binary(name, Promotion::kTable));
   add_predicate(Unary("logical_not"));
+  for (const char* name : {"isnan", "isinf", "isfinite"})
+    add_predicate(WithIntegersAs(DType::kFloat32, Unary(name)));
   for (const char* name : {"bitwise_and", "bitwise_or", "bitwise_xor"})
     Define(registry, Binary(name, Promotion::kNone));
   Define(registry, Unary("bitwise_not"));
@@ -288,15 +309,24 @@ void RequireRealFor(const TensorMeta& x, const AttributeMap& attributes) {
   }
 }
 
+void DefineWithGrad(Registry& registry, const OpDef& op, const std::vector<std::string>& saved) {
+  Define(registry, op);
+  Define(registry, UnaryGrad(op, saved));
+}
+
+OpDef Inexact(std::string name, std::vector<AttributeDef> attributes = {}) {
+  return WithIntegersAs(DType::kFloat32, Unary(std::move(name), std::move(attributes)));
+}
+
+OpDef InFloat32(OpDef op) {
+  op.precision = PrecisionClass::kFloat32;
+  return op;
+}
+
 void DefineUnary(Registry& registry) {
   const auto add = [&](const OpDef& op, const std::vector<std::string>& saved) {
-    Define(registry, op);
-    Define(registry, UnaryGrad(op, saved));
+    DefineWithGrad(registry, op, saved);
   };
-  const auto inexact = [](std::string name, std::vector<AttributeDef> attributes = {}) {
-    return WithIntegersAs(DType::kFloat32, Unary(std::move(name), std::move(attributes)));
-  };
-
   OpDef scale = Unary("scale", {{"scale", AttributeType::kNumber, 1.0},
                                 {"bias", AttributeType::kNumber, 0.0},
                                 {"bias_after_scale", AttributeType::kBool, true}});
@@ -326,21 +356,78 @@ void DefineUnary(Registry& registry) {
   };
   add(abs, {"x"});
 
-  OpDef exp = inexact("exp");
-  OpDef log = inexact("log");
-  exp.precision = log.precision = PrecisionClass::kFloat32;
-  add(exp, {"out"});
-  add(log, {"x"});
-  for (const char* name : {"sqrt", "rsqrt", "sigmoid", "tanh"}) add(inexact(name), {"out"});
+  OpDef pow = InFloat32(Unary("pow", {{"y", AttributeType::kReal, 1.0}}));
+  pow.infer_meta = [](List<TensorMeta> inputs, const AttributeMap& attributes) {
+    const double y = attributes.at("y").number().real();
+    if (KindOf(inputs[0].dtype) == DTypeKind::kInteger && y != std::trunc(y))
+      Reject("the power of ", inputs[0].dtype, " must be whole, got ", attributes.at("y"));
+    return InferSame(inputs, attributes);
+  };
+  add(pow, {"x"});
+
+  for (const char* name : {"exp", "expm1", "reciprocal"}) add(InFloat32(Inexact(name)), {"out"});
+  for (const char* name : {"sqrt", "rsqrt"}) add(Inexact(name), {"out"});
+  for (const char* name : {"log1p", "erf", "sin", "cos"}) add(Inexact(name), {"x"});
+  add(InFloat32(Inexact("log")), {"x"});
+  add(InFloat32(Unary("square")), {"x"});
+  add(Unary("sign"), {"x"});
+  for (const char* name : {"floor", "ceil"}) add(Unary(name), {});
+  add(Unary("round", {{"decimals", AttributeType::kInteger, 0}}), {});
+}
+
+// alpha has one element, one for each channel, or one for each element of a sample.
+Metas InferPrelu(List<TensorMeta> inputs, const AttributeMap& attributes) {
+  const TensorMeta& x = inputs[0];
+  if (!x.is_tensor() || !inputs[1].is_tensor()) Reject("x and alpha must be tensors, got a scalar");
+  const Dims shape = SlopeShape(x, attributes);
+  const auto without_ones = [](const Dims& dims) {
+    Dims sizes;
+    std::ranges::for_each(dims, [&](std::int64_t size) {
+      if (size != 1) sizes.push_back(size);
+    });
+    return sizes;
+  };
+  if (IsKnown(shape) && IsKnown(inputs[1].shape) &&
+      without_ones(inputs[1].shape) != without_ones(shape)) {
+    Reject("in mode '", attributes.at("mode"), "', 'alpha' must have shape ", shape,
+           " but for dims of size 1, got ", inputs[1].shape);
+  }
+  return {DenseLike(x)};
+}
+
+void DefineActivations(Registry& registry) {
+  const auto add = [&](const OpDef& op, const std::vector<std::string>& saved) {
+    DefineWithGrad(registry, op, saved);
+  };
+  const auto real = [](const char* name, double usual) {
+    return AttributeDef{name, AttributeType::kReal, usual};
+  };
+  const auto known_as = [](OpDef op, const char* alias) {
+    op.aliases = {alias};
+    return op;
+  };
+  for (const char* name : {"sigmoid", "tanh", "relu6"}) add(Inexact(name), {"out"});
   add(Unary("relu"), {"out"});
-  add(inexact("leaky_relu", {{"negative_slope", AttributeType::kReal, 0.02}}), {"x"});
-  OpDef silu = inexact("silu");
-  silu.aliases = {"swish"};
-  add(silu, {"x", "out"});
-  add(inexact("gelu", {{"approximate", AttributeType::kBool, false}}), {"x"});
-  OpDef hardswish = inexact("hardswish");
-  hardswish.aliases = {"hard_swish"};
-  add(hardswish, {"x"});
+  add(Inexact("leaky_relu", {real("negative_slope", 0.02)}), {"x"});
+  add(known_as(Inexact("silu"), "swish"), {"x", "out"});
+  add(Inexact("gelu", {{"approximate", AttributeType::kBool, false}}), {"x"});
+  add(known_as(Inexact("hardswish"), "hard_swish"), {"x"});
+  add(known_as(Inexact("hardsigmoid", {real("slope", 0.2), real("offset", 0.5)}), "hard_sigmoid"),
+      {"out"});
+  add(Inexact("elu", {real("alpha", 1)}), {"x", "out"});
+  add(InFloat32(Inexact("softplus", {real("beta", 1), real("threshold", 20)})), {"x"});
+  add(Inexact("mish", {real("threshold", 20)}), {"x"});
+
+  OpDef prelu = Inexact("prelu", {{"data_format", AttributeType::kName, "NCHW"},
+                                  {"mode", AttributeType::kName, "all"}});
+  prelu.inputs.push_back(Follower("alpha"));
+  prelu.infer_meta = InferPrelu;
+  prelu.samples = {"x=float32[2,3,4] alpha=float32[3] mode=channel"};
+  Define(registry, prelu);
+  OpDef grad = BinaryGrad(prelu);
+  grad.outputs[1].name = "alpha_grad";
+  grad.samples = {prelu.samples[0] + " out_grad=float32[2,3,4]"};
+  Define(registry, grad);
 }
 
 }  // namespace
@@ -350,6 +437,7 @@ void DefineElementwiseOps(Registry& registry) {
   DefineLogic(registry);
   DefineCast(registry);
   DefineUnary(registry);
+  DefineActivations(registry);
 }
 
 }  // namespace phi::inline v1

@@ -3,16 +3,43 @@
 
 namespace phi::inline v1 {
 
-void DefineNormOps(Registry& registry) {
-  registry.AddOp({.name = "softmax",
-                  .inputs = {{"x"}},
-                  .outputs = {{.name = "out", .in_place_of = 0}},
-                  .attributes = {{"axis", AttributeType::kInteger, -1}},
-                  .infer_meta = InferSoftmax,
-                  .precision = PrecisionClass::kFloat32,
-                  .layout = OperandLayout::kDense,
-                  .summary = "exp(x), divided by its sum along an axis.",
-                  .samples = {"x=float32[8,8]", "x=float32[2,5,3] axis=1"}});
+void DefineRowNormOps(Registry& registry) {
+  const AttributeDef epsilon{"epsilon", AttributeType::kReal, 1e-5};
+  const auto saved = [](const char* name) { return InputDef{name, InputRole::kScale}; };
+  const OpDef layer{.name = "layer_norm",
+                    .inputs = {{"x"}, Parameter("scale"), Parameter("bias")},
+                    .outputs = {{.name = "out", .in_place_of = 0}, {"mean"}, {"variance"}},
+                    .attributes = {epsilon, {"begin_norm_axis", AttributeType::kInteger, 1}},
+                    .infer_meta = InferRowNorm,
+                    .precision = PrecisionClass::kFloat32,
+                    .layout = OperandLayout::kRowMajor,
+                    .summary = "Each row, less its mean and over its deviation.",
+                    .samples = {"x=float32[6,8] scale=float32[8] bias=float32[8]"}};
+  registry.AddOp(layer);
+  registry.AddOp(GradientOf(
+      layer,
+      {{"x"},
+       Parameter("scale"),
+       Parameter("bias"),
+       saved("mean"),
+       saved("variance"),
+       Follower("out_grad")},
+      {"x", "scale", "bias"},
+      {layer.samples[0] + " mean=float32[6] variance=float32[6] out_grad=float32[6,8]"}));
+
+  const OpDef rms{.name = "rms_norm",
+                  .inputs = {{"x"}, Parameter("scale")},
+                  .outputs = {{.name = "y", .in_place_of = 0}, {"invvar"}},
+                  .attributes = {{"normalized_shape", AttributeType::kList, Dims{}}, epsilon},
+                  .infer_meta = InferRowNorm,
+                  .layout = OperandLayout::kRowMajor,
+                  .summary = "Each row, over its root mean square.",
+                  .samples = {"x=float32[6,8] scale=float32[8]"}};
+  registry.AddOp(rms);
+  registry.AddOp(GradientOf(rms, {{"x"}, Parameter("scale"), saved("invvar"), Follower("y_grad")},
+                            {"x", "scale"},
+                            {rms.samples[0] + " invvar=float32[6] y_grad=float32[6,8]"}));
+
   registry.AddOp({.name = "fused_bias_residual_layernorm",
                   .inputs = {{"x"},
                              {"bias", InputRole::kFollower, /*optional=*/true},
@@ -23,14 +50,14 @@ void DefineNormOps(Registry& registry) {
                               {.name = "residual_out", .in_place_of = kNormResidual},
                               {"mean"},
                               {"variance"}},
-                  .attributes = {{"epsilon", AttributeType::kReal, 1e-5},
+                  .attributes = {epsilon,
                                  {"residual_alpha", AttributeType::kReal, 1.0},
                                  {"begin_norm_axis", AttributeType::kInteger, 1},
                                  {"quant_scale", AttributeType::kReal, -1.0},
                                  {"quant_round_type", AttributeType::kInteger, 0},
                                  {"quant_max_bound", AttributeType::kReal, 127.0},
                                  {"quant_min_bound", AttributeType::kReal, -127.0}},
-                  .infer_meta = InferLayerNorm,
+                  .infer_meta = InferFusedLayerNorm,
                   .precision = PrecisionClass::kFloat32,
                   .layout = OperandLayout::kRowMajor,
                   .summary = "The layer norm of x + bias + residual_alpha * residual.",

@@ -60,10 +60,21 @@ std::vector<Value> SpecialValues(DType dtype) {
   return {0, 1, -1, 2, -2, 7, 8, 63, 64, top - 1, -top, top / 2 + 1};
 }
 
+TEST_P(Elementwise, PreluPlacesItsSlopesAndRoundKeepsDecimals) {
+  const Tensor x = Upload(DType::kFloat32, {{1, 2, 2}, {-4, 4, -8, -2}});
+  const Tensor alpha = Upload(DType::kFloat32, {{2}, {0.5, 0.25}}, Layout::kReversed);
+  EXPECT_TRUE(Near(Download(Prelu(context_, x, alpha, "channel")), {x.shape(), {-2, 4, -2, -0.5}}));
+  EXPECT_TRUE(
+      Near(Download(Prelu(context_, x, alpha, "channel", "NLC")), {x.shape(), {-2, 4, -4, -0.5}}));
+  const Tensor y = Upload(DType::kFloat64, {{3}, {0.125, 250, 1e308}});
+  EXPECT_TRUE(Near(Download(Round(context_, y, 2)), {{3}, {0.12, 250, 1e308}}));
+  EXPECT_TRUE(Near(Download(Round(context_, y, -2)), {{3}, {0, 200, 1e308}}));
+}
+
 TEST_P(Elementwise, EveryOpHasARow) {
   for (const std::string& name : GlobalRegistry().OpNames()) {
     const OpDef& op = GlobalRegistry().FindOp(name);
-    if (op.elementwise && op.forward_op.empty() && name != "cast") {
+    if (op.elementwise && op.forward_op.empty() && name != "cast" && name != "prelu") {
       EXPECT_GT(std::ranges::count(ElementwiseTable(), name, &ElementwiseRow::op), 0) << name;
     }
   }

@@ -56,6 +56,27 @@ TEST_P(Huge, ElementwiseOpsAndGradients) {
   EXPECT_TRUE(Near(Download(y_grad), expected));
 }
 
+TEST_P(Huge, LayersOfManySamples) {
+  const Tensor x = Patterned(DType::kFloat16, {2050, 4, 512, 512});
+  const Dims sample = {1, 4, 512, 512};
+  const auto expect_last_right = [&](const auto& layer) {
+    const Tensor expected = layer(Corner(x, sample));
+    EXPECT_TRUE(Near(Download(Corner(layer(x), expected.shape())), Download(expected), {1e-3}));
+  };
+  expect_last_right([&](const Tensor& t) { return Sum(context_, t, {{1, 3}}); });
+  expect_last_right([&](const Tensor& t) { return Argmax(context_, t, {2}); });
+  expect_last_right([&](const Tensor& t) { return GroupNorm(context_, t, {.groups = 2}); });
+  expect_last_right([&](const Tensor& t) { return RmsNorm(context_, t, {}); });
+  expect_last_right([&](const Tensor& t) { return LogSoftmax(context_, t, 1); });
+  expect_last_right([&](const Tensor& t) { return BilinearInterp(context_, t, {{513, 512}}); });
+  expect_last_right([&](const Tensor& t) { return Pad3d(context_, t, {{1}, "reflect"}); });
+  expect_last_right([&](const Tensor& t) {
+    Tensor x_grad;
+    MaxPool.Grad(context_, t, t, {{3}, {1}, {1}}, &x_grad);
+    return x_grad;
+  });
+}
+
 TEST_P(Huge, ConvolutionOfAHugeInput) {
   Tensor input = context_.Allocate({DType::kFloat16, {1, 130, 4096, 4096}, {}, device()});
   Cast(context_, Upload(DType::kFloat16, FilledArray({}, 1)).AsStrided(input.shape(), {0, 0, 0, 0}),

@@ -1,22 +1,9 @@
-// softmax and the fused layer norm.
+// The fused layer norm.
 
 #include "tests/support/target.h"
 
 namespace phi::testing {
 namespace {
-
-Array SoftmaxOf(Array x, int axis) {
-  const std::int64_t size = x.shape[axis];
-  const std::int64_t step = RowMajorStrides(x.shape)[axis];
-  for (std::int64_t row = 0; row < NumElements(x.shape) / size; ++row) {
-    Value* first = &x.values[row / step * size * step + row % step];
-    Real sum = 0;
-    for (std::int64_t i = 0; i < size; ++i)
-      sum += (first[i * step] = std::exp(first[i * step].real())).real();
-    for (std::int64_t i = 0; i < size; ++i) first[i * step] = first[i * step].real() / sum;
-  }
-  return x;
-}
 
 class Rows : public TargetTest {
  protected:
@@ -39,28 +26,6 @@ class Rows : public TargetTest {
   DType dtype_ = DType::kFloat32;
   bool is_plain_ = true;
 };
-
-TEST_P(Rows, SoftmaxMatchesTheReference) {
-  ForEachSize([&](std::int64_t size, std::int64_t rows) {
-    for (const Dims& shape : {Dims{rows, size, 1}, Dims{2, size, rows}}) {
-      const Array x = RandomArray(random_, dtype_, shape, -6, 6);
-      ExpectFromEveryKernel("softmax", {Upload(dtype_, x, NextLayout())},
-                            {{"axis", OneOf({1, -2})}}, {RoundedOnce(dtype_, SoftmaxOf(x, 1), 0)},
-                            NextLayout());
-    }
-  });
-}
-
-TEST_P(Rows, SoftmaxTakesExtremes) {
-  const Array x = {
-      {4, 3}, {1000, 1000, -1000, -INFINITY, 0, 0, 1, NAN, 2, -INFINITY, -INFINITY, -INFINITY}};
-  Tensor tensor = Floats(x);
-  Softmax(context_, tensor, -1, &tensor);
-  EXPECT_TRUE(
-      Near(Download(tensor), {x.shape, {0.5, 0.5, 0, 0, 0.5, 0.5, NAN, NAN, NAN, NAN, NAN, NAN}}));
-  EXPECT_TRUE(Near(Download(Softmax(context_, Floats({{}, {3}}))), {{}, {1}}));
-  EXPECT_EQ(Softmax(context_, Floats(FilledArray({2, 0}, 0))).shape(), Dims({2, 0}));
-}
 
 TEST_P(Rows, LayerNormMatchesTheReference) {
   ForEachSize([&](std::int64_t size, std::int64_t rows) {

@@ -57,16 +57,21 @@ def test_a_function_describes_itself_and_takes_its_defaults(op):
     assert op in dir(phi)
     problem = function.__doc__.partition("A valid problem: ")[2]
     words = dict(word.split("=") for word in problem.split()[1:])
+
+    def value(word):
+        dtype, bracket, shape = word.partition("[")
+        if dtype and bracket:
+            return np.zeros(ast.literal_eval(bracket + shape), dtype)
+        return word if word.isalpha() else ast.literal_eval(word)
+
     keywords = {}
     for name, parameter in inspect.signature(function).parameters.items():
         given = words.get(name.removesuffix("_")) if name != "out" else None
-        dtype, bracket, shape = (given or "").partition("[")
-        if dtype and bracket:
-            keywords[name] = np.ones(ast.literal_eval(bracket + shape), dtype)
-        else:
-            keywords[name] = ast.literal_eval(given) if given else parameter.default
+        parts = [value(word) for key, word in words.items() if key.startswith(f"{name}[")]
+        default = None if parameter.default is parameter.empty else parameter.default
+        keywords[name] = value(given) if given else parts or default
     results = function(**keywords)
-    first = results[0] if isinstance(results, tuple) else results
+    first = results[0] if isinstance(results, tuple | list) else results
     assert first.shape == phi.infer_meta(problem)[0].shape
 
 

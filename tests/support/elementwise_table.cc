@@ -124,6 +124,42 @@ void AddUnary(std::vector<ElementwiseRow>& rows) {
            {{"scale", 2}, {"bias", 3}, {"bias_after_scale", false}});
 }
 
+Real SoftplusOf(Real x) { return x > 40 ? x : std::log1p(std::exp(x)); }
+
+void AddMath(std::vector<ElementwiseRow>& rows) {
+  const auto add = [&](const char* op, Reference<Real> reference, double ulps,
+                       std::vector<Attribute> attributes = {}) {
+    rows.push_back({.op = op,
+                    .real = std::move(reference),
+                    .ulps = ulps,
+                    .attributes = std::move(attributes)});
+  };
+  add("floor", OF_X(std::floor(x)), 0);
+  add("ceil", OF_X(std::ceil(x)), 0);
+  add("round", OF_X(std::rint(x)), 0);
+  add("sign", OF_X(std::isnan(x) ? x : (x > 0) - (x < 0)), 0);
+  add("isnan", OF_X(std::isnan(x)), 0);
+  add("isinf", OF_X(std::isinf(x)), 0);
+  add("isfinite", OF_X(std::isfinite(x)), 0);
+  add("relu6", OF_X(std::clamp<Real>(x, 0, 6)), 0);
+  add("expm1", OF_X(std::expm1(x)), 4);
+  add("erf", OF_X(std::erf(x)), 4);
+  add("sin", OF_X(std::sin(x)), 4);
+  add("cos", OF_X(std::cos(x)), 4);
+  add("elu", OF_X(x > 0 ? x : std::expm1(x) / 2), 4, {{"alpha", 0.5}});
+  add("softplus", OF_X(2 * x > 5 ? x : SoftplusOf(2 * x) / 2), 4, {{"beta", 2}, {"threshold", 5}});
+  add("mish", OF_X(x * std::tanh(SoftplusOf(x))), 4);
+  add("hardsigmoid", OF_X(std::clamp<Real>(x / 4 + 0.5, 0, 1)), 1, {{"slope", 0.25}});
+  rows.push_back({.op = "pow",
+                  .real = OF_X(x * x * x),
+                  .integer = [](Integer x, Integer, int) { return IntegerPower(x, 3, 0); },
+                  .ulps = 4,
+                  .attributes = {{"y", 3}}});
+  rows.push_back({"log1p", OF_X(std::log1p(x)), nullptr, nullptr, 4, 0, -0.9});
+  rows.push_back({"square", OF_X(x * x), OF_X(x * x), OF_X(x * x)});
+  rows.push_back({"reciprocal", OF_X(1 / x), nullptr, OF_X(Real{1} / x)});
+}
+
 }  // namespace
 
 std::vector<DType> ElementwiseRow::DTypes() const {
@@ -173,6 +209,7 @@ const std::vector<ElementwiseRow>& ElementwiseTable() {
     AddArithmetic(rows);
     AddLogic(rows);
     AddUnary(rows);
+    AddMath(rows);
     return rows;
   }();
   return kRows;

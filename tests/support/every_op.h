@@ -12,9 +12,11 @@ namespace phi::testing {
 inline std::vector<std::string> BitsOf(Context& context, const std::vector<Tensor>& tensors) {
   std::vector<std::string> bits;
   bits.reserve(tensors.size());
-  for (const Tensor& tensor : tensors)
-    bits.emplace_back(context.CopyTo(Device::Cpu(), tensor).data<char>(),
-                      ByteRangeOf(tensor.meta()).size());
+  for (const Tensor& tensor : tensors) {
+    if (tensor.defined())
+      bits.emplace_back(context.CopyTo(Device::Cpu(), tensor).data<char>(),
+                        ByteRangeOf(tensor.meta()).size());
+  }
   return bits;
 }
 

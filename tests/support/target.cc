@@ -93,8 +93,9 @@ void TargetTest::ExpectFromEveryKernel(std::string_view op, const std::vector<Te
     options.force_kernel = kernel;
     Context context(options);
     Plan plan(context, signature);
-    if (inputs.size() > 1 && Flip())
-      plan = plan.Packed(context, GlobalRegistry().FindOp(op).inputs[1].name, inputs[1]);
+    if (inputs.size() > 1 && Flip() && inputs[1].defined())
+      plan = plan.Packed(context, InputsOf(GlobalRegistry().FindOp(op), inputs.size())[1].name,
+                         inputs[1]);
     RunInPoison(plan, context, operands, outputs);
     for (std::size_t i = 0; i < expected.size(); ++i) {
       if (!expected[i]) continue;

@@ -9,5 +9,6 @@ void RegisterConvKernels(Registry& registry);
 void RegisterMatmulKernels(Registry& registry);
 void RegisterNormKernels(Registry& registry);
 void RegisterReduceKernels(Registry& registry);
+void RegisterSeparableKernels(Registry& registry);
 
 }  // namespace phi::inline v1::cpu

@@ -8,6 +8,7 @@ namespace phi::inline v1::gpu {
 void RegisterArithmeticKernels(Registry& registry);
 void RegisterLogicKernels(Registry& registry);
 void RegisterUnaryKernels(Registry& registry);
+void RegisterMathKernels(Registry& registry);
 void RegisterBinaryGradKernels(Registry& registry);
 void RegisterCastKernels(Registry& registry);
 void RegisterQuantizeKernels(Registry& registry);
@@ -16,6 +17,11 @@ void RegisterConvKernels(Registry& registry);
 void RegisterMatmulKernels(Registry& registry);
 void RegisterSoftmaxKernels(Registry& registry);
 void RegisterLayerNormKernels(Registry& registry);
+void RegisterCrossEntropyKernels(Registry& registry);
+void RegisterRowNormKernels(Registry& registry);
+void RegisterChannelNormKernels(Registry& registry);
+void RegisterReduceKernels(Registry& registry);
+void RegisterSeparableKernels(Registry& registry);
 void RegisterAbsMaxKernels(Registry& registry);
 
 }  // namespace phi::inline v1::gpu

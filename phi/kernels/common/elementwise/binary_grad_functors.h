@@ -73,13 +73,6 @@ struct NumberExtremumGrad : Functor<kFloats, 0, 1, 2> {
   }
 };
 
-struct ZeroGrad : Functor<kFloats, 2> {
-  template <class T>
-  PHI_INLINE static T Apply(T /*grad*/) {
-    return T{};
-  }
-};
-
 struct StepValueGrad : Functor<kFloats, 0, 2> {
   template <class T>
   PHI_INLINE static T Apply(T x, T grad) {
@@ -160,7 +153,7 @@ void ListOtherBinaryGradOps(const Visit& visit) {
               NumberExtremumGrad<std::greater_equal<>, false>>("fmax_grad"));
   visit(Entry<NumberExtremumGrad<std::less_equal<>, true>,
               NumberExtremumGrad<std::less_equal<>, false>>("fmin_grad"));
-  visit(Entry<ZeroGrad, StepValueGrad>("heaviside_grad"));
+  visit(Entry<ZeroGrad<2>, StepValueGrad>("heaviside_grad"));
   visit(Entry<Atan2Grad<true>, Atan2Grad<false>>("atan2_grad"));
   visit(Entry<WhereGrad<true>, WhereGrad<false>>("where_grad"));
 }

@@ -92,6 +92,8 @@ struct Recipe {
   /// An integer constant that the dtype cannot hold is clamped, not refused.
   bool saturates = false;
   ScalarUse scalars = ScalarUse::kOperand;
+  /// Input 1 is prelu's alpha, which the attributes place within input 0's shape.
+  bool places_slopes = false;
   std::array<unsigned, kMaxResults> read_masks = {};
 };
 

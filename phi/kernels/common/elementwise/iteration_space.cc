@@ -5,6 +5,7 @@
 
 #include "phi/core/text.h"
 #include "phi/infermeta/broadcast.h"
+#include "phi/infermeta/elementwise.h"
 #include "phi/kernels/common/elementwise/host_scalars.h"
 
 namespace phi::inline v1 {
@@ -28,6 +29,18 @@ void SortDims(IterationSpace& space) {
     for (std::size_t i = next; i > 0 && is_inside(dims[i], dims[i - 1]); --i)
       std::swap(dims[i], dims[i - 1]);
   }
+}
+
+// Gives `tensor` the shape `shape`, which differs from its own only by dims of size 1.
+void Reshape(TensorMeta& tensor, const Dims& shape) {
+  Dims strides;
+  int own = 0;
+  for (const std::int64_t size : shape) {
+    while (size != 1 && tensor.shape[own] == 1) ++own;
+    strides.push_back(size == 1 ? 0 : tensor.strides[own++]);
+  }
+  tensor.shape = shape;
+  tensor.strides = strides;
 }
 
 // A cast of out_grad; x only gives the dtype.
@@ -118,6 +131,11 @@ IterationSpace MakeIterationSpace(const Problem& problem, const Recipe& recipe) 
   // The outputs join in, since a scalar that is cast has no shape of its own.
   std::vector<TensorMeta> tensors = problem.inputs;
   tensors.insert(tensors.end(), problem.outputs.begin(), problem.outputs.end());
+  if (recipe.places_slopes) {
+    const Dims shape = SlopeShape(tensors[0], problem.attributes);
+    Reshape(tensors[1], shape);
+    if (problem.outputs.size() > 1 && tensors.back().is_tensor()) Reshape(tensors.back(), shape);
+  }
   const Broadcast broadcast = BroadcastOperands(tensors, BroadcastAxis(problem.attributes));
 
   IterationSpace space;

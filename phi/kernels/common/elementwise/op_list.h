@@ -1,9 +1,11 @@
 // Every elementwise op that is made of functors.
 #pragma once
 
+#include "phi/kernels/common/elementwise/activation_functors.h"
 #include "phi/kernels/common/elementwise/arithmetic_functors.h"
 #include "phi/kernels/common/elementwise/binary_grad_functors.h"
 #include "phi/kernels/common/elementwise/logic_functors.h"
+#include "phi/kernels/common/elementwise/math_functors.h"
 #include "phi/kernels/common/elementwise/unary_functors.h"
 #include "phi/kernels/common/elementwise/unary_grad_functors.h"
 
@@ -15,6 +17,8 @@ void ListElementwiseOps(const Visit& visit) {
   ListLogicOps(visit);
   ListUnaryOps(visit);
   ListUnaryGradOps(visit);
+  ListMathOps(visit);
+  ListActivationOps(visit);
   ListArithmeticGradOps(visit);
   ListOtherBinaryGradOps(visit);
 }

@@ -82,6 +82,13 @@ struct Relu : Functor<kReals, 0> {
   }
 };
 
+struct Relu6 : Functor<kFloats, 0> {
+  template <class T>
+  PHI_INLINE static T Apply(T x) {
+    return Clip::Apply(x, T{}, Constant<T>(6));
+  }
+};
+
 struct LeakyRelu : Functor<kFloats, 0, 1> {
   template <class T>
   PHI_INLINE static T Apply(T x, T slope) {
@@ -148,7 +155,7 @@ PHI_INLINE void VisitActivation(Activation activation, T slope, const Visit& vis
     case Activation::kRelu:
       return visit([](T x) { return Relu::Apply(x); });
     case Activation::kRelu6:
-      return visit([](T x) { return Clip::Apply(x, T{}, Constant<T>(6)); });
+      return visit([](T x) { return Relu6::Apply(x); });
     case Activation::kLeakyRelu:
       return visit([slope](T x) { return LeakyRelu::Apply(x, slope); });
     case Activation::kSigmoid:

@@ -22,6 +22,15 @@ struct OverConjugate : Functor<kInexact, kDivisor, kGrad> {
   }
 };
 
+/// Of a step function. It has the shape of argument `kIndex`.
+template <int kIndex>
+struct ZeroGrad : Functor<kFloats, kIndex> {
+  template <class T>
+  PHI_INLINE static T Apply(T /*any*/) {
+    return T{};
+  }
+};
+
 struct ClipGrad : Functor<kFloats, 0, 1, 2, 3> {
   template <class T>
   PHI_INLINE static T Apply(T x, T grad, T low, T high) {
@@ -59,6 +68,13 @@ struct ReluGrad : Functor<kFloats, 0, 1> {
   template <class T>
   PHI_INLINE static T Apply(T out, T grad) {
     return out > T{} ? grad : T{};
+  }
+};
+
+struct Relu6Grad : Functor<kFloats, 0, 1> {
+  template <class T>
+  PHI_INLINE static T Apply(T out, T grad) {
+    return (out > T{} && out < Constant<T>(6)) ? grad : T{};
   }
 };
 
@@ -122,6 +138,37 @@ struct HardswishGrad : Functor<kFloats, 0, 1> {
                                 : (x >= Constant<T>(3) ? grad : grad * Polynomial(x, 0.5, 1.0 / 3));
   }
 };
+
+/// Calls `visit` with the gradient of `activation`, as a function of its input and out_grad. If
+/// `from_output`, it takes the activation's output, which must then determine the slope.
+template <class T, class Visit>
+PHI_INLINE void VisitActivationGrad(Activation activation, T slope, bool from_output,
+                                    const Visit& visit) {
+  switch (activation) {
+    case Activation::kIdentity:
+      return;
+    case Activation::kRelu:
+      return visit([](T x, T grad) { return ReluGrad::Apply(x, grad); });
+    case Activation::kRelu6:
+      return visit([](T x, T grad) { return Relu6Grad::Apply(x, grad); });
+    case Activation::kLeakyRelu:
+      return visit([slope](T x, T grad) { return LeakyReluGrad::Apply(x, grad, slope); });
+    case Activation::kSigmoid:
+      return visit([from_output](T x, T grad) {
+        return SigmoidGrad::Apply(from_output ? x : Sigmoid::Apply(x), grad);
+      });
+    case Activation::kTanh:
+      return visit([from_output](T x, T grad) {
+        return TanhGrad::Apply(from_output ? x : Tanh::Apply(x), grad);
+      });
+    case Activation::kSilu:
+      return visit([](T x, T grad) { return SiluGrad::Apply(x, grad); });
+    case Activation::kGelu:
+      return visit([](T x, T grad) { return GeluGrad::Apply(x, grad); });
+    case Activation::kHardswish:
+      return visit([](T x, T grad) { return HardswishGrad::Apply(x, grad); });
+  }
+}
 
 template <class Visit>
 void ListUnaryGradOps(const Visit& visit) {

@@ -10,7 +10,7 @@ namespace phi::inline v1 {
 NormProblem::NormProblem(const Problem& problem) {
   const auto real = [&](const char* name) { return problem.attributes.at(name).number().real(); };
   const TensorMeta& x = problem.inputs[kNormX];
-  const std::int64_t* split = x.shape.begin() + AxisOf(x, problem.attributes, "begin_norm_axis");
+  const std::int64_t* split = x.shape.begin() + FirstNormalizedDim(x, problem.attributes);
   rows = NumElements(Dims(std::span(x.shape.begin(), split)));
   columns = NumElements(Dims(std::span(split, x.shape.end())));
   epsilon = real("epsilon");

@@ -61,6 +61,23 @@ auto WithFloatType(DType dtype, const Make& make) {
   return make(double{});
 }
 
+/// Element `index` of bools or integers of any dtype.
+PHI_INLINE std::int64_t LoadInteger(DType dtype, const void* data, std::int64_t index) {
+  if (dtype == DType::kInt64) return static_cast<const std::int64_t*>(data)[index];
+  if (dtype == DType::kInt32) return static_cast<const std::int32_t*>(data)[index];
+  if (dtype == DType::kInt16) return static_cast<const std::int16_t*>(data)[index];
+  const std::uint8_t byte = static_cast<const std::uint8_t*>(data)[index];
+  return dtype == DType::kInt8 && byte > INT8_MAX ? byte - 256 : byte;
+}
+
+/// Element `index` of floats of any dtype.
+PHI_INLINE double LoadReal(DType dtype, const void* data, std::int64_t index) {
+  if (dtype == DType::kFloat32) return static_cast<const float*>(data)[index];
+  if (dtype == DType::kFloat64) return static_cast<const double*>(data)[index];
+  return dtype == DType::kFloat16 ? static_cast<float>(static_cast<const Float16*>(data)[index])
+                                  : static_cast<float>(static_cast<const BFloat16*>(data)[index]);
+}
+
 /// The `cast` op on one element. A float becomes an integer by truncating and saturating.
 template <class To, class From>
 PHI_INLINE To Convert(From value) {

@@ -32,6 +32,23 @@ struct Math {
   PHI_INLINE static T Log(T x) { return std::log(x); }
   PHI_INLINE static T Tanh(T x) { return std::tanh(x); }
   PHI_INLINE static T Pow(T x, T y) { return std::pow(x, y); }
+  PHI_INLINE static T Log1p(T x) { return std::log1p(x); }
+  PHI_INLINE static T Expm1(T x) { return std::expm1(x); }
+  PHI_INLINE static T Erf(T x) { return std::erf(x); }
+  /// The nearest whole number, with ties to the even one.
+  PHI_INLINE static T Nearest(T x) { return std::rint(x); }
+  /// Of x plus 0, 1 or 2 right angles.
+  PHI_INLINE static T Sine(T x, int quarters) {
+    return quarters == 1 ? std::cos(x) : (quarters == 0 ? std::sin(x) : -std::sin(x));
+  }
+  /// Rounded, even where the compiler would fuse it with an addition.
+  PHI_INLINE static T Multiply(T a, T b) {
+#ifdef __CUDA_ARCH__
+    return kSinglePrecision ? __fmul_rn(a, b) : __dmul_rn(a, b);
+#else
+    return a * b;
+#endif
+  }
 };
 
 template <class Real>

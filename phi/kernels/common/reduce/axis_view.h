@@ -1,7 +1,7 @@
 // The ops that reduce along one axis of a packed tensor, as their kernels see them.
 #pragma once
 
-#include "phi/core/registry.h"
+#include "phi/kernels/common/candidate.h"
 
 namespace phi::inline v1 {
 
@@ -14,14 +14,7 @@ struct AxisView {
   std::int64_t elements() const { return outer * size * inner; }
 };
 
-/// Around the axis that is normalised.
-AxisView SoftmaxView(const Problem& problem);
 /// Around the axis that is kept. The whole tensor is [1, 1, elements].
 AxisView AbsMaxView(const Problem& problem);
-
-using KernelFactory = std::shared_ptr<const Kernel> (*)(const Problem& problem, Context& context);
-
-/// As the one candidate of `op`, for the four float dtypes.
-void AddRowCandidate(Registry& registry, Backend backend, const char* op, KernelFactory make);
 
 }  // namespace phi::inline v1

@@ -26,11 +26,6 @@ PHI_INLINE Vec OrByLanes(IntVec is_done, Vec results, Vec x, Vec y) {
   return isa::Any(~is_done) ? (is_done ? results : ApplyToLanes<F>(x, y)) : results;
 }
 
-PHI_INLINE Vec WithSignOf(Vec sign, Vec magnitude) {
-  return std::bit_cast<Vec>((std::bit_cast<BitVec>(sign) & 0x80000000U) |
-                            std::bit_cast<BitVec>(Math<Vec>::Abs(magnitude)));
-}
-
 /// For magnitudes below 2^31.
 PHI_INLINE Vec Truncated(Vec x) {
   return __builtin_convertvector(__builtin_convertvector(x, IntVec), Vec);
@@ -61,7 +56,7 @@ struct Modulus {
                                       : IntVec{};
     rest = MultiplyAdd(-Truncated(is_exact ? quotient : Vec{}), y, x);
     // The quotient may have rounded up to a whole number.
-    rest = (rest != 0) & ((rest < 0) != (x < 0)) ? rest + WithSignOf(x, y) : rest;
+    rest = (rest != 0) & ((rest < 0) != (x < 0)) ? rest + Math<Vec>::WithSignOf(x, y) : rest;
     wraps = (rest != 0) & ((rest > 0) != (y > 0));
   }
 
@@ -74,7 +69,8 @@ struct Modulus {
 PHI_INLINE Vec ApplyScalarFunctor(functors::Remainder /*functor*/, Vec x, Vec y) {
   const Modulus modulus(x, y);
   return OrByLanes<functors::Remainder>(
-      modulus.is_exact, WithSignOf(y, modulus.wraps ? modulus.rest + y : modulus.rest), x, y);
+      modulus.is_exact, Math<Vec>::WithSignOf(y, modulus.wraps ? modulus.rest + y : modulus.rest),
+      x, y);
 }
 
 PHI_INLINE Vec ApplyScalarFunctor(functors::FloorDivide /*functor*/, Vec x, Vec y) {
@@ -84,8 +80,8 @@ PHI_INLINE Vec ApplyScalarFunctor(functors::FloorDivide /*functor*/, Vec x, Vec 
   const Vec whole = ((x - modulus.rest) / y + kRounder) - kRounder;
   const Vec floor = modulus.wraps ? whole - 1 : whole;
   const IntVec is_moderate = Math<Vec>::Abs(whole) < 0x1p20F;
-  return OrByLanes<functors::FloorDivide>(modulus.is_exact & is_moderate, WithSignOf(x / y, floor),
-                                          x, y);
+  return OrByLanes<functors::FloorDivide>(modulus.is_exact & is_moderate,
+                                          Math<Vec>::WithSignOf(x / y, floor), x, y);
 }
 
 /// Folds the angle to within pi / 8 of zero, where the arctangent's own series is short.
@@ -108,7 +104,7 @@ PHI_INLINE Vec ApplyScalarFunctor(functors::Atan2 /*functor*/, Vec x, Vec y) {
   angle = std::bit_cast<IntVec>(y) < 0 ? kPi - angle : angle;
   const IntVec is_ordinary =
       (large > 0x1p-100F) & (rise + run <= std::numeric_limits<float>::max());
-  return OrByLanes<functors::Atan2>(is_ordinary, WithSignOf(x, angle), x, y);
+  return OrByLanes<functors::Atan2>(is_ordinary, Math<Vec>::WithSignOf(x, angle), x, y);
 }
 
 }  // namespace phi::inline v1::cpu

@@ -20,7 +20,9 @@ class LayerNorm final : public RowKernel {
   void Run(const KernelArgs& args) const override {
     const Data data = Data::Of(args);
     ParallelRanges(args.context, tasks(), norm_.rows, [&](int /*task*/, Range range) {
-      for (std::int64_t row = range.begin; row < range.end; ++row) Normalize(data, row);
+      const bool is_plain = data.bias == nullptr && data.residual == nullptr &&
+                            data.residual_out == nullptr && !norm_.quantizes;
+      is_plain ? NormalizeRows<true>(data, norm_, range) : NormalizeRows<false>(data, norm_, range);
     });
   }
 
@@ -35,27 +37,35 @@ class LayerNorm final : public RowKernel {
   };
 
   template <class ValueAt>
-  PHI_INLINE Moments MomentsOf(const ValueAt& value_at) const {
-    const std::int64_t columns = norm_.columns;
-    const auto size = static_cast<double>(columns);
+  PHI_INLINE static Moments MomentsOf(std::int64_t columns, const ValueAt& value_at) {
+    const double share = 1 / static_cast<double>(columns);
     V mean = {};
     double variance = 0;
     const auto gap_at = [&](std::int64_t i, auto count) { return value_at(i, count) - mean; };
     for (int round = 0; round < 2; ++round) {
-      mean += Constant<V>(SumOverRow<Real>(columns, gap_at) / size);
+      mean += Constant<V>(SumOverRow<Real>(columns, gap_at) * share);
       variance = SumOverRow<Real>(columns,
                                   [&](std::int64_t i, auto count) {
                                     const V gap = gap_at(i, count);
                                     return gap * gap;
-                                  }) /
-                 size;
-      if (std::abs(mean[0]) <= NormProblem::kFarDeviations * std::sqrt(variance)) break;
+                                  }) *
+                 share;
+      if (std::pow(mean[0] * (1.0 / NormProblem::kFarDeviations), 2) <= variance) break;
     }
     return {mean[0], variance};
   }
 
-  [[gnu::flatten]] void Normalize(const Data data, std::int64_t row) const {
-    const NormProblem norm = norm_;
+  // Short rows would spend most of their time asking for the operands that a plain norm lacks.
+  template <bool kPlain>
+  [[gnu::flatten]] static void NormalizeRows(Data data, NormProblem norm, Range rows) {
+    if constexpr (kPlain) {
+      data.bias = data.residual = data.residual_out = nullptr;
+      norm.quantizes = false;
+    }
+    for (std::int64_t row = rows.begin; row < rows.end; ++row) Normalize(data, norm, row);
+  }
+
+  PHI_INLINE static void Normalize(const Data& data, const NormProblem& norm, std::int64_t row) {
     const std::int64_t start = row * norm.columns;
     const V alpha = Constant<V>(norm.residual_alpha);
     const auto sum_at = [&](std::int64_t i, auto count) {
@@ -65,17 +75,19 @@ class LayerNorm final : public RowKernel {
                  ? MultiplyAdd(alpha, LoadFirst(data.residual + start + i, count), sum)
                  : sum;
     };
-    Moments moments = MomentsOf(sum_at);
+    Moments moments = MomentsOf(norm.columns, sum_at);
     double deviation = std::sqrt(moments.variance + norm.epsilon);
     Real shrink = 1;
+    Moments saved = moments;
     if (!std::isfinite(moments.variance)) [[unlikely]] {
       shrink = NormProblem::kShrink<Real>;
-      moments = MomentsOf([&](std::int64_t i, auto count) { return sum_at(i, count) * shrink; });
+      moments = MomentsOf(norm.columns,
+                          [&](std::int64_t i, auto count) { return sum_at(i, count) * shrink; });
       deviation = std::hypot(std::sqrt(moments.variance), std::sqrt(norm.epsilon) * shrink);
+      saved = {moments.mean / shrink, moments.variance / shrink / shrink};
     }
-    if (data.mean != nullptr) data.mean[row] = moments.mean / shrink;
-    if (data.variance != nullptr)
-      data.variance[row] = static_cast<Real>(moments.variance / shrink / shrink);
+    if (data.mean != nullptr) data.mean[row] = saved.mean;
+    if (data.variance != nullptr) data.variance[row] = static_cast<Real>(saved.variance);
 
     const V scale = Constant<V>(shrink);
     const V shift = Constant<V>(-moments.mean);

@@ -1,108 +1,195 @@
-// Softmax along any axis of a packed tensor: the maximum, the sum of exponentials, and the scaling.
+// Softmax, its logarithm, its cross-entropy and their gradients, along any axis of a packed tensor.
 //
-// Vectors run along the axis if it is innermost, and across it otherwise, so nothing is transposed.
+// Each is two or three passes over a block of lines, which is in cache after the first.
+#include "phi/kernels/common/norm/softmax.h"
+
 #include "phi/kernels/cpu/norm/kernels.h"
-#include "phi/kernels/cpu/vec/row.h"
+#include "phi/kernels/cpu/norm/lines.h"
 
 namespace phi::inline v1::cpu {
 namespace {
 
-template <class T>
+using Form = SoftmaxProblem::Form;
+
+template <class Real, bool kAlong>
 class Softmax final : public RowKernel {
  public:
   Softmax(const Problem& problem, Context& context)
-      : RowKernel(problem, context), view_(SoftmaxView(problem)) {}
+      : RowKernel(problem, context), softmax_(problem) {}
 
   void Run(const KernelArgs& args) const override {
-    const auto* x = static_cast<const T*>(args.inputs[0]);
-    auto* out = static_cast<T*>(args.outputs[0]);
-    const std::int64_t vectors = CeilDiv(view_.inner, kLanesOf<Real>);
-    ParallelRanges(args.context, tasks(), view_.outer * vectors, [&](int /*task*/, Range range) {
-      for (std::int64_t item = range.begin; item < range.end; ++item) {
-        if (view_.inner == 1) {
-          AlongRow(x + item * view_.size, out + item * view_.size);
-          continue;
+    const bool has_labels = softmax_.form == Form::kCrossEntropy;
+    const void* labels = has_labels ? args.inputs[softmax_.is_gradient ? 0 : 1] : nullptr;
+    if (has_labels && !softmax_.soft_label) CheckLabels(labels);
+    const auto input = [&](int i) { return Data(args.inputs[i], softmax_.dtype); };
+    const auto output = [&](int i) { return Data(args.outputs[i], softmax_.dtype); };
+    ParallelRanges(args.context, tasks(), Block::BlocksOf(softmax_.view), [&](int, Range blocks) {
+      for (std::int64_t index = blocks.begin; index < blocks.end; ++index) {
+        const Block block(softmax_.view, index);
+        if (has_labels && softmax_.is_gradient) {
+          LossGrad(block, Targets(softmax_, block, labels), input(1), input(2), output(0));
+        } else if (has_labels) {
+          Loss(block, Targets(softmax_, block, labels), input(0), output(0), output(1));
+        } else if (softmax_.is_gradient) {
+          softmax_.form == Form::kLogSoftmax
+              ? Differentiate<true>(block, input(0), input(1), output(0))
+              : Differentiate<false>(block, input(0), input(1), output(0));
+        } else {
+          Normalize(block, input(0), output(0), LargestOf(block, input(0)));
         }
-        const std::int64_t first = item % vectors * kLanesOf<Real>;
-        const std::int64_t start = item / vectors * view_.size * view_.inner + first;
-        DownColumns(x + start, out + start, view_.inner - first);
       }
     });
   }
 
  private:
-  using Real = ComputeType<T>;
-  using V = VecOf<Real>;
-  static constexpr Real kMin = -std::numeric_limits<Real>::infinity();
+  using Block = Lines<Real, kAlong>;
+  using V = typename Block::V;
+  using Each = typename Block::Each;
+  using Data = Elements<Real>;
 
-  // A NaN may be passed over, since it reaches every result through the sum.
-  PHI_INLINE static V Larger(V a, V b) { return a < b ? b : a; }
+  /// A block's labels, as the probability of each class.
+  class Targets {
+   public:
+    Targets(const SoftmaxProblem& softmax, const Block& block, const void* labels)
+        : soft_(softmax.soft_label ? labels : nullptr, softmax.label_dtype) {
+      if (soft_) return;
+      classes_ = block.template Collect<typename Block::Index>([&](std::int64_t line) {
+        const std::int64_t label = softmax.LabelOf(labels, line);
+        return label == softmax.ignore_index ? -1 : label;
+      });
+    }
+
+    PHI_INLINE V At(const LinePlace& at) const {
+      if (soft_) return soft_.Load(at.offset, at.count);
+      return Block::PositionsAt(at) == classes_[at.column] ? Constant<V>(1) : V{};
+    }
+    PHI_INLINE Each Totals(const Block& block) const {
+      if (soft_) return block.Sum([&](const LinePlace& at) { return At(at); });
+      Each totals;
+      block.ForEachColumn([&](int i) { totals[i] = classes_[i] >= 0 ? Constant<V>(1) : V{}; });
+      return totals;
+    }
+
+   private:
+    Data soft_;
+    std::array<typename Block::Index, Block::kColumns> classes_;
+  };
+
+  void CheckLabels(const void* labels) const {
+    for (std::int64_t line = 0; line < softmax_.view.outer * softmax_.view.inner; ++line) {
+      if (const std::int64_t label = softmax_.LabelOf(labels, line); !softmax_.IsValid(label)) {
+        Reject("a label must be from 0 to ", softmax_.view.size - 1, ", or ignore_index (",
+               softmax_.ignore_index, "), got ", label);
+      }
+    }
+  }
+
+  PHI_INLINE static V Read(const Data& data, const LinePlace& at) {
+    // A block's rows are more streams than the processor follows by itself.
+    if constexpr (!kAlong) data.Prefetch(at.offset + Block::kLines);
+    return data.Load(at.offset, at.count);
+  }
+  // A weight of 0 gives 0, even of an infinite value.
+  PHI_INLINE static V Weighted(V weight, V value) { return weight == 0 ? V{} : weight * value; }
 
   // Masked scores are common, and an exponential that underflows is slow on some processors.
-  PHI_INLINE static V Weight(V x, V most) {
-    const auto vanishes = x - most < Constant<V>(std::same_as<Real, float> ? -104 : -746);
-    return vanishes ? V{} : Math<V>::Exp(vanishes ? V{} : x - most);
+  PHI_INLINE static V Exp(V x) {
+    const auto vanishes = x < Constant<V>(std::same_as<Real, float> ? -104 : -746);
+    return vanishes ? V{} : Math<V>::Exp(vanishes ? V{} : x);
   }
 
-  void AlongRow(const T* x, T* out) const {
-    const std::int64_t size = view_.size;
-    V most = Broadcast(kMin);
-    ForEachVector<Real>(0, size, [&](std::int64_t i, auto count) {
-      most = Larger(most, FillFrom(LoadFirst(x + i, count), count, kMin));
+  // A NaN reaches every result through the sum.
+  [[gnu::flatten]] static Each LargestOf(const Block& block, const Data x) {
+    return block.Max([&](const LinePlace& at) { return Read(x, at); });
+  }
+
+  // Returns the sums of the exponentials.
+  [[gnu::flatten, gnu::noinline]] Each Normalize(const Block block, const Data x, const Data out,
+                                                 const Each& most) const {
+    // The first exponentials are kept, so that they are not computed twice.
+    std::array<V, (64 << 10) / sizeof(V)> kept;
+    const auto gap = [&](const LinePlace& at) { return Read(x, at) - most[at.column]; };
+    const Each sums = block.Sum([&](const LinePlace& at) {
+      const V weight = Exp(gap(at));
+      if (at.slot < std::ssize(kept)) kept[at.slot] = weight;
+      return weight;
     });
-    most = CombineLanes(most, [](V a, V b) { return Larger(a, b); });
-    // The output keeps the weights, unless it would round them.
-    constexpr bool kKeeps = std::same_as<T, Real>;
-    const V factor = Constant<V>(1 / SumOverRow<Real>(size, [&](std::int64_t i, auto count) {
-                                   const V weight = Weight(LoadFirst(x + i, count), most);
-                                   if constexpr (kKeeps) StoreFirst(out + i, weight, count);
-                                   return weight;
-                                 }));
-    ForEachVector<Real>(0, size, [&](std::int64_t i, auto count) {
-      StoreFirst(
-          out + i,
-          (kKeeps ? LoadFirst(out + i, count) : Weight(LoadFirst(x + i, count), most)) * factor,
-          count);
+    if (!out) return sums;
+    Each terms;
+    if (softmax_.form == Form::kLogSoftmax) {
+      block.ForEachColumn([&](int i) { terms[i] = Math<V>::Log(sums[i]); });
+      block.ForEach(
+          [&](const LinePlace& at) { out.Store(at.offset, gap(at) - terms[at.column], at.count); });
+      return sums;
+    }
+    block.ForEachColumn([&](int i) { terms[i] = 1 / sums[i]; });
+    block.ForEach([&](const LinePlace& at) {
+      const V weight = at.slot < std::ssize(kept) ? kept[at.slot] : Exp(gap(at));
+      out.Store(at.offset, weight * terms[at.column], at.count);
+    });
+    return sums;
+  }
+
+  template <bool kOfLog>
+  [[gnu::flatten]] void Differentiate(const Block block, const Data out, const Data grad,
+                                      const Data x_grad) const {
+    const Each sums = block.Sum([&](const LinePlace& at) {
+      return kOfLog ? Read(grad, at) : Read(grad, at) * Read(out, at);
+    });
+    block.ForEach([&](const LinePlace& at) {
+      const V y = Read(out, at);
+      const V g = Read(grad, at);
+      x_grad.Store(at.offset, kOfLog ? g - Exp(y) * sums[at.column] : y * (g - sums[at.column]),
+                   at.count);
     });
   }
 
-  void DownColumns(const T* x, T* out, std::int64_t count) const {
-    const std::int64_t step = view_.inner;
-    const std::int64_t size = view_.size;
-    // The first rows are kept, so that they are neither read nor raised to a power twice.
-    std::array<V, (32 << 10) / sizeof(V)> kept;
-    const std::int64_t keeps = std::min(size, std::ssize(kept));
-    V most = Broadcast(kMin);
-    for (std::int64_t i = 0; i < size; ++i) {
-      const V values = LoadFirst(x + i * step, count);
-      if (i < keeps) kept[i] = values;
-      most = Larger(most, values);
+  [[gnu::flatten]] void Loss(const Block block, const Targets& targets, const Data x,
+                             const Data softmax, const Data loss) const {
+    const bool normalizes = softmax_.use_softmax;
+    const Each most = normalizes ? LargestOf(block, x) : Each{};
+    Each losses = block.Sum([&](const LinePlace& at) {
+      return Weighted(targets.At(at),
+                      most[at.column] - (normalizes ? Read(x, at) : Math<V>::Log(Read(x, at))));
+    });
+    if (normalizes) {
+      const Each totals = targets.Totals(block);
+      const Each sums = Normalize(block, x, softmax, most);
+      block.ForEachColumn([&](int i) { losses[i] += Weighted(totals[i], Math<V>::Log(sums[i])); });
+    } else if (softmax) {
+      block.ForEach([&](const LinePlace& at) { softmax.Store(at.offset, Read(x, at), at.count); });
     }
-    // Kahan's sum, since a lane has the whole axis to add up.
-    V sum = {};
-    V excess = {};
-    for (std::int64_t i = 0; i < size; ++i) {
-      const V weight = Weight(i < keeps ? kept[i] : LoadFirst(x + i * step, count), most);
-      if (i < keeps) kept[i] = weight;
-      const V term = weight - excess;
-      const V next = sum + term;
-      excess = next - sum - term;
-      sum = next;
-    }
-    const V factor = Constant<V>(1) / sum;
-    for (std::int64_t i = 0; i < size; ++i)
-      StoreFirst(out + i * step,
-                 (i < keeps ? kept[i] : Weight(LoadFirst(x + i * step, count), most)) * factor,
-                 count);
+    if (loss) block.ForEachColumn([&](int i) { block.StoreEach(loss, i, losses[i]); });
   }
 
-  AxisView view_;
+  [[gnu::flatten]] void LossGrad(const Block block, const Targets& targets, const Data softmax,
+                                 const Data loss_grad, const Data x_grad) const {
+    const bool normalizes = softmax_.use_softmax;
+    const Each totals = targets.Totals(block);
+    Each grads;
+    block.ForEachColumn([&](int i) { grads[i] = block.LoadEach(loss_grad, i); });
+    block.ForEach([&](const LinePlace& at) {
+      const V p = Read(softmax, at);
+      const V slope = normalizes ? Weighted(totals[at.column], p) - targets.At(at)
+                                 : Weighted(targets.At(at), -1 / p);
+      x_grad.Store(at.offset, Weighted(slope, grads[at.column]), at.count);
+    });
+  }
+
+  SoftmaxProblem softmax_;
 };
+
+template <class Real>
+using SoftmaxAlong = Softmax<Real, true>;
+template <class Real>
+using SoftmaxAcross = Softmax<Real, false>;
 
 }  // namespace
 
 std::shared_ptr<const Kernel> MakeSoftmax(const Problem& problem, Context& context) {
-  return MakeForDType<Softmax>(problem, context);
+  return SoftmaxProblem(problem).view.inner == 1
+             ? MakeForComputeType<SoftmaxAlong>(problem, context)
+             : MakeForComputeType<SoftmaxAcross>(problem, context);
 }
 
 }  // namespace phi::inline v1::cpu

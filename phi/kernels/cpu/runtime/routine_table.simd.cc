@@ -5,6 +5,7 @@
 #include "phi/kernels/cpu/matmul/candidates.h"
 #include "phi/kernels/cpu/norm/kernels.h"
 #include "phi/kernels/cpu/reduce/kernels.h"
+#include "phi/kernels/cpu/separable/kernels.h"
 
 namespace phi::inline v1::cpu {
 
@@ -33,7 +34,10 @@ extern "C" constinit const Routines PHI_ROUTINES = {
     .int8_madd = OfferInt8Madd,
     .softmax = MakeSoftmax,
     .layer_norm = MakeLayerNorm,
-    .abs_max = MakeAbsMax,
+    .row_norm = MakeRowNorm,
+    .channel_norm = MakeChannelNorm,
+    .reduction = MakeReduction,
+    .separable = MakeSeparable,
 };
 
 }  // namespace phi::inline v1::cpu

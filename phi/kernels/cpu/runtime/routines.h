@@ -6,9 +6,9 @@
 #pragma once
 
 #include "phi/core/device.h"
+#include "phi/kernels/common/candidate.h"
 #include "phi/kernels/common/conv/problem.h"
 #include "phi/kernels/common/matmul/contraction.h"
-#include "phi/kernels/common/reduce/axis_view.h"
 #include "phi/kernels/cpu/elementwise/inner_loop.h"
 
 namespace phi::inline v1::cpu {
@@ -47,7 +47,10 @@ struct Routines {
 
   KernelFactory softmax;
   KernelFactory layer_norm;
-  KernelFactory abs_max;
+  KernelFactory row_norm;
+  KernelFactory channel_norm;
+  KernelFactory reduction;
+  KernelFactory separable;
 };
 
 const Routines& RoutinesFor(Isa isa);

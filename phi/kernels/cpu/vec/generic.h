@@ -29,7 +29,13 @@ PHI_INLINE Vec Widen(const T* from) {
   return values;
 }
 
-/// The bytes of the reverse.
+PHI_INLINE DoubleVec LoadDoubles(const float* from) {
+  DoubleVec values;
+  for (int lane = 0; lane < kLanes / 2; ++lane) values[lane] = from[lane];
+  return values;
+}
+
+/// The bytes of a vector as such elements.
 template <class T>
 PHI_INLINE auto Narrow(Vec values) {
   std::array<T, kLanes> narrow;

@@ -5,8 +5,6 @@
 
 namespace phi::inline v1::cpu {
 
-using DoubleVec [[gnu::vector_size(sizeof(Vec))]] = double;
-
 template <class Real>
 using VecOf = std::conditional_t<std::same_as<Real, float>, Vec, DoubleVec>;
 template <class Real>
@@ -24,6 +22,11 @@ PHI_INLINE DoubleVec Load(const double* from) { return packet::ploadu<PacketOf<d
 PHI_INLINE void Store(double* to, DoubleVec values) {
   packet::pstoreu<double, PacketOf<double>>(to, values);
 }
+
+/// Half a vector of floats, as doubles. Wide elements load as they are.
+PHI_INLINE DoubleVec LoadWide(const float* from) { return isa::LoadDoubles(from); }
+PHI_INLINE DoubleVec LoadWide(const double* from) { return Load(from); }
+PHI_INLINE LongVec LoadWide(const std::int64_t* from) { return LoadBits<LongVec>(from); }
 
 /// The type that a vector holds elements of T in.
 template <class T>

@@ -15,7 +15,13 @@ struct Math<cpu::DoubleVec> {
   static constexpr bool kSinglePrecision = false;
 
   PHI_INLINE static Vec Constant(double value) { return cpu::Broadcast(value); }
-  static Vec Exp(Vec x) {
+  PHI_INLINE static Vec Multiply(Vec a, Vec b) { return a * b; }
+  PHI_INLINE static Vec MultiplyAdd(Vec a, Vec b, Vec c) { return cpu::MultiplyAdd(a, b, c); }
+  [[gnu::noinline]] static Vec Log(Vec x) {
+    for (int lane = 0; lane < cpu::kLanesOf<double>; ++lane) x[lane] = std::log(x[lane]);
+    return x;
+  }
+  [[gnu::noinline]] static Vec Exp(Vec x) {
     for (int lane = 0; lane < cpu::kLanesOf<double>; ++lane) x[lane] = std::exp(x[lane]);
     return x;
   }
@@ -23,12 +29,15 @@ struct Math<cpu::DoubleVec> {
 
 namespace cpu {
 
-/// A kernel that splits its work by the size of its first input.
+/// A kernel that splits its work by the size of its largest input.
 class RowKernel : public Kernel {
  public:
-  RowKernel(const Problem& problem, Context& context)
-      : tasks_(TasksFor(0, 2 * static_cast<double>(NumElements(problem.inputs[0].shape)),
-                        context.options().threads)) {}
+  RowKernel(const Problem& problem, Context& context) {
+    for (const TensorMeta& input : problem.inputs) {
+      const auto moves = 2 * static_cast<double>(NumElements(input.shape));
+      tasks_ = std::max(tasks_, TasksFor(0, moves, context.options().threads));
+    }
+  }
 
   std::string variant() const override { return kIsaName; }
 
@@ -36,7 +45,7 @@ class RowKernel : public Kernel {
   int tasks() const { return tasks_; }
 
  private:
-  int tasks_;
+  int tasks_ = 1;
 };
 
 template <template <class> class K>
@@ -44,6 +53,12 @@ std::shared_ptr<const Kernel> MakeForDType(const Problem& problem, Context& cont
   return WithFloatType(problem.dtype, [&]<class T>(T) -> std::shared_ptr<const Kernel> {
     return std::make_shared<K<T>>(problem, context);
   });
+}
+
+template <template <class> class K>
+std::shared_ptr<const Kernel> MakeForComputeType(const Problem& problem, Context& context) {
+  if (problem.dtype == DType::kFloat64) return std::make_shared<K<double>>(problem, context);
+  return std::make_shared<K<float>>(problem, context);
 }
 
 /// Calls visit(first, count) for each vector of [begin, end). Only the last is short.
@@ -64,20 +79,28 @@ PHI_INLINE VecOf<Real> FillFrom(VecOf<Real> values, std::int64_t count, Real fil
   return lanes < static_cast<Real>(count) ? values : Broadcast(filler);
 }
 
-/// The sum of term(first, count) over a row. Short runs are added up in double, so that the error
-/// does not grow with the row.
+/// The sums of each of terms(first, count) over a row. Short runs are added up in double, so that
+/// the error does not grow with the row.
+template <class Real, int kSums, class Terms>
+PHI_INLINE std::array<double, kSums> SumsOverRow(std::int64_t size, const Terms& terms) {
+  constexpr std::int64_t kRun = 64 * kLanesOf<Real>;
+  std::array<double, kSums> totals = {};
+  for (std::int64_t run = 0; run < size; run += kRun) {
+    VecOf<Real> sums[kSums] = {};
+    ForEachVector<Real>(run, std::min(run + kRun, size), [&](std::int64_t first, auto count) {
+      const std::array<VecOf<Real>, kSums> more = terms(first, count);
+      Unroll<kSums>([&](int i) { sums[i] += FillFrom<Real>(more[i], count, 0); });
+    });
+    Unroll<kSums>([&](int i) { totals[i] += CombineLanes(sums[i], std::plus())[0]; });
+  }
+  return totals;
+}
+
 template <class Real, class Term>
 PHI_INLINE double SumOverRow(std::int64_t size, const Term& term) {
-  constexpr std::int64_t kRun = 64 * kLanesOf<Real>;
-  double total = 0;
-  for (std::int64_t run = 0; run < size; run += kRun) {
-    VecOf<Real> sum = {};
-    ForEachVector<Real>(run, std::min(run + kRun, size), [&](std::int64_t first, auto count) {
-      sum += FillFrom<Real>(term(first, count), count, 0);
-    });
-    total += CombineLanes(sum, std::plus())[0];
-  }
-  return total;
+  return SumsOverRow<Real, 1>(size, [&](std::int64_t first, auto count) {
+    return std::array<VecOf<Real>, 1>{term(first, count)};
+  })[0];
 }
 
 }  // namespace cpu

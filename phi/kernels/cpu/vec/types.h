@@ -19,6 +19,8 @@ inline constexpr int kLanes = sizeof(Packet) / sizeof(float);
 using Vec [[gnu::vector_size(sizeof(Packet))]] = float;
 using IntVec [[gnu::vector_size(sizeof(Packet))]] = std::int32_t;
 using BitVec [[gnu::vector_size(sizeof(Packet))]] = std::uint32_t;
+using DoubleVec [[gnu::vector_size(sizeof(Packet))]] = double;
+using LongVec [[gnu::vector_size(sizeof(Packet))]] = std::int64_t;
 
 PHI_INLINE Vec Broadcast(float value) { return packet::pset1<Packet>(value); }
 PHI_INLINE Vec MultiplyAdd(Vec a, Vec b, Vec c) { return packet::pmadd<Packet>(a, b, c); }

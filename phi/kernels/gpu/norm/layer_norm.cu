@@ -172,7 +172,7 @@ class LayerNorm final : public Kernel {
 }  // namespace
 
 void RegisterLayerNormKernels(Registry& registry) {
-  AddRowReducerCandidate<LayerNorm>(registry, "fused_bias_residual_layernorm");
+  AddRowReducerCandidate<LayerNorm>(registry, {"fused_bias_residual_layernorm"});
 }
 
 }  // namespace phi::inline v1::gpu

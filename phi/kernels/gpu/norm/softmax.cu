@@ -1,4 +1,5 @@
 // Softmax along any axis, in one pass over memory: a team of threads holds a row in registers.
+#include "phi/kernels/common/norm/softmax.h"
 #include "phi/kernels/gpu/reduce/row_reducer.cuh"
 #include "phi/kernels/gpu/register.h"
 
@@ -53,7 +54,7 @@ struct SoftmaxOfRow {
 template <class T>
 class Softmax final : public Kernel {
  public:
-  explicit Softmax(const Problem& problem) : launch_(SoftmaxView(problem)) {}
+  explicit Softmax(const Problem& problem) : launch_(SoftmaxProblem(problem).view) {}
 
   void Run(const KernelArgs& args) const override {
     const SoftmaxOfRow<T> op{static_cast<const T*>(args.inputs[0]),
@@ -68,7 +69,7 @@ class Softmax final : public Kernel {
 }  // namespace
 
 void RegisterSoftmaxKernels(Registry& registry) {
-  AddRowReducerCandidate<Softmax>(registry, "softmax");
+  AddRowReducerCandidate<Softmax>(registry, {"softmax"});
 }
 
 }  // namespace phi::inline v1::gpu

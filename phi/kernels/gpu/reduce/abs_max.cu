@@ -70,7 +70,7 @@ class AbsMax final : public Kernel {
 }  // namespace
 
 void RegisterAbsMaxKernels(Registry& registry) {
-  AddRowReducerCandidate<AbsMax>(registry, "abs_max");
+  AddRowReducerCandidate<AbsMax>(registry, {"abs_max"});
 }
 
 }  // namespace phi::inline v1::gpu

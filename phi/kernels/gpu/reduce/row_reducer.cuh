@@ -64,12 +64,18 @@ class RowReducer {
   }
 
   __device__ std::int64_t row() const { return row_; }
+  __device__ bool has_row() const { return size_ >= 0; }
   /// True for one thread of each team.
   __device__ bool leads() const { return first_ <= 0 && size_ >= 0; }
   __device__ std::int64_t OffsetOf(std::int64_t column) const { return start_ + column * step(); }
 
   __device__ static Raw Fetch(const T* from) { return LoadPack<Raw>(from); }
   __device__ static Values Decode(const Raw& raw) { return Widen(BitCast<Pack<T, kWidth>>(raw)); }
+
+  /// A pack of another tensor, which is not held. Rows must not be ragged.
+  __device__ Values Load(const T* other, std::int64_t column) const {
+    return Decode(Fetch(other + OffsetOf(column)));
+  }
 
   /// Returns a function that makes a pass over this thread's part of the row: it calls its argument
   /// with each pack's column and `decode(column, fetch(column))`. Held values keep what a pass
@@ -192,6 +198,20 @@ class RowReducer {
   Values held_[kHolds ? kHeldPacks : 1];
 };
 
+/// The base of an op that holds a whole row of `x`, and reads other tensors beside it.
+template <class T>
+struct WholeRowOp {
+  static constexpr bool kTakesParts = false;
+  static constexpr bool kTakesRaggedRows = false;
+
+  template <class RowReducer>
+  __device__ __forceinline__ void Prefetch(const RowReducer& reducer) const {
+    reducer.Prefetch(x);
+  }
+
+  const T* x;
+};
+
 template <class Op>
 struct RowParams {
   RowLayout layout;
@@ -290,12 +310,14 @@ class RowLaunch {
 
 /// Registers `KernelFor<T>`, which is made from a Problem, for each float dtype.
 template <template <class> class KernelFor>
-void AddRowReducerCandidate(Registry& registry, const char* op) {
-  AddRowCandidate(registry, Backend::kGpu, op, [](const Problem& problem, Context& /*context*/) {
-    return WithFloatType(problem.dtype, [&]<class T>(T) -> std::shared_ptr<const Kernel> {
-      return std::make_shared<KernelFor<T>>(problem);
-    });
-  });
+void AddRowReducerCandidate(Registry& registry, List<std::string_view> ops) {
+  AddCandidates(registry, Backend::kGpu, "rows", ops, kFloatDTypes,
+                [](const Problem& problem, Context& /*context*/) {
+                  return WithFloatType(problem.dtype,
+                                       [&]<class T>(T) -> std::shared_ptr<const Kernel> {
+                                         return std::make_shared<KernelFor<T>>(problem);
+                                       });
+                });
 }
 
 }  // namespace phi::inline v1::gpu

@@ -1,0 +1,97 @@
+// The gradients of reductions, which are broadcasts, and global pooling, which is a reduction.
+#include "phi/infermeta/reduce.h"
+
+#include "phi/infermeta/arguments.h"
+#include "phi/infermeta/pool.h"
+#include "phi/kernels/common/composite/composite.h"
+#include "phi/kernels/common/numeric/element_type.h"
+
+namespace phi::inline v1 {
+namespace {
+
+// A result of a reduction of `x`, repeated along the dims that were reduced.
+View Repeated(const View& result, const TensorMeta& x, const AttributeMap& attributes) {
+  const DimSet reduced = ReducedDims(x, attributes);
+  const bool keeps = result.meta.rank() == x.rank();
+  Dims strides;
+  for (int dim = 0, own = 0; dim < x.rank(); ++dim) {
+    strides.push_back(reduced[dim] ? 0 : result.meta.strides[own]);
+    own += keeps || !reduced[dim] ? 1 : 0;
+  }
+  return result.As(x.shape, strides);
+}
+
+void SumGrad(Composer& composer) {
+  const View x_grad = composer.Output(0);
+  composer.Copy(Repeated(composer.Input(1), x_grad.meta, composer.problem().attributes), x_grad);
+}
+
+void SpreadEvenly(Composer& composer, const View& out_grad, const AttributeMap& attributes) {
+  const View x_grad = composer.Output(0);
+  const double share = static_cast<double>(NumElements(out_grad.meta.shape)) /
+                       static_cast<double>(NumElements(x_grad.meta.shape));
+  composer.Add("scale", {Repeated(out_grad, x_grad.meta, attributes)}, {x_grad},
+               {{"scale", share}});
+}
+
+// The elements that reach the extreme share its gradient. They are marked in x_grad itself.
+void ExtremeGrad(Composer& composer, std::string_view marking_op) {
+  const Problem& problem = composer.problem();
+  const View x = composer.Input(0);
+  const View marks = composer.Output(0);
+  const View out_grad = composer.Input(2);
+  const View shares = composer.Temporary(ComputeDType(problem.dtype), out_grad.meta.shape);
+  composer.Add(marking_op,
+               {x, Repeated(composer.Input(1), x.meta, problem.attributes), composer.Number(1.0)},
+               {marks, View()});
+  composer.Add("sum", {marks}, {shares}, problem.attributes);
+  composer.Add("divide", {out_grad, shares}, {shares});
+  composer.Add("relu_grad", {marks, Repeated(shares, x.meta, problem.attributes)}, {marks});
+}
+
+Offer PrepareGlobalPool(const Registry& registry, const Problem& problem, Context& context) {
+  const PoolGeometry pool(problem.inputs[0], problem.attributes);
+  const bool is_gradient = !problem.op->forward_op.empty();
+  Dims spatial;
+  for (const PoolAxis& axis : pool.axes) {
+    const bool is_unpadded = axis.taps == axis.input && axis.before == 0 && axis.dilation == 1;
+    if (axis.output != 1 || !(axis.adaptive || is_unpadded))
+      return Offer::Decline("its window is not the whole image");
+    spatial.push_back(pool.image.first_spatial_dim() + spatial.size());
+  }
+  if (is_gradient && pool.takes_max) return Offer::Decline("the first maximum takes the gradient");
+  Composer composer(registry, problem, context);
+  const AttributeMap attributes = {{"axis", spatial}, {"keepdim", true}};
+  if (is_gradient) {
+    SpreadEvenly(composer, composer.Input(2), attributes);
+  } else {
+    composer.Add(pool.takes_max ? "max" : "mean", {composer.Input(0)}, {composer.Output(0)},
+                 attributes);
+  }
+  return composer.Finish();
+}
+
+}  // namespace
+
+void RegisterReduceComposites(Registry& registry, Backend backend) {
+  const auto add = [&](List<std::string_view> ops, Composition compose) {
+    AddComposite(registry, backend, ops, kFloatDTypes, compose);
+  };
+  add({"sum_grad"}, SumGrad);
+  add({"mean_grad"}, [](Composer& composer) {
+    SpreadEvenly(composer, composer.Input(1), composer.problem().attributes);
+  });
+  add({"max_grad", "amax_grad"}, [](Composer& composer) { ExtremeGrad(composer, "fmax_grad"); });
+  add({"min_grad", "amin_grad"}, [](Composer& composer) { ExtremeGrad(composer, "fmin_grad"); });
+
+  const auto prepare = [&registry](const Problem& problem, Context& context) {
+    return PrepareGlobalPool(registry, problem, context);
+  };
+  for (const char* op :
+       {"pool1d", "pool2d", "pool3d", "pool1d_grad", "pool2d_grad", "pool3d_grad"}) {
+    for (const DType dtype : kFloatDTypes)
+      registry.AddCandidate({op, backend, dtype}, {"global", prepare, /*priority=*/1});
+  }
+}
+
+}  // namespace phi::inline v1

@@ -1,0 +1,332 @@
+// The batch, group and instance norms and their gradients, with a residual and an activation.
+//
+// The tensor is cut into slabs that share no statistics. A task takes a slab through both passes
+// while it is in cache, or, if there are few slabs, the tasks take each pass of one together.
+#include "phi/kernels/common/elementwise/unary_grad_functors.h"
+#include "phi/kernels/cpu/copy/convert_run.h"
+#include "phi/kernels/cpu/epilogue/activation.h"
+#include "phi/kernels/cpu/norm/kernels.h"
+#include "phi/kernels/cpu/norm/slabs.h"
+#include "phi/kernels/cpu/norm/sums.h"
+#include "phi/kernels/cpu/vec/row.h"
+
+namespace phi::inline v1::cpu {
+namespace {
+
+// Sets to[i] = function(from[i]...). The activations have no vector form in double precision.
+template <class Function, class Real, class... Reals>
+[[gnu::noinline]] void Transform(Function function, std::int64_t size, Real* to,
+                                 const Reals*... from) {
+  if constexpr (std::same_as<Real, float>) {
+    ForEachVector<float>(
+        0, size, [&](std::int64_t i, auto count) __attribute__((always_inline)) {
+          StoreFirst(to + i, function(LoadFirst(from + i, count)...), count);
+        });
+  } else {
+    for (std::int64_t i = 0; i < size; ++i) to[i] = function(from[i]...);
+  }
+}
+
+template <class Real>
+class ChannelNormKernel final : public Kernel {
+ public:
+  ChannelNormKernel(const Problem& problem, Context& context)
+      : norm_(problem), slabs_(norm_, kLanesOf<Real>, context.options().threads) {
+    const std::int64_t columns = RoundUp(slabs_.columns(), kLanesOf<Real>);
+    WorkspaceLayout layout;
+    sums_ = layout.Reserve(3 * columns * sizeof(double));
+    coefficients_ = layout.Reserve(columns * sizeof(NormCoefficients<Real>));
+    for (std::int64_t& buffer : buffers_) buffer = layout.Reserve(slabs_.run_size() * sizeof(Real));
+    parameter_grads_ = layout.Reserve(norm_.is_gradient ? norm_.channels * sizeof(NormSums) : 0);
+    task_bytes_ = static_cast<std::int64_t>(layout.size());
+  }
+
+  std::string variant() const override { return kIsaName; }
+  std::size_t workspace_bytes() const override { return slabs_.tasks() * task_bytes_; }
+
+  void Run(const KernelArgs& args) const override {
+    const ChannelNorm norm = norm_.Bound(args);
+    const auto worker = [&](int task) {
+      return Worker{*this, norm, Advance(args.workspace, task * task_bytes_)};
+    };
+    const int tasks = slabs_.tasks();
+    for (int task = 0; norm.is_gradient && task < tasks; ++task)
+      std::fill_n(worker(task).parameter_grads(), norm.channels, NormSums{});
+    if (slabs_.are_shared()) {
+      for (std::int64_t index = 0; index < slabs_.count(); ++index) {
+        const Slab slab = slabs_.At(index);
+        if (norm.needs_sums()) {
+          ParallelRanges(args.context, tasks, slabs_.RunsOf(slab),
+                         [&](int task, Range runs) { worker(task).Measure(slab, runs); });
+          for (int task = 1; task < tasks; ++task) worker(0).AddSumsOf(worker(task));
+        }
+        worker(0).Settle(slab);
+        ParallelRanges(args.context, tasks, slabs_.RunsOf(slab),
+                       [&](int task, Range runs) { worker(task).Apply(slab, runs, worker(0)); });
+      }
+    } else {
+      ParallelRanges(args.context, tasks, slabs_.count(), [&](int task, Range range) {
+        const Worker own = worker(task);
+        for (std::int64_t index = range.begin; index < range.end; ++index) {
+          const Slab slab = slabs_.At(index);
+          const Range runs = {0, slabs_.RunsOf(slab)};
+          if (norm.needs_sums()) own.Measure(slab, runs);
+          own.Settle(slab);
+          own.Apply(slab, runs, own);
+        }
+      });
+    }
+    for (std::int64_t channel = 0; norm.is_gradient && channel < norm.channels; ++channel) {
+      NormSums total = {};
+      for (int task = 0; task < tasks; ++task)
+        total = total + worker(task).parameter_grads()[channel];
+      if (auto* to = static_cast<Real*>(norm.out.scale_grad)) to[channel] = total.products;
+      if (auto* to = static_cast<Real*>(norm.out.bias_grad)) to[channel] = total.values;
+    }
+  }
+
+ private:
+  using V = VecOf<Real>;
+  using Number = std::conditional_t<std::same_as<Real, float>, V, Real>;
+  static constexpr int kWidth = kLanesOf<Real>;
+  static constexpr std::size_t kCoefficients = sizeof(NormCoefficients<Real>) / sizeof(Real);
+  using Packed = std::array<V, kCoefficients>;
+
+  enum Buffer : std::uint8_t { kX, kGrad, kOther, kResult, kBuffers };
+
+  /// One task's view of a run of the kernel.
+  struct Worker {
+    void Measure(const Slab& slab, Range runs) const {
+      const ColumnSums sums = this->sums();
+      const std::int64_t columns = kernel.slabs_.columns();
+      std::fill_n(sums.values, columns, 0.0);
+      std::fill_n(sums.products, columns, 0.0);
+      for (std::int64_t first = 0; first < slab.channels; first += norm.group) {
+        const std::int64_t set = norm.SetOf(slab.sample, slab.first_channel + first);
+        if (!norm.is_gradient) {
+          const double shift = norm.set_size() > 0 ? *ReadX({norm.StartOf(set), 1, 0}) : 0;
+          std::fill_n(sums.shifts + first, norm.group, std::isfinite(shift) ? shift : 0);
+          continue;
+        }
+        const NormStatistics statistics = norm.Given<Real>(set);
+        std::fill_n(sums.shifts + first, norm.group, statistics.mean);
+        if (norm.activation != Activation::kIdentity) SetCoefficients(slab, first, statistics);
+      }
+      for (std::int64_t i = slab.channels; norm.interleaved && i < columns; ++i)
+        sums.shifts[i] = sums.shifts[i - slab.channels];
+      kernel.slabs_.ForEachRun(slab, runs, [&](const NormRun& run) {
+        const Real* x = ReadX(run);
+        norm.is_gradient ? AddRun<false>(run, ReadGrad(run, x, *this), x) : AddRun<true>(run, x, x);
+      });
+    }
+
+    template <bool kSquares>
+    void AddRun(const NormRun& run, const Real* a, const Real* b) const {
+      const ColumnSums sums = this->sums();
+      if (!norm.interleaved) {
+        const NormSums more = SumAlong<kSquares>(a, b, sums.shifts[run.column], run.size);
+        sums.values[run.column] += more.values;
+        sums.products[run.column] += more.products;
+        return;
+      }
+      const std::int64_t columns = kernel.slabs_.columns();
+      const std::int64_t whole = run.size / columns * columns;
+      AddDownColumns<kSquares>(a, b, whole / columns, columns, sums);
+      AddDownColumns<kSquares>(a + whole, b + whole, 1, run.size - whole, sums);
+    }
+
+    void AddSumsOf(const Worker& other) const {
+      for (std::int64_t i = 0; i < kernel.slabs_.columns(); ++i) {
+        sums().values[i] += other.sums().values[i];
+        sums().products[i] += other.sums().products[i];
+      }
+    }
+
+    // Turns the slab's sums into coefficients, and into the outputs that are not images.
+    void Settle(const Slab& slab) const {
+      const ColumnSums sums = this->sums();
+      const auto sums_of = [&](std::int64_t channel) {
+        NormSums total = {};
+        const std::int64_t end = norm.interleaved ? kernel.slabs_.columns() : channel + 1;
+        for (std::int64_t i = channel; norm.needs_sums() && i < end; i += norm.channels)
+          total = total + NormSums{sums.values[i], sums.products[i]};
+        return total;
+      };
+      for (std::int64_t first = 0; first < slab.channels; first += norm.group) {
+        const std::int64_t set = norm.SetOf(slab.sample, slab.first_channel + first);
+        NormSums total = {};
+        if (!norm.is_gradient) {
+          for (std::int64_t i = first; i < first + norm.group; ++i) total = total + sums_of(i);
+          const NormStatistics statistics =
+              norm.measures ? norm.Measured(sums.shifts[first], total) : norm.Given<Real>(set);
+          norm.Record<Real>(set, statistics);
+          SetCoefficients(slab, first, statistics);
+          continue;
+        }
+        const NormStatistics statistics = norm.Given<Real>(set);
+        for (std::int64_t i = first; i < first + norm.group; ++i) {
+          const NormSums own = sums_of(i);
+          const double scale = norm.ScaleOf<Real>(slab.first_channel + i);
+          total = total + NormSums{scale * own.values, scale * own.products};
+          NormSums& grads = parameter_grads()[slab.first_channel + i];
+          grads = grads + NormSums{own.values, own.products * statistics.inverse};
+        }
+        SetCoefficients(slab, first, statistics, total);
+      }
+    }
+
+    // Of the set that starts at channel `first` of the slab. They lie in vectors of columns.
+    void SetCoefficients(const Slab& slab, std::int64_t first, NormStatistics statistics,
+                         NormSums weighted = {}) const {
+      for (std::int64_t channel = first; channel < first + norm.group; ++channel) {
+        const auto own = std::bit_cast<std::array<Real, kCoefficients>>(
+            norm.CoefficientsOf<Real>(slab.first_channel + channel, statistics, weighted));
+        const std::int64_t end = norm.interleaved ? kernel.slabs_.columns() : channel + 1;
+        for (std::int64_t i = channel; i < end; i += norm.channels) {
+          for (std::size_t k = 0; k < kCoefficients; ++k)
+            coefficients()[i / kWidth][k][i % kWidth] = own[k];
+        }
+      }
+    }
+
+    // Sets to[i] = function(coefficients, i, count) for each vector of the run.
+    template <class Function>
+    PHI_INLINE void Map(const NormRun& run, Real* to, const Function& function) const {
+      const Packed* packed = coefficients();
+      if (!norm.interleaved) {
+        Packed own;
+        Unroll<kCoefficients>([&](int k) {
+          own[k] = Broadcast(packed[run.column / kWidth][k][run.column % kWidth]);
+        });
+        const auto each = std::bit_cast<NormCoefficients<V>>(own);
+        return ForEachVector<Real>(
+            0, run.size, [&](std::int64_t i, auto count) __attribute__((always_inline)) {
+              StoreFirst(to + i, function(each, i, count), count);
+            });
+      }
+      const std::int64_t columns = kernel.slabs_.columns();
+      for (std::int64_t row = 0; row < run.size; row += columns) {
+        const auto* each = reinterpret_cast<const NormCoefficients<V>*>(packed);
+        ForEachVector<Real>(
+            row, std::min(row + columns, run.size),
+            [&](std::int64_t i, auto count) __attribute__((always_inline)) {
+              StoreFirst(to + i, function(*each++, i, count), count);
+            });
+      }
+    }
+
+    const Real* Read(const void* data, const NormRun& run, Buffer buffer) const {
+      return data == nullptr ? nullptr
+                             : Elements<Real>(data, norm.dtype)
+                                   .Read(run.offset, run.size, this->buffer(buffer));
+    }
+
+    const Real* ReadX(const NormRun& run) const {
+      const Real* x = Read(norm.in.x, run, kX);
+      if (norm.in.residual == nullptr) return x;
+      Transform(std::plus<Number>(), run.size, buffer(kX), x, Read(norm.in.residual, run, kOther));
+      return buffer(kX);
+    }
+
+    // The norm plus z, held within `clamp`.
+    [[gnu::noinline]] void Normalize(const NormRun& run, const Real* x, const Real* z, Clamp clamp,
+                                     Real* to) const {
+      Map(run, to, [=](const NormCoefficients<V>& each, std::int64_t i, auto count) {
+        const V value = each.Normalized(LoadFirst(x + i, count));
+        return clamp(z != nullptr ? value + LoadFirst(z + i, count) : value);
+      });
+    }
+
+    // The gradient of the norm's own result, before the activation.
+    const Real* ReadGrad(const NormRun& run, const Real* x, const Worker& leader) const {
+      const Real* grad = Read(norm.in.out_grad, run, kGrad);
+      if (norm.activation == Activation::kIdentity) return grad;
+      const Real* at = buffer(kResult);
+      if (norm.slope_from_output) {
+        at = Read(norm.in.out, run, kResult);
+      } else {
+        leader.Normalize(run, x, Read(norm.in.z, run, kOther), {}, buffer(kResult));
+      }
+      functors::VisitActivationGrad(
+          norm.activation, Constant<Number>(norm.leaky_slope), norm.slope_from_output,
+          [&](auto function) { Transform(function, run.size, buffer(kGrad), at, grad); });
+      return buffer(kGrad);
+    }
+
+    // `leader` has the coefficients.
+    void Apply(const Slab& slab, Range runs, const Worker& leader) const {
+      const Elements<Real> result(norm.out.result, norm.dtype);
+      const Elements<Real> second(norm.is_gradient ? norm.out.z_grad : norm.out.residual_out,
+                                  norm.dtype);
+      if (!result && !second) return;
+      kernel.slabs_.ForEachRun(slab, runs, [&](const NormRun& run) {
+        const Real* x = ReadX(run);
+        Real* to = result.Target(run.offset, buffer(kResult));
+        if (norm.is_gradient) {
+          const Real* grad = ReadGrad(run, x, leader);
+          second.Write(run.offset, run.size, grad);
+          leader.Differentiate(run, x, grad, Read(norm.in.residual_out_grad, run, kOther), to);
+        } else {
+          second.Write(run.offset, run.size, x);
+          leader.Normalize(run, x, Read(norm.in.z, run, kOther), Clamp::Of(norm.activation), to);
+          if (!IsClamp(norm.activation)) ActivateRun(to, run.size);
+        }
+        result.Write(run.offset, run.size, to);
+      });
+    }
+
+    [[gnu::noinline]] void Differentiate(const NormRun& run, const Real* x, const Real* grad,
+                                         const Real* more, Real* to) const {
+      // With running statistics x has no part in it, and so must not bring a NaN.
+      const bool reads_x = norm.measures;
+      Map(run, to, [=](const NormCoefficients<V>& each, std::int64_t i, auto count) {
+        const V value = each.InputGrad(reads_x ? LoadFirst(x + i, count) : each.mean,
+                                       LoadFirst(grad + i, count));
+        return more != nullptr ? value + LoadFirst(more + i, count) : value;
+      });
+    }
+
+    void ActivateRun(Real* values, std::int64_t size) const {
+      if constexpr (std::same_as<Real, float>) {
+        Activate({.activation = norm.activation, .slope = norm.leaky_slope}, nullptr, values, 1,
+                 size, size);
+      } else {
+        functors::VisitActivation(norm.activation, norm.leaky_slope, [&](auto function) {
+          Transform(function, size, values, values);
+        });
+      }
+    }
+
+    ColumnSums sums() const {
+      auto* first = BufferAt<double>(scratch, kernel.sums_);
+      const std::int64_t columns = kernel.slabs_.columns();
+      return {first, first + columns, first + 2 * columns};
+    }
+    Packed* coefficients() const { return BufferAt<Packed>(scratch, kernel.coefficients_); }
+    Real* buffer(Buffer which) const { return BufferAt<Real>(scratch, kernel.buffers_[which]); }
+    NormSums* parameter_grads() const {
+      return BufferAt<NormSums>(scratch, kernel.parameter_grads_);
+    }
+
+    const ChannelNormKernel& kernel;
+    const ChannelNorm& norm;
+    std::byte* scratch;
+  };
+
+  ChannelNorm norm_;
+  Slabs slabs_;
+  // Offsets in a task's scratch.
+  std::int64_t sums_;
+  std::int64_t coefficients_;
+  std::array<std::int64_t, kBuffers> buffers_;
+  std::int64_t parameter_grads_;
+  std::int64_t task_bytes_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Kernel> MakeChannelNorm(const Problem& problem, Context& context) {
+  return MakeForComputeType<ChannelNormKernel>(problem, context);
+}
+
+}  // namespace phi::inline v1::cpu

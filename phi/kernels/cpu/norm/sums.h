@@ -1,0 +1,91 @@
+// The sums of a norm, in double precision: of each element of a, and of its product with that of b.
+//
+// b is taken less a shift. In the forward pass a is that same gap, and in a gradient it is as
+// given.
+#pragma once
+
+#include "phi/kernels/common/norm/channel_norm.h"
+#include "phi/kernels/cpu/vec/memory_hints.h"
+
+namespace phi::inline v1::cpu {
+
+template <bool kSquares, class T>
+PHI_INLINE void AddTerms(T a, T b, T shift, T& values, T& products) {
+  const T gap = b - shift;
+  values += kSquares ? gap : a;
+  if constexpr (std::same_as<T, double>) {
+    products += (kSquares ? gap : a) * gap;
+  } else {
+    products = MultiplyAdd(kSquares ? gap : a, gap, products);
+  }
+}
+
+template <bool kSquares, class Real>
+NormSums SumAlong(const Real* a, const Real* b, double shift, std::int64_t size) {
+  constexpr int kWidth = kLanesOf<double>;
+  constexpr int kChains = 4;
+  DoubleVec values[kChains] = {};
+  DoubleVec products[kChains] = {};
+  const auto add = [&](int chain, std::int64_t i) __attribute__((always_inline)) {
+    AddTerms<kSquares>(LoadWide(a + i), LoadWide(b + i), Broadcast(shift), values[chain],
+                       products[chain]);
+  };
+  std::int64_t i = 0;
+  for (; i + kChains * kWidth <= size; i += kChains * kWidth)
+    Unroll<kChains>([&](int chain) { add(chain, i + chain * kWidth); });
+  for (; i + kWidth <= size; i += kWidth) add(0, i);
+  const auto total = [](const DoubleVec(&chains)[kChains]) {
+    return CombineLanes((chains[0] + chains[1]) + (chains[2] + chains[3]), std::plus())[0];
+  };
+  NormSums sums = {total(values), total(products)};
+  for (; i < size; ++i) AddTerms<kSquares, double>(a[i], b[i], shift, sums.values, sums.products);
+  return sums;
+}
+
+/// For each column of a packed matrix: its shift and its sums.
+struct ColumnSums {
+  double* shifts;
+  double* values;
+  double* products;
+};
+
+/// A few columns at a time stay in registers, which walks the matrix out of order. So the same
+/// place in the matrix that follows it is fetched ahead.
+template <bool kSquares, class Real>
+void AddDownColumns(const Real* a, const Real* b, std::int64_t rows, std::int64_t columns,
+                    const ColumnSums& sums) {
+  constexpr int kWidth = kLanesOf<double>;
+  const std::int64_t size = rows * columns;
+  std::int64_t column = 0;
+  const auto add_groups = [&]<int kVectors>(std::integral_constant<int, kVectors>) {
+    for (; column + kVectors * kWidth <= columns; column += kVectors * kWidth) {
+      DoubleVec values[kVectors] = {};
+      DoubleVec products[kVectors] = {};
+      for (std::int64_t i = column; i < size; i += columns) {
+        Unroll<kVectors>([&](int v) {
+          const std::int64_t at = i + v * kWidth;
+          if (v * kWidth * sizeof(Real) % kLineBytes == 0) {
+            Prefetch(b + at + size);
+            if (!kSquares) Prefetch(a + at + size);
+          }
+          AddTerms<kSquares>(LoadWide(a + at), LoadWide(b + at),
+                             Load(sums.shifts + column + v * kWidth), values[v], products[v]);
+        });
+      }
+      Unroll<kVectors>([&](int v) {
+        const std::int64_t at = column + v * kWidth;
+        Store(sums.values + at, Load(sums.values + at) + values[v]);
+        Store(sums.products + at, Load(sums.products + at) + products[v]);
+      });
+    }
+  };
+  add_groups(std::integral_constant<int, 4>());
+  add_groups(std::integral_constant<int, 1>());
+  for (; column < columns; ++column) {
+    for (std::int64_t i = column; i < size; i += columns)
+      AddTerms<kSquares, double>(a[i], b[i], sums.shifts[column], sums.values[column],
+                                 sums.products[column]);
+  }
+}
+
+}  // namespace phi::inline v1::cpu

@@ -1,0 +1,412 @@
+// Pooling, resampling and their linear gradients, one axis at a time.
+//
+// For each row of the result, the source rows are folded into one line, and then the line's columns
+// are. Both folds run over contiguous vectors. With the channels first, several lines are
+// transposed in between, so that they take the channels' place and no lane needs a gather.
+#include <numeric>
+
+#include "phi/kernels/common/reduce/reducers.h"
+#include "phi/kernels/cpu/copy/convert_run.h"
+#include "phi/kernels/cpu/separable/kernels.h"
+#include "phi/kernels/cpu/vec/row.h"
+
+namespace phi::inline v1::cpu {
+namespace {
+
+/// The vectors that are folded together, to spread the cost of reading a tap.
+constexpr int kChains = 4;
+
+template <class Reducer, class Real>
+class Fold final : public PlanesKernel {
+ public:
+  Fold(const Separable& problem, int threads)
+      : problem_(problem), depth_(problem.channels == 1 ? kChains * kWidth : problem.channels) {
+    constexpr std::int64_t kLineElements = 4096;
+    const AxisTaps& across = problem.axes[2];
+    const std::int64_t columns =
+        std::max<std::int64_t>(kLineElements / depth_, problem.channels == 1 ? 256 : 32);
+    span_ = std::min(across.sources(),
+                     std::max(columns, std::min(2 * across.reach(), across.reach() + 1024)));
+    columns_ = std::min(across.results(), columns);
+    WorkspaceLayout layout;
+    const auto reserve = [&](std::int64_t pixels, std::int64_t depth) {
+      // Whole vectors are moved, even past the end.
+      const std::int64_t size =
+          RoundUp(CheckedMultiply(RoundUp(pixels, kWidth), depth) + kWidth, kWidth);
+      return Extent{layout.Reserve(CheckedMultiply(size, (kLocates ? 2 : 1) * sizeof(Real))), size};
+    };
+    rows_ = reserve(span_, problem.channels == 1 ? kWidth : 0);
+    line_ = reserve(span_, depth_);
+    results_ = reserve(columns_, depth_);
+    row_taps_ = layout.Reserve(
+        CheckedMultiply(problem.axes[0].pitch() * problem.axes[1].pitch(), sizeof(RowTap)));
+    task_bytes_ = static_cast<std::int64_t>(layout.size());
+    table_bytes_ = RoundUp(problem.table_bytes<Real>(), WorkspaceLayout::kAlignment);
+    const double pixels = static_cast<double>(problem.source_pixels() + problem.result_pixels());
+    tasks_ =
+        TasksFor(0, 2 * pixels * static_cast<double>(problem.planes * problem.channels), threads);
+    // Long windows over little data would need more scratch than the data has elements.
+    const double bytes =
+        pixels * static_cast<double>(problem.planes * problem.channels) * sizeof(Real);
+    tasks_ = static_cast<int>(
+        std::clamp<double>(std::max(bytes, 64e6) / static_cast<double>(task_bytes_), 1, tasks_));
+  }
+
+  std::int64_t workspace_bytes() const override {
+    return CheckedAdd(table_bytes_, CheckedMultiply(tasks_, task_bytes_));
+  }
+  void Prepare(Context& context, void* workspace) const override {
+    Tabulate<Real>(problem_, context, tasks_, workspace);
+  }
+
+  void Run(Context& context, void* workspace, std::int64_t planes, const void* source, void* result,
+           std::int32_t* mask) const override {
+    const std::int64_t rows = planes * problem_.axes[0].results() * problem_.axes[1].results();
+    const std::int64_t together = problem_.channels == 1 ? depth_ : 1;
+    const std::int64_t units = CeilDiv(rows, together);
+    // With few rows, the tasks share the columns too.
+    const std::int64_t row_parts =
+        units < 4 * tasks_ ? std::gcd<std::int64_t>(units, tasks_) : tasks_;
+    ParallelRanges(context, tasks_, tasks_, [&](int task, Range /*own*/) {
+      const Work work{workspace,
+                      Advance(workspace, table_bytes_ + task * task_bytes_),
+                      {source, problem_.dtype},
+                      {result, problem_.dtype},
+                      mask};
+      const Range own = Share(units, row_parts, task % row_parts);
+      Range columns = Share(problem_.axes[2].results(), tasks_ / row_parts, task / row_parts);
+      while (columns.begin < columns.end) {
+        const Box box = NextBox(workspace, columns);
+        columns.begin = box.results.end;
+        for (std::int64_t unit = own.begin; unit < own.end; ++unit) {
+          const std::int64_t row = unit * together;
+          together == 1 ? FoldInterleaved(work, box, row)
+                        : FoldPlanar(work, box, {row, std::min(row + together, rows)});
+        }
+      }
+    });
+  }
+
+ private:
+  static constexpr bool kLocates = Reducer::kLocates;
+  static constexpr bool kSums = std::same_as<Reducer, reducers::Sum>;
+  static constexpr int kWidth = kLanesOf<Real>;
+  using V = VecOf<Real>;
+  using Index = decltype(V{} < V{});
+  using IndexLane = std::conditional_t<sizeof(Real) == 4, std::int32_t, std::int64_t>;
+  using State = reducers::Partial<V, Index>;
+  using Square = packet::PacketBlock<PacketOf<Real>, kWidth>;
+
+  struct Extent {
+    std::int64_t offset;
+    std::int64_t size;
+  };
+
+  /// States in scratch: their values, and then their indices, whose bits lie in vectors of Real.
+  struct Buffer {
+    PHI_INLINE State Get(std::int64_t i) const {
+      return {Load(values + i), kLocates ? std::bit_cast<Index>(Load(indices + i)) : Index{}};
+    }
+    PHI_INLINE void Put(std::int64_t i, const State& state) const {
+      Store(values + i, state.value);
+      if (kLocates) Store(indices + i, std::bit_cast<V>(state.index));
+    }
+    Buffer From(std::int64_t i) const { return {values + i, indices + (kLocates ? i : 0)}; }
+
+    Real* values;
+    Real* indices;
+  };
+
+  struct Work {
+    Buffer At(Extent extent) const {
+      Real* values = BufferAt<Real>(scratch, extent.offset);
+      return {values, values + (kLocates ? extent.size : 0)};
+    }
+
+    void* tables;
+    std::byte* scratch;
+    Elements<Real> source;
+    Elements<Real> result;
+    std::int32_t* mask;
+  };
+
+  /// Some columns of the result, and those of the source that they read.
+  struct Box {
+    Range results;
+    Range sources;
+  };
+
+  struct RowTap {
+    /// The row's first pixel within its plane.
+    std::int64_t source;
+    Real weight;
+  };
+
+  /// A row of the result. Stepping it costs no division.
+  struct Row {
+    Row(const Separable& problem, std::int64_t row)
+        : y(row % problem.axes[1].results()),
+          z(row / problem.axes[1].results() % problem.axes[0].results()),
+          plane(row / problem.axes[1].results() / problem.axes[0].results()) {}
+
+    void Step(const Separable& problem) {
+      if (++y < problem.axes[1].results()) return;
+      y = 0;
+      if (++z < problem.axes[0].results()) return;
+      z = 0;
+      ++plane;
+    }
+
+    std::int64_t y;
+    std::int64_t z;
+    std::int64_t plane;
+  };
+
+  Box NextBox(void* tables, Range columns) const {
+    Box box = {{columns.begin, columns.begin}, {INT64_MAX, 0}};
+    for (; box.results.end < std::min(columns.end, columns.begin + columns_); ++box.results.end) {
+      const TapList<Real> list = problem_.ListOf<Real>(tables, 2, box.results.end);
+      if (list.count == 0) continue;
+      const Range wider = {
+          std::min<std::int64_t>(box.sources.begin, list.taps[0].source),
+          std::max<std::int64_t>(box.sources.end, list.taps[list.count - 1].source + 1)};
+      if (wider.end - wider.begin > span_) break;
+      box.sources = wider;
+    }
+    box.sources.begin = std::min(box.sources.begin, box.sources.end);
+    return box;
+  }
+
+  // Folds `read(tap, i, lanes)` over the taps, for `size` elements.
+  template <class AnyTap, class Read>
+  PHI_INLINE static void FoldTaps(const AnyTap* taps, std::int64_t count, std::int64_t size,
+                                  const Read& read, const Buffer to) {
+    // A sum starts at -0, so that one tap of weight 1 copies any value.
+    const State start = {
+        Broadcast(kSums ? (count > 0 ? -Real{0} : 0) : Reducer::template kIdentity<Real>),
+        Index{} + std::numeric_limits<IndexLane>::max()};
+    const auto fold = [&]<int kCount>(std::integral_constant<int, kCount>, std::int64_t i,
+                                      auto lanes) __attribute__((always_inline)) {
+      State states[kCount];
+      Unroll<kCount>([&](int chain) { states[chain] = start; });
+      for (const AnyTap* tap = taps; tap < taps + count; ++tap) {
+        Unroll<kCount>([&](int chain) __attribute__((always_inline)) {
+          const State more = read(*tap, i + chain * kWidth, lanes);
+          if constexpr (kSums) {
+            states[chain].value =
+                MultiplyAdd(Broadcast(tap->weight), more.value, states[chain].value);
+          } else {
+            states[chain] = Reducer::Combine(states[chain], more);
+          }
+        });
+      }
+      Unroll<kCount>([&](int chain) { to.Put(i + chain * kWidth, states[chain]); });
+    };
+    constexpr std::integral_constant<std::int64_t, kWidth> kWhole;
+    std::int64_t i = 0;
+    for (; i + kChains * kWidth <= size; i += kChains * kWidth)
+      fold(std::integral_constant<int, kChains>(), i, kWhole);
+    for (; i < size; i += kWidth) fold(std::integral_constant<int, 1>(), i, size - i);
+  }
+
+  // The same for a sum of so many taps that one running total would lose digits.
+  template <class AnyTap, class Read>
+  [[gnu::noinline, gnu::cold]] static void SumManyTaps(const AnyTap* taps, std::int64_t count,
+                                                       std::int64_t size, const Read read,
+                                                       const Buffer to) {
+    for (std::int64_t i = 0; i < size; i += kWidth) {
+      V sum = {};
+      V excess = {};
+      for (const AnyTap* tap = taps; tap < taps + count; ++tap) {
+        const V term = MultiplyAdd(Broadcast(tap->weight), read(*tap, i, size - i).value, -excess);
+        const V next = sum + term;
+        excess = next - sum - term;
+        excess = IsNan(excess) || excess - excess != 0 ? V{} : excess;
+        sum = next;
+      }
+      to.Put(i, {sum, Index{}});
+    }
+  }
+
+  template <class AnyTap, class Read>
+  PHI_INLINE static void FoldAnyTaps(const AnyTap* taps, std::int64_t count, std::int64_t size,
+                                     const Read& read, const Buffer to) {
+    if constexpr (kSums) {
+      if (count > 128) [[unlikely]]
+        return SumManyTaps(taps, count, size, read, to);
+    }
+    FoldTaps(taps, count, size, read, to);
+  }
+
+  [[gnu::noinline]] void FoldRows(const Work& work, const Box& box, const Row& row,
+                                  Buffer to) const {
+    const TapList<Real> deep = problem_.ListOf<Real>(work.tables, 0, row.z);
+    const TapList<Real> down = problem_.ListOf<Real>(work.tables, 1, row.y);
+    auto* const taps = BufferAt<RowTap>(work.scratch, row_taps_);
+    std::int64_t count = 0;
+    for (const Tap<Real>& z : std::span(deep.taps, deep.count)) {
+      for (const Tap<Real>& y : std::span(down.taps, down.count)) {
+        taps[count++] = {
+            (z.source * problem_.axes[1].sources() + y.source) * problem_.axes[2].sources(),
+            z.weight * y.weight};
+      }
+    }
+    const std::int64_t channels = problem_.channels;
+    work.source.With([&](const auto* source) __attribute__((always_inline)) {
+      source += (row.plane * problem_.source_pixels() + box.sources.begin) * channels;
+      const auto read = [=](const RowTap& tap, std::int64_t i, auto lanes)
+          __attribute__((always_inline)) {
+        return State{LoadFirst(source + tap.source * channels + i, lanes),
+                     Index{} + static_cast<IndexLane>(tap.source)};
+      };
+      FoldAnyTaps(taps, count, (box.sources.end - box.sources.begin) * channels, read, to);
+    });
+  }
+
+  // From the line to the results, both [columns, depth]. A short last vector is overwritten later.
+  [[gnu::noinline]] void FoldColumns(const Work& work, const Box& box) const {
+    const Buffer line = work.At(line_);
+    const Buffer results = work.At(results_);
+    const std::int64_t depth = depth_;
+    const std::int64_t first = box.sources.begin;
+    const auto read = [=](const Tap<Real>& tap, std::int64_t i, auto /*lanes*/)
+        __attribute__((always_inline)) {
+      State state = line.Get((tap.source - first) * depth + i);
+      state.index += tap.source;
+      return state;
+    };
+    const AxisTaps across = problem_.axes[2];
+    const Tap<Real>* table = problem_.TableOf<Real>(work.tables, 2);
+    for (std::int64_t column = box.results.begin, end = box.results.end, place = 0; column < end;
+         ++column, place += depth) {
+      const TapList<Real> list = across.ListOf(table, column);
+      FoldAnyTaps(list.taps, list.count, depth, read, results.From(place));
+    }
+  }
+
+  void FoldInterleaved(const Work& work, const Box& box, std::int64_t row) const {
+    FoldRows(work, box, Row(problem_, row), work.At(line_));
+    FoldColumns(work, box);
+    const std::int64_t first = (row * problem_.axes[2].results() + box.results.begin) * depth_;
+    const std::int64_t size = (box.results.end - box.results.begin) * depth_;
+    const Buffer results = work.At(results_);
+    work.result.Write(first, size, results.values);
+    for (std::int64_t i = 0; kLocates && work.mask != nullptr && i < size; i += kWidth)
+      StoreMask(work.mask + first + i, Load(results.indices + i), size - i);
+  }
+
+  void FoldPlanar(const Work& work, const Box& box, Range rows) const {
+    const std::int64_t pitch = RoundUp(box.sources.end - box.sources.begin, kWidth);
+    const Buffer folded = work.At(rows_);
+    const Buffer line = work.At(line_);
+    constexpr std::int64_t kDepth = kChains * kWidth;
+    Row row(problem_, rows.begin);
+    for (std::int64_t first = 0; first < kDepth; first += kWidth) {
+      // Lanes past the last row repeat others, so that they hold nothing slow to compute with.
+      const std::int64_t count = std::clamp<std::int64_t>(rows.end - rows.begin - first, 0, kWidth);
+      for (std::int64_t i = 0; i < count; ++i, row.Step(problem_))
+        FoldRows(work, box, row, folded.From(i * pitch));
+      for (std::int64_t i = count; first == 0 && i < kWidth; ++i)
+        std::fill_n(folded.values + i * pitch, pitch, Real{0});
+      for (int plane = 0; plane < (kLocates ? 2 : 1); ++plane) {
+        const Real* from = plane == 0 ? folded.values : folded.indices;
+        Real* to = (plane == 0 ? line.values : line.indices) + first;
+        for (std::int64_t column = 0; column < pitch; column += kWidth) {
+          const Square square = Transposed(from + column, pitch);
+          Unroll<kWidth>([&](int i) { Store(to + (column + i) * kDepth, V(square.packet[i])); });
+        }
+      }
+    }
+    FoldColumns(work, box);
+    const Buffer results = work.At(results_);
+    if (work.result) {
+      work.result.With([&](auto* result) {
+        Untranspose(results.values, box, rows, [=](std::int64_t i, V values, std::int64_t count) {
+          StoreFirst(result + i, values, count);
+        });
+      });
+    }
+    if (kLocates && work.mask != nullptr) {
+      Untranspose(results.indices, box, rows,
+                  [mask = work.mask](std::int64_t i, V bits, std::int64_t count) {
+                    StoreMask(mask + i, bits, count);
+                  });
+    }
+  }
+
+  template <class Write>
+  [[gnu::noinline]] void Untranspose(const Real* from, const Box box, Range rows,
+                                     const Write write) const {
+    constexpr std::int64_t kDepth = kChains * kWidth;
+    const std::int64_t width = problem_.axes[2].results();
+    const std::int64_t columns = box.results.end - box.results.begin;
+    for (std::int64_t row = rows.begin; row < rows.end; row += kWidth, from += kWidth) {
+      for (std::int64_t column = 0; column < columns; column += kWidth) {
+        const Square square = Transposed(from + column * kDepth, kDepth);
+        const std::int64_t first = row * width + box.results.begin + column;
+        if (row + kWidth <= rows.end && column + kWidth <= columns) {
+          Unroll<kWidth>([&](int i) { write(first + i * width, square.packet[i], kWidth); });
+          continue;
+        }
+        const Square edge = square;
+        for (int i = 0; i < std::min<std::int64_t>(kWidth, rows.end - row); ++i)
+          write(first + i * width, edge.packet[i], columns - column);
+      }
+    }
+  }
+
+  PHI_INLINE static Square Transposed(const Real* from, std::int64_t pitch) {
+    Square square;
+    Unroll<kWidth>([&](int i) { square.packet[i] = Load(from + i * pitch); });
+    packet::ptranspose(square);
+    return square;
+  }
+
+  PHI_INLINE static void StoreMask(std::int32_t* to, V bits, std::int64_t count) {
+    if constexpr (std::same_as<Real, float>) {
+      StoreFirst(reinterpret_cast<float*>(to), bits, count);
+    } else {
+      for (int lane = 0; lane < std::min<std::int64_t>(count, kWidth); ++lane)
+        to[lane] = static_cast<std::int32_t>(std::bit_cast<Index>(bits)[lane]);
+    }
+  }
+
+  Separable problem_;
+  /// The elements of a line's column: the channels, or the rows that stand in for them.
+  std::int64_t depth_;
+  /// The most columns of the source, and of the result, in a box.
+  std::int64_t span_;
+  std::int64_t columns_;
+  // In a task's scratch.
+  Extent rows_;
+  Extent line_;
+  Extent results_;
+  std::int64_t row_taps_;
+  std::int64_t task_bytes_;
+  std::int64_t table_bytes_;
+  int tasks_;
+};
+
+template <class Real>
+std::unique_ptr<const PlanesKernel> MakeFoldIn(const Separable& problem, bool locates,
+                                               int threads) {
+  if (locates) return std::make_unique<Fold<reducers::ArgExtreme<true>, Real>>(problem, threads);
+  if (problem.takes_max)
+    return std::make_unique<Fold<reducers::Extreme<true>, Real>>(problem, threads);
+  return std::make_unique<Fold<reducers::Sum, Real>>(problem, threads);
+}
+
+}  // namespace
+
+std::shared_ptr<const Kernel> MakeSeparable(const Problem& problem, Context& context) {
+  const int threads = context.options().threads;
+  const auto fold = problem.dtype == DType::kFloat64 ? MakeFoldIn<double> : MakeFoldIn<float>;
+  return MakeSeparableKernel(
+      problem,
+      {.fold = [=](const Separable& each, bool locates) { return fold(each, locates, threads); },
+       .route = [=](const Separable& each) { return MakeScatter(each, threads); },
+       .mask_bytes = threads * CoreCacheBytes(),
+       .variant = kIsaName});
+}
+
+}  // namespace phi::inline v1::cpu

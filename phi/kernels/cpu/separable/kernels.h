@@ -1,0 +1,25 @@
+// Pooling and resampling, for one instruction set.
+#pragma once
+
+#include "phi/kernels/common/window/separable_kernel.h"
+#include "phi/kernels/cpu/runtime/parallel.h"
+
+namespace phi::inline v1::cpu {
+
+std::shared_ptr<const Kernel> MakeSeparable(const Problem& problem, Context& context);
+
+/// The gradient of maxima, of a transposed problem.
+std::unique_ptr<const PlanesKernel> MakeScatter(const Separable& problem, int threads);
+
+template <class Real>
+void Tabulate(const Separable& problem, Context& context, int tasks, void* workspace) {
+  constexpr std::int64_t kListsPerTask = 1024;
+  const auto sharers =
+      static_cast<int>(std::clamp<std::int64_t>(problem.lists() / kListsPerTask, 1, tasks));
+  ParallelRanges(context, sharers, problem.lists(), [&](int /*task*/, Range lists) {
+    for (std::int64_t list = lists.begin; list < lists.end; ++list)
+      problem.Tabulate<Real>(workspace, list);
+  });
+}
+
+}  // namespace phi::inline v1::cpu

@@ -1,0 +1,198 @@
+// The RMS norm, and the gradients of it and of the layer norm.
+//
+// A team of threads holds a row in registers. The parameters' gradients are sums down the columns,
+// which two more launches take in a fixed order.
+#include "phi/kernels/common/norm/row_norm.h"
+
+#include "phi/kernels/common/norm/channel_norm.h"
+#include "phi/kernels/gpu/reduce/row_reducer.cuh"
+#include "phi/kernels/gpu/reduce/team.cuh"
+#include "phi/kernels/gpu/register.h"
+
+namespace phi::inline v1::gpu {
+namespace {
+
+template <class Values, class Real>
+__device__ __forceinline__ Values Scaled(Values values, const Real* scale, std::int64_t column) {
+  if (scale == nullptr) return values;
+  const auto scales = LoadPack<Values>(scale + column);
+#pragma unroll
+  for (int i = 0; i < static_cast<int>(std::size(values.elements)); ++i) values[i] *= scales[i];
+  return values;
+}
+
+template <class T>
+struct RmsOfRow : WholeRowOp<T> {
+  using Real = ComputeType<T>;
+
+  template <class RowReducer>
+  __device__ __forceinline__ void operator()(RowReducer& reducer) const {
+    using Values = typename RowReducer::Values;
+    const auto pass = reducer.ReadTensor(this->x, /*filler=*/0);
+    // In double precision, the squares of finite floats cannot overflow.
+    double squares = 0;
+    pass([&](auto, const Values& values) {
+#pragma unroll
+      for (const double value : values.elements) squares += value * value;
+    });
+    squares = reducer.Combine(squares, [](double a, double b) { return a + b; });
+    const auto inverse = static_cast<Real>(1 / std::sqrt(squares / norm.columns + norm.epsilon));
+    if (invvar != nullptr && reducer.leads()) invvar[reducer.row()] = inverse;
+    if (y == nullptr) return;
+    pass([&](auto column, Values& values) {
+#pragma unroll
+      for (Real& value : values.elements) value *= inverse;
+      reducer.Write(y, column, Scaled(values, scale, column));
+    });
+  }
+
+  RowNorm norm;
+  const Real* scale;
+  T* y;
+  Real* invvar;
+};
+
+template <class T>
+class RmsNorm final : public Kernel {
+ public:
+  explicit RmsNorm(const Problem& problem)
+      : norm_(problem), launch_({norm_.rows, norm_.columns, 1}) {}
+
+  void Run(const KernelArgs& args) const override {
+    using Real = ComputeType<T>;
+    const RmsOfRow<T> op{{static_cast<const T*>(args.inputs[0])},
+                         norm_,
+                         static_cast<const Real*>(args.inputs[1]),
+                         static_cast<T*>(args.outputs[0]),
+                         static_cast<Real*>(args.outputs[1])};
+    launch_(args.context.stream(), op, {op.x, op.scale, op.y});
+  }
+
+ private:
+  RowNorm norm_;
+  RowLaunch<T, RmsOfRow<T>> launch_;
+};
+
+template <class T>
+struct GradOfRow : WholeRowOp<T> {
+  using Real = ComputeType<T>;
+
+  template <class RowReducer>
+  __device__ __forceinline__ void operator()(RowReducer& reducer) const {
+    using Values = typename RowReducer::Values;
+    const std::int64_t row = reducer.has_row() ? reducer.row() : 0;
+    const Real mean = data.MeanOf(row);
+    const Real inverse = data.InverseOf(row, norm.epsilon);
+    const auto pass = reducer.ReadTensor(this->x, /*filler=*/0);
+    const auto grads_at = [&](auto column) {
+      return Scaled(reducer.Load(static_cast<const T*>(data.out_grad), column), data.scale, column);
+    };
+    typename RowReducer::Total grad_sum = 0;
+    typename RowReducer::Total product_sum = 0;
+    pass([&](auto column, const Values& values) {
+      const Values grads = grads_at(column);
+#pragma unroll
+      for (int i = 0; i < RowReducer::kWidth; ++i) {
+        grad_sum += grads[i];
+        product_sum += grads[i] * ((values[i] - mean) * inverse);
+      }
+    });
+    const Real mean_grad = norm.centres ? reducer.Sum(grad_sum) / norm.columns : 0;
+    const Real tilt = reducer.Sum(product_sum) / norm.columns;
+    pass([&](auto column, Values& values) {
+      const Values grads = grads_at(column);
+#pragma unroll
+      for (int i = 0; i < RowReducer::kWidth; ++i)
+        values[i] = (grads[i] - mean_grad - (values[i] - mean) * inverse * tilt) * inverse;
+      reducer.Write(static_cast<T*>(data.x_grad), column, values);
+    });
+  }
+
+  RowNorm norm;
+  RowNormGradData<Real> data;
+};
+
+template <class Real>
+struct ColumnWork {
+  RowNorm norm;
+  RowNormGradData<Real> data;
+  /// [parts, columns].
+  NormSums* partials;
+};
+
+/// An owner is a column. Its terms are the rows, or with `kOfParts` the sums of the first launch.
+template <class T, bool kOfParts>
+struct SumColumns {
+  using Real = ComputeType<T>;
+
+  __device__ static void Run(const Team& team, const TeamLayout& layout,
+                             const ColumnWork<Real>& work) {
+    const auto& data = work.data;
+    const std::int64_t column = team.owner();
+    NormSums sums = {};
+    team.ForEach(
+        [&](std::int64_t row) -> NormSums {
+          const std::int64_t offset = row * layout.owners + column;
+          if (kOfParts) return work.partials[offset];
+          const auto x = static_cast<Real>(static_cast<const T*>(data.x)[offset]);
+          const auto grad = static_cast<Real>(static_cast<const T*>(data.out_grad)[offset]);
+          return {grad, grad * ((x - data.MeanOf(row)) * data.InverseOf(row, work.norm.epsilon))};
+        },
+        [&](std::int64_t /*row*/, NormSums more) { sums = sums + more; });
+    sums = team.Combine(sums, [](NormSums a, NormSums b) { return a + b; });
+    if (!team.leads()) return;
+    if (layout.parts > 1) {
+      work.partials[team.part() * layout.owners + column] = sums;
+      return;
+    }
+    if (data.scale_grad != nullptr) data.scale_grad[column] = sums.products;
+    if (data.bias_grad != nullptr) data.bias_grad[column] = sums.values;
+  }
+};
+
+template <class T>
+class RowNormGrad final : public Kernel {
+ public:
+  explicit RowNormGrad(const Problem& problem)
+      : norm_(problem),
+        columns_(SumColumns<T, false>(),
+                 {norm_.columns, norm_.rows, TeamLayout::Adjacent::kOwners, /*may_cut=*/true}),
+        parts_(SumColumns<Real, true>(), {norm_.columns, columns_.layout().parts,
+                                          TeamLayout::Adjacent::kOwners, /*may_cut=*/false}) {
+    if (norm_.rows > 0) rows_.emplace(AxisView{norm_.rows, norm_.columns, 1});
+  }
+
+  std::size_t workspace_bytes() const override {
+    return columns_.layout().parts > 1 ? columns_.layout().parts * norm_.columns * sizeof(NormSums)
+                                       : 0;
+  }
+
+  void Run(const KernelArgs& args) const override {
+    const auto data = RowNormGradData<Real>::Of(norm_, args);
+    const Stream stream = args.context.stream();
+    if (rows_ && data.x_grad != nullptr)
+      (*rows_)(stream, {{static_cast<const T*>(data.x)}, norm_, data},
+               {data.x, data.scale, data.out_grad, data.x_grad});
+    if (data.scale_grad == nullptr && data.bias_grad == nullptr) return;
+    const ColumnWork<Real> work{norm_, data, static_cast<NormSums*>(args.workspace)};
+    columns_(stream, work);
+    if (columns_.layout().parts > 1) parts_(stream, work);
+  }
+
+ private:
+  using Real = ComputeType<T>;
+
+  RowNorm norm_;
+  std::optional<RowLaunch<T, GradOfRow<T>>> rows_;
+  TeamLaunch<ColumnWork<Real>> columns_;
+  TeamLaunch<ColumnWork<Real>> parts_;
+};
+
+}  // namespace
+
+void RegisterRowNormKernels(Registry& registry) {
+  AddRowReducerCandidate<RmsNorm>(registry, {"rms_norm"});
+  AddRowReducerCandidate<RowNormGrad>(registry, {"layer_norm_grad", "rms_norm_grad"});
+}
+
+}  // namespace phi::inline v1::gpu

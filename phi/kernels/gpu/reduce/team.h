@@ -1,0 +1,31 @@
+// How the threads of a kernel are shared out among results that each have many terms.
+#pragma once
+
+#include <cstdint>
+
+namespace phi::inline v1::gpu {
+
+inline constexpr int kTeamBlockThreads = 256;
+
+/// Each owner's terms are cut into parts, and a team of threads takes each part.
+struct TeamLayout {
+  /// Which lie next to one another in memory, and so go to neighbouring threads.
+  enum class Adjacent : std::uint8_t { kTerms, kOwners };
+
+  TeamLayout() = default;
+  /// It has as many parts as it takes to fill the GPU, if `may_cut`.
+  TeamLayout(std::int64_t owner_count, std::int64_t term_count, Adjacent adjacent, bool may_cut);
+
+  std::int64_t blocks() const { return owner_blocks * parts; }
+
+  std::int64_t owners;
+  std::int64_t terms;
+  std::int64_t parts;
+  std::int64_t part_size;
+  std::int64_t owner_blocks;
+  /// A team has 2^member_bits threads, which are 2^spread_bits apart.
+  int member_bits;
+  int spread_bits;
+};
+
+}  // namespace phi::inline v1::gpu

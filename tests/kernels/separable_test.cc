@@ -1,0 +1,335 @@
+// Pooling and resampling, and their gradients.
+#include <map>
+
+#include "tests/support/layer_test.h"
+
+namespace phi::testing {
+namespace {
+
+/// For each output position along an axis: its input positions and their weights.
+using AxisWeights = std::vector<std::map<std::int64_t, Real>>;
+
+struct Term {
+  std::int64_t input;
+  /// Within its image.
+  std::int64_t pixel;
+  Real weight;
+};
+
+// For each output element, its terms in row-major order.
+std::vector<std::vector<Term>> TermsOf(const Dims& input, const Dims& output,
+                                       const std::vector<AxisWeights>& axes) {
+  std::vector<std::vector<Term>> all;
+  for (const Dims& position : Positions(output)) {
+    std::vector<Term> terms = {{position[0] * input[1] + position[1], 0, 1}};
+    for (int axis = 0; axis < std::ssize(axes); ++axis) {
+      std::vector<Term> finer;
+      const std::int64_t size = input[2 + axis];
+      for (const Term& term : terms) {
+        for (const auto& [source, weight] : axes[axis][position[2 + axis]])
+          finer.push_back(
+              {term.input * size + source, term.pixel * size + source, term.weight * weight});
+      }
+      terms = finer;
+    }
+    all.push_back(terms);
+  }
+  return all;
+}
+
+AxisWeights Windows(std::int64_t size, std::int64_t taps, std::int64_t stride,
+                    std::int64_t dilation, std::int64_t before, std::int64_t after, bool ceil_mode,
+                    bool exclusive) {
+  AxisWeights windows;
+  const std::int64_t last_start =
+      size + after - (taps - 1) * dilation - 1 + (ceil_mode ? stride - 1 : 0);
+  for (std::int64_t start = -before; start <= last_start && start < size; start += stride) {
+    auto& window = windows.emplace_back();
+    Real divisor = 0;
+    for (std::int64_t i = start; i < start + taps * dilation; i += dilation) {
+      if (i >= 0 && i < size) window[i] = 1;
+      divisor += (exclusive ? i >= 0 && i < size : i < size + after) ? 1 : 0;
+    }
+    for (auto& tap : window) tap.second /= divisor;
+  }
+  return windows;
+}
+
+AxisWeights AdaptiveWindows(std::int64_t size, std::int64_t count) {
+  AxisWeights windows(count);
+  for (std::int64_t i = 0; i < count; ++i) {
+    const std::int64_t first = i * size / count;
+    const std::int64_t end = ((i + 1) * size + count - 1) / count;
+    for (std::int64_t j = first; j < end; ++j) windows[i][j] = Real{1} / (end - first);
+  }
+  return windows;
+}
+
+Real KeysKernel(Real distance, Real a) {
+  const Real d = std::abs(distance);
+  return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : ((a * d - 5 * a) * d + 8 * a) * d - 4 * a;
+}
+
+// `scale` is 0 if the size was given.
+Real SourceOf(Real i, Real size, Real count, Real scale, std::string_view mode) {
+  if (mode == "align_corners") return count == 1 ? 0 : i * (size - 1) / (count - 1);
+  if (mode == "asymmetric") return scale == 0 ? i * size / count : i / scale;
+  if (mode == "pytorch_half_pixel" && count == 1) return 0;
+  if (scale == 0) return ((2 * i + 1) * size - count) / (2 * count);
+  return (2 * i + 1 - scale + (mode == "half_pixel_symmetric" ? size * scale - count : 0)) /
+         (2 * scale);
+}
+
+AxisWeights Samples(std::int64_t size, std::int64_t count, Real scale, std::string_view method,
+                    std::string_view mode, std::string_view rounding) {
+  AxisWeights samples(count);
+  for (std::int64_t i = 0; i < count; ++i) {
+    const Real source = SourceOf(i, size, count, scale, mode);
+    const auto add = [&](Real place, Real weight) {
+      samples[i][std::clamp<std::int64_t>(static_cast<std::int64_t>(place), 0, size - 1)] += weight;
+    };
+    if (method == "nearest") {
+      const Real half = rounding.starts_with("round") ? 0.5 : 0;
+      add(rounding == "floor" || rounding == "round_prefer_ceil" ? std::floor(source + half)
+                                                                 : std::ceil(source - half),
+          1);
+      continue;
+    }
+    const int radius = method == "bicubic" ? 2 : 1;
+    for (int k = 1 - radius; k <= radius; ++k) {
+      const Real place = std::floor(source) + k;
+      add(place, radius == 2 ? KeysKernel(source - place, -0.75) : 1 - std::abs(source - place));
+    }
+  }
+  return samples;
+}
+
+class Separable : public LayerTest {
+ protected:
+  Dims DrawShape(int rank) {
+    Dims shape = {Between(random_, 1, 3), OneOf({1, 3, 8, 19, 40})};
+    for (int axis = 0; axis < rank; ++axis)
+      shape.push_back(Between(random_, 1, rank == 3 ? 6 : 12));
+    // A long row is cut into boxes.
+    if (rank < 3 && random_() % 6 == 0) shape[rank + 1] = Between(random_, 300, 700) / rank;
+    return shape;
+  }
+
+  static Dims ShapeOf(Dims input, const std::vector<AxisWeights>& axes) {
+    for (int axis = 0; axis < std::ssize(axes); ++axis) input[2 + axis] = std::ssize(axes[axis]);
+    return input;
+  }
+
+  void ExpectLinear(const std::string& op, const Dims& shape, const std::vector<AxisWeights>& axes,
+                    List<Attribute> attributes) {
+    const Array x = Draw(shape);
+    const Array out_grad = Draw(ShapeOf(shape, axes));
+    Array out = FilledArray(out_grad.shape, 0);
+    Array x_grad = FilledArray(shape, 0);
+    const auto terms = TermsOf(shape, out.shape, axes);
+    for (std::size_t i = 0; i < terms.size(); ++i) {
+      for (const Term& term : terms[i]) {
+        out.values[i] += term.weight * x.values[term.input];
+        x_grad.values[term.input] += term.weight * out_grad.values[i];
+      }
+    }
+    // In float64, a position's rounding shows as much as a sum's.
+    const double scale =
+        dtype_ == DType::kFloat64 ? static_cast<double>(std::ranges::max(shape)) : 1;
+    ExpectFromEveryKernel(op, {Given(Formatted(x))}, attributes,
+                          {RoundedOnce(dtype_, Formatted(out), scale)}, NextLayout());
+    std::vector<Tensor> inputs = {Given(Formatted(x)), Given(Formatted(out_grad))};
+    if (op.starts_with("pool")) inputs.insert(inputs.begin() + 1, Tensor());
+    ExpectFromEveryKernel(op + "_grad", inputs, attributes,
+                          {RoundedOnce(dtype_, Formatted(x_grad), 4 * scale)}, NextLayout());
+  }
+
+  void ExpectMaxima(const Dims& shape, const std::vector<AxisWeights>& axes,
+                    List<Attribute> attributes) {
+    const Array x = RandomArray(random_, DType::kInt8, shape, -9, 9);
+    const Array out_grad = Draw(ShapeOf(shape, axes));
+    Array out = out_grad;
+    Array mask = out_grad;
+    Array x_grad = FilledArray(shape, 0);
+    const auto terms = TermsOf(shape, out.shape, axes);
+    for (std::size_t i = 0; i < terms.size(); ++i) {
+      const Term best = std::ranges::max(
+          terms[i], {}, [&](const Term& term) { return x.values[term.input].real(); });
+      out.values[i] = x.values[best.input];
+      mask.values[i] = static_cast<Real>(best.pixel);
+      x_grad.values[best.input] += out_grad.values[i];
+    }
+    const std::string pool = "pool" + std::to_string(axes.size()) + "d";
+    const Tensor input = Given(Formatted(x));
+    const Tensor grad = Given(Formatted(out_grad));
+    const ExpectedOutput maxima{dtype_, Formatted(out)};
+    const ExpectedOutput routed = RoundedOnce(dtype_, Formatted(x_grad), 2);
+    ExpectFromEveryKernel(pool, {input}, attributes, {maxima}, NextLayout());
+    ExpectFromEveryKernel(pool + "_grad", {input, Tensor(), grad}, attributes, {routed},
+                          NextLayout());
+    ExpectFromEveryKernel("max_" + pool + "_with_index", {input}, attributes,
+                          {maxima, ExpectedOutput{DType::kInt32, Formatted(mask)}}, NextLayout());
+    ExpectFromEveryKernel("max_" + pool + "_with_index_grad",
+                          {input, Upload(DType::kInt32, Formatted(mask), NextLayout()), grad},
+                          attributes, {routed}, NextLayout());
+  }
+
+  Tensor Row(std::vector<Value> values) {
+    const Dims shape = {1, 1, std::ssize(values)};
+    return Floats({shape, std::move(values)});
+  }
+};
+
+TEST_P(Separable, PoolingMatchesTheReference) {
+  ForEachTrial(160, [&] {
+    const auto rank = static_cast<int>(Between(random_, 1, 3));
+    const Dims shape = DrawShape(rank);
+    const bool adaptive = random_() % 4 == 0;
+    const bool is_global = adaptive && random_() % 3 == 0;
+    const bool ceil_mode = Flip();
+    const bool exclusive = Flip();
+    Dims taps, strides, dilations, paddings;
+    std::vector<AxisWeights> axes;
+    for (int axis = 0; axis < rank; ++axis) {
+      const std::int64_t size = shape[2 + axis];
+      strides.push_back(Between(random_, 1, 3));
+      dilations.push_back(std::min<std::int64_t>(OneOf({1, 1, 2, 3}), size));
+      taps.push_back(is_global ? 1
+                               : Between(random_, 1,
+                                         adaptive ? 7
+                                                  : std::min<std::int64_t>(
+                                                        (size - 1) / dilations[axis] + 1, 5)));
+      for (int side = 0; side < 2; ++side) paddings.push_back(Between(random_, 0, taps[axis] - 1));
+      axes.push_back(adaptive ? AdaptiveWindows(size, taps[axis])
+                              : Windows(size, taps[axis], strides[axis], dilations[axis],
+                                        paddings[2 * axis], paddings[2 * axis + 1], ceil_mode,
+                                        exclusive));
+    }
+    std::vector<Attribute> attributes = {{"kernel_size", taps},
+                                         {"strides", strides},
+                                         {"dilations", dilations},
+                                         {"paddings", paddings},
+                                         {"ceil_mode", ceil_mode},
+                                         {"adaptive", adaptive},
+                                         {"global_pooling", is_global && Flip()},
+                                         {"data_format", format()}};
+    ExpectMaxima(shape, axes, attributes);
+    attributes.insert(attributes.end(), {{"pooling_type", "avg"}, {"exclusive", exclusive}});
+    ExpectLinear("pool" + std::to_string(rank) + "d", shape, axes, attributes);
+  });
+}
+
+TEST_P(Separable, ResamplingMatchesTheReference) {
+  ForEachTrial(200, [&] {
+    const auto rank = static_cast<int>(Between(random_, 1, 3));
+    const Dims shape = DrawShape(rank);
+    const std::string method =
+        OneOf({"nearest", std::array{"linear", "bilinear", "trilinear"}[rank - 1],
+               rank == 2 ? "bicubic" : "nearest"});
+    const char* mode = OneOf({"align_corners", "asymmetric", "half_pixel", "half_pixel_symmetric",
+                              "pytorch_half_pixel"});
+    const char* rounding = OneOf({"floor", "ceil", "round_prefer_floor", "round_prefer_ceil"});
+    std::vector<Attribute> attributes = {{"coordinate_mode", mode}, {"data_format", format()}};
+    if (method == "nearest") attributes.push_back({"nearest_mode", rounding});
+    const bool by_scale = Flip();
+    std::vector<double> scales;
+    std::vector<AxisWeights> axes;
+    for (int axis = 0; axis < rank; ++axis) {
+      const std::int64_t size = shape[2 + axis];
+      scales.push_back(size < 3 ? 1.5 : OneOf({0.375, 0.5, 1.0, 1.25, 2.0, 2.75}));
+      const std::int64_t count = by_scale ? static_cast<std::int64_t>(size * scales[axis])
+                                          : Between(random_, 1, 2 * size + 3);
+      if (!by_scale)
+        attributes.push_back({std::array{"out_d", "out_h", "out_w"}[3 - rank + axis], count});
+      axes.push_back(Samples(size, count, by_scale ? scales[axis] : 0, method, mode, rounding));
+    }
+    if (by_scale) attributes.push_back({"scale", scales});
+    ExpectLinear(method + "_interp", shape, axes, attributes);
+  });
+}
+
+TEST_P(Separable, CeilModeAddsNoWindowOfPaddingAndCountsNoOverhang) {
+  EXPECT_TRUE(
+      Holds(MaxPool(context_, Row({1, 2, 3, 4, 5}), {{2}, {2}, {1}, {1}, true}), {1, 3, 5}));
+  const Tensor x = Row({1, 2, 3, 4, 5, 6});
+  EXPECT_TRUE(
+      Holds(AveragePool(context_, x, {{3}, {2}, {1}, {1}, true, false}), {1, 3, 5, 3}, 1e-6));
+  EXPECT_TRUE(
+      Holds(AveragePool(context_, x, {{3}, {2}, {1}, {1}, true, true}), {1.5, 3, 5, 6}, 1e-6));
+}
+
+TEST_P(Separable, AdaptiveWindowsRoundTheirEndsUp) {
+  const PoolOptions to_three = {.kernel_size = {3}, .adaptive = true};
+  EXPECT_TRUE(
+      Holds(AveragePool(context_, Row({0, 1, 2, 3, 4, 5, 6, 7, 8, 9}), to_three), {1.5, 4.5, 7.5}));
+  EXPECT_TRUE(Holds(AveragePool(context_, Row({1, 3}), to_three), {1, 2, 3}));
+  const Tensor long_row = Floats(FilledArray({1, 1, 300000}, 0.1F));
+  EXPECT_TRUE(Holds(AveragePool(context_, long_row, to_three), {0.1F, 0.1F, 0.1F}, 2e-6));
+}
+
+TEST_P(Separable, MaximaTakeInfinitiesAndNan) {
+  const Tensor lowest = Floats(FilledArray({1, 1, 2, 2}, -INFINITY));
+  Tensor out, mask, x_grad;
+  MaxPoolWithIndex(context_, lowest, {{2}}, &out, &mask);
+  EXPECT_TRUE(Holds(out, {-INFINITY}));
+  EXPECT_TRUE(Holds(mask, {0}));
+  const Tensor one = Floats(FilledArray({1, 1, 1, 1}, 1));
+  MaxPool.Grad(context_, lowest, one, {{2}}, &x_grad);
+  EXPECT_TRUE(Holds(x_grad, {1, 0, 0, 0}));
+  for (const Real wild : {-1, 4, INT32_MAX, INT32_MIN}) {
+    MaxPoolWithIndexGrad(context_, lowest, Upload(DType::kInt32, FilledArray({1, 1, 1, 1}, wild)),
+                         one, {{2}}, &x_grad);
+    EXPECT_TRUE(Holds(x_grad, {0, 0, 0, 0}));
+  }
+  for (int place = 0; place < 4; ++place) {
+    Array x = FilledArray({1, 1, 2, 2}, 1);
+    x.values[place] = NAN;
+    MaxPoolWithIndex(context_, Floats(x), {{2}}, &out, &mask);
+    EXPECT_TRUE(Holds(out, {NAN}));
+    EXPECT_TRUE(Holds(mask, {static_cast<Real>(place)}));
+  }
+  EXPECT_TRUE(Holds(MaxPool(context_, Row({NAN, 1, 2, 3, NAN}), {{2}}), {NAN, 2, 3, NAN}));
+}
+
+TEST_P(Separable, ResamplesAxesOfOneAndUsesTheGivenScale) {
+  const Tensor column = Floats({{1, 1, 3, 1}, {0, 2, 4}});
+  EXPECT_TRUE(Holds(BilinearInterp(context_, column, {{5, 1}}), {0, 1, 2, 3, 4}));
+  EXPECT_TRUE(Holds(BicubicInterp(context_, column, {{5, 1}}), {0, 0.8125, 2, 3.1875, 4}));
+  EXPECT_TRUE(Holds(BicubicInterp(context_, column, {{1, 1}}), {0}));
+  const auto linear = [&](const Tensor& x, const Dims& size, double scale) {
+    return LinearInterp(context_, x, {size, {scale}, false, 0});
+  };
+  EXPECT_TRUE(Holds(linear(Row({0, 10, 20}), {}, 1.5), {0, 5, 35.0 / 3, 55.0 / 3}, 1e-6));
+  EXPECT_TRUE(Holds(linear(Row({0, 10, 20}), {4}, 0), {0, 6.25, 13.75, 20}));
+  EXPECT_TRUE(Holds(linear(Row({0, 10, 20}), {1}, 0), {10}));
+  // A neighbour whose weight is 0 has no part in the result.
+  EXPECT_TRUE(Holds(LinearInterp(context_, Row({1, INFINITY, 3}), {{3}}), {1, INFINITY, 3}));
+}
+
+TEST_P(Separable, HalfPrecisionGradientsDoNotStall) {
+  for (const auto& [function, size] : {std::pair{NearestInterp, Dims{64, 64}},
+                                       {BilinearInterp, {64, 64}},
+                                       {BicubicInterp, {64, 64}},
+                                       {TrilinearInterp, {16, 16, 16}}}) {
+    Dims shape = {1, 1};
+    for (const std::int64_t side : size) shape.push_back(side);
+    Tensor x_grad;
+    function.Grad(context_, Upload(DType::kFloat16, FilledArray(Dims::Filled(shape.size(), 1), 0)),
+                  Upload(DType::kFloat16, FilledArray(shape, 1)), {size, {}, false, 0}, &x_grad);
+    EXPECT_TRUE(Holds(x_grad, {4096}));
+  }
+}
+
+TEST_P(Separable, TakeEmptyBatchesAndKeepTheMemoryOrder) {
+  const Tensor empty = Floats(FilledArray({0, 3, 4, 4}, 0));
+  EXPECT_EQ(MaxPool(context_, empty, {{2}, {2}}).shape(), Dims({0, 3, 2, 2}));
+  EXPECT_EQ(BilinearInterp(context_, empty, {.scale = {2}}).shape(), Dims({0, 3, 8, 8}));
+  const Tensor last = Floats(FilledArray({2, 3, 4, 4}, 0), Layout::kChannelsLast);
+  EXPECT_EQ(AveragePool(context_, last, {{2}}).strides()[1], 1);
+  EXPECT_EQ(NearestInterp(context_, last, {.scale = {2}}).strides()[1], 1);
+}
+
+PHI_TEST_ON_ALL_TARGETS(Separable);
+
+}  // namespace
+}  // namespace phi::testing
