@@ -12,6 +12,9 @@ target_link_libraries(phi_demo PRIVATE phi::phi)
 add_executable(phi_plain_c plain.c)
 target_link_libraries(phi_plain_c PRIVATE phi::phi)
 
+add_executable(phi_train_resnet train_resnet.cc)
+target_link_libraries(phi_train_resnet PRIVATE phi::phi)
+
 add_subdirectory(runtime)
 
 get_target_property(library_type phi::phi TYPE)
