@@ -17,6 +17,7 @@ import torch
 
 import phi_kernels as phi
 from benchmarks.contests import Calls, Contest, conv_contests, elementwise_contests, read_rows
+from benchmarks.layer_contests import layer_contests
 from benchmarks.random_layers import random_rows
 from benchmarks.timing import Limits, make_clock, measure_limits, median_seconds
 from benchmarks.transformer_contests import transformer_contests
@@ -206,6 +207,7 @@ def main() -> None:
     contests = list(conv_contests(rows, dtype, device, options.peer, options.batch))
     if options.peer == "torch" and not options.regret:
         contests += elementwise_contests(device)
+        contests += layer_contests(dtype, device)
         contests += transformer_contests(dtype, device, options.layers)
     contests = [each for each in contests if options.pattern.search(f"{each.group}/{each.name}")]
     if not contests:

@@ -1,0 +1,182 @@
+"""The rows of workloads/layers.csv, forward and backward, beside PyTorch's eager ops."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+import phi_kernels as phi
+from benchmarks.contests import LAYOUTS, Calls, Contest, Row, read_rows, size_in_bytes, sizes
+
+
+@dataclass
+class Layer:
+    """One op on both sides. Its inputs are by our names."""
+
+    op: str
+    inputs: dict[str, Any]
+    attributes: dict[str, Any]
+    peer: Callable[..., Tensor]
+    constants: dict[str, Tensor] = field(default_factory=dict)
+    """More inputs of ours, which have no gradient."""
+
+
+def norm_layer(row: Row, x: Tensor) -> Layer:
+    channels = x.shape[1]
+    # PyTorch's batch norm alone takes float32 parameters beside 16-bit data.
+    dtype = torch.float32 if row["op"] == "batch_norm" else x.dtype
+    scale, bias = (torch.randn(channels, device=x.device, dtype=dtype) for _ in range(2))
+    inputs = {"x": x, "scale": scale, "bias": bias}
+    if row["op"] == "batch_norm":
+        mean, variance = torch.zeros_like(scale), torch.ones_like(scale)
+        return Layer(
+            "batch_norm",
+            inputs,
+            {},
+            lambda x, *affine: functional.batch_norm(x, mean, variance, *affine, training=True),
+            {"mean": mean, "variance": variance},
+        )
+    if row["op"] == "group_norm":
+        groups = int(row["setting"])
+        return Layer(
+            "group_norm",
+            inputs,
+            {"groups": groups},
+            lambda x, *affine: functional.group_norm(x, groups, *affine),
+        )
+    if row["op"] == "instance_norm":
+        return Layer(
+            "instance_norm",
+            inputs,
+            {},
+            lambda x, *affine: functional.instance_norm(x, None, None, *affine),
+        )
+    inputs["x"] = x.movedim(1, -1)
+    return Layer(
+        "layer_norm",
+        inputs,
+        {"begin_norm_axis": -1},
+        lambda x, *affine: functional.layer_norm(x, [channels], *affine),
+    )
+
+
+def pool_layer(row: Row, x: Tensor, trains: bool) -> Layer:
+    rank = x.dim() - 2
+    peer = getattr(functional, f"{row['op']}{rank}d")
+    if row["op"] == "adaptive_avg_pool":
+        size = int(row["setting"])
+        attributes = {"kernel_size": size, "adaptive": True, "pooling_type": "avg"}
+        return Layer(f"pool{rank}d", {"x": x}, attributes, lambda x: peer(x, size))
+    window = [int(each) for each in row["setting"].split("/")]
+    attributes = dict(zip(("kernel_size", "strides", "paddings"), window, strict=True))
+    op = f"pool{rank}d"
+    if row["op"] == "avg_pool":
+        attributes |= {"pooling_type": "avg", "exclusive": False}
+    elif trains:
+        op = f"max_{op}_with_index"
+    return Layer(op, {"x": x}, attributes, lambda x: peer(x, *window))
+
+
+def other_layer(row: Row, x: Tensor) -> Layer:
+    op, number = row["op"], int(row["setting"] or 0)
+    if op == "pixel_shuffle":
+        return Layer(
+            op, {"x": x}, {"upscale_factor": number}, lambda x: functional.pixel_shuffle(x, number)
+        )
+    if op == "reflect_pad":
+        return Layer(
+            "pad3d",
+            {"x": x},
+            {"paddings": number, "mode": "reflect"},
+            lambda x: functional.pad(x, [number] * 4, "reflect"),
+        )
+    if op == "concat":
+        return Layer(op, {"x": [x, torch.randn_like(x)]}, {"axis": 1}, lambda *x: torch.cat(x, 1))
+    if op == "channel_sum":
+        return Layer("sum", {"x": x}, {"axis": [0, 2, 3]}, lambda x: x.sum([0, 2, 3]))
+    if op == "channel_softmax":
+        return Layer("softmax", {"x": x}, {"axis": 1}, lambda x: x.softmax(1))
+    attributes = {"scale": number, "align_corners": False, "align_mode": 0}
+    return Layer(
+        f"{op}_interp",
+        {"x": x},
+        attributes,
+        partial(functional.interpolate, scale_factor=number, mode=op),
+    )
+
+
+def flat(values: Any) -> list[Any]:
+    """The tensors among some that may be lists or missing."""
+    lists = (each if isinstance(each, list) else [each] for each in values)
+    return [tensor for each in lists for tensor in each if tensor is not None]
+
+
+def gradient_calls(layer: Layer, outputs: dict[str, Any], context: phi.Context) -> Calls:
+    leaves = [each.detach().requires_grad_() for each in flat(layer.inputs.values())]
+    result = layer.peer(*leaves)
+    first = next(iter(outputs))
+    grad = torch.randn_like(torch.from_dlpack(outputs[first]))
+    # Each side gets the gradient in the layout of its own output.
+    peer_grad = torch.empty_like(result).copy_(grad)
+    known = layer.inputs | outputs | {f"{first}_grad": grad}
+    op = f"{layer.op}_grad"
+    inputs = [known.get(each.name) for each in phi._core.definition(op).inputs]
+
+    def ours() -> tuple[Any, ...]:
+        grads = phi.call(op, *inputs, **layer.attributes, context=context)
+        return tuple(flat(grads if isinstance(grads, tuple) else [grads]))
+
+    def peer() -> tuple[Tensor, ...]:
+        grads = torch.autograd.grad(result, leaves, peer_grad, retain_graph=True)
+        # Where PyTorch gives views, whichever op reads them next pays for the copy.
+        is_view = layer.op in ("concat", "sum")
+        return (
+            tuple(
+                torch.empty_like(leaf).copy_(each) for leaf, each in zip(leaves, grads, strict=True)
+            )
+            if is_view
+            else grads
+        )
+
+    reads_data = layer.op.endswith(("norm", "softmax"))
+    return Calls(ours, peer, size_in_bytes(grad, *leaves, *[grad] * reads_data))
+
+
+def layer_calls(
+    row: Row, layout: str, trains: bool, dtype: torch.dtype, device: str, context: phi.Context
+) -> Calls:
+    batch = int(row["cpu_batch" if device == "cpu" else "gpu_batch"])
+    x = torch.randn(batch, int(row["channels"]), *sizes(row["input"]), dtype=dtype, device=device)
+    if layout == "last":
+        x = x.movedim(1, -1).contiguous().movedim(-1, 1)
+    if row["family"] == "pool":
+        layer = pool_layer(row, x, trains)
+    else:
+        layer = norm_layer(row, x) if row["family"] == "norm" else other_layer(row, x)
+    names = [each.name for each in phi._core.definition(layer.op).outputs]
+
+    def forward() -> dict[str, Any]:
+        results = phi.call(
+            layer.op, **layer.inputs, **layer.constants, **layer.attributes, context=context
+        )
+        return dict(zip(names, results if len(names) > 1 else [results], strict=True))
+
+    if trains:
+        return gradient_calls(layer, forward(), context)
+    tensors = flat(layer.inputs.values())
+    moved = size_in_bytes(*tensors, layer.peer(*tensors))
+    return Calls(lambda: forward()[names[0]], lambda: layer.peer(*tensors), moved)
+
+
+def layer_contests(dtype: torch.dtype, device: str) -> Iterator[Contest]:
+    for row in read_rows("layers.csv"):
+        for which in ("forward", "backward"):
+            for layout in LAYOUTS:
+                make = partial(layer_calls, row, layout, which == "backward", dtype, device)
+                yield Contest(
+                    f"{row['op']}_{row['name']}", f"layer_{row['family']}/{which}/{layout}", make
+                )
