@@ -60,12 +60,11 @@ class StreamPool {
   void Deallocate(void* data, std::size_t bytes, Stream stream, QueueId queue) {
     waiting_[queue].push_back({data, bytes});
     waiting_bytes_ += bytes;
+    // A huge block that went back on its stream would stay in the pool until the caller next waits.
+    if (waiting_bytes_ > max_idle_bytes_ || waiting_.size() > kMaxWaitingStreams) return Drain();
     const bool cannot_be_destroyed =
         stream == nullptr || stream == cudaStreamLegacy || stream == cudaStreamPerThread;
     if (cannot_be_destroyed) FreeWaiting(stream, QueueOf(stream));
-    // By itself, the pool would give a huge block back only when someone next waits for the GPU.
-    if (std::max(bytes, waiting_bytes_) > max_idle_bytes_ || waiting_.size() > kMaxWaitingStreams)
-      Drain();
   }
 
   /// Gives all the memory that is not in use back to the GPU.
