@@ -174,7 +174,7 @@ class Conv : public TargetTest {
 
 TEST_P(Conv, ForwardMatchesTheReference) {
   UntilEveryCandidateRan(
-      "conv2d", kFloatDTypes, {"grouped_filter_grad", "im2col_filter_grad"}, [&] {
+      "conv2d", kFloatDTypes, {"grouped_filter_grad", "im2col_filter_grad", "scatter"}, [&] {
         ForRandomCases(Trials(), [&](const ConvCase& c) {
           const Array input = Draw(c.input_shape());
           const Array filter = Draw(c.filter_shape());
@@ -198,8 +198,8 @@ TEST_P(Conv, InputGradientMatchesTheReference) {
 TEST_P(Conv, FilterGradientMatchesTheReference) {
   UntilEveryCandidateRan(
       "conv2d_grad", kFloatDTypes,
-      {"depthwise_unipass", "gemm_col2im", "planar", "pointwise_nchw", "depthwise_large_stride",
-       "depthwise_toeplitz"},
+      {"depthwise_unipass", "gemm_col2im", "planar", "pointwise_nchw", "scatter",
+       "depthwise_large_stride", "depthwise_toeplitz"},
       [&] {
         ForRandomCases(Trials(), [&](const ConvCase& c) { CheckFilterGrad(c); });
         // Groups that are one vector wide.
@@ -208,6 +208,18 @@ TEST_P(Conv, FilterGradientMatchesTheReference) {
           CheckFilterGrad(
               {false, 2, 3, lanes, lanes, {9, 13}, {2, 3}, {2, 1}, {1, 1}, {1, 0, 1, 2}, {0, 0}});
       });
+}
+
+TEST_P(Conv, TakesFiltersThatDwarfTheImage) {
+  // Their outer taps meet only padding, or their inner ones seldom meet the source.
+  for (const bool transposed : {false, true}) {
+    for (const std::int64_t groups : {1, 6}) {
+      const ConvCase c = {transposed, 2,      groups, 6 / groups,   3,     {3, 2},
+                          {9, 15},    {2, 1}, {2, 1}, {7, 9, 7, 8}, {0, 0}};
+      CheckFused(c);
+      CheckFilterGrad(c);
+    }
+  }
 }
 
 TEST_P(Conv, FusesBiasResidualAndActivation) {

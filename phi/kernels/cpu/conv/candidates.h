@@ -29,6 +29,9 @@ ConvOffer OfferPlanar(const ConvProblem& problem, Context& context);
 /// With no padding, by dot products along the channels or the pixels.
 ConvOffer OfferDotConv(const ConvProblem& problem, Context& context);
 
+/// An input gradient whose source is small beside its filter.
+ConvOffer OfferScatter(const ConvProblem& problem, Context& context);
+
 /// One by one, channels-first.
 ConvOffer OfferPointwise(const ConvProblem& problem, Context& context);
 

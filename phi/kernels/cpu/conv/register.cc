@@ -1,25 +1,36 @@
 #include "phi/kernels/cpu/register.h"
 
 #include "phi/kernels/common/conv/candidate.h"
+#include "phi/kernels/cpu/conv/crop_filter.h"
 #include "phi/kernels/cpu/conv/fallback.h"
 #include "phi/kernels/cpu/runtime/routines.h"
 
 namespace phi::inline v1::cpu {
+namespace {
+
+template <ConvRoutine Routines::*kRoutine>
+ConvOffer OfferBest(const ConvProblem& problem, Context& context) {
+  return OfferCropped(problem, context, CallForIsa<kRoutine>);
+}
+
+}  // namespace
+
 void RegisterConvKernels(Registry& registry) {
   constexpr int kByEstimate = 10;
   AddConvCandidates(
       registry, Backend::kCpu,
-      {{"depthwise_nhwc", CallForIsa<&Routines::depthwise_nhwc>, kByEstimate},
-       {"depthwise_unipass", CallForIsa<&Routines::depthwise_unipass>, kByEstimate},
-       {"depthwise_packed", CallForIsa<&Routines::depthwise_packed>, kByEstimate},
-       {"grouped_filter_grad", CallForIsa<&Routines::grouped_filter_grad>, kByEstimate},
-       {"pointwise_nchw", CallForIsa<&Routines::pointwise>, kByEstimate},
-       {"gemm_col2im", CallForIsa<&Routines::gemm_col2im>, kByEstimate},
-       {"im2col_filter_grad", CallForIsa<&Routines::im2col_filter_grad>, kByEstimate},
-       {"winograd", CallForIsa<&Routines::winograd>, kByEstimate},
-       {"planar", CallForIsa<&Routines::planar>, kByEstimate},
-       {"dot", CallForIsa<&Routines::dot_conv>, kByEstimate},
-       {"direct", CallForIsa<&Routines::direct>, kByEstimate},
+      {{"depthwise_nhwc", OfferBest<&Routines::depthwise_nhwc>, kByEstimate},
+       {"depthwise_unipass", OfferBest<&Routines::depthwise_unipass>, kByEstimate},
+       {"depthwise_packed", OfferBest<&Routines::depthwise_packed>, kByEstimate},
+       {"grouped_filter_grad", OfferBest<&Routines::grouped_filter_grad>, kByEstimate},
+       {"pointwise_nchw", OfferBest<&Routines::pointwise>, kByEstimate},
+       {"gemm_col2im", OfferBest<&Routines::gemm_col2im>, kByEstimate},
+       {"im2col_filter_grad", OfferBest<&Routines::im2col_filter_grad>, kByEstimate},
+       {"winograd", OfferBest<&Routines::winograd>, kByEstimate},
+       {"planar", OfferBest<&Routines::planar>, kByEstimate},
+       {"dot", OfferBest<&Routines::dot_conv>, kByEstimate},
+       {"scatter", OfferBest<&Routines::scatter>, kByEstimate},
+       {"direct", OfferBest<&Routines::direct>, kByEstimate},
        {"fallback", OfferFallback, 0, /*last_resort=*/true}});
 }
 

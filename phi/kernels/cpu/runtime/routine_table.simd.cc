@@ -21,6 +21,7 @@ extern "C" constinit const Routines PHI_ROUTINES = {
     .direct = OfferDirect,
     .depthwise_packed = OfferDepthwisePacked,
     .dot_conv = OfferDotConv,
+    .scatter = OfferScatter,
     .planar = OfferPlanar,
     .pointwise = OfferPointwise,
     .gemm_col2im = OfferGemmCol2im,

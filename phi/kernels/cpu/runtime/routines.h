@@ -32,6 +32,7 @@ struct Routines {
   ConvRoutine direct;
   ConvRoutine depthwise_packed;
   ConvRoutine dot_conv;
+  ConvRoutine scatter;
   ConvRoutine planar;
   ConvRoutine pointwise;
   ConvRoutine gemm_col2im;

@@ -207,13 +207,57 @@ ConvOffer OfferForGroup(const ConvProblem& problem, int threads) {
   }
 }
 
+// With a channel multiplier, every so-manyth output channel makes a plain depthwise filter
+// gradient.
+class EachMultiple final : public ConvKernel {
+ public:
+  EachMultiple(const ConvProblem& problem, std::shared_ptr<const ConvKernel> inner)
+      : multiplier_(problem.shape.group_out_channels()),
+        output_step_(problem.output.strides.channel * SizeOf(problem.dtype)),
+        filter_step_(problem.filter.strides.outer * SizeOf(problem.dtype)),
+        inner_(std::move(inner)) {}
+
+  void Run(const ConvArgs& args) const override {
+    for (std::int64_t i = 0; i < multiplier_; ++i) {
+      ConvArgs own = args;
+      own.output = Advance(args.output, i * output_step_);
+      own.result = Advance(args.result, i * filter_step_);
+      inner_->Run(own);
+    }
+  }
+  std::size_t workspace_bytes() const override { return inner_->workspace_bytes(); }
+  std::string variant() const override { return inner_->variant(); }
+
+ private:
+  std::int64_t multiplier_;
+  /// In bytes.
+  std::int64_t output_step_;
+  std::int64_t filter_step_;
+  std::shared_ptr<const ConvKernel> inner_;
+};
+
+ConvOffer OfferEachMultiple(const ConvProblem& problem, int threads) {
+  const std::int64_t multiplier = problem.shape.group_out_channels();
+  ConvProblem one = problem;
+  one.shape.out_channels = one.output.sizes.channel = one.filter.sizes.outer = problem.shape.groups;
+  one.output.strides.channel *= multiplier;
+  one.filter.strides.outer *= multiplier;
+  ConvOffer offer = OfferForGroup(one, threads);
+  for (auto& kernel : offer.kernels) kernel = std::make_shared<EachMultiple>(problem, kernel);
+  offer.estimate.seconds *= static_cast<double>(multiplier);
+  return offer;
+}
+
 }  // namespace
 
 ConvOffer OfferDepthwisePacked(const ConvProblem& problem, Context& context) {
   if (problem.dtype == DType::kFloat64) return ConvOffer::Decline("it computes in float32");
-  if (problem.shape.in_channels != problem.shape.out_channels)
-    return ConvOffer::Decline("the input and the output differ in channels");
-  return OfferForGroup(problem, context.options().threads);
+  const ConvShape& shape = problem.shape;
+  if (shape.in_channels == shape.out_channels)
+    return OfferForGroup(problem, context.options().threads);
+  if (problem.pass == ConvPass::kFilterGrad && shape.groups > 1 && shape.group_in_channels() == 1)
+    return OfferEachMultiple(problem, context.options().threads);
+  return ConvOffer::Decline("the input and the output differ in channels");
 }
 
 }  // namespace phi::inline v1::cpu
