@@ -99,7 +99,8 @@ struct Candidate {
   /// Candidates of all the backends of a device are tried together, highest priority first. Among
   /// those of one priority whose offers have estimates, the least estimate wins.
   int priority = 0;
-  /// It is general but slow, so tuning does not time it when another candidate accepts.
+  /// It is general but slow, so tuning does not time it when another candidate accepts. If its
+  /// scratch passes the workspace limit, each run allocates that as a tensor.
   bool last_resort = false;
   /// If set, its priority for one problem, in place of `priority`.
   std::function<int(const Problem& problem, const ContextOptions& options)> priority_for = nullptr;

@@ -168,7 +168,8 @@ void PlanState::SumUpSteps() {
   std::size_t largest = 0;
   std::vector<std::string> names;
   for (const Step& step : steps) {
-    largest = std::max(largest, step.choice.kernel->workspace_bytes());
+    if (!step.allocates_workspace())
+      largest = std::max(largest, step.choice.kernel->workspace_bytes());
     names.push_back(step.is_cast ? "cast" : step.choice.name());
   }
   kernel = names.empty() ? "none" : Join(names, " + ");

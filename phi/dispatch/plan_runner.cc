@@ -45,10 +45,16 @@ void RunSteps(const PlanState& plan, Context& context, const Slots& slots, void*
     std::ranges::transform(step.input_slots, inputs.begin(), [&](int slot) { return slots[slot]; });
     std::ranges::transform(step.output_slots, outputs.begin(),
                            [&](int slot) { return slots[slot]; });
+    const std::shared_ptr<void> own =
+        step.allocates_workspace()
+            ? AllocateShared(context.options().allocator,
+                             step.choice.kernel->workspace_bytes() + WorkspaceLayout::kAlignment,
+                             plan.call.device, context.stream())
+            : nullptr;
     step.choice.kernel->Run({context,
                              {inputs.data(), step.input_slots.size()},
                              {outputs.data(), step.output_slots.size()},
-                             workspace});
+                             own ? AlignUp(own.get(), WorkspaceLayout::kAlignment) : workspace});
   }
 }
 

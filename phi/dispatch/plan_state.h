@@ -27,6 +27,10 @@ struct Choice {
 
 /// One kernel launch.
 struct Step {
+  bool allocates_workspace() const {
+    return choice.kernel->workspace_bytes() > problem.workspace_limit;
+  }
+
   Problem problem;
   std::vector<int> input_slots;
   std::vector<int> output_slots;

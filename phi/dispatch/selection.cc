@@ -86,7 +86,7 @@ Offer Ask(const Candidate& candidate, Problem problem, Context& context,
         StrCat("it has no variant '", wanted.substr(colon + 1), "' for this problem"));
   const std::size_t needed = offer.kernels.front()->workspace_bytes();
   std::erase_if(offer.kernels, [&](const auto& kernel) {
-    return kernel->workspace_bytes() > problem.workspace_limit;
+    return kernel->workspace_bytes() > problem.workspace_limit && !candidate.last_resort;
   });
   if (offer.kernels.empty())
     offer.reason = StrCat("needs ", needed, " bytes of workspace, and ", problem.workspace_limit,

@@ -45,6 +45,20 @@ TEST_P(FailingAllocator, InEveryOp) {
   }
 }
 
+TEST_P(FailingAllocator, InEveryOpWithNoWorkspace) {
+  for (const Signature& signature : SampleProblems(device())) {
+    SCOPED_TRACE(ToString(signature));
+    const Plan plan(context_, signature);
+    const tools::Operands operands(context_, plan);
+    ExpectRecovery({.threads = 2, .deterministic = true, .workspace_limit = 0},
+                   [&](Context& context) {
+                     EXPECT_EQ(Plan(context, signature).workspace_bytes(), 0);
+                     return Call(context, signature.op, operands.Inputs(plan),
+                                 AsArguments(signature.attributes));
+                   });
+  }
+}
+
 TEST_P(FailingAllocator, InCastsThatPassTheWorkspaceLimit) {
   const Tensor x = Upload(DType::kFloat32, RandomArray(random_, DType::kFloat32, {5, 7}));
   const Tensor y = Upload(DType::kFloat64, RandomArray(random_, DType::kFloat64, {7}));

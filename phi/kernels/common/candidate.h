@@ -14,7 +14,8 @@ inline void AddCandidates(Registry& registry, Backend backend, const char* name,
   };
   for (const std::string_view op : ops) {
     for (const DType dtype : dtypes)
-      registry.AddCandidate({std::string(op), backend, dtype}, {name, prepare});
+      registry.AddCandidate({std::string(op), backend, dtype},
+                            {name, prepare, 0, /*last_resort=*/true});
   }
 }
 

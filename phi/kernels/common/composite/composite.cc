@@ -114,7 +114,8 @@ void AddComposite(Registry& registry, Backend backend, List<std::string_view> op
   };
   for (const std::string_view op : ops) {
     for (const DType dtype : dtypes)
-      registry.AddCandidate({std::string(op), backend, dtype}, {"composite", prepare});
+      registry.AddCandidate({std::string(op), backend, dtype},
+                            {"composite", prepare, 0, /*last_resort=*/true});
   }
 }
 
