@@ -51,7 +51,7 @@ std::int64_t ResampledSize(std::int64_t input, double scale, const AttributeMap&
                            const char* name) {
   const std::int64_t given = attributes.at(name).integer();
   if (scale == 0 && given <= 0) Reject("give scale, or an ", name, " of at least 1, got ", given);
-  if (scale != 0 && input == kUnknownDim) return kUnknownDim;
+  if (scale != 0 && input == kUnknownDim) return given > 0 ? given : kUnknownDim;
   const double size =
       scale == 0 ? static_cast<double>(given) : std::floor(static_cast<double>(input) * scale);
   if (size > kLargestStep || input > kLargestStep)

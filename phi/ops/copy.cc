@@ -75,7 +75,20 @@ void DefineSplit(Registry& registry, std::string name, const AttributeDef& sizes
   registry.AddOp(split);
   OpDef grad = GradientOf(split, {{.name = "out_grad", .is_list = true}}, {"x"},
                           {"out_grad[0]=float32[2,3] out_grad[1]=float32[2,3]"});
-  grad.infer_meta = registry.FindOp("concat").infer_meta;
+  grad.infer_meta = [](List<TensorMeta> parts, const AttributeMap& attributes) {
+    const TensorMeta whole = InferConcat(parts, attributes);
+    // The parts say enough by themselves, so the defaults are not held against them.
+    const bool has_sizes = attributes.contains("num")
+                               ? attributes.at("num").integer() != 1
+                               : !attributes.at("sections").integers().empty();
+    const Metas expected =
+        has_sizes ? InferSplit({whole}, attributes) : Metas(parts.begin(), parts.end());
+    if (expected.size() != parts.size())
+      Reject("the split has ", expected.size(), " parts, but 'out_grad' has ", parts.size());
+    for (std::size_t i = 0; i < parts.size(); ++i)
+      RequireShape(StrCat("out_grad[", i, "]"), parts[i], expected[i].shape);
+    return Metas{whole};
+  };
   registry.AddOp(grad);
 }
 

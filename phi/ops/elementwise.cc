@@ -372,7 +372,13 @@ void DefineUnary(Registry& registry) {
   add(InFloat32(Unary("square")), {"x"});
   add(Unary("sign"), {"x"});
   for (const char* name : {"floor", "ceil"}) add(Unary(name), {});
-  add(Unary("round", {{"decimals", AttributeType::kInteger, 0}}), {});
+  OpDef round = Unary("round", {{"decimals", AttributeType::kInteger, 0}});
+  round.infer_meta = [](List<TensorMeta> inputs, const AttributeMap& attributes) {
+    if (KindOf(inputs[0].dtype) == DTypeKind::kInteger && attributes.at("decimals").integer() != 0)
+      Reject("decimals must be 0 for ", inputs[0].dtype, "; cast x to a float first");
+    return InferSame(inputs, attributes);
+  };
+  add(round, {});
 }
 
 // alpha has one element, one for each channel, or one for each element of a sample.

@@ -21,7 +21,7 @@ void DefineReduceOps(Registry& registry) {
   OpDef sum = Reduction("sum", InferSum, "The sum over some axes, or over all.");
   sum.attributes.insert(sum.attributes.begin() + 1, {"dtype", AttributeType::kName, "undefined"});
   OpDef mean = Reduction("mean", InferMean, "The mean over some axes, or over all.");
-  mean.integers_as = DType::kFloat32;
+  mean.integers_as = DType::kFloat64;
   for (OpDef op : {sum, mean}) {
     op.aliases = {"reduce_" + op.name};
     op.precision = PrecisionClass::kFloat32;

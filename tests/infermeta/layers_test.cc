@@ -109,6 +109,9 @@ TEST(LayerShapes, BadArgumentsNameTheirCause) {
            {"cross_entropy_with_softmax input=float32[2,3] label=int64[3]",
             "'label' must have shape [2]"},
            {"prelu x=float32[2,3,4] alpha=float32[4] mode=channel", "[1,3,1]"},
+           {"split_grad out_grad[0]=float32[1] out_grad[1]=float32[3] sections=[2,2]",
+            "'out_grad[0]' must have shape [2]"},
+           {"round x=int32[2] decimals=-1", "cast x"},
            {"pow x=int32[2] y=0.5", "must be whole"}})
     EXPECT_TRUE(Refuses([&] { Outputs(each.first); }, {each.second})) << each.first;
 }

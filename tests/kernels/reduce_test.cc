@@ -142,7 +142,7 @@ TEST_P(Reductions, SumsDoNotStallOrOverflowOnTheWay) {
   EXPECT_EQ(total.dtype(), DType::kInt64);
   EXPECT_TRUE(Holds(total, {3.0L * INT32_MAX}));
   EXPECT_TRUE(Holds(Sum(context_, Upload(DType::kBool, FilledArray({300}, 1))), {300}));
-  EXPECT_TRUE(Holds(Mean(context_, Upload(DType::kInt8, {{2}, {-1, 2}})), {0.5}));
+  EXPECT_TRUE(Holds(Mean(context_, Upload(DType::kInt64, {{2}, {-0x1p40, 0x1p40 + 1}})), {0.5}));
 }
 
 TEST_P(Reductions, TakeEmptyAndBroadcastTensors) {

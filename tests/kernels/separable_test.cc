@@ -193,7 +193,7 @@ TEST_P(Separable, PoolingMatchesTheReference) {
     for (int axis = 0; axis < rank; ++axis) {
       const std::int64_t size = shape[2 + axis];
       strides.push_back(Between(random_, 1, 3));
-      dilations.push_back(std::min<std::int64_t>(OneOf({1, 1, 2, 3}), size));
+      dilations.push_back(std::min<std::int64_t>(OneOf({1, 1, 2, 3, 4}), size));
       taps.push_back(is_global ? 1
                                : Between(random_, 1,
                                          adaptive ? 7
@@ -265,6 +265,18 @@ TEST_P(Separable, AdaptiveWindowsRoundTheirEndsUp) {
   EXPECT_TRUE(Holds(AveragePool(context_, Row({1, 3}), to_three), {1, 2, 3}));
   const Tensor long_row = Floats(FilledArray({1, 1, 300000}, 0.1F));
   EXPECT_TRUE(Holds(AveragePool(context_, long_row, to_three), {0.1F, 0.1F, 0.1F}, 2e-6));
+  EXPECT_TRUE(Holds(AveragePool(context_, long_row.AsStrided({1, 1, 100000, 3}, {}), to_three),
+                    std::vector<Value>(9, 0.1F), 2e-6));
+}
+
+TEST_P(Separable, LongWindowsNeedLittleScratchAndFarTapsLittleTime) {
+  const Tensor x = Floats(FilledArray({1, 1, 200000}, 1));
+  EXPECT_LT(Plan(context_, SignatureOf("pool1d", {x}, {{"kernel_size", 1024}})).workspace_bytes(),
+            8 << 20);
+  const PoolOptions halves = {.kernel_size = {2}, .dilations = {100000}};
+  Tensor x_grad;
+  AveragePool.Grad(context_, x, AveragePool(context_, x, halves), halves, &x_grad);
+  EXPECT_TRUE(Near(Download(x_grad), FilledArray(x.shape(), 0.5)));
 }
 
 TEST_P(Separable, MaximaTakeInfinitiesAndNan) {

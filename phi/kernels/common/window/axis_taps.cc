@@ -1,5 +1,7 @@
 #include "phi/kernels/common/window/axis_taps.h"
 
+#include <numeric>
+
 #include "phi/core/arithmetic.h"
 
 namespace phi::inline v1 {
@@ -12,7 +14,12 @@ AxisTaps::AxisTaps(const PoolAxis& axis, bool transposed)
   const std::int64_t window = (axis.taps - 1) * axis.dilation + 1;
   reach_ = axis.adaptive ? CeilDiv(sources_, results_) + 1
                          : CeilDiv(window, transposed ? axis.stride : 1);
-  pitch_ = 1 + std::min({reach_, sources_, axis.adaptive ? reach_ : axis.taps});
+  max_taps_ = std::min({reach_, sources_, axis.adaptive ? reach_ : axis.taps});
+  const std::int64_t common = transposed ? std::gcd(axis.stride, axis.dilation) : 1;
+  step_ = static_cast<std::int32_t>(axis.dilation / common);
+  if (!transposed) return;
+  weight_step_ = step_;
+  inverse_ = ModularInverse(axis.stride / common, step_);
 }
 
 AxisTaps::AxisTaps(const ResampleAxis& axis, bool transposed)
@@ -24,7 +31,13 @@ AxisTaps::AxisTaps(const ResampleAxis& axis, bool transposed)
   const auto all = static_cast<double>(sources_);
   const double outputs = axis.step == 0 ? all : 2 * radius() * axis.divisor / axis.step + 3;
   reach_ = transposed ? static_cast<std::int64_t>(std::min(outputs, all)) : 2 * radius();
-  pitch_ = 1 + reach_;
+  weight_pitch_ = max_taps_ = reach_;
+  weight_step_ = 1;
+}
+
+std::int64_t AxisTaps::table_bytes(std::int64_t weight_bytes) const {
+  const std::int64_t weights = CheckedMultiply(entries() * weight_pitch_, weight_bytes);
+  return RoundUp(CheckedAdd(results_ * std::int64_t{sizeof(TapSpan)}, weights), 16);
 }
 
 }  // namespace phi::inline v1

@@ -18,11 +18,25 @@ struct Tap {
   Real weight;
 };
 
-/// The taps of one result, in the order of their sources. No weight is 0, so a NaN does not spread.
+/// The taps of one result: evenly spaced sources, in order.
 template <class Real>
 struct TapList {
-  const Tap<Real>* taps;
+  PHI_INLINE Tap<Real> operator[](int i) const {
+    return {first + i * step, weights[i * weight_step]};
+  }
+  PHI_INLINE std::int64_t last() const { return first + (count - 1) * step; }
+
+  std::int32_t first;
   int count;
+  std::int32_t step;
+  const Real* weights;
+  std::int32_t weight_step;
+};
+
+/// A table has one of these for each result, and then the weights.
+struct TapSpan {
+  std::int32_t first;
+  std::int32_t count;
 };
 
 class AxisTaps {
@@ -36,42 +50,55 @@ class AxisTaps {
   PHI_INLINE std::int64_t results() const { return results_; }
   /// No result's taps lie further apart than this, counting the first and the last.
   std::int64_t reach() const { return reach_; }
-  /// A table has so many entries for each result. The first holds the number of taps.
-  PHI_INLINE std::int64_t pitch() const { return pitch_; }
+  std::int64_t max_taps() const { return max_taps_; }
+
+  /// A pooling has one weight for each window, and a resampling a list for each result.
+  PHI_INLINE std::int64_t entries() const {
+    return pools_ && pool_.output > results_ ? pool_.output : results_;
+  }
+  std::int64_t table_bytes(std::int64_t weight_bytes) const;
 
   template <class Real>
-  PHI_INLINE TapList<Real> ListOf(const Tap<Real>* table, std::int64_t result) const {
-    return {table + result * pitch_ + 1, table[result * pitch_].source};
+  PHI_INLINE TapList<Real> ListOf(const TapSpan* table, std::int64_t result) const {
+    const TapSpan span = table[result];
+    const auto* weights = reinterpret_cast<const Real*>(table + results_);
+    return {span.first, span.count, step_,
+            weights + (pools_ && transposed_ ? span.first : result * weight_pitch_), weight_step_};
   }
 
+  /// Writes one of entries().
   template <class Real>
-  PHI_INLINE void Tabulate(Tap<Real>* table, std::int64_t result) const {
-    Tap<Real>* const list = table + result * pitch_;
-    int count = 0;
+  PHI_INLINE void Tabulate(TapSpan* table, std::int64_t entry) const {
+    Real* const weights = reinterpret_cast<Real*>(table + results_) + entry * weight_pitch_;
+    if (pools_) {
+      if (entry < pool_.output) *weights = static_cast<Real>(WindowAt(entry).weight);
+      if (entry < results_) table[entry] = transposed_ ? WindowsOver(entry) : WindowAt(entry).span;
+      return;
+    }
+    // Taps beyond an edge all fall on it. One of weight 0 is left out, unless it lies between
+    // others.
+    TapSpan span = {0, 0};
     const auto add = [&](std::int64_t source, double weight) {
       if (weight == 0) return;
-      // Taps beyond an edge all fall on it.
-      if (count > 0 && list[count].source == source) {
-        list[count].weight = static_cast<Real>(list[count].weight + weight);
-      } else {
-        list[++count] = {static_cast<std::int32_t>(source), static_cast<Real>(weight)};
-      }
+      if (span.count == 0) span.first = static_cast<std::int32_t>(source);
+      while (span.count <= source - span.first) weights[span.count++] = 0;
+      weights[source - span.first] = static_cast<Real>(weights[source - span.first] + weight);
     };
-    if (pools_) {
-      transposed_ ? ForEachWindowOver(result, add) : ForEachInWindow(result, add);
-    } else {
-      transposed_ ? ForEachSampleOf(result, add) : ForEachNeighbour(result, add);
-    }
-    list[0].source = count;
+    transposed_ ? ForEachSampleOf(entry, add) : ForEachNeighbour(entry, add);
+    table[entry] = span;
   }
 
  private:
   /// The taps of a window that fall in the input.
   struct Window {
-    std::int64_t first;
-    std::int64_t count;
+    TapSpan span;
     double weight;
   };
+
+  PHI_INLINE static TapSpan SpanOf(std::int64_t first, std::int64_t count) {
+    return count > 0 ? TapSpan{static_cast<std::int32_t>(first), static_cast<std::int32_t>(count)}
+                     : TapSpan{0, 0};
+  }
 
   template <class T>
   PHI_INLINE static T Clamp(T value, T low, T high) {
@@ -83,7 +110,7 @@ class AxisTaps {
     if (axis.adaptive) {
       const std::int64_t first = output * axis.input / axis.output;
       const std::int64_t count = ((output + 1) * axis.input - 1) / axis.output + 1 - first;
-      return {first, count, 1 / static_cast<double>(count)};
+      return {SpanOf(first, count), 1 / static_cast<double>(count)};
     }
     const std::int64_t start = output * axis.stride - axis.before;
     const auto taps_before = [&](std::int64_t end) {
@@ -91,29 +118,25 @@ class AxisTaps {
     };
     const std::int64_t skipped = taps_before(0);
     const std::int64_t count = taps_before(axis.input) - skipped;
-    return {start + skipped * axis.dilation, count,
+    return {SpanOf(start + skipped * axis.dilation, count),
             1 / static_cast<double>(axis.exclusive ? count : taps_before(axis.input + axis.after))};
   }
 
-  template <class Visit>
-  PHI_INLINE void ForEachInWindow(std::int64_t output, const Visit& visit) const {
-    const Window window = WindowAt(output);
-    for (std::int64_t i = 0; i < window.count; ++i)
-      visit(window.first + i * pool_.dilation, window.weight);
-  }
-
-  template <class Visit>
-  PHI_INLINE void ForEachWindowOver(std::int64_t input, const Visit& visit) const {
+  // The outputs o for which input + before - o * stride is a whole number of dilations, below taps.
+  PHI_INLINE TapSpan WindowsOver(std::int64_t input) const {
     const PoolAxis& axis = pool_;
-    const std::int64_t last = axis.adaptive ? ((input + 1) * axis.output - 1) / axis.input
-                                            : (input + axis.before) / axis.stride;
-    const std::int64_t first = Clamp<std::int64_t>(last - reach_ + 1, 0, axis.output);
-    for (std::int64_t output = first; output <= last && output < axis.output; ++output) {
-      const Window window = WindowAt(output);
-      const std::int64_t distance = input - window.first;
-      if (distance >= 0 && distance < window.count * axis.dilation && distance % axis.dilation == 0)
-        visit(output, window.weight);
+    if (axis.adaptive) {
+      const std::int64_t first = input * axis.output / axis.input;
+      return SpanOf(first, ((input + 1) * axis.output - 1) / axis.input + 1 - first);
     }
+    const std::int64_t place = input + axis.before;
+    const std::int64_t common = axis.dilation / step_;
+    const std::int64_t earliest = place - (axis.taps - 1) * axis.dilation;
+    const std::int64_t low = earliest > 0 ? (earliest + axis.stride - 1) / axis.stride : 0;
+    const std::int64_t high = Clamp<std::int64_t>(place / axis.stride, 0, axis.output - 1);
+    const std::int64_t first =
+        low + (place / common % step_ * inverse_ + step_ - low % step_) % step_;
+    return SpanOf(first, place % common == 0 && first <= high ? (high - first) / step_ + 1 : 0);
   }
 
   template <class Visit>
@@ -171,7 +194,13 @@ class AxisTaps {
   std::int64_t sources_ = 1;
   std::int64_t results_ = 1;
   std::int64_t reach_ = 1;
-  std::int64_t pitch_ = 2;
+  std::int64_t max_taps_ = 1;
+  std::int32_t step_ = 1;
+  /// From one result's weights to the next's, and from one tap's.
+  std::int64_t weight_pitch_ = 1;
+  std::int32_t weight_step_ = 0;
+  /// Of the stride modulo the dilation, both without their common factor.
+  std::int64_t inverse_ = 0;
 };
 
 }  // namespace phi::inline v1

@@ -19,7 +19,7 @@ Separable::Separable(const Problem& problem, bool transposed) : dtype(problem.dt
   }
   for (int axis = 0; axis < kSeparableAxes; ++axis) {
     table_starts[axis + 1] =
-        CheckedAdd(table_starts[axis], CheckedMultiply(axes[axis].results(), axes[axis].pitch()));
+        CheckedAdd(table_starts[axis], axes[axis].table_bytes(SizeOf(ComputeDType(dtype))));
   }
 }
 

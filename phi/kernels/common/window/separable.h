@@ -23,27 +23,23 @@ struct Separable {
   }
 
   /// A plan holds no tables, since they grow with the image. Each run writes them to its workspace.
-  template <class Real>
-  PHI_INLINE Tap<Real>* TableOf(void* workspace, int axis) const {
-    return static_cast<Tap<Real>*>(workspace) + table_starts[axis];
+  PHI_INLINE TapSpan* TableOf(void* workspace, int axis) const {
+    return reinterpret_cast<TapSpan*>(static_cast<std::byte*>(workspace) + table_starts[axis]);
   }
-  template <class Real>
-  std::int64_t table_bytes() const {
-    return CheckedMultiply(table_starts[kSeparableAxes], sizeof(Tap<Real>));
+  std::int64_t table_bytes() const { return table_starts[kSeparableAxes]; }
+  PHI_INLINE std::int64_t entries() const {
+    return axes[0].entries() + axes[1].entries() + axes[2].entries();
   }
-  PHI_INLINE std::int64_t lists() const {
-    return axes[0].results() + axes[1].results() + axes[2].results();
-  }
-  /// Writes one of lists().
+  /// Writes one of entries().
   template <class Real>
-  PHI_INLINE void Tabulate(void* workspace, std::int64_t list) const {
+  PHI_INLINE void Tabulate(void* workspace, std::int64_t entry) const {
     int axis = 0;
-    for (; list >= axes[axis].results(); ++axis) list -= axes[axis].results();
-    axes[axis].Tabulate(TableOf<Real>(workspace, axis), list);
+    for (; entry >= axes[axis].entries(); ++axis) entry -= axes[axis].entries();
+    axes[axis].Tabulate<Real>(TableOf(workspace, axis), entry);
   }
   template <class Real>
   PHI_INLINE TapList<Real> ListOf(void* workspace, int axis, std::int64_t result) const {
-    return axes[axis].ListOf(TableOf<Real>(workspace, axis), result);
+    return axes[axis].ListOf<Real>(TableOf(workspace, axis), result);
   }
 
   DType dtype;

@@ -89,11 +89,14 @@ class Lines {
       return {Constant<V>(SumOverRow<Real>(
           size_, [&](std::int64_t i, auto count) { return term(AlongAt(i, count)); }))};
     } else {
-      // Kahan's sum, since a lane has a whole line to add up.
+      // A lane has a whole line to add up, so a long one takes Kahan's sum.
+      const bool is_short = size_ <= 32;
       Each sums = {};
       Each excess = {};
       ForEach([&](const LinePlace& at) {
-        const V more = term(at) - excess[at.column];
+        V more = term(at);
+        if (is_short) return void(sums[at.column] += more);
+        more -= excess[at.column];
         const V next = sums[at.column] + more;
         const V lost = next - sums[at.column] - more;
         excess[at.column] = IsNan(lost) ? V{} : lost;

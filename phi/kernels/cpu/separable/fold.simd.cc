@@ -39,9 +39,9 @@ class Fold final : public PlanesKernel {
     line_ = reserve(span_, depth_);
     results_ = reserve(columns_, depth_);
     row_taps_ = layout.Reserve(
-        CheckedMultiply(problem.axes[0].pitch() * problem.axes[1].pitch(), sizeof(RowTap)));
+        CheckedMultiply(problem.axes[0].max_taps() * problem.axes[1].max_taps(), sizeof(RowTap)));
     task_bytes_ = static_cast<std::int64_t>(layout.size());
-    table_bytes_ = RoundUp(problem.table_bytes<Real>(), WorkspaceLayout::kAlignment);
+    table_bytes_ = RoundUp(problem.table_bytes(), WorkspaceLayout::kAlignment);
     const double pixels = static_cast<double>(problem.source_pixels() + problem.result_pixels());
     tasks_ =
         TasksFor(0, 2 * pixels * static_cast<double>(problem.planes * problem.channels), threads);
@@ -167,9 +167,8 @@ class Fold final : public PlanesKernel {
     for (; box.results.end < std::min(columns.end, columns.begin + columns_); ++box.results.end) {
       const TapList<Real> list = problem_.ListOf<Real>(tables, 2, box.results.end);
       if (list.count == 0) continue;
-      const Range wider = {
-          std::min<std::int64_t>(box.sources.begin, list.taps[0].source),
-          std::max<std::int64_t>(box.sources.end, list.taps[list.count - 1].source + 1)};
+      const Range wider = {std::min<std::int64_t>(box.sources.begin, list.first),
+                           std::max<std::int64_t>(box.sources.end, list.last() + 1)};
       if (wider.end - wider.begin > span_) break;
       box.sources = wider;
     }
@@ -178,8 +177,8 @@ class Fold final : public PlanesKernel {
   }
 
   // Folds `read(tap, i, lanes)` over the taps, for `size` elements.
-  template <class AnyTap, class Read>
-  PHI_INLINE static void FoldTaps(const AnyTap* taps, std::int64_t count, std::int64_t size,
+  template <class Taps, class Read>
+  PHI_INLINE static void FoldTaps(const Taps taps, std::int64_t count, std::int64_t size,
                                   const Read& read, const Buffer to) {
     // A sum starts at -0, so that one tap of weight 1 copies any value.
     const State start = {
@@ -189,12 +188,13 @@ class Fold final : public PlanesKernel {
                                       auto lanes) __attribute__((always_inline)) {
       State states[kCount];
       Unroll<kCount>([&](int chain) { states[chain] = start; });
-      for (const AnyTap* tap = taps; tap < taps + count; ++tap) {
+      for (std::int64_t k = 0; k < count; ++k) {
+        const auto tap = taps[k];
         Unroll<kCount>([&](int chain) __attribute__((always_inline)) {
-          const State more = read(*tap, i + chain * kWidth, lanes);
+          const State more = read(tap, i + chain * kWidth, lanes);
           if constexpr (kSums) {
             states[chain].value =
-                MultiplyAdd(Broadcast(tap->weight), more.value, states[chain].value);
+                MultiplyAdd(Broadcast(tap.weight), more.value, states[chain].value);
           } else {
             states[chain] = Reducer::Combine(states[chain], more);
           }
@@ -210,15 +210,16 @@ class Fold final : public PlanesKernel {
   }
 
   // The same for a sum of so many taps that one running total would lose digits.
-  template <class AnyTap, class Read>
-  [[gnu::noinline, gnu::cold]] static void SumManyTaps(const AnyTap* taps, std::int64_t count,
+  template <class Taps, class Read>
+  [[gnu::noinline, gnu::cold]] static void SumManyTaps(const Taps taps, std::int64_t count,
                                                        std::int64_t size, const Read read,
                                                        const Buffer to) {
     for (std::int64_t i = 0; i < size; i += kWidth) {
       V sum = {};
       V excess = {};
-      for (const AnyTap* tap = taps; tap < taps + count; ++tap) {
-        const V term = MultiplyAdd(Broadcast(tap->weight), read(*tap, i, size - i).value, -excess);
+      for (std::int64_t k = 0; k < count; ++k) {
+        const auto tap = taps[k];
+        const V term = MultiplyAdd(Broadcast(tap.weight), read(tap, i, size - i).value, -excess);
         const V next = sum + term;
         excess = next - sum - term;
         excess = IsNan(excess) || excess - excess != 0 ? V{} : excess;
@@ -228,8 +229,8 @@ class Fold final : public PlanesKernel {
     }
   }
 
-  template <class AnyTap, class Read>
-  PHI_INLINE static void FoldAnyTaps(const AnyTap* taps, std::int64_t count, std::int64_t size,
+  template <class Taps, class Read>
+  PHI_INLINE static void FoldAnyTaps(const Taps taps, std::int64_t count, std::int64_t size,
                                      const Read& read, const Buffer to) {
     if constexpr (kSums) {
       if (count > 128) [[unlikely]]
@@ -244,11 +245,11 @@ class Fold final : public PlanesKernel {
     const TapList<Real> down = problem_.ListOf<Real>(work.tables, 1, row.y);
     auto* const taps = BufferAt<RowTap>(work.scratch, row_taps_);
     std::int64_t count = 0;
-    for (const Tap<Real>& z : std::span(deep.taps, deep.count)) {
-      for (const Tap<Real>& y : std::span(down.taps, down.count)) {
-        taps[count++] = {
-            (z.source * problem_.axes[1].sources() + y.source) * problem_.axes[2].sources(),
-            z.weight * y.weight};
+    for (int z = 0; z < deep.count; ++z) {
+      for (int y = 0; y < down.count; ++y) {
+        taps[count++] = {(deep[z].source * problem_.axes[1].sources() + down[y].source) *
+                             problem_.axes[2].sources(),
+                         deep[z].weight * down[y].weight};
       }
     }
     const std::int64_t channels = problem_.channels;
@@ -276,11 +277,11 @@ class Fold final : public PlanesKernel {
       return state;
     };
     const AxisTaps across = problem_.axes[2];
-    const Tap<Real>* table = problem_.TableOf<Real>(work.tables, 2);
+    const TapSpan* table = problem_.TableOf(work.tables, 2);
     for (std::int64_t column = box.results.begin, end = box.results.end, place = 0; column < end;
          ++column, place += depth) {
-      const TapList<Real> list = across.ListOf(table, column);
-      FoldAnyTaps(list.taps, list.count, depth, read, results.From(place));
+      const TapList<Real> list = across.ListOf<Real>(table, column);
+      FoldAnyTaps(list, list.count, depth, read, results.From(place));
     }
   }
 

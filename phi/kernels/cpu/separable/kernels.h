@@ -13,12 +13,12 @@ std::unique_ptr<const PlanesKernel> MakeScatter(const Separable& problem, int th
 
 template <class Real>
 void Tabulate(const Separable& problem, Context& context, int tasks, void* workspace) {
-  constexpr std::int64_t kListsPerTask = 1024;
+  constexpr std::int64_t kEntriesPerTask = 1024;
   const auto sharers =
-      static_cast<int>(std::clamp<std::int64_t>(problem.lists() / kListsPerTask, 1, tasks));
-  ParallelRanges(context, sharers, problem.lists(), [&](int /*task*/, Range lists) {
-    for (std::int64_t list = lists.begin; list < lists.end; ++list)
-      problem.Tabulate<Real>(workspace, list);
+      static_cast<int>(std::clamp<std::int64_t>(problem.entries() / kEntriesPerTask, 1, tasks));
+  ParallelRanges(context, sharers, problem.entries(), [&](int /*task*/, Range entries) {
+    for (std::int64_t entry = entries.begin; entry < entries.end; ++entry)
+      problem.Tabulate<Real>(workspace, entry);
   });
 }
 

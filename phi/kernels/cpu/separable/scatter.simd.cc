@@ -29,7 +29,7 @@ class Scatter final : public PlanesKernel {
     terms_ = each.Reserve(
         IsHalf(problem.dtype) ? problem.axes[2].sources() * problem.channels * sizeof(Real) : 0);
     task_bytes_ = static_cast<std::int64_t>(each.size());
-    table_bytes_ = RoundUp(problem.table_bytes<Real>(), WorkspaceLayout::kAlignment);
+    table_bytes_ = RoundUp(problem.table_bytes(), WorkspaceLayout::kAlignment);
   }
 
   std::int64_t workspace_bytes() const override { return table_bytes_ + tasks_ * task_bytes_; }
@@ -59,8 +59,8 @@ class Scatter final : public PlanesKernel {
     for (std::int64_t y = rows.begin; y < rows.end; ++y) {
       const TapList<Real> list = problem_.ListOf<Real>(tables, 1, y);
       if (list.count == 0) continue;
-      windows = {std::min<std::int64_t>(windows.begin, list.taps[0].source),
-                 std::max<std::int64_t>(windows.end, list.taps[list.count - 1].source + 1)};
+      windows = {std::min<std::int64_t>(windows.begin, list.first),
+                 std::max<std::int64_t>(windows.end, list.last() + 1)};
     }
     return windows;
   }
@@ -96,10 +96,10 @@ class Scatter final : public PlanesKernel {
     const Range windows = WindowRows(tables, rows);
     const std::int64_t size = across.sources() * channels;
     const TapList<Real> layers = problem_.ListOf<Real>(tables, 0, z);
-    for (const Tap<Real>& layer : std::span(layers.taps, layers.count)) {
+    for (int layer = 0; layer < layers.count; ++layer) {
       for (std::int64_t y = windows.begin; y < windows.end; ++y) {
         const std::int64_t row =
-            ((plane * deep.sources() + layer.source) * down.sources() + y) * size;
+            ((plane * deep.sources() + layers[layer].source) * down.sources() + y) * size;
         const Real* terms = out_grad.Read(row, size, BufferAt<Real>(scratch, terms_));
         channels == 1 ? AddRow<true>(terms, mask + row, size, 1, first, pixels, sums)
                       : AddRow<false>(terms, mask + row, size, channels, first, pixels, sums);

@@ -33,8 +33,8 @@ struct GatherParams {
 template <class Real>
 __global__ void __launch_bounds__(kThreads) Tabulate(const __grid_constant__ GatherParams params) {
   AwaitPriorKernels();
-  const std::int64_t list = std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
-  if (list < params.problem.lists()) params.problem.Tabulate<Real>(params.tables, list);
+  const std::int64_t entry = std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  if (entry < params.problem.entries()) params.problem.Tabulate<Real>(params.tables, entry);
 }
 
 /// A thread's elements of one pixel: `kWidth` channels, or one channel of so many planes.
@@ -111,18 +111,20 @@ __global__ void __launch_bounds__(kThreads) Gather(const __grid_constant__ Gathe
     totals[i] = kAdds ? 0 : -INFINITY;
     places[i] = INT32_MAX;
   }
-  // A sum starts afresh every so many taps, so that a long one keeps its digits.
+  // A sum starts afresh every so many taps, and runs of them, so that a long one keeps its digits.
   constexpr int kRun = 128;
+  Pack<Real, kWidth> earlier = {};
+  int runs = 0;
   for (int z = 0; z < deep.count; ++z) {
     for (int y = 0; y < down.count; ++y) {
       const std::int64_t row =
-          (std::int64_t{deep.taps[z].source} * problem.axes[1].sources() + down.taps[y].source) *
+          (std::int64_t{deep[z].source} * problem.axes[1].sources() + down[y].source) *
           problem.axes[2].sources();
-      const Real row_weight = kMode == Mode::kSum ? deep.taps[z].weight * down.taps[y].weight : 1;
+      const Real row_weight = kMode == Mode::kSum ? deep[z].weight * down[y].weight : 1;
       for (int first = 0; first < across.count; first += kRun) {
         Pack<Real, kWidth> sums = {};
         for (int x = first; x < across.count && x - first < kRun; ++x) {
-          const Tap<Real> tap = across.taps[x];
+          const Tap<Real> tap = across[x];
           const std::int64_t pixel = row + tap.source;
           const auto values = Widen(sources.Load(static_cast<const T*>(params.source), pixel));
           if constexpr (kMode == Mode::kRoute) places = sources.Load(params.mask, pixel);
@@ -146,9 +148,14 @@ __global__ void __launch_bounds__(kThreads) Gather(const __grid_constant__ Gathe
         }
 #pragma unroll
         for (int i = 0; i < (kAdds ? kWidth : 0); ++i) totals[i] += row_weight * sums[i];
+        if (!kAdds || ++runs % kRun != 0) continue;
+#pragma unroll
+        for (int i = 0; i < kWidth; ++i) earlier[i] += std::exchange(totals[i], 0);
       }
     }
   }
+#pragma unroll
+  for (int i = 0; i < (kAdds ? kWidth : 0); ++i) totals[i] += earlier[i];
   if (params.result != nullptr)
     results.Store(static_cast<T*>(params.result), own, Narrow<T>(totals));
   if constexpr (kMode == Mode::kLocate) results.Store(params.mask, own, places);
@@ -159,8 +166,8 @@ class GatherKernel final : public PlanesKernel {
   template <class T, Mode kMode>
   GatherKernel(const Separable& problem, T /*element*/,
                std::integral_constant<Mode, kMode> /*mode*/)
-      : table_bytes_(problem.table_bytes<ComputeType<T>>()),
-        tabulate_(Tabulate<ComputeType<T>>, Grid(CeilDiv(problem.lists(), kThreads)), kThreads),
+      : table_bytes_(problem.table_bytes()),
+        tabulate_(Tabulate<ComputeType<T>>, Grid(CeilDiv(problem.entries(), kThreads)), kThreads),
         scalar_(Plan(problem, Gather<T, kMode, kPlanesPerThread, false>, 1, kPlanesPerThread)) {
     constexpr int kWidth = kVectorBytes / sizeof(T);
     if (problem.channels % kWidth == 0)
