@@ -31,6 +31,7 @@ function(phi_add_simd_sources target)
     target_compile_options(
       ${objects} PRIVATE ${phi_${isa}_flags} -ffp-contract=off -fno-math-errno -fno-lto -Wno-ignored-attributes
       "$<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique;-Wno-maybe-uninitialized;-Wno-uninitialized>")
+    target_precompile_headers(${objects} PRIVATE <Eigen/Core> ${PROJECT_SOURCE_DIR}/phi/core/registry.h)
     if(PHI_SANITIZE MATCHES "address")
       # GCC 13 misaligns 64-byte vectors on the stack that this check keeps.
       target_compile_options(${objects} PRIVATE $<$<CXX_COMPILER_ID:GNU>:--param=asan-use-after-return=0>)
@@ -43,7 +44,7 @@ function(phi_add_simd_sources target)
     set(isolated ${CMAKE_CURRENT_BINARY_DIR}/${objects}.o)
     add_custom_command(
       OUTPUT ${isolated}
-      COMMAND ${PHI_GNU_LINKER} -r --force-group-allocation -o ${isolated} $<TARGET_OBJECTS:${objects}>
+      COMMAND ${PHI_GNU_LINKER} -r --force-group-allocation -o ${isolated} "$<FILTER:$<TARGET_OBJECTS:${objects}>,INCLUDE,\\.o$>"
       COMMAND ${CMAKE_OBJCOPY} --keep-global-symbol=${table} ${isolated}
       DEPENDS ${objects} $<TARGET_OBJECTS:${objects}>
       COMMENT "Isolating the ${isa} kernels"

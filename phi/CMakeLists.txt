@@ -32,6 +32,8 @@ else()
   list(FILTER sources EXCLUDE REGEX "^kernels/gpudnn/")
 endif()
 target_sources(phi_kernels PRIVATE ${sources})
+# Parsing the core's headers is most of the time that a small source takes.
+target_precompile_headers(phi_kernels PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${CMAKE_CURRENT_SOURCE_DIR}/core/registry.h>")
 phi_add_simd_sources(phi_kernels ${simd_sources})
 
 target_include_directories(phi_kernels PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>

@@ -1,5 +1,5 @@
 # The library's own objects, linked again with their calls to CUDA sent to simulated_gpu.cc.
-add_executable(simulated_planners_test planners_test.cc simulated_gpu.cc $<TARGET_OBJECTS:phi_kernels>)
+add_executable(simulated_planners_test planners_test.cc simulated_gpu.cc "$<FILTER:$<TARGET_OBJECTS:phi_kernels>,INCLUDE,\\.o$>")
 foreach(source array conv_case matmul_case sample_problems)
   target_sources(simulated_planners_test PRIVATE ../support/${source}.cc)
 endforeach()
