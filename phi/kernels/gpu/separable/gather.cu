@@ -114,13 +114,14 @@ __global__ void __launch_bounds__(kThreads) Gather(const __grid_constant__ Gathe
   // A sum starts afresh every so many taps, and runs of them, so that a long one keeps its digits.
   constexpr int kRun = 128;
   Pack<Real, kWidth> earlier = {};
-  int runs = 0;
+  [[maybe_unused]] int runs = 0;
   for (int z = 0; z < deep.count; ++z) {
     for (int y = 0; y < down.count; ++y) {
       const std::int64_t row =
           (std::int64_t{deep[z].source} * problem.axes[1].sources() + down[y].source) *
           problem.axes[2].sources();
-      const Real row_weight = kMode == Mode::kSum ? deep[z].weight * down[y].weight : 1;
+      [[maybe_unused]] const Real row_weight =
+          kMode == Mode::kSum ? deep[z].weight * down[y].weight : 1;
       for (int first = 0; first < across.count; first += kRun) {
         Pack<Real, kWidth> sums = {};
         for (int x = first; x < across.count && x - first < kRun; ++x) {
@@ -146,11 +147,14 @@ __global__ void __launch_bounds__(kThreads) Gather(const __grid_constant__ Gathe
             }
           }
         }
+        if constexpr (kAdds) {
+          const bool starts_afresh = ++runs % kRun == 0;
 #pragma unroll
-        for (int i = 0; i < (kAdds ? kWidth : 0); ++i) totals[i] += row_weight * sums[i];
-        if (!kAdds || ++runs % kRun != 0) continue;
-#pragma unroll
-        for (int i = 0; i < kWidth; ++i) earlier[i] += std::exchange(totals[i], 0);
+          for (int i = 0; i < kWidth; ++i) {
+            totals[i] += row_weight * sums[i];
+            if (starts_afresh) earlier[i] += std::exchange(totals[i], 0);
+          }
+        }
       }
     }
   }
