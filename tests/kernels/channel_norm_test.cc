@@ -10,7 +10,7 @@ constexpr double kEpsilon = 0.01;
 struct Reference {
   void Compute() {
     const std::int64_t pixels = NumElements(x.shape) / x.shape[0] / x.shape[1];
-    const auto size = static_cast<Real>(NumElements(x.shape) / NumElements(mean.shape));
+    const auto size = static_cast<Real>(NumElements(x.shape)) / NumElements(mean.shape);
     const auto for_each = [&](const auto& visit) {
       for (std::int64_t i = 0; i < std::ssize(x.values); ++i)
         visit(i, i / pixels % x.shape[1], i / pixels / group % NumElements(mean.shape));
@@ -97,7 +97,7 @@ class ChannelNorms : public LayerTest {
   std::vector<std::optional<ExpectedOutput>> GradientsOf(const Reference& norm) {
     const auto of_parameter = [&](const Array& array) -> std::optional<ExpectedOutput> {
       if (!scale_.defined() || random_() % 8 == 0) return std::nullopt;
-      const double terms = static_cast<double>(norm.x.values.size() / array.values.size());
+      const double terms = static_cast<double>(norm.x.values.size()) / array.values.size();
       return RoundedOnce(ComputeDType(dtype_), array, 10 * std::sqrt(terms));
     };
     return {RoundedOnce(dtype_, Formatted(norm.x_grad), 40), of_parameter(norm.scale_grad),
@@ -121,7 +121,7 @@ TEST_P(ChannelNorms, BatchNormsMatchTheReference) {
     const Array old_mean = norm.mean = Draw(norm.scale.shape);
     const Array old_variance = norm.variance = Draw(norm.scale.shape, 0.5, 2);
     norm.measures = random_() % 4 != 0;
-    const auto size = static_cast<Real>(norm.x.values.size() / old_mean.values.size());
+    const auto size = static_cast<Real>(norm.x.values.size()) / old_mean.values.size();
     const bool unbiased = size > 1 && Flip();
     std::vector<Attribute> attributes = {{"epsilon", kEpsilon},
                                          {"momentum", 0.75},

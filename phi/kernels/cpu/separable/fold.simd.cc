@@ -222,7 +222,7 @@ class Fold final : public PlanesKernel {
         const V term = MultiplyAdd(Broadcast(tap.weight), read(tap, i, size - i).value, -excess);
         const V next = sum + term;
         excess = next - sum - term;
-        excess = IsNan(excess) || excess - excess != 0 ? V{} : excess;
+        excess = IsNan(excess * 0) ? V{} : excess;  // An infinite sum stays so.
         sum = next;
       }
       to.Put(i, {sum, Index{}});
