@@ -60,7 +60,7 @@ def check_agreement(label: str, calls: Calls, allow_tf32: bool) -> None:
         finite = expected.float().nan_to_num(0, 0, 0)
         error = (torch.from_dlpack(result).float() - expected.float()).where(
             expected.isfinite(), 0
-        ).norm() / finite.norm()
+        ).norm() / finite.norm().clamp(min=torch.finfo().tiny)
         if not error <= max(RELATIVE_ERRORS[expected.dtype], 3e-3 * allow_tf32):
             sys.exit(f"{label}: the results differ by {error:.2g} (relative L2)")
 
