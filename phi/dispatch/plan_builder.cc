@@ -167,9 +167,10 @@ std::size_t PlanState::LayOutTemporaries() {
 void PlanState::SumUpSteps() {
   std::size_t largest = 0;
   std::vector<std::string> names;
-  for (const Step& step : steps) {
-    if (!step.allocates_workspace())
-      largest = std::max(largest, step.choice.kernel->workspace_bytes());
+  for (Step& step : steps) {
+    const std::size_t bytes = step.choice.kernel->workspace_bytes();
+    step.allocates_workspace = bytes > step.problem.workspace_limit;
+    if (!step.allocates_workspace) largest = std::max(largest, bytes);
     names.push_back(step.is_cast ? "cast" : step.choice.name());
   }
   kernel = names.empty() ? "none" : Join(names, " + ");

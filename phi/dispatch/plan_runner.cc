@@ -46,7 +46,7 @@ void RunSteps(const PlanState& plan, Context& context, const Slots& slots, void*
     std::ranges::transform(step.output_slots, outputs.begin(),
                            [&](int slot) { return slots[slot]; });
     const std::shared_ptr<void> own =
-        step.allocates_workspace()
+        step.allocates_workspace
             ? AllocateShared(context.options().allocator,
                              step.choice.kernel->workspace_bytes() + WorkspaceLayout::kAlignment,
                              plan.call.device, context.stream())

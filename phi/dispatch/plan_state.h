@@ -27,15 +27,13 @@ struct Choice {
 
 /// One kernel launch.
 struct Step {
-  bool allocates_workspace() const {
-    return choice.kernel->workspace_bytes() > problem.workspace_limit;
-  }
-
   Problem problem;
   std::vector<int> input_slots;
   std::vector<int> output_slots;
   bool is_cast = false;
   Choice choice = {};
+  /// Its kernel's scratch passes the workspace limit, so each run allocates it.
+  bool allocates_workspace = false;
 };
 
 struct Temporary {
