@@ -23,12 +23,10 @@ void PowGrad(Composer& composer) {
 }
 
 void LayerNorm(Composer& composer) {
-  const auto output = [&](int index) {
-    return composer.problem().outputs[index].is_tensor() ? composer.Output(index) : View();
-  };
   composer.Add("fused_bias_residual_layernorm",
                {composer.Input(0), View(), View(), composer.Input(1), composer.Input(2)},
-               {output(0), View(), output(1), output(2)}, composer.problem().attributes);
+               {composer.Output(0), View(), composer.Output(1), composer.Output(2)},
+               composer.problem().attributes);
 }
 
 }  // namespace
