@@ -6,6 +6,8 @@ target_compile_definitions(phi_workloads PUBLIC PHI_WORKLOADS="${CMAKE_CURRENT_S
 target_compile_definitions(phi_workloads PUBLIC PHI_WITH_CUDA=$<BOOL:${PHI_WITH_CUDA}>)
 if(PHI_WITH_CUDA)
   target_sources(phi_workloads PRIVATE gpu_timing.cu)
+  add_executable(phi_estimates estimates.cc)
+  target_link_libraries(phi_estimates PRIVATE phi_workloads)
 endif()
 
 add_executable(phi_benchmarks main.cc)

@@ -27,6 +27,8 @@ struct Replay {
 
 }  // namespace
 
+Stream ReplayStream() { return cudaStreamPerThread; }
+
 std::function<double()> CaptureReplay(Context& context, const std::function<void()>& enqueue) {
   const cudaStream_t stream = cudaStreamPerThread;
   const auto replay = std::make_shared<Replay>();

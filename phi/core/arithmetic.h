@@ -20,6 +20,12 @@ constexpr std::int64_t EvenPart(std::int64_t count, std::int64_t most) {
   return CeilDiv(count, CeilDiv(count, most));
 }
 
+/// A product, which as an integer could overflow.
+template <class... Factors>
+constexpr double Times(Factors... factors) {
+  return (static_cast<double>(factors) * ...);
+}
+
 /// The x in [0, modulus) for which a * x leaves 1. The two have no common factor.
 constexpr std::int64_t ModularInverse(std::int64_t a, std::int64_t modulus) {
   if (modulus == 1) return 0;

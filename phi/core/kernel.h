@@ -102,8 +102,6 @@ struct Candidate {
   /// It is general but slow, so tuning does not time it when another candidate accepts. If its
   /// scratch passes the workspace limit, each run allocates that as a tensor.
   bool last_resort = false;
-  /// If set, its priority for one problem, in place of `priority`.
-  std::function<int(const Problem& problem, const ContextOptions& options)> priority_for = nullptr;
 };
 
 }  // namespace phi::inline v1

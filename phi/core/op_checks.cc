@@ -9,6 +9,22 @@ namespace {
 
 constexpr std::string_view kWhiteSpace = " \t\n\v\f\r";
 
+// An expression may have spaces beside its punctuation, which are dropped.
+std::optional<std::string> AsOneWord(std::string_view text) {
+  constexpr std::string_view kPunctuation = "(),;";
+  std::string word;
+  bool follows_space = false;
+  for (const char each : text) {
+    const bool is_space = kWhiteSpace.find(each) != std::string_view::npos;
+    if (follows_space && !is_space && kPunctuation.find(each) == std::string_view::npos)
+      return std::nullopt;
+    follows_space =
+        is_space && (word.empty() || kPunctuation.find(word.back()) == std::string_view::npos);
+    if (!is_space) word += each;
+  }
+  return follows_space ? std::nullopt : std::optional(word);
+}
+
 // A problem string is words of the form name=value, so each name must read back as one thing.
 void CheckNames(const OpDef& op) {
   const auto require_word = [&](const std::string& name) {
@@ -54,7 +70,8 @@ AttributeValue CheckedAttribute(const AttributeDef& def, const AttributeValue& v
       return require(number != nullptr, "a number");
     case AttributeType::kName:
       require(std::holds_alternative<std::string>(value.value()), "a string");
-      return require(value.name().find_first_of(kWhiteSpace) == std::string::npos, "one word");
+      if (const std::optional<std::string> word = AsOneWord(value.name())) return *word;
+      return require(false, "one word");
     case AttributeType::kList:
       if (is(DTypeKind::kInteger)) return Dims{value.integer()};
       return require(std::holds_alternative<Dims>(value.value()),

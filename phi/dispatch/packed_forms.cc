@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "phi/core/arithmetic.h"
+#include "phi/core/context_state.h"
 #include "phi/core/cuda/cuda.h"
 #include "phi/core/memory.h"
 
@@ -13,17 +14,39 @@ namespace phi::inline v1 {
 // none can be handed a copy that is not its own.
 class PackedForms::Sharer final : public Packer {
  public:
-  Sharer(Context& context, Device device, std::vector<Form>& forms)
-      : context_(context), device_(device), forms_(forms) {}
+  Sharer(Context& context, Device device, std::vector<Form>& forms, bool keeps_forms)
+      : context_(context), device_(device), forms_(forms), keeps_forms_(keeps_forms) {}
 
   Context& context() override { return context_; }
 
   std::shared_ptr<const void> Pack(std::int64_t bytes,
                                    const std::function<void(void*)>& fill) override {
-    constexpr std::int64_t kAlignment = 64;
-    const std::shared_ptr<void> owner = AllocateShared(
-        context_.options().allocator, CheckedAdd(bytes, kAlignment), device_, context_.stream());
-    void* const data = AlignUp(owner.get(), kAlignment);
+    const std::int64_t room = CheckedAdd(bytes, kAlignment);
+    std::erase_if(forms_, [](const Form& form) { return form.memory.expired(); });
+    // Most copies turn out to exist. Allocating each, only to free it, would fragment the heap.
+    if (std::ranges::count(forms_, bytes, &Form::bytes) > 0) {
+      const auto scratch = StateOf(context_).workspaces.Get(room, device_, context_.stream());
+      const Tensor trial = OnHost(Filled(scratch.get(), bytes, fill), bytes);
+      for (const Form& form : forms_) {
+        auto other = form.memory.lock();
+        if (other && form.bytes == bytes &&
+            std::memcmp(OnHost(other.get(), bytes).data<const void>(), trial.data<const void>(),
+                        bytes) == 0)
+          return other;
+      }
+    }
+    const auto owner =
+        AllocateShared(context_.options().allocator, room, device_, context_.stream());
+    std::shared_ptr<const void> fresh(owner, Filled(owner.get(), bytes, fill));
+    forms_.push_back({fresh, bytes, keeps_forms_ ? fresh : nullptr});
+    return fresh;
+  }
+
+ private:
+  static constexpr std::int64_t kAlignment = 64;
+
+  void* Filled(void* memory, std::int64_t bytes, const std::function<void(void*)>& fill) const {
+    void* const data = AlignUp(memory, kAlignment);
     if (device_.is_cuda()) {
       cuda::Fill(data, 0, bytes, context_.stream());
     } else {
@@ -31,23 +54,18 @@ class PackedForms::Sharer final : public Packer {
     }
     fill(data);
     if (device_.is_cuda()) context_.Synchronize();
-    const Form fresh{{owner, data}, bytes};
-    const auto equal = std::ranges::find_if(forms_, [&](const Form& form) {
-      return form.bytes == bytes && std::memcmp(OnHost(form).data<const void>(),
-                                                OnHost(fresh).data<const void>(), bytes) == 0;
-    });
-    return (equal != forms_.end() ? *equal : forms_.emplace_back(fresh)).memory;
+    return data;
   }
 
- private:
-  Tensor OnHost(const Form& form) const {
-    const Tensor view(form.memory.get(), {DType::kUInt8, {form.bytes}, {}, device_});
+  Tensor OnHost(const void* data, std::int64_t bytes) const {
+    const Tensor view(data, {DType::kUInt8, {bytes}, {}, device_});
     return device_.is_cuda() ? context_.CopyTo(Device::Cpu(), view) : view;
   }
 
   Context& context_;
   Device device_;
   std::vector<Form>& forms_;
+  bool keeps_forms_;
 };
 
 std::int64_t PackedForms::bytes() const {
@@ -60,7 +78,7 @@ std::shared_ptr<const PlanState> PackedForms::Pack(const PlanState& plan, Contex
                                                    int input) {
   const cuda::DeviceGuard guard(plan.call.device);
   const std::scoped_lock lock(mutex_);
-  Sharer sharer(context, plan.call.device, forms_);
+  Sharer sharer(context, plan.call.device, forms_, /*keeps_forms=*/id_ != kTrusted);
   const auto packed = std::make_shared<PlanState>(plan);
   // A cast that was folded away cannot be made again from other weights.
   const auto is_constant = [](const Temporary& each) { return each.constant != nullptr; };

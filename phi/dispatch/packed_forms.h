@@ -17,6 +17,7 @@ class PackedForms {
   PackedForms(Tensor weights, std::uint64_t id) : weights_(std::move(weights)), id_(id) {}
 
   const Tensor& weights() const { return weights_; }
+  std::uint64_t id() const { return id_; }
   /// Of the copies.
   std::int64_t bytes() const;
 
@@ -28,8 +29,10 @@ class PackedForms {
  private:
   class Sharer;
   struct Form {
-    std::shared_ptr<const void> memory;
+    std::weak_ptr<const void> memory;
     std::int64_t bytes;
+    /// The forms of PackedWeights stay when their plans go, since a CUDA graph may still read them.
+    std::shared_ptr<const void> kept;
   };
   struct Derived {
     /// Once it expires, another plan may have its address.
@@ -40,7 +43,6 @@ class PackedForms {
   Tensor weights_;
   std::uint64_t id_;
   mutable std::mutex mutex_;
-  /// They stay when their plans go, since a CUDA graph may still read them.
   std::vector<Form> forms_;
   std::map<std::pair<const PlanState*, int>, Derived> plans_;
 };

@@ -59,6 +59,8 @@ void RunSteps(const PlanState& plan, Context& context, const Slots& slots, void*
 }
 
 void Execute(const PlanState& plan, Context& context, Slots& slots, std::byte* workspace) {
+  static constexpr Scalar kZero = 0;
+  slots[plan.zero_slot()] = const_cast<Scalar*>(&kZero);
   const Device device = plan.call.device;
   if (const auto& trace = context.options().trace) trace({plan.problem, plan.kernel});
   const cuda::DeviceGuard guard(device);
@@ -105,6 +107,14 @@ bool BindOutputs(const PlanState& plan, Context& context, List<Tensor*> outputs,
 
 }  // namespace
 
+void RunChecked(const PlanState& plan, Context& context, std::span<void* const> operands,
+                std::byte* workspace) {
+  Slots slots(plan.first_temporary_slot() + plan.temporaries.size(), nullptr,
+              &StateOf(context).operand_lists);
+  std::ranges::copy(operands, slots.begin());
+  Execute(plan, context, slots, workspace);
+}
+
 void RunPlan(const PlanState& plan, Context& context, List<Input> inputs, List<Tensor*> outputs,
              std::byte* workspace) {
   const ResolvedCall& call = plan.call;
@@ -120,9 +130,7 @@ void RunPlan(const PlanState& plan, Context& context, List<Input> inputs, List<T
   std::array<std::byte, 512> stack;
   std::pmr::monotonic_buffer_resource lists(stack.data(), stack.size(),
                                             &StateOf(context).operand_lists);
-  static constexpr Scalar kZero = 0;
   Slots slots(plan.first_temporary_slot() + plan.temporaries.size(), nullptr, &lists);
-  slots[plan.zero_slot()] = const_cast<Scalar*>(&kZero);
   for (std::size_t i = 0; i < inputs.size(); ++i) slots[i] = const_cast<void*>(inputs[i].data());
 
   // The caller sees a new output only once the whole run has succeeded.

@@ -90,5 +90,8 @@ PlanState BuildPlan(Context& context, const Signature& signature);
 /// The operands are known to match the plan.
 void RunPlan(const PlanState& plan, Context& context, List<Input> inputs, List<Tensor*> outputs,
              std::byte* workspace);
+/// The same for the addresses of its inputs and then its outputs, which are known to lie apart.
+void RunChecked(const PlanState& plan, Context& context, std::span<void* const> operands,
+                std::byte* workspace);
 
 }  // namespace phi::inline v1

@@ -13,40 +13,28 @@ namespace {
 // A kernel that is expected to take so many times as long as another is not worth timing.
 constexpr double kMaxEstimateError = 8;
 
-struct Entrant : RegisteredCandidate {
-  int priority;
-};
-
 // In the order in which they are tried.
-std::vector<Entrant> CandidatesOf(const Problem& problem, const Context& context) {
-  std::vector<Entrant> entrants;
-  for (const RegisteredCandidate& entry :
-       GlobalRegistry().Candidates(problem.op->name, problem.device.type, problem.dtype)) {
-    const Candidate& candidate = *entry.candidate;
-    entrants.push_back({entry, candidate.priority_for
-                                   ? candidate.priority_for(problem, context.options())
-                                   : candidate.priority});
-  }
-  std::ranges::stable_sort(entrants, std::greater(), &Entrant::priority);
-  return entrants;
+std::vector<RegisteredCandidate> CandidatesOf(const Problem& problem) {
+  return GlobalRegistry().Candidates(problem.op->name, problem.device.type, problem.dtype);
 }
 
 // Keeps the best of the offers that it hears, in the order in which candidates are tried.
 class Contest {
  public:
   /// Whether an offer from `entrant` could still win.
-  bool Admits(const Entrant& entrant) const {
-    return !best_ || (entrant.priority == priority_ && seconds_ > 0);
+  bool Admits(const RegisteredCandidate& entrant) const {
+    return !best_ || (entrant.candidate->priority == priority_ && seconds_ > 0);
   }
 
-  void Hear(const Entrant& entrant, const Offer& offer) {
+  void Hear(const RegisteredCandidate& entrant, const Offer& offer) {
     const auto [seconds, packing_seconds] = offer.estimate;
     if (offer.kernels.empty() || !Admits(entrant) || (best_ && seconds == 0)) return;
     const Choice choice{entrant.candidate->name, offer.kernels.front()};
     if (!best_ || seconds - packing_seconds < packed_seconds_)
       std::tie(best_packed_, packed_seconds_) = std::pair(choice, seconds - packing_seconds);
     if (!best_ || seconds < seconds_)
-      std::tie(best_, seconds_, priority_) = std::tuple(choice, seconds, entrant.priority);
+      std::tie(best_, seconds_, priority_) =
+          std::tuple(choice, seconds, entrant.candidate->priority);
   }
 
   std::optional<Choice> Winner() const {
@@ -106,7 +94,7 @@ std::optional<Choice> Recall(const Step& step, Context& context) {
   const std::optional<std::string> name =
       TuningTable::State::Of(*options.tuning_table).Find(step.problem, options);
   if (!name) return std::nullopt;
-  for (const RegisteredCandidate& entry : CandidatesOf(step.problem, context)) {
+  for (const RegisteredCandidate& entry : CandidatesOf(step.problem)) {
     const Offer offer = Ask(*entry.candidate, step.problem, context, *name);
     if (!offer.kernels.empty())
       return Choice{entry.candidate->name, offer.kernels.front(), /*is_tuned=*/true};
@@ -136,7 +124,7 @@ Choice Select(const Step& step, Context& context) {
   if (std::optional<Choice> recalled = Recall(step, context)) return *std::move(recalled);
   std::vector<std::string> reasons;
   Contest contest;
-  for (const Entrant& entry : CandidatesOf(step.problem, context)) {
+  for (const RegisteredCandidate& entry : CandidatesOf(step.problem)) {
     if (!contest.Admits(entry)) break;
     const Offer offer = Ask(*entry.candidate, step, context);
     contest.Hear(entry, offer);
@@ -151,7 +139,7 @@ std::vector<Choice> AllChoices(Step step, Context& context) {
   std::vector<Choice> choices;
   std::vector<std::pair<std::string, Offer>> offers;
   double least = INFINITY;
-  for (const Entrant& entry : CandidatesOf(step.problem, context)) {
+  for (const RegisteredCandidate& entry : CandidatesOf(step.problem)) {
     if (entry.candidate->last_resort && !offers.empty()) continue;
     Offer offer = Ask(*entry.candidate, step, context);
     if (offer.kernels.empty()) continue;
@@ -170,7 +158,7 @@ std::vector<Verdict> Weigh(Step step, Context& context) {
   step.problem.tuning = context.options().tuning;
   Contest contest;
   std::vector<Verdict> verdicts;
-  for (const Entrant& entry : CandidatesOf(step.problem, context)) {
+  for (const RegisteredCandidate& entry : CandidatesOf(step.problem)) {
     const Offer offer = Ask(*entry.candidate, step, context);
     contest.Hear(entry, offer);
     Verdict& verdict = verdicts.emplace_back(Verdict{entry.candidate->name,

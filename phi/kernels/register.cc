@@ -26,6 +26,7 @@ std::string DescribeGpuLibraries() {
 
 void RegisterKernels(Registry& registry) {
   cpu::RegisterElementwiseKernels(registry);
+  cpu::RegisterChainKernels(registry);
   cpu::RegisterConvKernels(registry);
   cpu::RegisterMatmulKernels(registry);
   cpu::RegisterNormKernels(registry);
@@ -39,6 +40,7 @@ void RegisterKernels(Registry& registry) {
   gpu::RegisterMathKernels(registry);
   gpu::RegisterBinaryGradKernels(registry);
   gpu::RegisterCastKernels(registry);
+  gpu::RegisterChainKernels(registry);
   gpu::RegisterQuantizeKernels(registry);
   gpu::RegisterConvKernels(registry);
   gpu::RegisterMatmulKernels(registry);
@@ -49,6 +51,7 @@ void RegisterKernels(Registry& registry) {
   gpu::RegisterChannelNormKernels(registry);
   gpu::RegisterReduceKernels(registry);
   gpu::RegisterSeparableKernels(registry);
+  gpu::RegisterPadKernels(registry);
   gpu::RegisterAbsMaxKernels(registry);
   RegisterComposites(registry, Backend::kGpu);
 #endif

@@ -7,6 +7,7 @@
 namespace phi::inline v1 {
 
 void DefineElementwiseOps(Registry& registry);
+void DefineChainOp(Registry& registry);
 void DefineConvOps(Registry& registry);
 void DefineMatmulOps(Registry& registry);
 void DefineQuantizeOps(Registry& registry);

@@ -161,8 +161,58 @@ TEST_P(ConvPromises, StrictUsesNoWinograd) {
   const Signature signature{"conv2d",
                             {{DType::kFloat32, {1, 32, 34, 34}, {}, device()},
                              {DType::kFloat32, {32, 32, 3, 3}, {}, device()}}};
-  EXPECT_TRUE(Plan(context_, signature).kernel().starts_with("winograd"));
-  EXPECT_FALSE(Plan(strict, signature).kernel().starts_with("winograd"));
+  EXPECT_EQ(std::ranges::count(AcceptingCandidates(context_, signature), "winograd"), 1);
+  EXPECT_EQ(std::ranges::count(AcceptingCandidates(strict, signature), "winograd"), 0);
+}
+
+TEST_P(ConvPromises, Tf32IsExactOnSmallIntegers) {
+  if (!device().is_cuda()) GTEST_SKIP() << "Only GPUs have TF32";
+  ContextOptions options = Options();
+  options.allow_tf32 = true;
+  options.force_kernel = "igemm_multistage";
+  Context context(options);
+  for (int trial = 0; trial < 24; ++trial) {
+    Operands operands = Draw(trial % 2 == 0 ? ConvClass::kPointwise : ConvClass::kThreeByThree,
+                             DType::kFloat32, /*integers=*/true);
+    if (std::ranges::max(operands.c.strides) > 2) continue;
+    operands.Run(context);
+    ExpectRight(operands);
+  }
+}
+
+TEST_P(ConvPromises, ImagesTooLargeForTheWorkspaceGoInBatches) {
+  if (!device().is_cuda()) GTEST_SKIP() << "The CPU's kernels work in blocks of any image";
+  ContextOptions options = Options();
+  options.workspace_limit = 24 << 20;
+  options.force_kernel = "igemm_multistage";
+  std::string kernel;
+  options.trace = [&](const TraceEvent& event) { kernel = event.kernel; };
+  Context tight(options);
+  for (const DType dtype : kDTypes) {
+    // Items differ, and their elements are small enough for every sum to be exact.
+    const auto draw = [&](const Dims& shape, int most) {
+      return Upload(dtype, RandomArray(random_, DType::kInt8, shape, -most, most));
+    };
+    const Tensor x = Multiply(context_, draw({53, 1, 64, 1}, 1), draw({1, 64, 64, 64}, 1));
+    const Tensor filter = draw({64, 64, 2, 2}, 1);
+    const auto expect_same = [&](const auto& run) {
+      const Tensor gap = Subtract(context_, run(tight), run(context_));
+      EXPECT_TRUE(kernel.ends_with(",batches")) << kernel;
+      EXPECT_TRUE(Near(Download(AbsMax(context_, gap)), {{1}, {0}})) << kernel;
+    };
+    const Tensor y = Conv2d(context_, x, filter);
+    expect_same(
+        [&](Context& context) { return Conv2d.Fused(context, x, filter, {.residual = y}); });
+    const Tensor grad = Clip(context_, y, -1, 1);
+    for (const bool of_filter : {false, true}) {
+      expect_same([&](Context& context) {
+        Tensor result;
+        Conv2d.Grad(context, x, filter, grad, {}, of_filter ? nullptr : &result,
+                    of_filter ? &result : nullptr);
+        return result;
+      });
+    }
+  }
 }
 
 TEST_P(ConvPromises, TuningKeepsTheResultRight) {

@@ -77,7 +77,7 @@ class Conv : public TargetTest {
     ContextOptions options = Options();
     options.tuning = true;
     for (const char* candidate : {"depthwise_nhwc", "depthwise_toeplitz", "depthwise_tiled",
-                                  "igemm_sm90", "igemm_small_filter"}) {
+                                  "igemm_multistage", "igemm_sm90", "igemm_small_filter"}) {
       options.force_kernel = candidate;
       Context context(options);
       for (const Verdict& verdict : Explain(context, signature)) {

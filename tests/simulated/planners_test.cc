@@ -85,7 +85,7 @@ TEST_P(Planners, FitConvolutions) {
     for (int trial = 0; trial < 16 && !HasFailure(); ++trial) {
       ConvCase c = RandomConvCase(random_, kind, 1e9);
       if (trial % 3 == 0) c.batch *= 64;
-      const DType dtype = trial % 8 < 6 ? DType::kBFloat16 : DType::kFloat32;
+      const DType dtype = trial % 8 < 5 ? DType::kBFloat16 : DType::kFloat32;
       const auto meta = [&](const Dims& shape) { return OnGpu(dtype, shape, trial % 2 == 0); };
       const TensorMeta input = meta(c.input_shape());
       const TensorMeta filter = meta(c.filter_shape());
@@ -102,6 +102,17 @@ TEST_P(Planners, FitConvolutions) {
     }
   }
   ExpectEveryCandidateLaunched("conv2d", DType::kBFloat16);
+}
+
+TEST_P(Planners, RoundNoSumBeforeItsEpilogue) {
+  Context context({.threads = 1, .force_kernel = "depthwise_large_stride"});
+  const auto half = [](const Dims& shape) { return OnGpu(DType::kBFloat16, shape); };
+  Signature fused{"fused_conv2d_add_act",
+                  {half({2, 8, 36, 20}), half({8, 1, 8, 8}), half({8})},
+                  {{"groups", 8}, {"paddings", 2}, {"strides", 4}}};
+  EXPECT_EQ(Plan(context, fused).kernel(), "depthwise_large_stride");
+  fused.outputs = {OnGpu(DType::kBFloat16, {2, 8, 9, 5}, /*is_channels_last=*/true)};
+  EXPECT_TRUE(Refuses<NotFoundError>([&] { Plan(context, fused); }, {"would round the sums"}));
 }
 
 TEST_P(Planners, FitInt8ProductsAndConvolutions) {

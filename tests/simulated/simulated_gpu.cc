@@ -91,6 +91,9 @@ cudaError_t __wrap_cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, 
   const std::map<cudaDeviceAttr, int> values = {
       {cudaDevAttrComputeCapabilityMajor, gpu.architecture / 10},
       {cudaDevAttrComputeCapabilityMinor, gpu.architecture % 10},
+      {cudaDevAttrClockRate, 1'980'000},
+      {cudaDevAttrMemoryClockRate, 2'619'000},
+      {cudaDevAttrGlobalMemoryBusWidth, 5120},
       {cudaDevAttrMultiProcessorCount, gpu.processors},
       {cudaDevAttrMaxSharedMemoryPerBlockOptin, gpu.shared_bytes_per_block},
       {cudaDevAttrMaxSharedMemoryPerMultiprocessor, gpu.shared_bytes_per_processor}};
@@ -128,6 +131,10 @@ cudaError_t __wrap_cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const v
   EXPECT_TRUE(grid.x >= 1 && grid.x <= INT32_MAX) << grid.x;
   EXPECT_TRUE(std::min(grid.y, grid.z) >= 1 && std::max(grid.y, grid.z) <= 65535);
   EXPECT_TRUE(config->blockDim.x >= 1 && config->blockDim.x <= 1024) << config->blockDim.x;
+  if (config->numAttrs > 1) {
+    const unsigned cluster = config->attrs[1].val.clusterDim.x;
+    EXPECT_TRUE(cluster <= 8 && grid.x % cluster == 0) << cluster;
+  }
   EXPECT_LE(config->dynamicSmemBytes, SharedBytesAllowed(function));
   EXPECT_EQ(config->numAttrs > 0, gpu.architecture == 90) << "only Hopper's code waits for PDL";
   return cudaSuccess;

@@ -22,27 +22,59 @@ void* NullIfFull(cudaError_t status, void* const& data) {
   return nullptr;
 }
 
+// Empty pools, for later allocators. None is ever destroyed, since CUDA 13's driver can deadlock if
+// that happens while other threads wait for a stream.
+class SparePools {
+ public:
+  static SparePools& Get() {
+    static auto* const kSpare = new SparePools;
+    return *kSpare;
+  }
+
+  cudaMemPool_t Take(int device) {
+    const std::scoped_lock lock(mutex_);
+    std::vector<cudaMemPool_t>& pools = by_device_[device];
+    cudaMemPool_t pool = nullptr;
+    if (!pools.empty()) {
+      pool = pools.back();
+      pools.pop_back();
+      return pool;
+    }
+    // So that giving it back cannot fail.
+    pools.reserve(++made_);
+    cudaMemPoolProps properties{};
+    properties.allocType = cudaMemAllocationTypePinned;
+    properties.location = {cudaMemLocationTypeDevice, device};
+    Check(cudaMemPoolCreate(&pool, &properties), "create a memory pool");
+    return pool;
+  }
+
+  void GiveBack(int device, cudaMemPool_t pool) {
+    const std::scoped_lock lock(mutex_);
+    by_device_[device].push_back(pool);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<int, std::vector<cudaMemPool_t>> by_device_;
+  std::size_t made_ = 0;
+};
+
 // A CUDA memory pool on the current GPU.
 //
 // Memory must be freed on its stream, which the caller may have destroyed by then. So it waits here
 // until the stream shows itself again, in the next request.
 class StreamPool {
  public:
-  explicit StreamPool(int device) {
-    cudaMemPoolProps properties{};
-    properties.allocType = cudaMemAllocationTypePinned;
-    properties.location = {cudaMemLocationTypeDevice, device};
+  explicit StreamPool(int device) : device_(device) {
     std::size_t free = 0;
     std::size_t total = 0;
     Check(cudaMemGetInfo(&free, &total), "describe the GPU");
     max_idle_bytes_ = total / 4;
-    Check(cudaMemPoolCreate(&pool_, &properties), "create a memory pool");
+    pool_ = SparePools::Get().Take(device);
     cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &max_idle_bytes_);
   }
-  ~StreamPool() {
-    const RelaxedCapture relaxed;
-    cudaMemPoolDestroy(pool_);
-  }
+  ~StreamPool() { SparePools::Get().GiveBack(device_, pool_); }
   StreamPool(const StreamPool&) = delete;
   StreamPool& operator=(const StreamPool&) = delete;
 
@@ -95,6 +127,7 @@ class StreamPool {
     waiting_.erase(found);
   }
 
+  int device_;
   cudaMemPool_t pool_ = nullptr;
   std::uint64_t max_idle_bytes_;
   std::map<QueueId, std::vector<Block>> waiting_;

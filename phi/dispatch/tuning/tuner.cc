@@ -149,4 +149,16 @@ void Tune(PlanState& plan, Context& context) {
   plan.SumUpSteps();
 }
 
+std::shared_ptr<const PlanState> PlanForCall(Context& context, const Signature& signature) {
+  auto plan = std::make_shared<PlanState>(BuildPlan(context, signature));
+  // Timing waits for the device, which a stream that is being captured forbids.
+  if (!context.options().tuning || IsCapturing(plan->call.device, context.stream())) return plan;
+  try {
+    Tune(*plan, context);
+  } catch (const ResourceExhaustedError&) {
+    plan->SumUpSteps();  // No room for scratch tensors: the choices made so far stand.
+  }
+  return plan;
+}
+
 }  // namespace phi::inline v1

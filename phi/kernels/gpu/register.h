@@ -11,6 +11,7 @@ void RegisterUnaryKernels(Registry& registry);
 void RegisterMathKernels(Registry& registry);
 void RegisterBinaryGradKernels(Registry& registry);
 void RegisterCastKernels(Registry& registry);
+void RegisterChainKernels(Registry& registry);
 void RegisterQuantizeKernels(Registry& registry);
 
 void RegisterConvKernels(Registry& registry);
@@ -22,6 +23,7 @@ void RegisterRowNormKernels(Registry& registry);
 void RegisterChannelNormKernels(Registry& registry);
 void RegisterReduceKernels(Registry& registry);
 void RegisterSeparableKernels(Registry& registry);
+void RegisterPadKernels(Registry& registry);
 void RegisterAbsMaxKernels(Registry& registry);
 
 }  // namespace phi::inline v1::gpu

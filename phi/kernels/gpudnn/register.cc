@@ -3,9 +3,12 @@
 #include <numeric>
 
 #include "phi/kernels/common/conv/candidate.h"
+#include "phi/kernels/gpu/conv/estimate.h"
+#include "phi/kernels/gpu/conv/layout/batches.h"
 #include "phi/kernels/gpu/conv/layout/staging.h"
 #include "phi/kernels/gpu/conv/nan_repair/nan_repair.h"
 #include "phi/kernels/gpudnn/engines.h"
+#include "phi/kernels/gpudnn/estimate.h"
 #include "phi/kernels/gpudnn/graph.h"
 
 namespace phi::inline v1::gpudnn {
@@ -31,6 +34,11 @@ const char* Obstacle(const ConvProblem& problem) {
   if (shape.groups > 1 && NeedsWholeChannels(problem) &&
       std::gcd(shape.group_in_channels(), shape.group_out_channels()) % kChannelMultiple != 0)
     return "cuDNN rounds the partial sums of such grouped gradients to 16 bits";
+  constexpr std::int64_t kTileResults = 64 * 64;
+  if (IsHalf(problem.dtype) && problem.pass == ConvPass::kForward &&
+      shape.group_in_channels() * shape.taps() > gpu::kLongestTensorSum &&
+      2 * problem.output.elements() <= kTileResults * gpu::Speeds::Current().processors)
+    return "cuDNN does not split a few long sums, which tensor cores add up inexactly";
   return nullptr;
 }
 
@@ -41,7 +49,8 @@ bool WantsChannelsLast(const ConvProblem& problem, const ContextOptions& options
 
 // cuDNN joins narrow groups with zeros, which lets NaN cross between them.
 ConvOffer OfferConfined(const ConvProblem& problem, Context& context) {
-  const ConvOffer offer = OfferEngines(problem, context);
+  ConvOffer offer = OfferEngines(problem, context);
+  offer.estimate.seconds = EngineSeconds(problem, context.options().allow_tf32);
   return problem.shape.groups == 1
              ? offer
              : gpu::WithNanRepair(problem, offer, gpu::NanSearch::kAfterwards);
@@ -64,6 +73,7 @@ ConvOffer OfferCudnn(const ConvProblem& problem, Context& context) {
     const ConvOffer offer =
         gpu::OfferStaged(problem, context, {order, order, order, false, multiple},
                          [&](const ConvProblem& staged) { return OfferConfined(staged, context); });
+    if (all.kernels.empty()) all.estimate = offer.estimate;
     all.kernels.insert(all.kernels.end(), offer.kernels.begin(), offer.kernels.end());
     if (order == first) all.reason = offer.reason;
   }
@@ -73,7 +83,10 @@ ConvOffer OfferCudnn(const ConvProblem& problem, Context& context) {
 }  // namespace
 
 void RegisterConvKernels(Registry& registry) {
-  AddConvCandidates(registry, Backend::kGpuDnn, {{"cudnn", OfferCudnn, 50}});
+  const auto offer = [](const ConvProblem& problem, Context& context) {
+    return gpu::OfferInBatches(problem, context, OfferCudnn);
+  };
+  AddConvCandidates(registry, Backend::kGpuDnn, {{"cudnn", offer, gpu::kByEstimate}});
 }
 
 std::size_t Version() { return Library::Get().failure.empty() ? Library::Get().version() : 0; }

@@ -155,16 +155,6 @@ int WantedOutput(const Problem& problem) {
                           problem.outputs.begin());
 }
 
-int PriorityFor(const ConvOp& op, const ConvCandidate& candidate, const Problem& problem,
-                const ContextOptions& options) {
-  const int result = WantedOutput(problem);
-  const bool wins = std::ranges::all_of(TermsOf(op, problem, result), [&](const Term& term) {
-    const ConvProblem pass = Describe(op, problem, problem.outputs[result], term);
-    return !pass.is_empty() && candidate.usually_wins(pass, options);
-  });
-  return wins ? candidate.priority : candidate.priority_elsewhere;
-}
-
 Offer Prepare(const ConvOp& op, const ConvCandidate& candidate, const Problem& problem,
               Context& context) {
   const int result = WantedOutput(problem);
@@ -196,11 +186,9 @@ void AddConvCandidates(Registry& registry, Backend backend, List<ConvCandidate> 
   for (const ConvOp& op : ConvOps()) {
     for (const DType dtype : kFloatDTypes) {
       for (const ConvCandidate& candidate : candidates) {
-        Candidate entry{candidate.name, std::bind_front(Prepare, std::cref(op), candidate),
-                        candidate.priority, candidate.last_resort};
-        if (candidate.usually_wins != nullptr)
-          entry.priority_for = std::bind_front(PriorityFor, std::cref(op), candidate);
-        registry.AddCandidate({op.name, backend, dtype}, std::move(entry));
+        registry.AddCandidate({op.name, backend, dtype},
+                              {candidate.name, std::bind_front(Prepare, std::cref(op), candidate),
+                               candidate.priority, candidate.last_resort});
       }
     }
   }

@@ -12,9 +12,6 @@ struct ConvCandidate {
   int priority;
   /// Only such a candidate is asked about a problem that is empty.
   bool last_resort = false;
-  /// Where it does not hold, the candidate has `priority_elsewhere`.
-  bool (*usually_wins)(const ConvProblem& problem, const ContextOptions& options) = nullptr;
-  int priority_elsewhere = 0;
 };
 
 /// Under the key of every convolution op, for the four float dtypes.

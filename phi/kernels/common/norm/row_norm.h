@@ -44,7 +44,10 @@ struct RowNormGradData {
 
   PHI_INLINE Real MeanOf(std::int64_t row) const { return mean != nullptr ? mean[row] : 0; }
   PHI_INLINE Real InverseOf(std::int64_t row, double epsilon) const {
-    return mean != nullptr ? 1 / std::sqrt(spread[row] + static_cast<Real>(epsilon)) : spread[row];
+    return Inverse(spread[row], epsilon);
+  }
+  PHI_INLINE Real Inverse(Real of_row, double epsilon) const {
+    return mean != nullptr ? 1 / std::sqrt(of_row + static_cast<Real>(epsilon)) : of_row;
   }
 
   const void* x;

@@ -35,6 +35,25 @@ AxisTaps::AxisTaps(const ResampleAxis& axis, bool transposed)
   weight_step_ = 1;
 }
 
+std::int64_t AxisTaps::ReachOf(std::int64_t results) const {
+  if (results == 1) return std::min(reach_, sources_);
+  const bool is_strided = pools_ && !pool_.adaptive;
+  // The inputs from one output to the next.
+  const double pace = is_strided ? Times(pool_.stride)
+                      : pools_   ? Times(pool_.input) / Times(pool_.output)
+                                 : resample_.step / resample_.divisor;
+  const double span = transposed_ ? Times(results - 1) / pace : Times(results - 1, pace);
+  const double rounding = is_strided ? 0 : 1;
+  return static_cast<std::int64_t>(
+      std::min(std::ceil(span) + Times(reach_) + rounding, Times(sources_)));
+}
+
+AxisTaps::Cover AxisTaps::cover() const {
+  if (pool_.adaptive) return {pool_.output, 0, pool_.output - 1, pool_.input};
+  return {1, pool_.before - (pool_.taps - 1) * pool_.dilation + pool_.stride - 1, pool_.before,
+          pool_.stride};
+}
+
 std::int64_t AxisTaps::table_bytes(std::int64_t weight_bytes) const {
   const std::int64_t weights = CheckedMultiply(entries() * weight_pitch_, weight_bytes);
   return RoundUp(CheckedAdd(results_ * std::int64_t{sizeof(TapSpan)}, weights), 16);

@@ -50,7 +50,23 @@ class AxisTaps {
   PHI_INLINE std::int64_t results() const { return results_; }
   /// No result's taps lie further apart than this, counting the first and the last.
   std::int64_t reach() const { return reach_; }
-  std::int64_t max_taps() const { return max_taps_; }
+  /// The same, for the taps of so many neighbouring results.
+  std::int64_t ReachOf(std::int64_t results) const;
+  PHI_INLINE std::int64_t max_taps() const { return max_taps_; }
+
+  /// Of every TapList.
+  std::int32_t step() const { return step_; }
+  std::int32_t weight_step() const { return weight_step_; }
+
+  /// A pooling's input i lies in no window before (i * scale + low) / divisor, and in none after
+  /// (i * scale + high) / divisor.
+  struct Cover {
+    std::int64_t scale;
+    std::int64_t low;
+    std::int64_t high;
+    std::int64_t divisor;
+  };
+  Cover cover() const;
 
   /// A pooling has one weight for each window, and a resampling a list for each result.
   PHI_INLINE std::int64_t entries() const {

@@ -22,9 +22,12 @@ enum class Summation : std::uint8_t {
   kPerTask,
 };
 
+/// A Loop, or one that has state.
+using BoundLoop = std::function<std::remove_pointer_t<Loop>>;
+
 struct LoopOutput {
   int operand;
-  Loop loop;
+  BoundLoop loop;
   Summation summation;
 };
 
@@ -53,7 +56,7 @@ class ElementwiseLoop {
   };
 
   struct Output : Lane {
-    Loop loop = nullptr;
+    BoundLoop loop = nullptr;
     Summation summation = Summation::kNone;
     /// Where its sums start, in the arena or the workspace, and their strides over the space.
     std::int64_t sums = 0;

@@ -6,15 +6,10 @@
 
 #include <algorithm>
 
+#include "phi/core/arithmetic.h"
 #include "phi/core/kernel.h"
 
 namespace phi::inline v1::cpu {
-
-/// A product, which as an integer could overflow.
-template <class... Factors>
-constexpr double Times(Factors... factors) {
-  return (static_cast<double>(factors) * ...);
-}
 
 /// Of a register tile, with its call and its stores.
 constexpr double TileCycles(std::int64_t rows, std::int64_t vectors, double terms) {

@@ -21,6 +21,14 @@ PHI_INLINE bool Any(IntVec mask) {
                              [](std::int64_t pair) { return pair != 0; });
 }
 
+/// x * 2^n, for a whole n from -252 to 254. The power comes as two factors, so that the result can
+/// underflow gradually and overflow.
+PHI_INLINE Vec Ldexp(Vec x, Vec n) {
+  const BitVec biased = std::bit_cast<BitVec>(__builtin_convertvector(n, IntVec)) + 2 * 127;
+  const BitVec half = biased >> 1;
+  return x * std::bit_cast<Vec>(half << 23) * std::bit_cast<Vec>((biased - half) << 23);
+}
+
 /// kLanes elements of one or two bytes, as floats.
 template <class T>
 PHI_INLINE Vec Widen(const T* from) {

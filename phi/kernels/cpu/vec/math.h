@@ -19,10 +19,13 @@ struct Math<cpu::Vec> {
   PHI_INLINE static Vec Abs(Vec x) { return cpu::packet::pabs<cpu::Packet>(x); }
   PHI_INLINE static Vec Sqrt(Vec x) { return cpu::packet::psqrt<cpu::Packet>(x); }
 
-  PHI_INLINE static Vec Exp(Vec x) {
-    x = Clamp(x, -104, 89);
-    const Vec shifted = MultiplyAdd(x, Constant(std::numbers::log2e), Constant(kRounder));
-    return ScaledExp(LessLn2Times(x, shifted - Constant(kRounder)), shifted);
+  PHI_INLINE static Vec Exp(Vec x) { return ModerateExp(Clamp(x, -104, 89)); }
+
+  /// For x from -104 to 89.
+  PHI_INLINE static Vec ModerateExp(Vec x) {
+    const Vec whole =
+        MultiplyAdd(x, Constant(std::numbers::log2e), Constant(kRounder)) - Constant(kRounder);
+    return ScaledExp(LessLn2Times(x, whole), whole);
   }
 
   PHI_INLINE static Vec Expm1(Vec x) {
@@ -38,8 +41,8 @@ struct Math<cpu::Vec> {
 
   PHI_INLINE static Vec Exp2(Vec x) {
     x = Clamp(x, -151, 129);
-    const Vec shifted = x + Constant(kRounder);
-    return ScaledExp((x - (shifted - Constant(kRounder))) * Constant(std::numbers::ln2), shifted);
+    const Vec whole = (x + Constant(kRounder)) - Constant(kRounder);
+    return ScaledExp((x - whole) * Constant(std::numbers::ln2), whole);
   }
 
   PHI_INLINE static Vec Log(Vec x) {
@@ -142,15 +145,21 @@ struct Math<cpu::Vec> {
         x);
   }
 
-  // exp(rest) * 2^n, for a small `rest` and `shifted` = n + kRounder. The power comes as two
-  // factors, so that it can underflow gradually and overflow.
-  PHI_INLINE static Vec ScaledExp(Vec rest, Vec shifted) {
-    const Vec fraction = SmallExpm1(rest) + Constant(1);
-    const auto biased = std::bit_cast<cpu::BitVec>(shifted) -
-                        (std::bit_cast<cpu::BitVec>(Constant(kRounder)) - 2 * 127);
-    const cpu::BitVec half = biased >> 1;
-    return fraction * std::bit_cast<Vec>(half << 23) * std::bit_cast<Vec>((biased - half) << 23);
+  // exp(rest) * 2^whole, for a small `rest`.
+  PHI_INLINE static Vec ScaledExp(Vec rest, Vec whole) {
+    return cpu::isa::Ldexp(SmallExpm1(rest) + Constant(1), whole);
   }
 };
+
+/// The plain formula takes half the instructions, and serves until exp(-x) would overflow.
+template <>
+PHI_INLINE cpu::Vec WeightedSigmoid(cpu::Vec weight, cpu::Vec x) {
+  using Vectors = Math<cpu::Vec>;
+  const cpu::Vec plain = weight / (1 + Vectors::ModerateExp(-x));
+  if (!cpu::isa::Any(Vectors::Abs(x) > 80)) [[likely]]
+    return plain;
+  const cpu::Vec tiny = weight * Vectors::Exp(x + 32) / 7.8962960182680695e13F;  // exp(32)
+  return x < -80 ? tiny : (x > 80 ? weight : plain);
+}
 
 }  // namespace phi::inline v1

@@ -17,9 +17,35 @@ __device__ __forceinline__ void CopyBytesAsync(void* to, const void* from, int b
                : "memory");
 }
 
-/// Copies 16 bytes. Unless the vector `exists`, they are zeros.
+/// The same, where another copy is about to read the same sector.
+__device__ __forceinline__ void CopyBytesThroughL1Async(void* to, const void* from, int bytes) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(SharedAddress(to)), "l"(from),
+               "r"(bytes)
+               : "memory");
+}
+
+/// Copies 4, 8 or 16 bytes. Unless the piece `exists`, they are zeros.
+template <int kBytes>
+__device__ __forceinline__ void CopyPieceAsync(void* to, const void* from, bool exists) {
+#define PHI_COPY(cache)                                                           \
+  asm volatile("{ .reg .pred skip; setp.eq.b32 skip, %3, 0; cp.async." cache      \
+               ".shared.global [%0], [%1], %2, skip; }" ::"r"(SharedAddress(to)), \
+               "l"(from), "n"(kBytes), "r"(int{exists})                           \
+               : "memory")
+  if constexpr (kBytes == kVecBytes) {
+    PHI_COPY("cg");
+  } else {
+    PHI_COPY("ca");
+  }
+#undef PHI_COPY
+}
+
+__device__ __forceinline__ void PrefetchToL2(const void* from) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(from));
+}
+
 __device__ __forceinline__ void CopyVecAsync(void* to, const void* from, bool exists = true) {
-  CopyBytesAsync(to, from, exists ? 16 : 0);
+  CopyPieceAsync<kVecBytes>(to, from, exists);
 }
 
 __device__ __forceinline__ void AwaitCopies() { asm volatile("cp.async.wait_all;" ::: "memory"); }

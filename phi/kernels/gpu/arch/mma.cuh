@@ -50,6 +50,21 @@ __device__ __forceinline__ void MultiplyAdd(const Fragment& a, std::uint32_t b0,
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
 
+/// The same for TF32, with 8 terms. It ignores the low 13 bits of each factor.
+__device__ __forceinline__ void MultiplyAddTf32(const Fragment& a, std::uint32_t b0,
+                                                std::uint32_t b1, Pack<float, 4>& sums) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, "
+      "%9}, {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
+__device__ __forceinline__ std::uint32_t NearestTf32(float value) {
+  std::uint32_t bits;
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
+  return bits;
+}
+
 #if __CUDA_ARCH__ >= 900
 /// Undoes LoadMatrices<true>.
 __device__ __forceinline__ void StoreTransposedMatrices(std::uint32_t row, const Fragment& f) {

@@ -103,29 +103,43 @@ __device__ __forceinline__ void MultiplyAdd(const Pack<std::uint32_t, 4>& a, std
 #undef PHI_FACTORS
 }
 
-/// The same, with both factors in shared memory. A line is one row or column, unless
-/// `kLinesAreTerms`.
-template <class T, int kColumns, bool kLinesAreTerms = false>
-__device__ __forceinline__ void MultiplyAdd(std::uint64_t a, std::uint64_t b, Sums& s) {
+/// The same, with both factors in shared memory. A line is one row or column, unless that factor's
+/// lines are terms. The sums are either just enough, or enough for any number of columns.
+template <class T, int kColumns, bool kLinesOfAAreTerms = false,
+          bool kLinesOfBAreTerms = kLinesOfAAreTerms, int kSums>
+__device__ __forceinline__ void MultiplyAdd(std::uint64_t a, std::uint64_t b,
+                                            Pack<float, kSums>& s) {
   static_assert(kColumns % 16 == 0 && kColumns >= 64 && kColumns <= kMaxColumns);
+  static_assert(kSums == kMaxColumns / 2 || (kSums == kColumns / 2 && kColumns % 64 == 0));
+#define PHI_FACTORS "l"(a), "l"(b), "n"(int{kLinesOfAAreTerms}), "n"(int{kLinesOfBAreTerms})
+  if constexpr (kSums == 32) {
+    PHI_WGMMA(64, "%32, %33, 1, 1, 1, %34, %35;", PHI_32_SUMS(0) : PHI_FACTORS);
+  } else if constexpr (kSums == 64) {
+    PHI_WGMMA(128, "%64, %65, 1, 1, 1, %66, %67;", PHI_32_SUMS(0), PHI_32_SUMS(32) : PHI_FACTORS);
+  } else if constexpr (kSums == 96) {
+    PHI_WGMMA(192, "%96, %97, 1, 1, 1, %98, %99;", PHI_32_SUMS(0), PHI_32_SUMS(32), PHI_32_SUMS(64)
+              : PHI_FACTORS);
+  } else {
 #define PHI_CASE(columns)                                                                 \
-  PHI_WGMMA(columns, "%128, %129, 1, 1, 1, %130, %130;", PHI_32_SUMS(0), PHI_32_SUMS(32), \
+  PHI_WGMMA(columns, "%128, %129, 1, 1, 1, %130, %131;", PHI_32_SUMS(0), PHI_32_SUMS(32), \
             PHI_32_SUMS(64), PHI_32_SUMS(96)                                              \
-            : "l"(a), "l"(b), "n"(int{kLinesAreTerms}))
-  PHI_CASE(64);
-  PHI_CASE(80);
-  PHI_CASE(96);
-  PHI_CASE(112);
-  PHI_CASE(128);
-  PHI_CASE(144);
-  PHI_CASE(160);
-  PHI_CASE(176);
-  PHI_CASE(192);
-  PHI_CASE(208);
-  PHI_CASE(224);
-  PHI_CASE(240);
-  PHI_CASE(256);
+            : PHI_FACTORS)
+    PHI_CASE(64);
+    PHI_CASE(80);
+    PHI_CASE(96);
+    PHI_CASE(112);
+    PHI_CASE(128);
+    PHI_CASE(144);
+    PHI_CASE(160);
+    PHI_CASE(176);
+    PHI_CASE(192);
+    PHI_CASE(208);
+    PHI_CASE(224);
+    PHI_CASE(240);
+    PHI_CASE(256);
 #undef PHI_CASE
+  }
+#undef PHI_FACTORS
 }
 
 #undef PHI_SUM

@@ -23,6 +23,11 @@ ConvOffer OfferDepthwiseDirect(const ConvProblem& problem, Context& context);
 /// A large depthwise filter, on tensor cores.
 ConvOffer OfferDepthwiseToeplitz(const ConvProblem& problem, Context& context);
 
+/// Tensor cores on tiles that are gathered from any layout.
+ConvOffer OfferIgemmMultistage(const ConvProblem& problem, Context& context);
+/// The same for a packed channels-last filter gradient, which it leaves in float32.
+ConvOffer OfferIgemmMultistageSums(const ConvProblem& problem, Context& context);
+
 /// Tensor cores on a patch of the image, with the filter resident in shared memory.
 ConvOffer OfferIgemmSmallFilter(const ConvProblem& problem, Context& context);
 

@@ -1,28 +1,56 @@
 // Bias, residual and activation, for the kernels that compute a convolution's result.
 #pragma once
 
+#include <numbers>
+
 #include "phi/kernels/common/conv/problem.h"
 #include "phi/kernels/common/elementwise/unary_functors.h"
 #include "phi/kernels/gpu/arch/pack.cuh"
 
 namespace phi::inline v1::gpu {
 
+/// weight / (1 + exp(-x)) in two special-function instructions. It errs far less than a sum does.
+__device__ __forceinline__ float QuickSigmoid(float weight, float x) {
+  return __fdividef(weight, 1 + Math<float>::Exp2(-std::numbers::log2e_v<float> * x));
+}
+
 template <class Real, int kSize>
 __device__ __forceinline__ void Activate(const Epilogue& epilogue, Pack<Real, kSize>& values) {
-  if (epilogue.activation == Activation::kIdentity) return;
-  if (epilogue.activation == Activation::kRelu || epilogue.activation == Activation::kRelu6) {
-    const Real high = epilogue.activation == Activation::kRelu6 ? 6 : INFINITY;
+  const Activation activation = epilogue.activation;
+  const auto in_registers = [&](auto activate) {
 #pragma unroll
-    for (int i = 0; i < kSize; ++i) values[i] = functors::Clip::Apply(values[i], Real{0}, high);
-    return;
+    for (int i = 0; i < kSize; ++i) values[i] = activate(values[i]);
+  };
+  if (activation == Activation::kIdentity) return;
+  if (activation == Activation::kRelu || activation == Activation::kRelu6) {
+    const Real high = activation == Activation::kRelu6 ? 6 : INFINITY;
+    return in_registers([=](Real x) { return functors::Clip::Apply(x, Real{0}, high); });
   }
-  // A loop over a copy, so that a kernel does not hold every activation once for every register.
+  if constexpr (std::same_as<Real, float>) {
+    if (activation == Activation::kSilu)
+      return in_registers([](float x) { return QuickSigmoid(x, x); });
+    if (activation == Activation::kHardswish)
+      return in_registers([](float x) { return functors::Hardswish::Apply(x); });
+    if (activation == Activation::kGelu)
+      return in_registers([](float x) { return functors::Gelu::Apply(x); });
+    if (activation == Activation::kLeakyRelu) {
+      const auto slope = static_cast<float>(epilogue.slope);
+      return in_registers([=](float x) { return functors::LeakyRelu::Apply(x, slope); });
+    }
+  }
+  // The rare ones loop over a copy, so that a kernel does not hold them once for every register.
   Pack<Real, kSize> copy = values;
-  functors::VisitActivation(epilogue.activation, static_cast<Real>(epilogue.slope),
-                            [&](auto activate) {
+  const auto in_memory = [&](auto activate) {
 #pragma unroll 1
-                              for (int i = 0; i < kSize; ++i) copy[i] = activate(copy[i]);
-                            });
+    for (int i = 0; i < kSize; ++i) copy[i] = activate(copy[i]);
+  };
+  if constexpr (std::same_as<Real, float>) {
+    in_memory([=](float x) {
+      return activation == Activation::kTanh ? functors::Tanh::Apply(x) : QuickSigmoid(1, x);
+    });
+  } else {
+    functors::VisitActivation(activation, epilogue.slope, in_memory);
+  }
   values = copy;
 }
 

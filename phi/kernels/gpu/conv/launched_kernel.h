@@ -2,6 +2,7 @@
 #pragma once
 
 #include "phi/kernels/common/conv/problem.h"
+#include "phi/kernels/gpu/conv/estimate.h"
 #include "phi/kernels/gpu/conv/split_k.h"
 #include "phi/kernels/gpu/runtime/launch.h"
 
@@ -23,18 +24,32 @@ inline const ConvTensor& TiledImage(const ConvProblem& problem) {
 template <class Params>
 class LaunchedKernel final : public ConvKernel {
  public:
+  /// `cycles` are an estimate of the busiest multiprocessor's.
   LaunchedKernel(const ConvProblem& problem, const Params& params, const Launch<Params>& launch,
-                 std::string name)
-      : params_(params), launch_(launch), epilogue_(problem.epilogue), name_(std::move(name)) {}
+                 double cycles, std::string name)
+      : params_(params),
+        launch_(launch),
+        epilogue_(problem.epilogue),
+        name_(std::move(name)),
+        estimate_{SecondsOf(problem, cycles)} {}
 
   /// `pack` comes first, and copies the filter to so many bytes of the workspace.
   void PackFilterWith(const Launch<Params>& pack, std::int64_t bytes) {
     pack_ = pack;
     packed_bytes_ = bytes;
+    estimate_.packing_seconds = Speeds::Current().PassSeconds(Times(2, bytes));
+    estimate_.seconds += estimate_.packing_seconds;
   }
 
   /// The kernel leaves a filter gradient's parts in the workspace.
-  void ReduceWith(const SplitK& split_k) { split_k_ = split_k; }
+  void ReduceParts(const ConvProblem& problem, std::int64_t parts) {
+    split_k_.emplace(problem, parts);
+    estimate_.seconds += SplitK::Seconds(problem, parts);
+  }
+
+  ConvOffer Offer() const {
+    return ConvOffer::Accept(std::make_shared<LaunchedKernel>(*this), estimate_);
+  }
 
   void Run(const ConvArgs& args) const override {
     const Stream stream = args.context.stream();
@@ -71,6 +86,7 @@ class LaunchedKernel final : public ConvKernel {
   Launch<Params> launch_;
   Epilogue epilogue_;
   std::string name_;
+  Estimate estimate_;
   std::optional<Launch<Params>> pack_;
   std::int64_t packed_bytes_ = 0;
   std::shared_ptr<const void> packed_;

@@ -25,7 +25,7 @@ class Shortlist {
     return entry == best_.end() || bound < entry->second.first;
   }
 
-  /// The kernels that `build` makes, cheapest first: one, or several for tuning.
+  /// What `build` offers for a design and its cost, cheapest first: one, or several for tuning.
   template <class Build>
   ConvOffer Offer(bool tuning, std::string reason_for_none, const Build& build) const {
     constexpr std::size_t kMaxToTime = 16;
@@ -33,7 +33,10 @@ class Shortlist {
     for (const auto& [family, entry] : best_) sorted.insert(entry);
     ConvOffer offer = ConvOffer::Decline(std::move(reason_for_none));
     for (const auto& [cost, design] : sorted) {
-      if (offer.kernels.size() < (tuning ? kMaxToTime : 1)) offer.kernels.push_back(build(design));
+      const ConvOffer built = build(design, cost);
+      if (offer.kernels.empty()) offer.estimate = built.estimate;
+      offer.kernels.push_back(built.kernels.front());
+      if (!tuning || offer.kernels.size() == kMaxToTime) break;
     }
     return offer;
   }

@@ -4,6 +4,7 @@
 #include "phi/kernels/common/numeric/element_type.h"
 #include "phi/kernels/gpu/conv/nan_repair/alarm.cuh"
 #include "phi/kernels/gpu/conv/split_k.h"
+#include "phi/kernels/gpu/runtime/estimate.h"
 
 namespace phi::inline v1::gpu {
 namespace {
@@ -50,6 +51,10 @@ std::int64_t SplitK::MostParts(const ConvProblem& problem) {
   if (problem.filter.elements() > INT32_MAX - kThreads) return 0;
   return static_cast<std::int64_t>(
       std::min<std::size_t>(problem.workspace_limit / PartBytes(problem), INT32_MAX));
+}
+
+double SplitK::Seconds(const ConvProblem& problem, std::int64_t parts) {
+  return Speeds::Current().PassSeconds(Times(parts, PartBytes(problem)));
 }
 
 SplitK::SplitK(const ConvProblem& problem, std::int64_t parts, ChannelOrder order)

@@ -12,6 +12,9 @@ class SplitK {
   /// How many parts the problem's workspace has room for.
   static std::int64_t MostParts(const ConvProblem& problem);
 
+  /// What it takes to add so many.
+  static double Seconds(const ConvProblem& problem, std::int64_t parts);
+
   /// Each part is a packed filter in `order`, in the dtype's compute type.
   SplitK(const ConvProblem& problem, std::int64_t parts, ChannelOrder order = ChannelOrder::kLast);
 

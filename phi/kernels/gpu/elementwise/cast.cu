@@ -20,7 +20,7 @@ struct ConvertingCodec : Base {
 };
 
 template <int kDType = 0>
-MapFunction ConvertingFunction(DType from) {
+MapFunction<MapParams> ConvertingFunction(DType from) {
   constexpr auto kFrom = static_cast<DType>(kDType);
   if constexpr (kDType + 1 < kAllDTypes.size()) {
     if (from != kFrom) return ConvertingFunction<kDType + 1>(from);

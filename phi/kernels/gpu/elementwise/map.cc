@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "phi/core/arithmetic.h"
+#include "phi/kernels/gpu/elementwise/chain.h"
 
 namespace phi::inline v1::gpu {
 namespace {
@@ -99,7 +100,8 @@ Operand::Mode ModeOf(const std::vector<SpaceDim>& dims, int operand, int width) 
 }
 
 // Returns whether the regular kernel can serve, given aligned pointers.
-bool FillRegularTerms(MapParams& params, int width) {
+template <class Params>
+bool FillRegularTerms(Params& params, int width) {
   for (std::size_t i = 0; i < std::size(params.arguments); ++i) {
     const Operand& operand = params.arguments[i];
     if (operand.end_term - operand.first_term > kRegularTerms) return false;
@@ -110,16 +112,18 @@ bool FillRegularTerms(MapParams& params, int width) {
          params.result.first_term == params.result.end_term;
 }
 
+template <class Params>
 class MapKernel final : public Kernel {
  public:
-  MapKernel(const IterationSpace& space, MapFunction function)
+  MapKernel(const IterationSpace& space, MapFunction<Params> function, const Params& extras)
       : operands_(space.operands), width_(function.width) {
     for (int operand = 0; operand < kSpaceOperands; ++operand) {
       if (operands_[operand].kind != SpaceOperand::Kind::kUnused) used_.push_back(operand);
     }
     for (Piece& piece : CutIntoPieces(space, width_)) {
       std::erase_if(piece.dims, [](const SpaceDim& dim) { return dim.size == 1; });
-      MapParams params{.count = 1};
+      Params params = extras;
+      params.count = 1;
       for (const SpaceDim& dim : piece.dims) params.count *= dim.size;
       int next_term = 0;
       for (const int index : used_) {
@@ -132,16 +136,17 @@ class MapKernel final : public Kernel {
       // Small blocks spread a small problem over more of the GPU.
       const int threads = params.count / width_ < kSmallThreadCount ? kMapThreads / 2 : kMapThreads;
       const dim3 grid = Grid(CeilDiv(params.count, std::int64_t{threads} * width_));
-      Part& part =
-          parts_.emplace_back(Part{params, piece.offsets, {function.function, grid, threads}});
+      const int shared_bytes = threads * function.shared_bytes_per_thread;
+      Part& part = parts_.emplace_back(
+          Part{params, piece.offsets, {function.function, grid, threads, shared_bytes}});
       if (function.regular != nullptr && FillRegularTerms(part.params, width_))
-        part.regular.emplace(function.regular, grid, threads);
+        part.regular.emplace(function.regular, grid, threads, shared_bytes);
     }
   }
 
   void Run(const KernelArgs& args) const override {
     for (const Part& part : parts_) {
-      MapParams params = part.params;
+      Params params = part.params;
       bool regular = part.regular.has_value();
       for (const int index : used_) {
         Operand& operand = OperandOf(params, index);
@@ -154,13 +159,13 @@ class MapKernel final : public Kernel {
 
  private:
   struct Part {
-    MapParams params;
+    Params params;
     std::array<std::int64_t, kSpaceOperands> offsets;
-    Launch<MapParams> launch;
-    std::optional<Launch<MapParams>> regular = {};
+    Launch<Params> launch;
+    std::optional<Launch<Params>> regular = {};
   };
 
-  static Operand& OperandOf(MapParams& params, int index) {
+  static Operand& OperandOf(Params& params, int index) {
     return index < kFirstResult ? params.arguments[index] : params.result;
   }
 
@@ -172,8 +177,14 @@ class MapKernel final : public Kernel {
 
 }  // namespace
 
-std::shared_ptr<const Kernel> MakeMapKernel(const IterationSpace& space, MapFunction function) {
-  return std::make_shared<MapKernel>(space, function);
+template <class Params>
+std::shared_ptr<const Kernel> MakeMapKernel(const IterationSpace& space,
+                                            MapFunction<Params> function, const Params& extras) {
+  return std::make_shared<MapKernel<Params>>(space, function, extras);
 }
+template std::shared_ptr<const Kernel> MakeMapKernel(const IterationSpace&, MapFunction<MapParams>,
+                                                     const MapParams&);
+template std::shared_ptr<const Kernel> MakeMapKernel(const IterationSpace&,
+                                                     MapFunction<ChainParams>, const ChainParams&);
 
 }  // namespace phi::inline v1::gpu

@@ -6,9 +6,9 @@
 
 namespace phi::inline v1::gpu {
 
-template <int kWidth>
+template <int kWidth, class Params>
 __device__ __forceinline__ Place<std::int32_t, kWidth> Locate(
-    const MapParams& params, const DeviceOperand<std::uint32_t>& operand, std::uint32_t first) {
+    const Params& params, const DeviceOperand<std::uint32_t>& operand, std::uint32_t first) {
   using Operand = DeviceOperand<std::uint32_t>;
   Place<std::int32_t, kWidth> place;
   place.data = operand.data;
@@ -33,8 +33,8 @@ __device__ __forceinline__ Place<std::int32_t, kWidth> Locate(
   return place;
 }
 
-template <class Codec, bool kRegular>
-__device__ __forceinline__ typename Codec::Raw FetchArgument(const MapParams& params, int index,
+template <class Codec, bool kRegular, class Params>
+__device__ __forceinline__ typename Codec::Raw FetchArgument(const Params& params, int index,
                                                              std::uint32_t first) {
   const DeviceOperand<std::uint32_t>& operand = params.arguments[index];
   if (operand.mode == DeviceOperand<std::uint32_t>::kConstant) return {};
@@ -50,8 +50,8 @@ __device__ __forceinline__ typename Codec::Raw FetchArgument(const MapParams& pa
   }
 }
 
-template <int kWidth, bool kRegular>
-__device__ __forceinline__ auto LocateResult(const MapParams& params, std::uint32_t first) {
+template <int kWidth, bool kRegular, class Params>
+__device__ __forceinline__ auto LocateResult(const Params& params, std::uint32_t first) {
   if constexpr (kRegular) {
     return RegularPlace<kWidth>{params.result.data, params.result.dtype, false, first};
   } else {
@@ -91,8 +91,8 @@ __global__ void __launch_bounds__(kMapThreads) Map(const __grid_constant__ MapPa
 }
 
 template <class F, class Codec>
-MapFunction MapFunctionOf() {
-  MapFunction function{Map<F, Codec, false>, nullptr, Codec::kWidth};
+MapFunction<MapParams> MapFunctionOf() {
+  MapFunction<MapParams> function{Map<F, Codec, false>, nullptr, Codec::kWidth};
   if constexpr (kHasRegularKernel<Codec, F>) function.regular = Map<F, Codec, true>;
   return function;
 }

@@ -12,26 +12,36 @@ inline constexpr int kMapThreads = 256;
 
 inline constexpr int kRegularTerms = 2;
 
-struct MapParams {
-  // Tiling a transposed operand adds two dims; no op reads more than three tensors.
-  static constexpr int kMaxTerms = (kMaxRank + 1) * 4;
+/// For a kernel with so many arguments, of which up to `kTensors` are tensors.
+template <int kArguments, int kTensors>
+struct BasicMapParams {
+  // Tiling a transposed operand adds two dims.
+  static constexpr int kMaxTerms = (kMaxRank + 1) * (kTensors + 1);
 
   std::uint32_t count;
   DeviceOperand<std::uint32_t> result;
-  DeviceOperand<std::uint32_t> arguments[4];
+  DeviceOperand<std::uint32_t> arguments[kArguments];
   /// Each argument's terms again, padded with zeros, at places that are known at compile time.
-  IndexTerm<std::uint32_t> regular_terms[4][kRegularTerms];
+  IndexTerm<std::uint32_t> regular_terms[kArguments][kRegularTerms];
   IndexTerm<std::uint32_t> terms[kMaxTerms];
 };
 
+using MapParams = BasicMapParams<4, 3>;
+
+template <class Params>
 struct MapFunction {
-  KernelFunction<MapParams> function;
+  KernelFunction<Params> function;
   /// Optional. It takes whole vectors only, a dense result, and at most kRegularTerms an argument.
-  KernelFunction<MapParams> regular;
+  KernelFunction<Params> regular;
   /// Elements a thread.
   int width;
+  int shared_bytes_per_thread = 0;
 };
 
-std::shared_ptr<const Kernel> MakeMapKernel(const IterationSpace& space, MapFunction function);
+/// The fields that `Params` adds to BasicMapParams are taken from `extras`.
+template <class Params>
+std::shared_ptr<const Kernel> MakeMapKernel(const IterationSpace& space,
+                                            MapFunction<Params> function,
+                                            const Params& extras = {});
 
 }  // namespace phi::inline v1::gpu

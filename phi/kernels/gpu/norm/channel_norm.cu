@@ -6,6 +6,7 @@
 
 #include "phi/kernels/common/candidate.h"
 #include "phi/kernels/common/elementwise/unary_grad_functors.h"
+#include "phi/kernels/gpu/arch/divisor.h"
 #include "phi/kernels/gpu/reduce/team.cuh"
 #include "phi/kernels/gpu/register.h"
 
@@ -19,20 +20,33 @@ struct SetRecord {
   NormSums weighted;
 };
 
+/// ChannelNorm's arithmetic on channels and sets, without its 64-bit divisions.
 struct NormWork {
-  /// The value that a forward op's gaps are taken from.
-  __device__ double ShiftOf(std::int64_t set) const {
+  __device__ int SetOf(int sample, int channel) const {
+    return group.Divide((norm.spans_batch ? 0 : sample) * channels.value + channel);
+  }
+  __device__ int ParameterOf(int channel) const { return repeats.Divide(channel); }
+
+  /// The value that a forward op's gaps are taken from: the set's first.
+  __device__ double ShiftOf(int set) const {
     if (norm.set_size() == 0) return 0;
-    double shift = LoadReal(norm.dtype, norm.in.x, norm.StartOf(set));
-    if (norm.in.residual != nullptr)
-      shift += LoadReal(norm.dtype, norm.in.residual, norm.StartOf(set));
-    return shift - shift == 0 ? shift : 0;
+    int sample = set * group.value;
+    const int channel = channels.Split(sample);
+    const std::int64_t start =
+        sample * norm.pixels * norm.channels + (norm.interleaved ? channel : channel * norm.pixels);
+    double shift = LoadReal(norm.dtype, norm.in.x, start);
+    if (norm.in.residual != nullptr) shift += LoadReal(norm.dtype, norm.in.residual, start);
+    return isfinite(shift) ? shift : 0;
   }
 
   ChannelNorm norm;
+  Divisor channels;
+  Divisor group;
+  /// The channels that share a scale and a bias.
+  Divisor repeats;
+  Divisor parts;
   /// [samples, parts, channels].
   NormSums* partials;
-  std::int64_t parts;
   SetRecord* records;
 };
 
@@ -72,49 +86,56 @@ class Walk {
   using Real = ComputeType<T>;
   using Values = Pack<Real, kWidth>;
   static constexpr int kChannels = kInterleaved ? kWidth : 1;
+  static constexpr int kPack = kWidth;
+  static constexpr bool kHasHalves = kIsHalf<T>;
+  static constexpr int kResidentBlocks = sizeof(T) == sizeof(double) ? 2
+                                         : kGradient || kInterleaved ? 3
+                                                                     : kTeamBlocks;
 
-  __device__ Walk(const Team& team, const ChannelNorm& norm)
+  __device__ Walk(const Team& team, const NormWork& work)
       : team_(team),
-        norm_(norm),
-        sample_(team.owner() / (norm.channels / kChannels)),
-        channel_(team.owner() * kChannels - sample_ * norm.channels),
-        start_(kInterleaved ? sample_ * norm.pixels * norm.channels + channel_
-                            : team.owner() * norm.pixels) {}
+        work_(work),
+        norm_(work.norm),
+        sample_(static_cast<int>(team.owner()) * kChannels),
+        channel_(work.channels.Split(sample_)),
+        start_(kInterleaved ? sample_ * norm_.pixels * norm_.channels + channel_
+                            : team.owner() * norm_.pixels) {}
 
-  __device__ std::int64_t sample() const { return sample_; }
-  __device__ std::int64_t channel(int i) const { return channel_ + i; }
-  __device__ std::int64_t set(int i) const { return norm_.SetOf(sample_, channel_ + i); }
+  __device__ int sample() const { return sample_; }
+  __device__ int channel(int i) const { return channel_ + i; }
+  __device__ int set(int i) const { return work_.SetOf(sample_, channel_ + i); }
 
   __device__ __forceinline__ void Prepare(int i, const SetRecord& record) {
-    coefficients_[i] = norm_.CoefficientsOf<Real>(channel(i), record.statistics, record.weighted);
+    coefficients_[i] = norm_.CoefficientsOf<Real>(work_.ParameterOf(channel(i)), record.statistics,
+                                                  record.weighted);
   }
   __device__ const NormCoefficients<Real>& coefficients(int lane) const {
     return coefficients_[lane % kChannels];
   }
 
-  /// Calls visit(offset, x, grads), with the residual added and the activation undone.
-  template <class Visit>
+  /// Calls visit(offset, x, grads), with the residual added and the activation undone. Unless it
+  /// `kHurries`, it takes the least code and registers.
+  template <bool kHurries = true, class Visit>
   __device__ __forceinline__ void ForEach(const Visit& visit) const {
     const auto& in = norm_.in;
     const void* other = in.residual != nullptr
                             ? in.residual
                             : (kGradient && norm_.slope_from_output ? in.out : in.z);
-    team_.template ForEach<kGradient ? 2 : 4>(
-        [&](std::int64_t term) {
-          const std::int64_t offset = OffsetOf(term);
-          return Pack<Raw, 3>{{Fetch(in.x, offset), Fetch(other, offset),
-                               kGradient ? Fetch(in.out_grad, offset) : Raw{}}};
-        },
-        [&](std::int64_t term, const Pack<Raw, 3>& raw) {
-          Values x = Decode(raw[0]);
-          Values z = Decode(raw[1]);
-          if (in.residual != nullptr) {
+    if constexpr (kHurries && kWidth > 1 && sizeof(T) < sizeof(double)) {
+      if (other == nullptr) return ForEachOf<BatchOf(kGradient ? 2 : 1)>(nullptr, visit);
+    }
+    ForEachOf<kHurries ? BatchOf(kGradient ? 3 : 2) : 1>(other, visit);
+  }
+
+  /// This thread's first pack, with the residual added.
+  __device__ __forceinline__ Values First() const {
+    if (team_.count() == 0) return {};
+    const std::int64_t offset = start_ + team_.first() * stride();
+    Values x = Load(norm_.in.x, offset);
+    const Values residual = Load(norm_.in.residual, offset);
 #pragma unroll
-            for (int i = 0; i < kWidth; ++i) x[i] += z[i];
-            z = {};
-          }
-          visit(OffsetOf(term), x, kGradient ? Undone(x, z, Decode(raw[2])) : z);
-        });
+    for (int i = 0; i < kWidth; ++i) x[i] += residual[i];
+    return x;
   }
 
   __device__ __forceinline__ Values Normalized(const Values& x, const Values& z) const {
@@ -125,7 +146,7 @@ class Walk {
   }
 
   __device__ __forceinline__ static Values Load(const void* tensor, std::int64_t offset) {
-    return Decode(Fetch(tensor, offset));
+    return tensor != nullptr ? Decode(Fetch(tensor, offset)) : Values{};
   }
   __device__ __forceinline__ static void Store(void* tensor, std::int64_t offset,
                                                const Values& values) {
@@ -133,15 +154,43 @@ class Walk {
   }
 
  private:
-  using Raw = Pack<T, kWidth>;
+  /// A pack as it was loaded. Unpacking it would wait for the load.
+  using Raw = Pack<Word<kWidth * sizeof(T)>, kWidth * sizeof(T) / sizeof(Word<kWidth * sizeof(T)>)>;
 
-  __device__ std::int64_t OffsetOf(std::int64_t term) const {
-    return start_ + term * (kInterleaved ? norm_.channels : kWidth);
+  // The terms of so many tensors that keep memory busy.
+  __device__ static constexpr int BatchOf(int tensors) {
+    constexpr int kBytesInFlight = 64;
+    return std::clamp<int>(kBytesInFlight / (tensors * sizeof(Raw)), 1, kWidth > 1 ? 8 : 4);
   }
+
+  template <int kBatch, class Visit>
+  __device__ __forceinline__ void ForEachOf(const void* other, const Visit& visit) const {
+    const auto& in = norm_.in;
+    team_.template ForEach<kBatch>(
+        [&](std::int64_t offset) {
+          return Pack<Raw, 3>{{Fetch(in.x, offset), other != nullptr ? Fetch(other, offset) : Raw{},
+                               kGradient ? Fetch(in.out_grad, offset) : Raw{}}};
+        },
+        [&](std::int64_t offset, const Pack<Raw, 3>& raw) {
+          Values x = Decode(raw[0]);
+          Values z = Decode(raw[1]);
+          if (other != nullptr && in.residual != nullptr) {
+#pragma unroll
+            for (int i = 0; i < kWidth; ++i) x[i] += z[i];
+            z = {};
+          }
+          visit(offset, x, kGradient ? Undone(x, z, Decode(raw[2])) : z);
+        },
+        start_, stride());
+  }
+
+  __device__ std::int64_t stride() const { return kInterleaved ? norm_.channels : kWidth; }
   __device__ __forceinline__ static Raw Fetch(const void* tensor, std::int64_t offset) {
-    return tensor != nullptr ? LoadPack<Raw>(static_cast<const T*>(tensor) + offset) : Raw{};
+    return LoadPack<Raw>(static_cast<const T*>(tensor) + offset);
   }
-  __device__ __forceinline__ static Values Decode(const Raw& raw) { return Widen(raw); }
+  __device__ __forceinline__ static Values Decode(const Raw& raw) {
+    return Widen(BitCast<Pack<T, kWidth>>(raw));
+  }
 
   __device__ __forceinline__ Values Undone(const Values& x, const Values& other,
                                            Values grads) const {
@@ -156,57 +205,96 @@ class Walk {
   }
 
   const Team& team_;
+  const NormWork& work_;
   const ChannelNorm& norm_;
-  std::int64_t sample_;
-  std::int64_t channel_;
+  int sample_;
+  int channel_;
   std::int64_t start_;
   NormCoefficients<Real> coefficients_[kChannels];
 };
 
+/// A thread adds 16-bit data in float32, about a value of its own so that little cancels. It starts
+/// again in double precision if that overflows.
 template <class W, bool kGradient>
 struct Measure {
-  __device__ static void Run(const Team& team, const TeamLayout& layout, const NormWork& work) {
+  static constexpr int kResidentBlocks = W::kResidentBlocks;
+  using Real = typename W::Real;
+  using Shifts = Pack<Real, W::kChannels>;
+  using Sums = Pack<NormSums, W::kChannels>;
+
+  template <class Sum, bool kHurries>
+  __device__ __forceinline__ static Sums Add(const W& walk, const Shifts& shifts) {
     using Values = typename W::Values;
+    Sum values[W::kChannels] = {};
+    Sum products[W::kChannels] = {};
+    walk.template ForEach<kHurries>(
+        [&](std::int64_t /*offset*/, const Values& x, const Values& grads) {
+#pragma unroll
+          for (int i = 0; i < W::kPack; ++i) {
+            const Sum gap = static_cast<Sum>(x[i]) - shifts[i % W::kChannels];
+            const Sum value = kGradient ? grads[i] : gap;
+            values[i % W::kChannels] += value;
+            products[i % W::kChannels] += value * gap;
+          }
+        });
+    Sums sums;
+#pragma unroll
+    for (int i = 0; i < W::kChannels; ++i) sums[i] = {values[i], products[i]};
+    return sums;
+  }
+
+  __device__ static void Run(const Team& team, const TeamLayout& layout, const NormWork& work) {
     const ChannelNorm& norm = work.norm;
-    W walk(team, norm);
-    double shifts[W::kChannels];
-    NormSums sums[W::kChannels] = {};
+    W walk(team, work);
+    const typename W::Values first = kGradient ? typename W::Values{} : walk.First();
+    Shifts shifts;
 #pragma unroll
     for (int i = 0; i < W::kChannels; ++i) {
       if constexpr (kGradient) {
-        const NormStatistics statistics = norm.Given<typename W::Real>(walk.set(i));
-        walk.Prepare(i, {statistics, {}});
-        shifts[i] = statistics.mean;
+        walk.Prepare(i, {norm.Given<Real>(walk.set(i)), {}});
+        shifts[i] = walk.coefficients(i).mean;
       } else {
-        shifts[i] = work.ShiftOf(walk.set(i));
+        shifts[i] = isfinite(first[i]) ? first[i] : 0;
       }
     }
-    walk.ForEach([&](std::int64_t /*offset*/, const Values& x, const Values& grads) {
+    Sums sums = Add<std::conditional_t<W::kHasHalves, float, double>, true>(walk, shifts);
+    if constexpr (W::kHasHalves) {
+      double all = 0;
 #pragma unroll
-      for (int i = 0; i < static_cast<int>(std::size(x.elements)); ++i) {
-        const double gap = x[i] - shifts[i % W::kChannels];
-        const double value = kGradient ? grads[i] : gap;
-        sums[i % W::kChannels] = sums[i % W::kChannels] + NormSums{value, value * gap};
+      for (const NormSums& each : sums.elements) all += each.values + each.products;
+      if (!isfinite(all)) sums = Add<double, false>(walk, shifts);
+    }
+    if constexpr (!kGradient) {
+      const double count = team.count() * (W::kPack / W::kChannels);
+#pragma unroll
+      for (int i = 0; i < W::kChannels; ++i) {
+        const double move = count > 0 ? shifts[i] - work.ShiftOf(walk.set(i)) : 0;
+        const double moved = sums[i].values + count * move;
+        sums[i] = {moved, sums[i].products + move * (sums[i].values + moved)};
       }
+    }
+    sums = team.Combine(sums, [](Sums a, const Sums& b) {
+#pragma unroll
+      for (int i = 0; i < W::kChannels; ++i) a[i] = a[i] + b[i];
+      return a;
     });
-#pragma unroll
-    for (int i = 0; i < W::kChannels; ++i) {
-      const NormSums total = Total(team, sums[i]);
-      if (team.leads())
-        work.partials[(walk.sample() * layout.parts + team.part()) * norm.channels +
-                      walk.channel(i)] = total;
-    }
+    if (team.leads())
+      StorePack(work.partials + (walk.sample() * layout.parts + team.part()) * norm.channels +
+                    walk.channel(0),
+                sums);
   }
 };
 
 template <class W, bool kGradient>
 struct Apply {
+  static constexpr int kResidentBlocks = W::kResidentBlocks;
+
   __device__ static void Run(const Team& team, const TeamLayout& /*layout*/, const NormWork& work) {
     using Real = typename W::Real;
     using Values = typename W::Values;
-    if (!team.has_terms()) return;
+    if (team.count() == 0) return;
     const ChannelNorm& norm = work.norm;
-    W walk(team, norm);
+    W walk(team, work);
 #pragma unroll
     for (int i = 0; i < W::kChannels; ++i)
       walk.Prepare(i, norm.measures ? work.records[walk.set(i)]
@@ -216,7 +304,7 @@ struct Apply {
       if constexpr (kGradient) {
         result = W::Load(norm.in.residual_out_grad, offset);
 #pragma unroll
-        for (int i = 0; i < static_cast<int>(std::size(x.elements)); ++i) {
+        for (int i = 0; i < W::kPack; ++i) {
           const NormCoefficients<Real>& each = walk.coefficients(i);
           result[i] += each.InputGrad(norm.measures ? x[i] : each.mean, other[i]);
         }
@@ -236,29 +324,46 @@ struct Apply {
   }
 };
 
-/// An owner is a set, and its terms are the partial sums of its channels.
+template <class Real>
+__device__ __forceinline__ void StoreParameterGrads(const ChannelNorm& norm, std::int64_t channel,
+                                                    NormSums sums) {
+  if (auto* to = static_cast<Real*>(norm.out.scale_grad)) to[channel] = sums.products;
+  if (auto* to = static_cast<Real*>(norm.out.bias_grad)) to[channel] = sums.values;
+}
+
+/// An owner is a set, and its terms are the partial sums of its channels. A batch norm's set has
+/// one scale and one bias, whose gradients are its sums.
 template <class Real>
 struct Settle {
   __device__ static void Run(const Team& team, const TeamLayout& /*layout*/, const NormWork& work) {
     const ChannelNorm& norm = work.norm;
-    const std::int64_t set = team.owner();
-    const std::int64_t sample = set * norm.group / norm.channels;
-    const std::int64_t first = set * norm.group - sample * norm.channels;
+    const auto set = static_cast<int>(team.owner());
+    int sample = set * work.group.value;
+    const int first = work.channels.Split(sample);
+    const bool is_new = norm.measures && !norm.is_gradient;
+    const double shift = is_new ? work.ShiftOf(set) : 0;
     NormSums sums = {};
     team.ForEach(
         [&](std::int64_t term) {
-          const std::int64_t channel = first + term % norm.group;
-          const NormSums part =
-              work.partials[(sample * work.parts + term / norm.group) * norm.channels + channel];
-          const double scale = norm.is_gradient ? norm.ScaleOf<Real>(channel) : 1;
-          return NormSums{scale * part.values, scale * part.products};
+          auto part = static_cast<int>(term);
+          const int channel = first + work.group.Split(part);
+          const NormSums more = LoadPack<NormSums>(
+              work.partials + (std::int64_t{sample} * work.parts.value + part) * norm.channels +
+              channel);
+          const double scale =
+              norm.is_gradient && !norm.spans_batch ? norm.ScaleOf<Real>(channel) : 1;
+          return NormSums{scale * more.values, scale * more.products};
         },
         [&](std::int64_t /*term*/, NormSums more) { sums = sums + more; });
     sums = Total(team, sums);
     if (!team.leads()) return;
-    const bool is_new = norm.measures && !norm.is_gradient;
-    const NormStatistics statistics =
-        is_new ? norm.Measured(work.ShiftOf(set), sums) : norm.Given<Real>(set);
+    const NormStatistics statistics = is_new ? norm.Measured(shift, sums) : norm.Given<Real>(set);
+    if (norm.is_gradient && norm.spans_batch) {
+      const double scale = norm.ScaleOf<Real>(set);
+      StoreParameterGrads<Real>(
+          norm, set, {sums.values, norm.set_size() > 0 ? sums.products * statistics.inverse : 0});
+      sums = {scale * sums.values, scale * sums.products};
+    }
     work.records[set] = {statistics, sums};
     if (!norm.is_gradient) norm.Record<Real>(set, statistics);
   }
@@ -269,25 +374,45 @@ template <class Real>
 struct SumParameterGrads {
   __device__ static void Run(const Team& team, const TeamLayout& /*layout*/, const NormWork& work) {
     const ChannelNorm& norm = work.norm;
-    const std::int64_t channel = team.owner();
+    const auto channel = static_cast<int>(team.owner());
     NormSums sums = {};
-    team.ForEach([&](std::int64_t term) { return work.partials[term * norm.channels + channel]; },
-                 [&](std::int64_t term, NormSums more) {
-                   more.products *=
-                       norm.Given<Real>(norm.SetOf(term / work.parts, channel)).inverse;
-                   sums = sums + more;
-                 });
+    team.ForEach(
+        [&](std::int64_t term) {
+          const NormSums more = LoadPack<NormSums>(work.partials + term * norm.channels + channel);
+          const int set = work.SetOf(work.parts.Divide(static_cast<int>(term)), channel);
+          return NormSums{more.values, more.products * work.records[set].statistics.inverse};
+        },
+        [&](std::int64_t /*term*/, NormSums more) { sums = sums + more; });
     sums = Total(team, sums);
-    if (!team.leads()) return;
-    if (auto* to = static_cast<Real*>(norm.out.scale_grad)) to[channel] = sums.products;
-    if (auto* to = static_cast<Real*>(norm.out.bias_grad)) to[channel] = sums.values;
+    if (team.leads()) StoreParameterGrads<Real>(norm, channel, sums);
   }
 };
+
+// A batch norm's small planes would each give a team too little to do. So every pixel of a sample
+// counts as a channel, and the samples as its pixels.
+NormWork WorkOf(ChannelNorm norm) {
+  constexpr std::int64_t kLeastSamples = 16;
+  constexpr std::int64_t kMostPixels = 256;
+  std::int64_t repeats = 1;
+  if (norm.spans_batch && !norm.interleaved && norm.samples >= kLeastSamples && norm.pixels > 0 &&
+      norm.pixels <= kMostPixels && norm.channels * norm.pixels <= INT32_MAX) {
+    norm.group = repeats = norm.pixels;
+    norm.channels *= repeats;
+    norm.pixels = std::exchange(norm.samples, 1);
+    norm.interleaved = true;
+  }
+  if (norm.samples * norm.channels > INT32_MAX)
+    Reject("a norm on the GPU takes at most ", INT32_MAX, " channels in all its samples, not ",
+           norm.samples * norm.channels);
+  const auto divisor = [](std::int64_t size) { return Divisor(std::max<std::int64_t>(size, 1)); };
+  return {norm, divisor(norm.channels), divisor(norm.group), Divisor(repeats)};
+}
 
 class ChannelNormKernel final : public Kernel {
  public:
   template <class T>
-  ChannelNormKernel(const ChannelNorm& norm, T /*element*/) : norm_(norm), scalar_(Plan<T, 1>()) {
+  ChannelNormKernel(const NormWork& work, T /*element*/) : work_(work), scalar_(Plan<T, 1>()) {
+    const ChannelNorm& norm = work.norm;
     if ((norm.interleaved ? norm.channels : norm.pixels) % kWidth == 0) vector_ = Plan<T, kWidth>();
     const std::int64_t parts = std::max(scalar_.parts(), vector_ ? vector_->parts() : 0);
     workspace_.Reserve(norm.samples * parts * norm.channels * sizeof(NormSums));
@@ -297,21 +422,25 @@ class ChannelNormKernel final : public Kernel {
   std::size_t workspace_bytes() const override { return workspace_.size(); }
 
   void Run(const KernelArgs& args) const override {
-    const ChannelNorm norm = norm_.Bound(args);
+    NormWork work = work_;
+    const ChannelNorm& norm = work.norm = work_.norm.Bound(args);
     const auto& [in, out] = std::tie(norm.in, norm.out);
     const bool is_aligned =
         AreAligned({in.x, in.residual, in.z, in.out, in.out_grad, in.residual_out_grad, out.result,
                     out.residual_out, out.z_grad},
                    std::min(kWidth * SizeOf(norm.dtype), 16));
     const Planned& planned = vector_ && is_aligned ? *vector_ : scalar_;
-    const NormWork work{norm, static_cast<NormSums*>(args.workspace), planned.parts(),
-                        reinterpret_cast<SetRecord*>(Advance(args.workspace, records_))};
+    work.parts = Divisor(planned.parts());
+    work.partials = static_cast<NormSums*>(args.workspace);
+    work.records = reinterpret_cast<SetRecord*>(Advance(args.workspace, records_));
     const Stream stream = args.context.stream();
     if (norm.needs_sums()) planned.measure(stream, work);
-    if (norm.measures || out.mean_out || out.variance_out || out.saved_mean || out.saved_variance)
+    if (norm.needs_sums() || out.mean_out || out.variance_out || out.saved_mean ||
+        out.saved_variance)
       planned.settle(stream, work);
     if (out.result || out.residual_out || out.z_grad) planned.apply(stream, work);
-    if (out.scale_grad || out.bias_grad) planned.parameter_grads(stream, work);
+    if ((out.scale_grad || out.bias_grad) && !norm.spans_batch)
+      planned.parameter_grads(stream, work);
   }
 
  private:
@@ -328,30 +457,33 @@ class ChannelNormKernel final : public Kernel {
 
   template <class T, int kPack>
   Planned Plan() const {
-    if (norm_.interleaved)
-      return norm_.is_gradient ? PlanWalk<T, kPack, true, true>()
-                               : PlanWalk<T, kPack, true, false>();
-    return norm_.is_gradient ? PlanWalk<T, kPack, false, true>()
-                             : PlanWalk<T, kPack, false, false>();
+    if (work_.norm.interleaved)
+      return work_.norm.is_gradient ? PlanWalk<T, kPack, true, true>()
+                                    : PlanWalk<T, kPack, true, false>();
+    return work_.norm.is_gradient ? PlanWalk<T, kPack, false, true>()
+                                  : PlanWalk<T, kPack, false, false>();
   }
 
   template <class T, int kPack, bool kInterleaved, bool kGradient>
   Planned PlanWalk() const {
     using W = Walk<T, kPack, kInterleaved, kGradient>;
     using Real = ComputeType<T>;
-    const TeamLayout images(norm_.samples * norm_.channels / W::kChannels,
-                            norm_.pixels / (kInterleaved ? 1 : kPack),
-                            kInterleaved ? Adjacent::kOwners : Adjacent::kTerms, /*may_cut=*/true);
+    const ChannelNorm& norm = work_.norm;
+    const TeamLayout images(
+        norm.samples * norm.channels / W::kChannels, norm.pixels / (kInterleaved ? 1 : kPack),
+        kInterleaved ? Adjacent::kOwners : Adjacent::kTerms, /*may_cut=*/true, W::kResidentBlocks);
     const std::int64_t set_terms =
-        norm_.measures ? (norm_.spans_batch ? norm_.samples : 1) * images.parts * norm_.group : 0;
+        norm.measures || kGradient
+            ? (norm.spans_batch ? norm.samples : 1) * images.parts * norm.group
+            : 0;
     return {{Measure<W, kGradient>(), images},
-            {Settle<Real>(), {norm_.sets(), set_terms, Adjacent::kTerms, /*may_cut=*/false}},
-            {Apply<W, kGradient>(), images},
+            {Settle<Real>(), {norm.sets(), set_terms, Adjacent::kTerms, /*may_cut=*/false}},
+            {Apply<W, kGradient>(), images.Reversed()},
             {SumParameterGrads<Real>(),
-             {norm_.channels, norm_.samples * images.parts, Adjacent::kTerms, /*may_cut=*/false}}};
+             {norm.channels, norm.samples * images.parts, Adjacent::kTerms, /*may_cut=*/false}}};
   }
 
-  ChannelNorm norm_;
+  NormWork work_;
   Planned scalar_;
   std::optional<Planned> vector_;
   WorkspaceLayout workspace_;
@@ -361,13 +493,13 @@ class ChannelNormKernel final : public Kernel {
 }  // namespace
 
 void RegisterChannelNormKernels(Registry& registry) {
-  AddCandidates(registry, Backend::kGpu, "teams", kChannelNormOps, kFloatDTypes,
-                [](const Problem& problem, Context& /*context*/) {
-                  return WithFloatType(
-                      problem.dtype, [&](auto element) -> std::shared_ptr<const Kernel> {
-                        return std::make_shared<ChannelNormKernel>(ChannelNorm(problem), element);
-                      });
-                });
+  AddCandidates(
+      registry, Backend::kGpu, "teams", kChannelNormOps, kFloatDTypes,
+      [](const Problem& problem, Context& /*context*/) {
+        return WithFloatType(problem.dtype, [&](auto element) -> std::shared_ptr<const Kernel> {
+          return std::make_shared<ChannelNormKernel>(WorkOf(ChannelNorm(problem)), element);
+        });
+      });
 }
 
 }  // namespace phi::inline v1::gpu

@@ -120,51 +120,88 @@ struct ColumnWork {
   NormSums* partials;
 };
 
-/// An owner is a column. Its terms are the rows, or with `kOfParts` the sums of the first launch.
-template <class T, bool kOfParts>
+template <class Real>
+__device__ __forceinline__ void StoreColumn(const RowNormGradData<Real>& data, std::int64_t column,
+                                            NormSums sums) {
+  if (data.scale_grad != nullptr) data.scale_grad[column] = sums.products;
+  if (data.bias_grad != nullptr) data.bias_grad[column] = sums.values;
+}
+
+/// An owner is a pack of columns, and its terms are the rows.
+template <class T, int kWidth>
 struct SumColumns {
   using Real = ComputeType<T>;
+  using Raw = Word<kWidth * sizeof(T)>;
+  static constexpr int kResidentBlocks = 3;
+
+  struct Row {
+    Raw x;
+    Raw grads;
+    Real mean;
+    Real spread;
+  };
 
   __device__ static void Run(const Team& team, const TeamLayout& layout,
                              const ColumnWork<Real>& work) {
     const auto& data = work.data;
-    const std::int64_t column = team.owner();
+    const std::int64_t first = team.owner() * kWidth;
+    std::conditional_t<kIsHalf<T>, float, double> values[kWidth] = {}, products[kWidth] = {};
+    team.ForEach<kWidth == 1 ? 4 : 3>(
+        [&](std::int64_t row) {
+          const std::int64_t offset = row * work.norm.columns + first;
+          return Row{LoadPack<Raw>(static_cast<const T*>(data.x) + offset),
+                     LoadPack<Raw>(static_cast<const T*>(data.out_grad) + offset), data.MeanOf(row),
+                     data.spread[row]};
+        },
+        [&](std::int64_t /*row*/, const Row& row) {
+          const Real inverse = data.Inverse(row.spread, work.norm.epsilon);
+          const auto x = Widen(BitCast<Pack<T, kWidth>>(row.x));
+          const auto grads = Widen(BitCast<Pack<T, kWidth>>(row.grads));
+#pragma unroll
+          for (int i = 0; i < kWidth; ++i) {
+            values[i] += grads[i];
+            products[i] += grads[i] * ((x[i] - row.mean) * inverse);
+          }
+        });
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) {
+      const NormSums sums = team.Combine(NormSums{values[i], products[i]}, std::plus());
+      if (!team.leads()) continue;
+      if (layout.parts == 1) {
+        StoreColumn(data, first + i, sums);
+      } else {
+        work.partials[team.part() * work.norm.columns + first + i] = sums;
+      }
+    }
+  }
+};
+
+/// An owner is a column, and its terms are the sums of its parts.
+template <class Real>
+struct SumParts {
+  __device__ static void Run(const Team& team, const TeamLayout& layout,
+                             const ColumnWork<Real>& work) {
     NormSums sums = {};
     team.ForEach(
-        [&](std::int64_t row) -> NormSums {
-          const std::int64_t offset = row * layout.owners + column;
-          if (kOfParts) return work.partials[offset];
-          const auto x = static_cast<Real>(static_cast<const T*>(data.x)[offset]);
-          const auto grad = static_cast<Real>(static_cast<const T*>(data.out_grad)[offset]);
-          return {grad, grad * ((x - data.MeanOf(row)) * data.InverseOf(row, work.norm.epsilon))};
-        },
-        [&](std::int64_t /*row*/, NormSums more) { sums = sums + more; });
-    sums = team.Combine(sums, [](NormSums a, NormSums b) { return a + b; });
-    if (!team.leads()) return;
-    if (layout.parts > 1) {
-      work.partials[team.part() * layout.owners + column] = sums;
-      return;
-    }
-    if (data.scale_grad != nullptr) data.scale_grad[column] = sums.products;
-    if (data.bias_grad != nullptr) data.bias_grad[column] = sums.values;
+        [&](std::int64_t part) { return work.partials[part * layout.owners + team.owner()]; },
+        [&](std::int64_t /*part*/, NormSums more) { sums = sums + more; });
+    sums = team.Combine(sums, std::plus());
+    if (team.leads()) StoreColumn(work.data, team.owner(), sums);
   }
 };
 
 template <class T>
 class RowNormGrad final : public Kernel {
  public:
-  explicit RowNormGrad(const Problem& problem)
-      : norm_(problem),
-        columns_(SumColumns<T, false>(),
-                 {norm_.columns, norm_.rows, TeamLayout::Adjacent::kOwners, /*may_cut=*/true}),
-        parts_(SumColumns<Real, true>(), {norm_.columns, columns_.layout().parts,
-                                          TeamLayout::Adjacent::kOwners, /*may_cut=*/false}) {
+  explicit RowNormGrad(const Problem& problem) : norm_(problem), scalar_(PlanColumns<1>()) {
+    constexpr int kWidth = kVecBytes / sizeof(T);
+    if (norm_.columns % kWidth == 0) vector_ = PlanColumns<kWidth>();
     if (norm_.rows > 0) rows_.emplace(AxisView{norm_.rows, norm_.columns, 1});
   }
 
   std::size_t workspace_bytes() const override {
-    return columns_.layout().parts > 1 ? columns_.layout().parts * norm_.columns * sizeof(NormSums)
-                                       : 0;
+    const std::int64_t parts = std::max(scalar_.parts(), vector_ ? vector_->parts() : 0);
+    return parts > 1 ? parts * norm_.columns * sizeof(NormSums) : 0;
   }
 
   void Run(const KernelArgs& args) const override {
@@ -175,17 +212,36 @@ class RowNormGrad final : public Kernel {
                {data.x, data.scale, data.out_grad, data.x_grad});
     if (data.scale_grad == nullptr && data.bias_grad == nullptr) return;
     const ColumnWork<Real> work{norm_, data, static_cast<NormSums*>(args.workspace)};
-    columns_(stream, work);
-    if (columns_.layout().parts > 1) parts_(stream, work);
+    const Columns& columns =
+        vector_ && AreAligned({data.x, data.out_grad}, kVecBytes) ? *vector_ : scalar_;
+    columns.sum(stream, work);
+    if (columns.parts() > 1) columns.finish(stream, work);
   }
 
  private:
   using Real = ComputeType<T>;
 
+  struct Columns {
+    std::int64_t parts() const { return sum.layout().parts; }
+
+    TeamLaunch<ColumnWork<Real>> sum;
+    TeamLaunch<ColumnWork<Real>> finish;
+  };
+
+  template <int kWidth>
+  Columns PlanColumns() const {
+    using Op = SumColumns<T, kWidth>;
+    const TeamLayout layout(norm_.columns / kWidth, norm_.rows, TeamLayout::Adjacent::kOwners,
+                            /*may_cut=*/true, Op::kResidentBlocks);
+    return {{Op(), layout.Reversed()},
+            {SumParts<Real>(),
+             {norm_.columns, layout.parts, TeamLayout::Adjacent::kTerms, /*may_cut=*/false}}};
+  }
+
   RowNorm norm_;
   std::optional<RowLaunch<T, GradOfRow<T>>> rows_;
-  TeamLaunch<ColumnWork<Real>> columns_;
-  TeamLaunch<ColumnWork<Real>> parts_;
+  Columns scalar_;
+  std::optional<Columns> vector_;
 };
 
 }  // namespace

@@ -2,6 +2,8 @@
 //
 // Loads are 16 bytes wide, along the reduced dim or across results. Where there are few results, a
 // second launch combines their parts, so there are no atomics.
+#include <numeric>
+
 #include "phi/kernels/common/candidate.h"
 #include "phi/kernels/common/reduce/reduction.h"
 #include "phi/kernels/gpu/reduce/team.cuh"
@@ -87,11 +89,12 @@ struct Fold {
   using Loaded = Pack<T, kTerms * kResults>;
 
   struct Fetched {
-    Loaded elements;
+    Word<sizeof(Loaded)> elements;
     std::int64_t index;
   };
 
-  __device__ static void Run(const Team& team, const TeamLayout& layout, const ReduceData& data) {
+  __device__ static void Run(const Team& team, const TeamLayout& /*layout*/,
+                             const ReduceData& data) {
     const Reduction& reduction = data.reduction;
     const std::int64_t first = team.owner() * kResults;
     const std::int64_t start = reduction.kept.Locate(first).offset;
@@ -102,15 +105,17 @@ struct Fold {
         [&](std::int64_t term) -> Fetched {
           const ReduceDims::Place place = reduction.reduced.Locate(term * kTerms);
           if constexpr (std::integral<T>) {
-            return {{{LoadInteger(reduction.input_dtype, data.x, start + place.offset)}},
+            return {BitCast<Word<sizeof(Loaded)>>(
+                        LoadInteger(reduction.input_dtype, data.x, start + place.offset)),
                     place.steps};
           } else {
-            return {LoadPack<Loaded>(static_cast<const T*>(data.x) + start + place.offset),
+            return {LoadPack<Word<sizeof(Loaded)>>(static_cast<const T*>(data.x) + start +
+                                                   place.offset),
                     place.steps};
           }
         },
         [&](std::int64_t /*term*/, const Fetched& fetched) {
-          const auto values = Widen(fetched.elements);
+          const auto values = Widen(BitCast<Loaded>(fetched.elements));
 #pragma unroll
           for (int i = 0; i < kTerms * kResults; ++i) {
             const std::int64_t index = fetched.index + i % kTerms * reduction.reduced.dims[0].step;
@@ -122,7 +127,7 @@ struct Fold {
     for (int i = 0; i < kResults; ++i) {
       const auto total = Sums::Combine(team, totals[i]);
       if (!team.leads()) continue;
-      if (layout.parts == 1) {
+      if (data.parts == 1) {
         Sums::Finish(data, first + i, total);
       } else {
         static_cast<typename Sums::Total*>(
@@ -135,16 +140,16 @@ struct Fold {
 class Reduce final : public Kernel {
  public:
   template <class Reducer, class T>
-  Reduce(const Reduction& reduction, Reducer /*reducer*/, T /*element*/) : reduction_(reduction) {
-    const ReduceDims::Dim& kept = reduction.kept.dims[0];
-    const ReduceDims::Dim& reduced = reduction.reduced.dims[0];
-    const bool across =
-        reduced.size == 1 || (kept.stride != 0 && std::abs(kept.stride) < std::abs(reduced.stride));
-    scalar_ = Plan<Reducer, T, 1, 1>(across);
+  Reduce(const Reduction& reduction, Reducer /*reducer*/, T /*element*/)
+      : reduction_(reduction), scalar_(Plan<Reducer, T, 1, 1>(reduction, GoesAcross(reduction))) {
     if constexpr (!std::integral<T>) {
-      constexpr int kWidth = kVectorBytes / sizeof(T);
-      if (!HasWholePacks(across ? kept : reduced, kWidth)) return;
-      vector_ = across ? Plan<Reducer, T, 1, kWidth>(across) : Plan<Reducer, T, kWidth, 1>(across);
+      constexpr int kWidth = kVecBytes / sizeof(T);
+      const bool across = GoesAcross(reduction);
+      const Reduction folded =
+          across && !Reducer::kLocates ? Widened(reduction, kWidth) : reduction;
+      if (!HasWholePacks(folded, across, kWidth)) return;
+      vector_ = across ? Plan<Reducer, T, 1, kWidth>(folded, across)
+                       : Plan<Reducer, T, kWidth, 1>(folded, across);
     }
   }
 
@@ -153,26 +158,48 @@ class Reduce final : public Kernel {
   }
 
   void Run(const KernelArgs& args) const override {
-    const Planned& planned =
-        vector_ && IsAligned(args.inputs[0], kVectorBytes) ? *vector_ : scalar_;
-    const ReduceData data{reduction_, args.inputs[0], args.outputs[0], args.workspace,
-                          planned.fold.layout().parts};
+    const Planned& planned = vector_ && IsAligned(args.inputs[0], kVecBytes) ? *vector_ : scalar_;
+    ReduceData data{planned.folded, args.inputs[0], args.outputs[0], args.workspace, planned.parts};
     planned.fold(args.context.stream(), data);
+    data.reduction = reduction_;
     if (data.parts > 1) planned.finish(args.context.stream(), data);
   }
 
  private:
-  static constexpr int kVectorBytes = 16;
-
   struct Planned {
+    Reduction folded;
     TeamLaunch<ReduceData> fold;
     TeamLaunch<ReduceData> finish;
+    std::int64_t parts;
     std::size_t bytes = 0;
   };
 
-  bool HasWholePacks(const ReduceDims::Dim& inner, int width) const {
+  // Whether neighbours in memory belong to different results.
+  static bool GoesAcross(const Reduction& reduction) {
+    const ReduceDims::Dim& kept = reduction.kept.dims[0];
+    const ReduceDims::Dim& reduced = reduction.reduced.dims[0];
+    return reduced.size == 1 ||
+           (kept.stride != 0 && std::abs(kept.stride) < std::abs(reduced.stride));
+  }
+
+  // Results that make no whole packs, such as three colours, take in their next few terms as more
+  // results. The second launch then combines those as it does any parts.
+  static Reduction Widened(Reduction reduction, int width) {
+    ReduceDims::Dim& kept = reduction.kept.dims[0];
+    ReduceDims::Dim& reduced = reduction.reduced.dims[0];
+    const std::int64_t factor = width / std::gcd(kept.size, width);
+    if (reduction.kept.rank > 1 || reduced.stride != kept.size || reduced.size % factor != 0)
+      return reduction;
+    reduction.kept.size = kept.size *= factor;
+    reduction.reduced.size /= factor;
+    reduced = {reduced.size / factor, reduced.stride * factor, 0};
+    return reduction;
+  }
+
+  static bool HasWholePacks(const Reduction& reduction, bool across, int width) {
+    const ReduceDims::Dim& inner = (across ? reduction.kept : reduction.reduced).dims[0];
     int unaligned = 0;
-    for (const ReduceDims* dims : {&reduction_.kept, &reduction_.reduced}) {
+    for (const ReduceDims* dims : {&reduction.kept, &reduction.reduced}) {
       for (const ReduceDims::Dim& dim : std::span(dims->dims, dims->rank))
         unaligned += dim.stride % width != 0 ? 1 : 0;
     }
@@ -180,18 +207,22 @@ class Reduce final : public Kernel {
   }
 
   template <class Reducer, class T, int kTerms, int kResults>
-  Planned Plan(bool across) const {
+  Planned Plan(const Reduction& folded, bool across) const {
     constexpr bool kSums = std::same_as<Reducer, reducers::Sum> && !std::integral<T>;
     using Lane = std::conditional_t<kSums, double, ComputeType<T>>;
     using Sums = Totals<Reducer, Lane>;
     const std::int64_t results = reduction_.kept.size;
-    const TeamLayout layout(results / kResults, reduction_.reduced.size / kTerms,
+    const TeamLayout layout(folded.kept.size / kResults, folded.reduced.size / kTerms,
                             across ? Adjacent::kOwners : Adjacent::kTerms, /*may_cut=*/true);
-    Planned planned{{Fold<Reducer, T, Lane, kTerms, kResults>(), layout}};
-    if (layout.parts == 1) return planned;
+    Planned planned{folded,
+                    {Fold<Reducer, T, Lane, kTerms, kResults>(), layout},
+                    {},
+                    layout.parts * (folded.kept.size / results)};
+    if (planned.parts == 1) return planned;
+    // The parts are few enough that it pays to share them widely, and not to coalesce them.
     planned.finish = {Sums(),
-                      TeamLayout(results, layout.parts, Adjacent::kOwners, /*may_cut=*/false)};
-    planned.bytes = layout.parts * results * sizeof(typename Sums::Total);
+                      TeamLayout(results, planned.parts, Adjacent::kTerms, /*may_cut=*/false)};
+    planned.bytes = planned.parts * results * sizeof(typename Sums::Total);
     return planned;
   }
 

@@ -16,13 +16,16 @@ class Team {
     const int team = (thread >> layout.member_bits & ~(spread_ - 1)) + (thread & (spread_ - 1));
     const auto owner_blocks = static_cast<unsigned>(layout.owner_blocks);
     member_ = thread >> layout.spread_bits & (members_ - 1);
-    part_ = blockIdx.x / owner_blocks;
-    owner_ =
-        std::int64_t{blockIdx.x % owner_blocks} * (kTeamBlockThreads >> layout.member_bits) + team;
+    const unsigned block = layout.is_reversed ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
+    part_ = block / owner_blocks;
+    owner_ = std::int64_t{block % owner_blocks} * (kTeamBlockThreads >> layout.member_bits) + team;
     // A team past the last owner has no terms, but still takes part in Combine.
     has_owner_ = owner_ < layout.owners;
-    begin_ = part_ * layout.part_size;
-    end_ = has_owner_ ? std::min(begin_ + layout.part_size, layout.terms) : 0;
+    first_ = part_ * layout.part_size + member_;
+    const std::int64_t end = std::min((part_ + 1) * layout.part_size, layout.terms);
+    count_ = has_owner_ ? static_cast<int>((end - first_ + members_ - 1) >> layout.member_bits) : 0;
+    step_ = layout.is_reversed ? -members_ : members_;
+    if (layout.is_reversed) first_ += std::int64_t{count_ - 1} * members_;
     if (!has_owner_) owner_ = 0;
   }
 
@@ -30,21 +33,27 @@ class Team {
   __device__ std::int64_t part() const { return part_; }
   /// True for one thread of each team that has an owner.
   __device__ bool leads() const { return member_ == 0 && has_owner_; }
-  __device__ bool has_terms() const { return begin_ + member_ < end_; }
+  /// Of this thread's terms.
+  __device__ int count() const { return count_; }
+  __device__ std::int64_t first() const { return first_; }
 
-  /// Calls use(term, fetch(term)) for this thread's terms, with `kBatch` fetches in flight.
+  /// Calls use(at, fetch(at)) for this thread's terms, with `kBatch` fetches in flight. `at` is
+  /// start + term * stride.
   template <int kBatch = 4, class Fetch, class Use>
-  __device__ __forceinline__ void ForEach(const Fetch& fetch, const Use& use) const {
-    for (std::int64_t first = begin_ + member_; first < end_; first += kBatch * members_) {
-      decltype(fetch(first)) fetched[kBatch] = {};
+  __device__ __forceinline__ void ForEach(const Fetch& fetch, const Use& use,
+                                          std::int64_t start = 0, std::int64_t stride = 1) const {
+    const std::int64_t step = step_ * stride;
+    std::int64_t next = start + first_ * stride;
+#pragma unroll 1
+    for (int left = count_; left > 0; left -= kBatch) {
+      decltype(fetch(next)) fetched[kBatch] = {};
+      std::int64_t at = next;
 #pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        if (first + i * members_ < end_) fetched[i] = fetch(first + i * members_);
+      for (int i = 0; i < kBatch; ++i, next += step) {
+        if (i < left) fetched[i] = fetch(next);
       }
 #pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        if (first + i * members_ < end_) use(first + i * members_, fetched[i]);
-      }
+      for (int i = 0; i < kBatch && i < left; ++i, at += step) use(at, fetched[i]);
     }
   }
 
@@ -76,8 +85,9 @@ class Team {
   bool has_owner_;
   std::int64_t owner_;
   std::int64_t part_;
-  std::int64_t begin_;
-  std::int64_t end_;
+  std::int64_t first_;
+  int count_;
+  int step_;
 };
 
 template <class Data>
@@ -86,8 +96,14 @@ struct TeamParams {
   Data data;
 };
 
+template <class Op>
+inline constexpr int kResidentBlocksOf = kTeamBlocks;
+template <class Op>
+requires requires { Op::kResidentBlocks; }
+inline constexpr int kResidentBlocksOf<Op> = Op::kResidentBlocks;
+
 template <class Op, class Data>
-__global__ void __launch_bounds__(kTeamBlockThreads)
+__global__ void __launch_bounds__(kTeamBlockThreads, kResidentBlocksOf<Op>)
     ForEachTeam(const __grid_constant__ TeamParams<Data> params) {
   const Team team(params.layout);
   AwaitPriorKernels();

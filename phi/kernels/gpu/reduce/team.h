@@ -6,6 +6,8 @@
 namespace phi::inline v1::gpu {
 
 inline constexpr int kTeamBlockThreads = 256;
+/// The blocks that a multiprocessor holds, unless an op needs more registers than that leaves.
+inline constexpr int kTeamBlocks = 4;
 
 /// Each owner's terms are cut into parts, and a team of threads takes each part.
 struct TeamLayout {
@@ -13,8 +15,17 @@ struct TeamLayout {
   enum class Adjacent : std::uint8_t { kTerms, kOwners };
 
   TeamLayout() = default;
-  /// It has as many parts as it takes to fill the GPU, if `may_cut`.
-  TeamLayout(std::int64_t owner_count, std::int64_t term_count, Adjacent adjacent, bool may_cut);
+  /// If it `may_cut`, it has as many parts as it takes to fill the GPU, and no thread has more than
+  /// a few hundred terms.
+  TeamLayout(std::int64_t owner_count, std::int64_t term_count, Adjacent adjacent, bool may_cut,
+             int resident_blocks = kTeamBlocks);
+
+  /// The same, walked from its end, which is what a pass before it has left in L2.
+  TeamLayout Reversed() const {
+    TeamLayout reversed = *this;
+    reversed.is_reversed = true;
+    return reversed;
+  }
 
   std::int64_t blocks() const { return owner_blocks * parts; }
 
@@ -26,6 +37,7 @@ struct TeamLayout {
   /// A team has 2^member_bits threads, which are 2^spread_bits apart.
   int member_bits;
   int spread_bits;
+  bool is_reversed = false;
 };
 
 }  // namespace phi::inline v1::gpu

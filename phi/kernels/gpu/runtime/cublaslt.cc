@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "phi/kernels/gpu/runtime/estimate.h"
 #include "phi/kernels/gpu/runtime/library_handle.h"
 #include "phi/kernels/gpu/runtime/shared_library.h"
 
@@ -177,6 +178,40 @@ cublasLtMatmulPreferenceOpaque_t PreferenceFor(const GemmProblem& problem,
   return preference;
 }
 
+// Of the first algorithm. Tensor cores run older, slower kernels where rows are not whole vectors.
+double LibrarySeconds(const GemmProblem& problem, bool allow_tf32) {
+  // The seconds to start, and how many times the least time its memory and its products take.
+  struct Family {
+    double start;
+    double memory;
+    double products;
+  };
+  const std::int64_t size = SizeOf(problem.dtype);
+  std::int64_t alignment = problem.alignment;
+  for (const auto& [row, column, batch] : {problem.a, problem.b, problem.c})
+    alignment = std::gcd(alignment, std::gcd(std::max(row, column), batch) * size);
+  const bool is_tf32 = problem.dtype == DType::kFloat32 && allow_tf32;
+  const Family family = !IsHalf(problem.dtype) && !is_tf32 ? Family{6e-6, 1.35, 1.3}
+                        : alignment == size                ? Family{5.5e-6, 2.1, 10}
+                        : alignment < 16                   ? Family{4.3e-6, 2, 5.2}
+                        : is_tf32                          ? Family{5e-6, 1.1, 2.6}
+                                                           : Family{2.3e-6, 1.05, 1.3};
+  const Speeds speeds = Speeds::Current();
+  const auto [batch, rows, columns, depth] =
+      std::tie(problem.batch, problem.rows, problem.columns, problem.depth);
+  const double bytes = Times(size, batch, rows, depth) +
+                       Times(size, problem.b.batch > 0 ? batch : 1, columns, depth) +
+                       Times(problem.keeps_sums ? 4 : size, batch, rows, columns);
+  const double flops = Times(2, batch, RoundUp(rows, 64), RoundUp(columns, 32), RoundUp(depth, 16));
+  const bool splits = Times(batch, CeilDiv(rows, 64), CeilDiv(columns, 64)) < speeds.processors &&
+                      Times(depth) > kLongestSum;
+  return family.start + (splits ? speeds.PassSeconds(0) : 0) +
+         Overlapped(
+             Overlapped(family.memory * bytes / speeds.bytes_per_second,
+                        family.products * flops / speeds.FlopsPerSecond(problem.dtype, allow_tf32)),
+             speeds.SumSeconds(Times(depth)));
+}
+
 // cuBLAS 13.1 is reported to give wrong results once a leading dimension reaches 2^31 bytes.
 bool IsTooLarge(const GemmProblem& problem) {
   const std::int64_t leading = std::max({problem.a.row, problem.a.column, problem.b.row,
@@ -202,6 +237,7 @@ BasicOffer<Gemm> OfferGemm(const GemmProblem& problem, Context& context,
                        &count) != CUBLAS_STATUS_SUCCESS)
     count = 0;
   auto offer = BasicOffer<Gemm>::Decline("cuBLASLt has no algorithm for the product");
+  offer.estimate.seconds = LibrarySeconds(problem, context.options().allow_tf32);
   for (int i = 0; i < count; ++i)
     offer.kernels.push_back(std::make_shared<BlasGemm>(description, choices[i], i + 1));
   return offer;

@@ -1,5 +1,7 @@
 #include "phi/kernels/gpu/runtime/launch.h"
 
+#include <array>
+
 #include "phi/core/cuda/status.h"
 
 namespace phi::inline v1::gpu {
@@ -36,24 +38,31 @@ DeviceLimits CurrentDeviceLimits() {
           get(cudaDevAttrMaxSharedMemoryPerMultiprocessor)};
 }
 
-UntypedLaunch::UntypedLaunch(const void* function, dim3 grid, int threads, int shared_bytes)
+UntypedLaunch::UntypedLaunch(const void* function, dim3 grid, int threads, int shared_bytes,
+                             int cluster)
     : function_(function),
       grid_(grid),
       threads_(threads),
       shared_bytes_(shared_bytes),
+      cluster_(cluster),
       // Code that was compiled for an older GPU does not wait, whatever it runs on.
       starts_early_(LoadFunction(function, shared_bytes).ptxVersion >= 90) {}
 
 void UntypedLaunch::Enqueue(Stream stream, const void* params) const {
-  cudaLaunchAttribute early{};
+  std::array<cudaLaunchAttribute, 2> attributes{};
+  auto& [early, cluster] = attributes;
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early.val.programmaticStreamSerializationAllowed = 1;
+  cluster.id = cudaLaunchAttributeClusterDimension;
+  cluster.val.clusterDim = {static_cast<unsigned>(cluster_), 1, 1};
   const cudaLaunchConfig_t config = {grid_,
                                      dim3(threads_),
                                      static_cast<std::size_t>(shared_bytes_),
                                      static_cast<cudaStream_t>(stream),
-                                     &early,
-                                     starts_early_ ? 1U : 0U};
+                                     attributes.data(),
+                                     cluster_ > 1    ? 2U
+                                     : starts_early_ ? 1U
+                                                     : 0U};
   void* argument = const_cast<void*>(params);
   if (cudaLaunchKernelExC(&config, function_, &argument) == cudaSuccess) return;
   // The limit on shared memory may have been raised in another CUDA context than this one.
@@ -76,6 +85,8 @@ int ResidentBlocks(const void* function, int threads, int shared_bytes) {
       "size a grid");
   return blocks;
 }
+
+bool HasClusters(const void* function) { return LoadFunction(function, 0).ptxVersion >= 90; }
 
 bool HasHopperCode(const void* function, int threads) {
   return CurrentDeviceLimits().architecture == 90 && ResidentBlocks(function, threads, 0) > 0;

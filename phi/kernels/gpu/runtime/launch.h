@@ -27,7 +27,7 @@ using KernelFunction = void (*)(Params);
 class UntypedLaunch {
  protected:
   UntypedLaunch() = default;
-  UntypedLaunch(const void* function, dim3 grid, int threads, int shared_bytes);
+  UntypedLaunch(const void* function, dim3 grid, int threads, int shared_bytes, int cluster);
   void Enqueue(Stream stream, const void* params) const;
 
  private:
@@ -35,6 +35,7 @@ class UntypedLaunch {
   dim3 grid_;
   int threads_ = 0;
   int shared_bytes_ = 0;
+  int cluster_ = 1;
   bool starts_early_ = false;
 };
 
@@ -43,8 +44,11 @@ template <class Params>
 class Launch : UntypedLaunch {
  public:
   Launch() = default;
-  Launch(KernelFunction<Params> function, dim3 grid, int threads, int shared_bytes = 0)
-      : UntypedLaunch(reinterpret_cast<const void*>(function), grid, threads, shared_bytes) {}
+  /// A `cluster` of more than one block needs HasClusters.
+  Launch(KernelFunction<Params> function, dim3 grid, int threads, int shared_bytes = 0,
+         int cluster = 1)
+      : UntypedLaunch(reinterpret_cast<const void*>(function), grid, threads, shared_bytes,
+                      cluster) {}
 
   void operator()(Stream stream, const Params& params) const { Enqueue(stream, &params); }
 };
@@ -54,6 +58,9 @@ dim3 Grid(std::int64_t blocks);
 
 /// How many blocks of a kernel one multiprocessor holds at a time.
 int ResidentBlocks(const void* function, int threads, int shared_bytes);
+
+/// Whether the kernel was compiled for a GPU that has clusters.
+bool HasClusters(const void* function);
 
 /// For a kernel that, unless it is compiled for sm_90a, is a stub that allows fewer `threads`.
 bool HasHopperCode(const void* function, int threads);

@@ -14,6 +14,8 @@ inline constexpr bool kHasQuads = true;
 
 PHI_INLINE bool Any(IntVec mask) { return _mm512_movepi32_mask(std::bit_cast<__m512i>(mask)) != 0; }
 
+PHI_INLINE Vec Ldexp(Vec x, Vec n) { return _mm512_scalef_ps(x, n); }
+
 template <class T>
 PHI_INLINE Vec Widen(const T* from) {
   if constexpr (sizeof(T) == 1)

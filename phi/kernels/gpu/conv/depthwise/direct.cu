@@ -165,11 +165,16 @@ ConvOffer OfferDepthwiseDirect(const ConvProblem& problem, Context& /*context*/)
   const KernelFunction<Params> function = WithFloatType(problem.dtype, [&]<class T>(T) {
     return FunctionOf<std::conditional_t<std::same_as<T, double>, float, T>>(problem.pass);
   });
-  const auto kernel = std::make_shared<LaunchedKernel<Params>>(
+  // A thread's loads come one after another, however idle the GPU is.
+  const double latency = 3500 + (filter_grad ? Times(100, CeilDiv(Volume(rows), parts),
+                                                     problem.shape.axes[2].output + 8)
+                                             : Times(40, problem.shape.taps()));
+  const double cycles = latency + 0.16 * Flops(problem) / CurrentDeviceLimits().processors;
+  LaunchedKernel kernel(
       problem, params, Launch<Params>(function, Grid(CeilDiv(params.elements, kThreads)), kThreads),
-      "");
-  if (filter_grad) kernel->ReduceWith(SplitK(problem, parts));
-  return ConvOffer::Accept(kernel);
+      cycles, "");
+  if (filter_grad) kernel.ReduceParts(problem, parts);
+  return kernel.Offer();
 }
 
 }  // namespace phi::inline v1::gpu

@@ -126,12 +126,14 @@ ConvOffer Offer(const ConvProblem& problem, std::int64_t vector) {
       problem.dtype == DType::kFloat32   ? FunctionOf<float>(vector)
       : problem.dtype == DType::kFloat16 ? FunctionOf<Float16>(vector)
                                          : FunctionOf<BFloat16>(vector);
-  return ConvOffer::Accept(std::make_shared<LaunchedKernel<Params>>(
-      problem, params,
-      Launch<Params>(function,
-                     Grid(problem.shape.batch * problem.shape.groups * params.plane_blocks.value),
-                     kThreads, static_cast<int>(problem.shape.taps() * sizeof(float))),
-      ""));
+  return LaunchedKernel(
+             problem, params,
+             Launch<Params>(
+                 function,
+                 Grid(problem.shape.batch * problem.shape.groups * params.plane_blocks.value),
+                 kThreads, static_cast<int>(problem.shape.taps() * sizeof(float))),
+             Flops(problem) * 0.022 / CurrentDeviceLimits().processors, "")
+      .Offer();
 }
 
 }  // namespace

@@ -60,7 +60,7 @@ class Planner {
     }
     return shortlist.Offer(problem_.tuning,
                            "it takes 3x3, 5x5 and 7x7 filters, and channels in whole vectors",
-                           [&](const Design& design) { return Build(design); });
+                           [&](const Design& design, double cost) { return Build(design, cost); });
   }
 
  private:
@@ -147,7 +147,7 @@ class Planner {
     return std::max(work, waiting) + 0.25 * std::min(work, waiting);
   }
 
-  std::shared_ptr<const ConvKernel> Build(const Design& design) const {
+  ConvOffer Build(const Design& design, double cost) const {
     const DepthwiseNhwcShape& shape = kDepthwiseNhwcShapes[design.shape];
     const Params params = ParamsOf(design);
     std::int64_t blocks = Blocks(params);
@@ -161,13 +161,15 @@ class Planner {
           std::clamp<std::int64_t>(resident / params.jobs.value, 1, SplitK::MostParts(problem_)));
       blocks = parts * params.jobs.value;
     }
-    const auto kernel = std::make_shared<LaunchedKernel<Params>>(
+    // The cost counts a wait for every turn, though those above and below the image load nothing.
+    LaunchedKernel kernel(
         problem_, params,
         Launch<Params>(Function(design.shape), Grid(blocks), kThreads, SharedBytes(shape)),
+        std::max(0.8 * cost - 1800, 0.25 * cost),
         StrCat(design.segment_rows, "x", shape.columns, "x", shape.channels));
-    if (!filter_grad_) return kernel;
-    kernel->ReduceWith(SplitK(problem_, parts));
-    return WithNanRepair(problem_, kernel);  // It pads the output gradient with zeros.
+    if (!filter_grad_) return kernel.Offer();
+    kernel.ReduceParts(problem_, parts);
+    return WithNanRepair(problem_, kernel.Offer());  // It pads the output gradient with zeros.
   }
 
   const ConvProblem& problem_;

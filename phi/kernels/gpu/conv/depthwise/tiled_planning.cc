@@ -11,6 +11,8 @@ namespace {
 
 using Params = DepthwiseParams;
 constexpr int kQuad = Params::kQuad;
+/// Summed over the threads of a multiprocessor.
+constexpr double kInstructionsPerCycle = 115;
 
 struct Design {
   BoxDims extents;
@@ -42,7 +44,7 @@ class Planner {
       }
     }
     return shortlist.Offer(problem_.tuning, "a window does not fit in shared memory",
-                           [&](const Design& design) { return Build(design); });
+                           [&](const Design& design, double cost) { return Build(design, cost); });
   }
 
  private:
@@ -175,7 +177,7 @@ class Planner {
     return params;
   }
 
-  std::shared_ptr<const ConvKernel> Build(const Design& design) {
+  ConvOffer Build(const Design& design, double cost) {
     tiling_.SetExtents(design.extents);
     const Params params = ParamsOf(design.vecs);
     const KernelFunction<Params> function = DepthwiseFunction(problem_.dtype, run_, filter_grad_);
@@ -189,14 +191,14 @@ class Planner {
           std::clamp<std::int64_t>(resident / params.jobs.value, 1, SplitK::MostParts(problem_));
       blocks_a_job = EvenPart(params.boxes.count, most);
     }
-    const auto kernel = std::make_shared<LaunchedKernel<Params>>(
+    LaunchedKernel kernel(
         problem_, params,
         Launch<Params>(function, Grid(blocks_a_job * params.jobs.value), design.threads, bytes),
-
+        cost / kInstructionsPerCycle,
         StrCat(Join(design.extents, "x"), "x", design.vecs * VecChannels(), "/", design.threads));
-    if (!filter_grad_) return kernel;
-    kernel->ReduceWith(SplitK(problem_, blocks_a_job));
-    return WithNanRepair(problem_, kernel);  // It pads the output gradient with zeros.
+    if (!filter_grad_) return kernel.Offer();
+    kernel.ReduceParts(problem_, blocks_a_job);
+    return WithNanRepair(problem_, kernel.Offer());  // It pads the output gradient with zeros.
   }
 
   const ConvProblem& problem_;

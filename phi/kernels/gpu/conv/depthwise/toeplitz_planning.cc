@@ -38,9 +38,6 @@ class Planner {
     const ConvDims& sizes = result_.sizes;
     if (sizes.spatial[1] < kSide / 2 || sizes.channel < kSide / 2)
       return ConvOffer::Decline("the image would fill too little of a tile");
-    if (!problem_.tuning && !Pays())
-      return ConvOffer::Decline(
-          "at this size, moving the image would cost more than tensor cores save");
     Shortlist<Design> shortlist;
     for (const int channels : {2, 4, 8, 16, 32}) {
       for (const int wide : {1, 2, 4}) {
@@ -50,16 +47,10 @@ class Planner {
       }
     }
     return shortlist.Offer(problem_.tuning, "a window does not fit in shared memory",
-                           [&](const Design& design) { return Build(design); });
+                           [&](const Design& design, double cost) { return Build(design, cost); });
   }
 
  private:
-  bool Pays() const {
-    const std::int64_t taps = problem_.shape.taps();
-    if (ParamsOf({1, 1, 1, 2}).patch.access == SharedTile::Access::kElements) return taps >= 121;
-    return taps >= 81 || x_.axis.taps >= 25 || (taps >= 49 && result_.sizes.channel > 2 * kSide);
-  }
-
   ConvTensor View(ConvTensor tensor) const {
     for (ConvDims* dims : {&tensor.sizes, &tensor.strides}) {
       std::swap(dims->channel, dims->spatial[2]);
@@ -145,15 +136,15 @@ class Planner {
                        design);
   }
 
-  std::shared_ptr<const ConvKernel> Build(const Design& design) const {
+  ConvOffer Build(const Design& design, double cost) const {
     const Params params = ParamsOf(design);
     const Launch<Params> launch(ToeplitzFunction(problem_.dtype, design.squares_wide, blocks_),
                                 Grid(BlocksAJob(params) * params.jobs.value), Params::kThreads,
                                 SharedBytes(params));
-    return std::make_shared<LaunchedKernel<Params>>(
-        problem_, params, launch,
-        StrCat(design.items, "x", design.squares_high * kSide, "x", design.squares_wide * kSide,
-               "x", design.channels));
+    return LaunchedKernel(problem_, params, launch, 0.9 * cost + 1700,
+                          StrCat(design.items, "x", design.squares_high * kSide, "x",
+                                 design.squares_wide * kSide, "x", design.channels))
+        .Offer();
   }
 
   const ConvProblem& problem_;

@@ -168,7 +168,7 @@ __device__ __forceinline__ void SumBoxes(const Params& params) {
     for (int done = 0; done < params.box_bytes; done += 2 * kRowBytes,
              a += 2 * kRowBytes / kVecBytes, b += 2 * params.row_bytes / kVecBytes) {
       warpgroup::Begin();
-      warpgroup::MultiplyAdd<T, kTaps * kChannels, /*kLinesAreTerms=*/true>(a, b, sums);
+      warpgroup::MultiplyAdd<T, kTaps * kChannels, /*kLinesOfAAreTerms=*/true>(a, b, sums);
       warpgroup::Commit();
     }
     warpgroup::Await<1>();
@@ -227,8 +227,9 @@ class Planner {
           shortlist.Consider(Stages(extents), Cost(extents), extents);
       }
     }
-    return shortlist.Offer(problem_.tuning, "a patch does not fit in shared memory",
-                           [&](const BoxDims& extents) { return Build(extents); });
+    return shortlist.Offer(
+        problem_.tuning, "a patch does not fit in shared memory",
+        [&](const BoxDims& extents, double cost) { return Build(extents, cost); });
   }
 
  private:
@@ -270,7 +271,7 @@ class Planner {
     return {SizeOf(DType::kFloat16), image.sizes.channel, {dim(3), dim(0), dim(2), dim(1)}};
   }
 
-  std::shared_ptr<const ConvKernel> Build(const BoxDims& extents) const {
+  ConvOffer Build(const BoxDims& extents, double cost) const {
     const auto& [z, y, x] = shape_.axes;
     const BoxDims patch = PatchOf(extents);
     const auto narrow = [](std::int64_t value) { return static_cast<int>(value); };
@@ -297,10 +298,11 @@ class Planner {
                         .x_tap_bytes = narrow(x.dilation * kLineBytes)};
     const Launch<Params> launch(FunctionOf(problem_.dtype), Grid(Parts(extents) * Volume(jobs_)),
                                 kThreads, params.stages * params.stage_bytes + kBarrierBytes);
-    const auto kernel =
-        std::make_shared<LaunchedKernel<Params>>(problem_, params, launch, Join(extents, "x"));
-    kernel->ReduceWith(SplitK(problem_, Parts(extents)));
-    return kernel;
+    LaunchedKernel kernel(problem_, params, launch,
+                          Times(0.85, CeilDiv(Volume(jobs_), limits_.processors), cost),
+                          Join(extents, "x"));
+    kernel.ReduceParts(problem_, Parts(extents));
+    return kernel.Offer();
   }
 
   const ConvProblem& problem_;

@@ -158,7 +158,7 @@ class Planner {
     }
     return shortlist.Offer(problem_.tuning,
                            "no way to cut it fits in shared memory and the workspace limit",
-                           [&](const Design& design) { return Build(design); });
+                           [&](const Design& design, double cost) { return Build(design, cost); });
   }
 
  private:
@@ -255,6 +255,14 @@ class Planner {
         stores;
     return Waves(design) * (std::max(products, traffic) + 0.15 * std::min(products, traffic)) +
            stores;
+  }
+
+  // What no design changes: filling the pipelines, and storing channels that make no whole vectors.
+  double SharedCycles() const {
+    constexpr double kStartCycles = 4000;
+    const ConvTensor& result = problem_.result();
+    const bool scatters = result.strides.channel == 1 && result.sizes.channel % kVecChannels != 0;
+    return kStartCycles + (scatters ? Times(1.2, result.elements()) / limits_.processors : 0);
   }
 
   // The cost of a stored byte, where whole lines of channels cost 1.
@@ -359,7 +367,7 @@ class Planner {
     p.residual = image(problem_.residual());
   }
 
-  std::shared_ptr<const ConvKernel> Build(const Design& design) const {
+  ConvOffer Build(const Design& design, double cost) const {
     const Scheme& scheme = *design.scheme;
     const std::int64_t grid = std::min<std::int64_t>(Tiles(design), limits_.processors);
     Params params{.boxes = BoxDivisor(design.box_counts()),
@@ -386,17 +394,18 @@ class Planner {
     DescribeImages(design, params);
     DescribeFilter(scheme, params);
     ListSteps(design, params);
-    const auto kernel = std::make_shared<LaunchedKernel<Params>>(
+    LaunchedKernel kernel(
         problem_, params,
         Launch<Params>(Sm90Function(problem_.dtype), Grid(grid), Params::kThreads,
                        design.shared_bytes()),
+        cost + SharedCycles(),
         StrCat(Join(design.extents, "x"), "/",
                std::array{"rows", "items", "strip"}[static_cast<int>(design.order)], "/",
                scheme.rows, "x", design.columns, "/", scheme.patches, "x", scheme.fold()));
-    kernel->PackFilterWith(
+    kernel.PackFilterWith(
         {PackSm90WeightsFunction(), Grid(CeilDiv(params.packed_vecs, kPackThreads)), kPackThreads},
         scheme.packed_bytes());
-    return PadsWindows(scheme) ? WithNanRepair(problem_, kernel) : kernel;
+    return PadsWindows(scheme) ? WithNanRepair(problem_, kernel.Offer()) : kernel.Offer();
   }
 
   // Whether an added zero of the weights meets an element of the source.

@@ -53,7 +53,7 @@ class Planner {
     }
     return shortlist.Offer(problem_.tuning,
                            "the filter does not fit in shared memory, or in the workspace limit",
-                           [&](const Design& design) { return Build(design); });
+                           [&](const Design& design, double cost) { return Build(design, cost); });
   }
 
  private:
@@ -221,7 +221,7 @@ class Planner {
     }
   }
 
-  std::shared_ptr<const ConvKernel> Build(const Design& design) {
+  ConvOffer Build(const Design& design, double cost) {
     Params params = base_;
     tiling_.SetExtents(design.extents);
     AssignChannels(design, params);
@@ -235,17 +235,20 @@ class Planner {
     const std::string name = StrCat(Join(design.extents, "x"), "/", design.tile.rows * 16, "x",
                                     design.tile.columns * 8, "x", design.slices, "/",
                                     design.team_threads, design.tile.in_warpgroups ? "/wgmma" : "");
-    const auto kernel = std::make_shared<LaunchedKernel<Params>>(problem_, params, launch, name);
+    // A filter gradient's teams add their sums up at the end.
+    const double cycles = 0.87 * cost + (filter_grad_ ? 20000 : 0);
+    LaunchedKernel kernel(problem_, params, launch, cycles, name);
     if (filter_grad_) {
-      kernel->ReduceWith(SplitK(problem_, blocks));
+      kernel.ReduceParts(problem_, blocks);
     } else {
       const std::int64_t packed_bytes =
           std::int64_t{params.jobs.value} * design.slices * params.slice_weight_bytes();
-      kernel->PackFilterWith(
+      kernel.PackFilterWith(
           {PackWeightsFunction(), Grid(CeilDiv(packed_bytes / 2, kPackThreads)), kPackThreads},
           packed_bytes);
     }
-    return !filter_grad_ && PadsWindows() ? WithNanRepair(problem_, kernel) : kernel;
+    return !filter_grad_ && PadsWindows() ? WithNanRepair(problem_, kernel.Offer())
+                                          : kernel.Offer();
   }
 
   // Whether an added zero of the weights meets an element of the source.

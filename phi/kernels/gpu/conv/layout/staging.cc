@@ -5,6 +5,7 @@
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/gpu/conv/candidates.h"
 #include "phi/kernels/gpu/conv/layout/relayout.h"
+#include "phi/kernels/gpu/runtime/estimate.h"
 
 namespace phi::inline v1::gpu {
 namespace {
@@ -146,6 +147,23 @@ Staging PlanStaging(const ConvProblem& problem, const Demands& demands) {
   return staging;
 }
 
+// The copies that come first run alongside one another.
+void AddCopies(const Staging& staging, Estimate& estimate) {
+  const ConvProblem& inner = staging.inner;
+  const auto bytes = [&](bool is_copied, const ConvTensor& tensor) {
+    return is_copied ? Times(2, tensor.elements(), SizeOf(inner.dtype)) : 0;
+  };
+  const auto seconds = [](double moved) {
+    return moved > 0 ? Speeds::Current().PassSeconds(moved) : 0;
+  };
+  const double images = bytes(staging.input.has_value(), inner.input) +
+                        bytes(staging.output.has_value(), inner.output);
+  const double before = seconds(images + bytes(staging.filter.has_value(), inner.filter));
+  estimate.packing_seconds += before - seconds(images);
+  estimate.seconds += before + seconds(bytes(staging.result || staging.finish, inner.result()) *
+                                       (staging.epilogue.has_residual ? 1.5 : 1));
+}
+
 }  // namespace
 
 ConvOffer OfferStaged(const ConvProblem& problem, Context& context, const Demands& demands,
@@ -165,6 +183,9 @@ ConvOffer OfferStaged(const ConvProblem& problem, Context& context, const Demand
       return ConvOffer::Decline("a tensor's copy would be too large for 32-bit offsets");
   }
   const auto staging = std::make_shared<Staging>(PlanStaging(problem, demands));
+  if (demands.fuses_epilogue && staging->result && !problem.epilogue.empty() &&
+      IsHalf(problem.dtype))
+    return ConvOffer::Decline("a copy of its result would round the sums before their epilogue");
   if (staging->bytes > problem.workspace_limit)
     return ConvOffer::Decline(StrCat("its copies need ", staging->bytes,
                                      " bytes of workspace, and ", problem.workspace_limit,
@@ -172,6 +193,7 @@ ConvOffer OfferStaged(const ConvProblem& problem, Context& context, const Demand
   staging->inner.workspace_limit -= staging->bytes;
   ConvOffer result = offer(staging->inner);
   if (result.kernels.empty()) return result;
+  AddCopies(*staging, result.estimate);
   // The fallback makes do with the workspace that is there anyway.
   ConvProblem general = problem;
   general.workspace_limit = staging->bytes + result.kernels.front()->workspace_bytes();

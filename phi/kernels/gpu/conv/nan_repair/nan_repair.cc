@@ -2,6 +2,7 @@
 
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/gpu/conv/layout/relayout.h"
+#include "phi/kernels/gpu/runtime/estimate.h"
 
 namespace phi::inline v1::gpu {
 namespace {
@@ -81,14 +82,13 @@ class RepairedKernel final : public ConvKernel {
 
 }  // namespace
 
-std::shared_ptr<const ConvKernel> WithNanRepair(const ConvProblem& problem,
-                                                std::shared_ptr<const ConvKernel> kernel,
-                                                NanSearch search) {
-  return std::make_shared<RepairedKernel>(problem, std::move(kernel), search);
-}
-
 ConvOffer WithNanRepair(const ConvProblem& problem, ConvOffer offer, NanSearch search) {
-  for (auto& kernel : offer.kernels) kernel = WithNanRepair(problem, kernel, search);
+  for (auto& kernel : offer.kernels)
+    kernel = std::make_shared<RepairedKernel>(problem, kernel, search);
+  offer.estimate.seconds += kLaunchSeconds;
+  if (search == NanSearch::kAfterwards)
+    offer.estimate.seconds +=
+        Speeds::Current().PassSeconds(Times(problem.result().elements(), SizeOf(problem.dtype)));
   return offer;
 }
 

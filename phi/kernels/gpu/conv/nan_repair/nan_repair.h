@@ -18,9 +18,6 @@ enum class NanSearch : std::uint8_t {
 };
 
 /// SharedTile::Reaches each of the problem's tensors.
-std::shared_ptr<const ConvKernel> WithNanRepair(const ConvProblem& problem,
-                                                std::shared_ptr<const ConvKernel> kernel,
-                                                NanSearch search = NanSearch::kInPassing);
 ConvOffer WithNanRepair(const ConvProblem& problem, ConvOffer offer,
                         NanSearch search = NanSearch::kInPassing);
 

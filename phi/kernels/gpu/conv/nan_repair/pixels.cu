@@ -154,7 +154,7 @@ std::shared_ptr<const ConvKernel> MakePixelRepair(const ConvProblem& problem) {
       Grid(
           std::min<std::int64_t>(CeilDiv(params.runs, kThreads), CurrentDeviceLimits().processors)),
       kThreads);
-  return std::make_shared<LaunchedKernel<Params>>(problem, params, launch, "");
+  return std::make_shared<LaunchedKernel<Params>>(problem, params, launch, /*cycles=*/0, "");
 }
 
 }  // namespace phi::inline v1::gpu

@@ -1,6 +1,7 @@
 #include "phi/kernels/gpu/conv/via_gemm/lowering.h"
 
 #include "phi/core/arithmetic.h"
+#include "phi/kernels/gpu/runtime/estimate.h"
 
 namespace phi::inline v1::gpu {
 namespace {
@@ -96,6 +97,13 @@ ConvOffer OfferLowered(const ConvProblem& problem, Context& context, const Lower
   const BasicOffer<Gemm> products =
       OfferGemm(lowering.product, context, problem.workspace_limit - bytes, problem.tuning);
   ConvOffer offer = ConvOffer::Decline(products.reason);
+  offer.estimate = products.estimate;
+  for (const auto* pass : {&lowering.a, &lowering.b, &lowering.c}) {
+    if (!*pass) continue;
+    const double seconds = Speeds::Current().PassSeconds(Times(1.3, (*pass)->bytes));
+    offer.estimate.seconds += seconds;
+    if (pass == &lowering.b) offer.estimate.packing_seconds = seconds;
+  }
   for (const auto& gemm : products.kernels)
     offer.kernels.push_back(std::make_shared<LoweredKernel>(problem, lowering, gemm));
   return offer;

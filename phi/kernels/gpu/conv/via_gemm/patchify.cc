@@ -6,12 +6,10 @@
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/gpu/conv/layout/relayout.h"
 #include "phi/kernels/gpu/conv/layout/staging.h"
+#include "phi/kernels/gpu/runtime/estimate.h"
 
 namespace phi::inline v1::gpu {
 namespace {
-
-constexpr std::int64_t kMaxChannels = 8;
-constexpr std::int64_t kMinTaps = 49;
 
 // Between the image and its patches. Channels-first, each channel is a plane with a launch of its
 // own.
@@ -96,9 +94,8 @@ ConvOffer OfferPatchifyGemm(const ConvProblem& problem, Context& context) {
   };
   if (shape.groups > 1 || shape.axes[0].input > 1 || !std::ranges::all_of(shape.axes, tiles))
     return ConvOffer::Decline("the windows do not tile a 2-D image");
-  if (shape.in_channels > kMaxChannels || shape.taps() < kMinTaps ||
-      problem.input.elements() > INT32_MAX)
-    return ConvOffer::Decline("the copy would not pay");
+  if (shape.is_pointwise() || problem.input.elements() > INT32_MAX)
+    return ConvOffer::Decline("its windows are the input itself, or too large for 32-bit offsets");
   const ChannelOrder order = problem.input.order();
   const Demands demands{order, order, std::nullopt,
                         /*fuses_epilogue=*/problem.pass == ConvPass::kForward};
@@ -108,6 +105,8 @@ ConvOffer OfferPatchifyGemm(const ConvProblem& problem, Context& context) {
     inner.workspace_limit -= std::min<std::size_t>(inner.workspace_limit, copy.bytes);
     ConvOffer offer = OfferPointwise(inner, context);
     for (auto& kernel : offer.kernels) kernel = std::make_shared<PatchKernel>(copy, kernel);
+    offer.estimate.seconds += Times(copy.planes - 1, kLaunchSeconds) +
+                              Speeds::Current().PassSeconds(Times(3, copy.bytes));
     return offer;
   });
 }

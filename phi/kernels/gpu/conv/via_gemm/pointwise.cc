@@ -42,16 +42,6 @@ bool CanStayChannelsFirst(const ConvProblem& problem) {
           problem.shape.batch <= SplitK::MostParts(problem));
 }
 
-// Otherwise changing the layout costs less than the small or unaligned products would.
-bool ShouldStayChannelsFirst(const ConvProblem& problem) {
-  const ConvShape& shape = problem.shape;
-  const std::int64_t row_bytes = shape.output_pixels() * SizeOf(problem.dtype);
-  if (problem.pass == ConvPass::kFilterGrad)
-    return row_bytes % kStagedAlignment == 0 &&
-           shape.output_pixels() >= 2 * std::min(shape.in_channels, shape.out_channels);
-  return row_bytes % (kStagedAlignment / 2) == 0 && shape.output_pixels() >= 128;
-}
-
 }  // namespace
 
 ConvOffer OfferPointwise(const ConvProblem& problem, Context& context) {
@@ -66,11 +56,13 @@ ConvOffer OfferPointwise(const ConvProblem& problem, Context& context) {
                        });
   };
   if (!CanStayChannelsFirst(problem)) return offer_in(ChannelOrder::kLast);
-  const bool stays = ShouldStayChannelsFirst(problem);
-  ConvOffer offer = offer_in(stays ? ChannelOrder::kFirst : ChannelOrder::kLast);
-  if (problem.tuning || offer.kernels.empty())
-    std::ranges::copy(offer_in(stays ? ChannelOrder::kLast : ChannelOrder::kFirst).kernels,
-                      std::back_inserter(offer.kernels));
+  // A change of layout can cost less than small or unaligned products do.
+  ConvOffer offer = offer_in(ChannelOrder::kFirst);
+  ConvOffer other = offer_in(ChannelOrder::kLast);
+  if (!other.kernels.empty() &&
+      (offer.kernels.empty() || other.estimate.seconds < offer.estimate.seconds))
+    std::swap(offer, other);
+  if (problem.tuning) std::ranges::copy(other.kernels, std::back_inserter(offer.kernels));
   return offer;
 }
 

@@ -1,0 +1,93 @@
+// A chain of elementwise ops, interpreted over blocks that stay in L1.
+//
+// Each step is the inner loop of the op that it calls, so a chain adds no vector code, and memory
+// is read and written once however long it is.
+#include "phi/kernels/common/elementwise/chain.h"
+
+#include "phi/kernels/cpu/elementwise/elementwise_loop.h"
+#include "phi/kernels/cpu/register.h"
+#include "phi/kernels/cpu/runtime/routines.h"
+
+namespace phi::inline v1::cpu {
+namespace {
+
+using Kind = ChainOperand::Kind;
+
+class ChainKernel final : public Kernel {
+ public:
+  ChainKernel(const IterationSpace& space, const std::vector<ChainStep>& steps,
+              const ContextOptions& options)
+      : isa_(options.max_isa),
+        walk_(space,
+              {{kFirstResult, std::bind_front(&ChainKernel::Interpret, this), Summation::kNone}},
+              nullptr, options.threads) {
+    for (const ChainStep& given : steps) {
+      const ChainFunction& function = kChainFunctions[given.function];
+      Step& step = steps_.emplace_back();
+      step.loop = RoutinesFor(isa_).float_loops({.op = function.op, .when = function.when})[0];
+      step.operands = given.operands;
+      for (int i = 0; i < kMaxChainArity; ++i) step.numbers[i].fill(given.operands[i].number);
+    }
+  }
+  ChainKernel(const ChainKernel&) = delete;
+  ChainKernel& operator=(const ChainKernel&) = delete;
+
+  void Run(const KernelArgs& args) const override { walk_.Run(args); }
+  std::string variant() const override { return std::string(ToString(isa_)); }
+
+ private:
+  static constexpr std::int64_t kChunkBlocks = 8;
+  static constexpr std::int32_t kBlockBytes = kBlock * sizeof(float);
+
+  struct Step {
+    alignas(64) std::array<std::array<float, kBlock>, kMaxChainArity> numbers;
+    Loop loop;
+    std::array<ChainOperand, kMaxChainArity> operands;
+  };
+
+  void Interpret(const LoopArgs& whole, std::int64_t blocks) const {
+    alignas(64) std::array<std::array<std::byte, kChunkBlocks * kBlockBytes>, kMaxChainSteps>
+        results;
+    const auto result_of = [&](std::size_t step) {
+      return LoopOperand{results[step].data(), kBlockBytes, DType::kFloat32};
+    };
+    for (std::int64_t first = 0; first < blocks; first += kChunkBlocks) {
+      const auto chunk_of = [first](const LoopOperand& operand) {
+        return LoopOperand{operand.data + first * operand.step, operand.step, operand.dtype};
+      };
+      for (std::size_t index = 0; index < steps_.size(); ++index) {
+        const Step& step = steps_[index];
+        LoopArgs args;
+        for (int i = 0; i < kMaxChainArity && step.operands[i].kind != Kind::kNone; ++i) {
+          const ChainOperand& operand = step.operands[i];
+          auto* const number =
+              reinterpret_cast<std::byte*>(const_cast<float*>(step.numbers[i].data()));
+          args.arguments[i] =
+              operand.kind == Kind::kInput  ? chunk_of(whole.arguments[operand.index])
+              : operand.kind == Kind::kStep ? result_of(operand.index)
+                                            : LoopOperand{number, 0, DType::kFloat32};
+        }
+        const bool is_last = index + 1 == steps_.size();
+        args.result = is_last ? chunk_of(whole.result) : result_of(index);
+        args.streaming = is_last && whole.streaming;
+        step.loop(args, std::min(kChunkBlocks, blocks - first));
+      }
+    }
+  }
+
+  Isa isa_;
+  std::vector<Step> steps_;
+  ElementwiseLoop walk_;
+};
+
+}  // namespace
+
+void RegisterChainKernels(Registry& registry) {
+  AddChainCandidates(registry, Backend::kCpu,
+                     [](const IterationSpace& space, const std::vector<ChainStep>& steps,
+                        Context& context) -> std::shared_ptr<const Kernel> {
+                       return std::make_shared<ChainKernel>(space, steps, context.options());
+                     });
+}
+
+}  // namespace phi::inline v1::cpu

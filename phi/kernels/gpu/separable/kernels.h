@@ -1,0 +1,15 @@
+// The GPU's kernels for pooling, resampling and their gradients.
+#pragma once
+
+#include "phi/kernels/common/window/separable_kernel.h"
+
+namespace phi::inline v1::gpu {
+
+/// One axis after another, through shared memory. Null if a window is too large for that.
+std::unique_ptr<const PlanesKernel> MakeTiledFold(const Separable& problem, bool locates);
+/// A team of threads for each result, which suits large windows.
+std::unique_ptr<const PlanesKernel> MakeTeamFold(const Separable& problem, bool locates);
+/// The gradient of maxima, of a transposed problem.
+std::unique_ptr<const PlanesKernel> MakeRoute(const Separable& problem);
+
+}  // namespace phi::inline v1::gpu

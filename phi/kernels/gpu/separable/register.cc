@@ -1,0 +1,28 @@
+#include "phi/kernels/gpu/register.h"
+
+#include "phi/kernels/common/candidate.h"
+#include "phi/kernels/common/numeric/element_type.h"
+#include "phi/kernels/gpu/separable/kernels.h"
+
+namespace phi::inline v1::gpu {
+namespace {
+
+std::unique_ptr<const PlanesKernel> MakeFold(const Separable& problem, bool locates) {
+  std::unique_ptr<const PlanesKernel> tiled = MakeTiledFold(problem, locates);
+  return tiled ? std::move(tiled) : MakeTeamFold(problem, locates);
+}
+
+std::shared_ptr<const Kernel> MakeSeparable(const Problem& problem, Context& /*context*/) {
+  const auto mask_bytes =
+      static_cast<std::int64_t>(std::min<std::size_t>(problem.workspace_limit / 2, 64 << 20));
+  return MakeSeparableKernel(problem,
+                             {.fold = MakeFold, .route = MakeRoute, .mask_bytes = mask_bytes});
+}
+
+}  // namespace
+
+void RegisterSeparableKernels(Registry& registry) {
+  AddCandidates(registry, Backend::kGpu, "separable", SeparableOps(), kFloatDTypes, MakeSeparable);
+}
+
+}  // namespace phi::inline v1::gpu

@@ -1,0 +1,63 @@
+// cuDNN as an implicit GEMM on whole tiles. Its first engine is now and then several times slower
+// than its best, so this errs on the slow side.
+#include "phi/kernels/gpudnn/estimate.h"
+
+#include <bit>
+#include <numeric>
+
+#include "phi/kernels/gpu/conv/estimate.h"
+
+namespace phi::inline v1::gpudnn {
+namespace {
+
+constexpr std::int64_t kTile = 64;
+
+// With the channels that fill up its tiles.
+double PaddedFlops(const ConvProblem& problem, bool has_tensor_cores) {
+  const ConvShape& shape = problem.shape;
+  std::int64_t groups = shape.groups;
+  std::int64_t sources = shape.group_in_channels();
+  std::int64_t results = shape.group_out_channels();
+  if (problem.pass == ConvPass::kInputGrad) std::swap(sources, results);
+  const bool joins_groups = groups > 1 && sources == results && sources < kTile &&
+                            std::has_single_bit<std::uint64_t>(sources);
+  if (joins_groups) {
+    groups = CeilDiv(groups * sources, kTile);
+    sources = results = kTile;
+  }
+  const std::int64_t tile = has_tensor_cores ? kTile : kTile / 2;
+  // The few channels of a first layer share a tile with their taps.
+  const std::int64_t terms = sources <= 4
+                                 ? RoundUp(4 * shape.taps(), tile)
+                                 : shape.taps() * RoundUp(sources, has_tensor_cores ? kTile : 8);
+  return Times(2, groups, shape.batch, shape.output_pixels(), RoundUp(results, tile), terms);
+}
+
+}  // namespace
+
+double EngineSeconds(const ConvProblem& problem, bool allow_tf32) {
+  const ConvShape& shape = problem.shape;
+  const gpu::Speeds speeds = gpu::Speeds::Current();
+  const bool has_tensor_cores =
+      IsHalf(problem.dtype) || (problem.dtype == DType::kFloat32 && allow_tf32);
+  const bool filter_grad = problem.pass == ConvPass::kFilterGrad;
+  const double products = (IsHalf(problem.dtype) ? 1.7 : 2.2) * (filter_grad ? 1.2 : 1) *
+                          PaddedFlops(problem, has_tensor_cores) /
+                          speeds.FlopsPerSecond(problem.dtype, allow_tf32);
+  const double terms = filter_grad
+                           ? Times(shape.batch, shape.output_pixels())
+                           : Times(problem.source().sizes.channel / shape.groups, shape.taps());
+  const double seconds = gpu::Overlapped(
+      gpu::Overlapped(products, 1.2 * gpu::LeastBytes(problem) / speeds.bytes_per_second),
+      speeds.SumSeconds(terms));
+  // Its fast engines need channels in whole vectors, and are for 2-D images of one group.
+  const bool has_vecs = std::gcd(shape.group_in_channels(), shape.group_out_channels()) *
+                            SizeOf(problem.dtype) % 16 ==
+                        0;
+  const double handicap = (has_tensor_cores && !has_vecs ? 4 : 1) * (shape.groups > 1 ? 1.4 : 1) *
+                          (shape.axes[0].is_trivial() ? 1 : 1.2);
+  const double start = has_tensor_cores ? 5e-6 : 20e-6;
+  return start + handicap * seconds + (filter_grad ? speeds.PassSeconds(0) : 0);
+}
+
+}  // namespace phi::inline v1::gpudnn

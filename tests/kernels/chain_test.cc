@@ -1,0 +1,112 @@
+// elementwise_chain, beside the ops that it calls.
+#include "phi/infermeta/chain.h"
+
+#include "tests/support/target.h"
+
+namespace phi::testing {
+namespace {
+
+class Chains : public TargetTest {
+ protected:
+  struct Operand {
+    std::string text;
+    Tensor reference;
+  };
+
+  // Calls the op on its own, with random attributes.
+  Operand Apply(const ChainFunction& function, const std::vector<Operand>& operands) {
+    std::string text = std::string(function.op) + "(";
+    std::vector<Input> inputs;
+    for (int i = 0; i < function.inputs; ++i) {
+      text += (i > 0 ? "," : "") + operands[i].text;
+      inputs.emplace_back(operands[i].reference);
+    }
+    std::vector<Attribute> attributes;
+    double number = 0;
+    for (const char* name : function.attributes) {
+      if (name == nullptr) continue;
+      attributes.push_back({name, number += OneOf({0.25, 0.5})});
+      text += "," + std::to_string(number);
+    }
+    return {text + ")", Call(context_, function.op, inputs, attributes)[0]};
+  }
+};
+
+TEST_P(Chains, GiveEachFunctionTheBitsOfItsOp) {
+  const Tensor x = Upload(DType::kFloat32, RandomArray(random_, DType::kFloat32, {1000}, -8, 8));
+  const Tensor y = Upload(DType::kFloat32, RandomArray(random_, DType::kFloat32, {1000}));
+  for (const ChainFunction& function : kChainFunctions) {
+    const Operand call = Apply(function, {{"x0", x}, {"x1", y}});
+    EXPECT_TRUE(
+        Near(Download(ElementwiseChain(context_, {x, y}, call.text)), Download(call.reference)))
+        << call.text;
+  }
+}
+
+TEST_P(Chains, MatchTheirOpsOnAnyLayoutsAndDtypes) {
+  constexpr std::array kDTypes = {DType::kFloat32, DType::kFloat16, DType::kBFloat16};
+  for (int trial = 0; trial < Scaled(120) && !HasFailure(); ++trial) {
+    const Dims shape = {Between(random_, 1, 3), Between(random_, 1, 20), Between(random_, 1, 9),
+                        OneOf({1, 7, 8, 64})};
+    const DType dtype = kDTypes[trial % 3];
+    const bool is_plain = Flip();
+    std::vector<Input> inputs;
+    std::vector<Operand> operands;
+    for (std::int64_t left = Between(random_, 1, kMaxChainInputs); left > 0; --left) {
+      Dims own = shape;
+      for (std::int64_t& size : own) size = !inputs.empty() && random_() % 4 == 0 ? 1 : size;
+      const DType own_dtype = is_plain ? dtype : kDTypes[random_() % 3];
+      const Array array = RandomArray(random_, own_dtype, own);
+      operands.push_back({"x" + std::to_string(inputs.size()),
+                          Upload(DType::kFloat32, BroadcastTo(array, shape))});
+      inputs.emplace_back(
+          Upload(own_dtype, array, is_plain ? Layout::kRowMajor : RandomLayout(random_)));
+    }
+    std::string expression;
+    for (std::int64_t step = 0, steps = Between(random_, 1, kMaxChainSteps); step < steps; ++step) {
+      const auto pick = [&] {
+        return Flip() ? operands.back() : operands[random_() % operands.size()];
+      };
+      const Operand call = Apply(kChainFunctions[random_() % (Flip() ? 6 : kChainFunctions.size())],
+                                 {pick(), pick()});
+      expression += (step > 0 ? "; " : "") + call.text;
+      operands.push_back({"t" + std::to_string(step), call.reference});
+    }
+    Buffer out(context_, device(), dtype, shape,
+               is_plain ? Layout::kRowMajor : RandomLayout(random_));
+    ElementwiseChain(context_, inputs, expression, &out.tensor());
+    EXPECT_TRUE(Near(out.Read(), Download(Cast(context_, operands.back().reference, dtype))))
+        << expression;
+  }
+}
+
+TEST_P(Chains, RunInPlaceWithHostScalars) {
+  Tensor x = Upload(DType::kFloat32, FilledArray({70000}, 3));
+  ElementwiseChain(context_, {x, 2}, "subtract(multiply(add(x0, x1), x0), 1e1)", &x);
+  EXPECT_TRUE(Near(Download(x), FilledArray({70000}, 5)));
+}
+
+PHI_TEST_ON_ALL_TARGETS(Chains);
+
+TEST(ChainExpressions, AreRefusedWithTheirFault) {
+  const auto parse = [](const std::string& expression, std::size_t inputs = 2) {
+    return [=] {
+      InferMeta(
+          {"elementwise_chain", std::vector<TensorMeta>(inputs), {{"expression", expression}}});
+    };
+  };
+  EXPECT_TRUE(Refuses(parse(""), {"needs a call"}));
+  EXPECT_TRUE(Refuses(parse("rellu(x0)"), {"did you mean 'relu'"}));
+  EXPECT_TRUE(Refuses(parse("add(x0)"), {"2 arguments of add"}));
+  EXPECT_TRUE(Refuses(parse("add(x0,x2)"), {"reads x2, but there are 2 inputs"}));
+  EXPECT_TRUE(Refuses(parse("add(x0,t0)"), {"t0 before it is set"}));
+  EXPECT_TRUE(Refuses(parse("add(x0,y)"), {"where it has 'y'"}));
+  EXPECT_TRUE(Refuses(parse("exp(x0))"), {"';' or the end"}));
+  EXPECT_TRUE(Refuses(parse("exp(x0)", 7), {"at most 6 inputs"}));
+  std::string nested;
+  for (int i = 0; i < 100000; ++i) nested += "exp(";
+  EXPECT_TRUE(Refuses(parse(nested), {"at most 16 calls"}));
+}
+
+}  // namespace
+}  // namespace phi::testing
