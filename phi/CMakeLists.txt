@@ -8,7 +8,7 @@ set_target_properties(phi_kernels PROPERTIES EXPORT_NAME phi SOVERSION ${PROJECT
 target_sources(
   phi_kernels PUBLIC FILE_SET HEADERS BASE_DIRS ${PROJECT_SOURCE_DIR} FILES phi.h capi/phi_c.h
   api/call.h api/conv.h api/global_registry.h api/matmul.h api/normalize.h api/ops.h api/gradients.h
-  api/copy.h api/norms.h api/pool.h api/reduce.h api/resample.h api/softmax.h
+  api/compiled_graph.h api/copy.h api/graph.h api/norms.h api/pool.h api/reduce.h api/resample.h api/softmax.h
   api/packed_weights.h api/plan.h api/plugin.h api/quantize.h api/signature.h api/tuning_table.h
   core/activation.h core/attributes.h core/context.h core/device.h core/dims.h core/dtype.h core/error.h core/export.h
   core/kernel.h core/list.h core/op.h core/policy.h core/registry.h core/scalar.h core/tensor.h core/tensor_meta.h

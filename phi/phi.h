@@ -2,6 +2,7 @@
 #pragma once
 
 #include "phi/api/call.h"
+#include "phi/api/compiled_graph.h"
 #include "phi/api/conv.h"
 #include "phi/api/copy.h"
 #include "phi/api/global_registry.h"

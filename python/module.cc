@@ -6,6 +6,7 @@
 #include "python/arguments.h"
 #include "python/calls.h"
 #include "python/errors.h"
+#include "python/graph.h"
 #include "python/packed_weights.h"
 #include "python/plan.h"
 #include "python/result.h"
@@ -55,6 +56,8 @@ NB_MODULE(_core, module) {  // NOLINT: the macro names its own variables.
   BindContext(module);
   BindPackedWeights(module);
   BindPlanning(module);
+  BindGraph(module);
+  BindCompiledGraph(module);
   BindDefinitions(module);
   module.def("call", CallOp, "Runs an op by its name, with the arguments of its own function.");
   module.def(

@@ -15,19 +15,6 @@ namespace {
 
 using namespace nb::literals;
 
-TensorMeta MetaOf(nb::handle operand, const std::string& what) {
-  if (nb::isinstance<TensorMeta>(operand)) return nb::cast<TensorMeta>(operand);
-  if (IsTensor(operand)) {
-    Operands operands(1);
-    const Tensor& view = operands.Add(operand, /*is_written=*/false);
-    operands.Place(nullptr);
-    return view.meta();
-  }
-  if (const std::optional<Scalar> number = ToScalar(operand))
-    return TensorMeta::HostScalar(number->dtype());
-  RejectValue(what, "a DLPack tensor, a TensorMeta, a number or None", operand);
-}
-
 Signature SignatureOf(const Arguments& arguments) {
   const std::string& op = arguments.op.name;
   Signature signature = phi::SignatureOf(op, {}, arguments.attributes);
@@ -108,6 +95,19 @@ void MakeMeta(TensorMeta* self, nb::handle shape, nb::handle dtype, nb::handle s
 }
 
 }  // namespace
+
+TensorMeta MetaOf(nb::handle operand, const std::string& what) {
+  if (nb::isinstance<TensorMeta>(operand)) return nb::cast<TensorMeta>(operand);
+  if (IsTensor(operand)) {
+    Operands operands(1);
+    const Tensor& view = operands.Add(operand, /*is_written=*/false);
+    operands.Place(nullptr);
+    return view.meta();
+  }
+  if (const std::optional<Scalar> number = ToScalar(operand))
+    return TensorMeta::HostScalar(number->dtype());
+  RejectValue(what, "a DLPack tensor, a TensorMeta, a number or None", operand);
+}
 
 void BindPlanning(nb::module_& module) {
   nb::class_<TensorMeta>(module, "TensorMeta", "A tensor without its data.")

@@ -5,6 +5,9 @@
 
 namespace phi::python {
 
+/// Of a tensor, a TensorMeta or a number.
+TensorMeta MetaOf(nb::handle operand, const std::string& what);
+
 void BindPlanning(nb::module_& module);
 
 }  // namespace phi::python

@@ -11,7 +11,7 @@ endif()
 find_package(GTest REQUIRED)
 
 add_library(phi_test_support STATIC support/array.cc support/buffer.cc support/conv_case.cc support/elementwise_table.cc
-            support/list_ops.cc support/matmul_case.cc support/target.cc)
+            support/list_ops.cc support/matmul_case.cc support/network.cc support/target.cc)
 target_link_libraries(phi_test_support PUBLIC phi_samples GTest::gtest_main ${CMAKE_DL_LIBS})
 target_compile_options(phi_test_support PUBLIC $<$<CONFIG:Release>:-O1>)
 
@@ -25,7 +25,7 @@ function(phi_add_test source)
     target_link_libraries(${name} PRIVATE CUDA::cudart_static)
     target_compile_definitions(${name} PRIVATE PHI_WITH_CUDA)
   endif()
-  if(source MATCHES "^kernels/|static_build|threads|memory|failing|plugin|packed")
+  if(source MATCHES "^kernels/|^graph/|static_build|threads|memory|failing|plugin|packed")
     add_test(NAME ${name}.cpu COMMAND ${name} --gtest_filter=-*cuda* WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
     add_test(NAME ${name}.gpu COMMAND ${name} --gtest_filter=*cuda* WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
     set_tests_properties(${name}.gpu PROPERTIES SKIP_REGULAR_EXPRESSION "There is no GPU")
@@ -56,6 +56,8 @@ endforeach()
 
 target_sources(core_processors_test PRIVATE ${PROJECT_SOURCE_DIR}/phi/core/processors.cc)
 target_sources(fuzz_property_test PRIVATE fuzz/target.cc)
+# The longest starts first, so that it is not left to run alone.
+set_tests_properties(kernels_conv_test.cpu PROPERTIES COST 100)
 # Other programs on the GPU would count towards its memory.
 set_tests_properties(api_memory_test.gpu PROPERTIES RUN_SERIAL ON)
 if(PHI_WITH_CUDA)

@@ -1,6 +1,6 @@
 find_package(Threads REQUIRED)
 
-add_executable(phi_runtime main.cc executable.cc graph.cc heap_count.cc mobilenet.cc)
+add_executable(phi_runtime main.cc heap_count.cc mobilenet.cc)
 target_link_libraries(phi_runtime PRIVATE phi::phi Threads::Threads)
 
 # phi kernels needs no CUDA header, but a runtime that owns its stream and memory does.

@@ -7,56 +7,57 @@
 namespace runtime {
 namespace {
 
+using Value = phi::Graph::Value;
+
 struct Conv {
   std::int64_t channels;
   std::int64_t taps = 1;
   std::int64_t stride = 1;
   bool is_depthwise = false;
-  const char* activation = "relu6";
-  std::optional<ValueId> residual = {};
 };
 
-std::int64_t ChannelsOf(const Graph& graph, ValueId x) { return graph.values()[x].meta.shape[1]; }
+// Adds each layer as a framework would export it. Folding and fusing are the graph's work.
+class Layers {
+ public:
+  explicit Layers(phi::Graph& graph) : graph_(graph) {}
 
-ValueId AddWeight(Graph& graph, const phi::Dims& shape, float deviation) {
-  return graph.AddConstant(shape, RandomElements(shape, deviation, graph.values().size()));
-}
+  Value Weight(const phi::Dims& shape, float deviation) {
+    const std::vector<float> elements = RandomElements(shape, deviation, ++seed_);
+    return graph_.Constant(host_, phi::Tensor(elements.data(), {phi::DType::kFloat32, shape}));
+  }
 
-ValueId AddConv(Graph& graph, ValueId x, const Conv& conv) {
-  const std::int64_t depth = conv.is_depthwise ? 1 : ChannelsOf(graph, x);
-  const float deviation = std::sqrt(1.5F / static_cast<float>(depth * conv.taps * conv.taps));
-  std::vector inputs = {x,
-                        AddWeight(graph, {conv.channels, depth, conv.taps, conv.taps}, deviation),
-                        AddWeight(graph, {conv.channels}, 0.05F)};
-  if (conv.residual) inputs.push_back(*conv.residual);
-  return graph.AddNode("fused_conv2d_add_act", inputs,
-                       {{"strides", conv.stride},
-                        {"paddings", conv.taps / 2},
-                        {"groups", conv.is_depthwise ? conv.channels : 1},
-                        {"activation", conv.activation}});
-}
+  Value ConvNorm(Value x, const Conv& conv) {
+    const std::int64_t depth = conv.is_depthwise ? 1 : ChannelsOf(x);
+    const float deviation = std::sqrt(1.5F / static_cast<float>(depth * conv.taps * conv.taps));
+    x = graph_.Apply("conv2d", {x, Weight({conv.channels, depth, conv.taps, conv.taps}, deviation)},
+                     {{"strides", conv.stride},
+                      {"paddings", conv.taps / 2},
+                      {"groups", conv.is_depthwise ? conv.channels : 1}});
+    const Value mean = Weight({conv.channels}, 0.05F);
+    const Value variance = graph_.Apply("exp", {Weight({conv.channels}, 0.05F)});
+    return graph_.Apply("batch_norm", {x, mean, variance}, {{"is_test", true}});
+  }
 
-ValueId AddInvertedResidual(Graph& graph, ValueId x, std::int64_t expansion, std::int64_t channels,
-                            std::int64_t stride) {
-  const std::int64_t wide = ChannelsOf(graph, x) * expansion;
-  ValueId y = expansion > 1 ? AddConv(graph, x, {.channels = wide}) : x;
-  y = AddConv(graph, y, {.channels = wide, .taps = 3, .stride = stride, .is_depthwise = true});
-  const bool keeps_shape = stride == 1 && channels == ChannelsOf(graph, x);
-  return AddConv(graph, y,
-                 {.channels = channels,
-                  .activation = "identity",
-                  .residual = keeps_shape ? std::optional(x) : std::nullopt});
-}
+  Value ConvNormRelu(Value x, const Conv& conv) {
+    return graph_.Apply("relu6", {ConvNorm(x, conv)});
+  }
 
-// The mean of each plane, as a depthwise convolution.
-ValueId AddGlobalMean(Graph& graph, ValueId x) {
-  const phi::Dims shape = graph.values()[x].meta.shape;
-  const std::int64_t area = shape[2] * shape[3];
-  const ValueId filter =
-      graph.AddConstant({shape[1], 1, shape[2], shape[3]},
-                        std::vector(shape[1] * area, 1 / static_cast<float>(area)));
-  return graph.AddNode("conv2d", {x, filter}, {{"groups", shape[1]}});
-}
+  Value InvertedResidual(Value x, std::int64_t expansion, std::int64_t channels,
+                         std::int64_t stride) {
+    const std::int64_t wide = ChannelsOf(x) * expansion;
+    Value y = expansion > 1 ? ConvNormRelu(x, {.channels = wide}) : x;
+    y = ConvNormRelu(y, {.channels = wide, .taps = 3, .stride = stride, .is_depthwise = true});
+    y = ConvNorm(y, {.channels = channels});
+    return stride == 1 && channels == ChannelsOf(x) ? graph_.Apply("add", {x, y}) : y;
+  }
+
+ private:
+  std::int64_t ChannelsOf(Value x) const { return graph_.meta(x).shape[1]; }
+
+  phi::Graph& graph_;
+  phi::Context host_;
+  unsigned seed_ = 0;
+};
 
 }  // namespace
 
@@ -68,13 +69,15 @@ std::vector<float> RandomElements(const phi::Dims& shape, float deviation, unsig
   return elements;
 }
 
-Graph PlanMobileNet(phi::Context& context, phi::DType dtype, phi::Device device) {
+phi::Graph MobileNet() {
   struct Stage {
     std::int64_t expansion, channels, blocks, stride;
   };
-  const phi::Dims image = {1, 3, 224, 224};
-  Graph graph(context, {dtype, image, ChannelsLastStrides(image), device});
-  ValueId x = AddConv(graph, 0, {.channels = 32, .taps = 3, .stride = 2});
+  phi::Graph graph;
+  Layers layers(graph);
+  Value x = graph.Input(phi::DType::kFloat32,
+                        {phi::kUnknownDim, 3, phi::kUnknownDim, phi::kUnknownDim}, "image");
+  x = layers.ConvNormRelu(x, {.channels = 32, .taps = 3, .stride = 2});
   for (const Stage& stage : {Stage{1, 16, 1, 1},
                              {6, 24, 2, 2},
                              {6, 32, 3, 2},
@@ -83,12 +86,12 @@ Graph PlanMobileNet(phi::Context& context, phi::DType dtype, phi::Device device)
                              {6, 160, 3, 2},
                              {6, 320, 1, 1}}) {
     for (std::int64_t block = 0; block < stage.blocks; ++block)
-      x = AddInvertedResidual(graph, x, stage.expansion, stage.channels,
-                              block == 0 ? stage.stride : 1);
+      x = layers.InvertedResidual(x, stage.expansion, stage.channels,
+                                  block == 0 ? stage.stride : 1);
   }
-  x = AddGlobalMean(graph, AddConv(graph, x, {.channels = 1280}));
-  graph.AddNode("softmax", {AddConv(graph, x, {.channels = 1000, .activation = "identity"})},
-                {{"axis", 1}});
+  x = graph.Apply("mean", {layers.ConvNormRelu(x, {.channels = 1280})}, {{"axis", {2, 3}}});
+  graph.Output(
+      graph.Apply("softmax", {graph.Apply("matmul", {x, layers.Weight({1280, 1000}, 0.03F)})}));
   return graph;
 }
 

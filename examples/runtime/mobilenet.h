@@ -1,11 +1,13 @@
 #pragma once
 
-#include "graph.h"
+#include <vector>
+
+#include "phi/phi.h"
 
 namespace runtime {
 
-/// MobileNetV2's layers with random weights, from one 224 by 224 image to 1000 probabilities.
-Graph PlanMobileNet(phi::Context& context, phi::DType dtype, phi::Device device);
+/// MobileNetV2's layers with random weights, from images to 1000 probabilities for each.
+phi::Graph MobileNet();
 
 /// The same numbers on every call with that seed.
 std::vector<float> RandomElements(const phi::Dims& shape, float deviation, unsigned seed);

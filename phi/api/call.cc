@@ -8,18 +8,6 @@
 namespace phi::inline v1 {
 namespace {
 
-std::shared_ptr<const PlanState> PlanForCall(Context& context, const Signature& signature) {
-  auto plan = std::make_shared<PlanState>(BuildPlan(context, signature));
-  // Timing waits for the device, which a stream that is being captured forbids.
-  if (!context.options().tuning || IsCapturing(plan->call.device, context.stream())) return plan;
-  try {
-    Tune(*plan, context);
-  } catch (const ResourceExhaustedError&) {
-    plan->SumUpSteps();  // No room for scratch tensors: the choices made so far stand.
-  }
-  return plan;
-}
-
 // Calls `run` with the plan, from the context's cache if it is there.
 template <class Run>
 void WithPlan(Context& context, std::string_view op, List<Input> inputs, List<Attribute> attributes,

@@ -10,6 +10,7 @@ Registry& GlobalRegistry() {
   static Registry* const kRegistry = [] {
     auto registry = std::make_unique<Registry>();
     DefineElementwiseOps(*registry);
+    DefineChainOp(*registry);
     DefineConvOps(*registry);
     DefineMatmulOps(*registry);
     DefineQuantizeOps(*registry);

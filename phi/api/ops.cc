@@ -90,4 +90,13 @@ Tensor Prelu(Context& context, const Tensor& x, const Tensor& alpha, std::string
   return Returned([&](Tensor* out) { Prelu(context, x, alpha, mode, data_format, out); });
 }
 
+void ElementwiseChain(Context& context, List<Input> x, std::string_view expression, Tensor* out) {
+  const std::string_view dtype =
+      out != nullptr && out->defined() ? ToString(out->dtype()) : "undefined";
+  Call(context, "elementwise_chain", x, {{"expression", expression}, {"dtype", dtype}}, {out});
+}
+Tensor ElementwiseChain(Context& context, List<Input> x, std::string_view expression) {
+  return Returned([&](Tensor* out) { ElementwiseChain(context, x, expression, out); });
+}
+
 }  // namespace phi::inline v1

@@ -155,4 +155,10 @@ PHI_API void Prelu(Context& context, const Tensor& x, const Tensor& alpha, std::
 PHI_API Tensor Prelu(Context& context, const Tensor& x, const Tensor& alpha,
                      std::string_view mode = "all", std::string_view data_format = "NCHW");
 
+/// An `expression` such as "relu(add(x0,x1))", in one pass over memory. The result has the inputs'
+/// promoted dtype, or that of a defined `out`.
+PHI_API void ElementwiseChain(Context& context, List<Input> x, std::string_view expression,
+                              Tensor* out);
+PHI_API Tensor ElementwiseChain(Context& context, List<Input> x, std::string_view expression);
+
 }  // namespace phi::inline v1

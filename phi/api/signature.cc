@@ -46,8 +46,8 @@ Dims ParseDims(std::string_view text) { return Dims(ParseSequence<std::int64_t>(
 
 // Spaces part the words, but for those beside the punctuation inside one.
 std::vector<std::string> WordsOf(std::string_view text) {
-  constexpr std::string_view kJoinsNext = "[(,=:@";
-  constexpr std::string_view kJoinsLast = "[(,=:@)]";
+  constexpr std::string_view kJoinsNext = "[(,;=:@";
+  constexpr std::string_view kJoinsLast = "[(,;=:@)]";
   std::vector<std::string> words;
   std::istringstream pieces{std::string(text)};
   for (std::string piece; pieces >> piece;) {

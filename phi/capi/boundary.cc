@@ -23,14 +23,6 @@ T Read(const void* data) {
   return value;
 }
 
-Input ScalarOf(const phi_tensor& operand) {
-  if (operand.dtype == PHI_BOOL) return Read<char>(operand.data) != 0;
-  if (operand.dtype == PHI_INT64) return Read<std::int64_t>(operand.data);
-  if (operand.dtype == PHI_FLOAT64) return Read<double>(operand.data);
-  const auto [real, imaginary] = Read<std::array<double, 2>>(operand.data);
-  return std::complex(real, imaginary);
-}
-
 AttributeValue ValueOf(const phi_attribute& attribute) {
   constexpr int kMaxItems = 1 << 20;
   switch (attribute.type) {
@@ -71,6 +63,14 @@ phi_status RecordFailure() noexcept {
   return PHI_UNKNOWN_ERROR;
 }
 
+Scalar ScalarOf(const phi_tensor& operand) {
+  if (operand.dtype == PHI_BOOL) return Read<char>(operand.data) != 0;
+  if (operand.dtype == PHI_INT64) return Read<std::int64_t>(operand.data);
+  if (operand.dtype == PHI_FLOAT64) return Read<double>(operand.data);
+  const auto [real, imaginary] = Read<std::array<double, 2>>(operand.data);
+  return std::complex(real, imaginary);
+}
+
 TensorMeta MetaOf(const phi_tensor& operand) {
   if (operand.kind == PHI_PACKED) return TensorOf(operand).meta();
   const OperandKind kind = EnumOf(operand.kind, OperandKind::kAbsent, "kind");
@@ -92,10 +92,9 @@ Tensor TensorOf(const phi_tensor& operand) {
   return static_cast<const phi_weights*>(NonNull(operand.data, "data"))->weights;
 }
 
-List<Attribute> AttributesOf(phi_context* context, const phi_attribute* attributes,
+List<Attribute> AttributesOf(std::vector<Attribute>& converted, const phi_attribute* attributes,
                              std::int32_t count) {
   constexpr int kMaxAttributes = 256;
-  std::vector<Attribute>& converted = NonNull(context, "context")->attributes;
   converted.clear();
   for (const phi_attribute& attribute : ItemsOf(attributes, count, kMaxAttributes, "attributes"))
     converted.push_back(About("attribute", converted.size(), [&] {
@@ -110,7 +109,7 @@ Operands::Operands(phi_context* context, const phi_operands& given)
   for (const phi_tensor& input : ItemsOf(given.inputs, given.input_count, kMaxOperands, "inputs")) {
     context_.inputs.push_back(About("input", context_.inputs.size(), [&]() -> Input {
       if (input.kind == PHI_TENSOR || input.kind == PHI_PACKED) return TensorOf(input);
-      return MetaOf(input).is_scalar() ? ScalarOf(input) : std::nullopt;
+      return MetaOf(input).is_scalar() ? Input(ScalarOf(input)) : std::nullopt;
     }));
   }
   const std::span outputs = ItemsOf(given.outputs, given.output_count, kMaxOperands, "outputs");

@@ -18,6 +18,7 @@ struct phi_context {
   // These keep their room, so that a warm call allocates nothing.
   std::vector<phi::Attribute> attributes = {};
   std::vector<phi::Input> inputs = {};
+  std::vector<phi::Tensor> input_tensors = {};
   std::vector<phi::Tensor> output_tensors = {};
   std::vector<phi::Tensor*> outputs = {};
 };
@@ -84,10 +85,36 @@ inline phi_device ToC(Device device) {
   return {static_cast<std::int32_t>(device.type), device.index};
 }
 
+/// It points into `meta`.
+inline phi_tensor ToC(const TensorMeta& meta) {
+  return {nullptr,
+          ToC(meta.dtype),
+          meta.rank(),
+          meta.shape.begin(),
+          meta.strides.begin(),
+          ToC(meta.device),
+          static_cast<std::int32_t>(meta.kind)};
+}
+
+/// Makes a new `Handle` of what `make` gives.
+template <class Handle, class Make>
+phi_status Create(Handle** result, const Make& make) {
+  return Guarded([&] {
+    NonNull(result, "the new object's address");
+    *result = new Handle{make()};
+  });
+}
+
+Scalar ScalarOf(const phi_tensor& operand);
 TensorMeta MetaOf(const phi_tensor& operand);
 Tensor TensorOf(const phi_tensor& operand);
-List<Attribute> AttributesOf(phi_context* context, const phi_attribute* attributes,
+/// They lie in `converted`.
+List<Attribute> AttributesOf(std::vector<Attribute>& converted, const phi_attribute* attributes,
                              std::int32_t count);
+inline List<Attribute> AttributesOf(phi_context* context, const phi_attribute* attributes,
+                                    std::int32_t count) {
+  return AttributesOf(NonNull(context, "context")->attributes, attributes, count);
+}
 
 /// The operands of a run, in the context's lists.
 class Operands {

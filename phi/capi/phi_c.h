@@ -210,6 +210,65 @@ PHI_API phi_status phi_plan_describe(const phi_plan* plan, phi_plan_info* info);
 PHI_API phi_status phi_plan_run(const phi_plan* plan, phi_context* context, phi_operands operands,
                                 void* workspace, size_t workspace_bytes);
 
+// Graphs, as phi::Graph, phi::CompiledGraph and phi::GraphPlan. A `name` may be null.
+
+typedef struct phi_graph phi_graph;
+/// A tensor or a number of a graph. 0 is an input that is left out.
+typedef uint64_t phi_value;
+
+PHI_API phi_status phi_graph_create(phi_graph** graph);
+PHI_API void phi_graph_destroy(phi_graph* graph);
+/// A size of -1 may change from run to run.
+PHI_API phi_status phi_graph_input(phi_graph* graph, phi_dtype dtype, const int64_t* shape,
+                                   int32_t rank, const char* name, phi_value* value);
+/// A copy of a tensor or of a scalar. Packed weights are shared.
+PHI_API phi_status phi_graph_constant(phi_graph* graph, phi_context* context,
+                                      const phi_tensor* constant, phi_value* value);
+/// Gives the op's first `output_count` outputs.
+PHI_API phi_status phi_graph_call(phi_graph* graph, const char* op, const phi_value* inputs,
+                                  int32_t input_count, const phi_attribute* attributes,
+                                  int32_t attribute_count, const char* name, phi_value* outputs,
+                                  int32_t output_count);
+
+enum { PHI_RESHAPE = 1, PHI_TRANSPOSE, PHI_EXPAND, PHI_SLICE };
+/// `arguments` are a shape, an order of dims, or a slice's axis, start, stop and step.
+PHI_API phi_status phi_graph_view(phi_graph* graph, int32_t view, phi_value x,
+                                  const int64_t* arguments, int32_t argument_count,
+                                  const char* name, phi_value* value);
+PHI_API phi_status phi_graph_output(phi_graph* graph, phi_value value);
+
+/// It can be shared between threads, and outlives its graph and its context.
+typedef struct phi_compiled_graph phi_compiled_graph;
+PHI_API phi_status phi_graph_compile(const phi_graph* graph, phi_context* context,
+                                     phi_compiled_graph** compiled);
+PHI_API void phi_compiled_graph_destroy(phi_compiled_graph* compiled);
+/// Plans for the operands' layouts if they are new, and runs.
+PHI_API phi_status phi_compiled_graph_run(const phi_compiled_graph* compiled, phi_context* context,
+                                          phi_operands operands);
+
+typedef struct phi_graph_plan phi_graph_plan;
+/// Reads no input's `data`.
+PHI_API phi_status phi_compiled_graph_plan(const phi_compiled_graph* compiled, phi_context* context,
+                                           const phi_tensor* inputs, int32_t input_count,
+                                           phi_graph_plan** plan);
+PHI_API void phi_graph_plan_destroy(phi_graph_plan* plan);
+
+/// The pointers last as long as the plan.
+typedef struct phi_graph_plan_info {
+  /// Their `data` is null.
+  const phi_tensor* outputs;
+  int32_t output_count;
+  size_t workspace_bytes;
+  /// The steps as a table, and as a Graphviz graph.
+  const char* listing;
+  const char* dot;
+} phi_graph_plan_info;
+PHI_API phi_status phi_graph_plan_describe(const phi_graph_plan* plan, phi_graph_plan_info* info);
+/// With a null `workspace`, the context's is used.
+PHI_API phi_status phi_graph_plan_run(const phi_graph_plan* plan, phi_context* context,
+                                      phi_operands operands, void* workspace,
+                                      size_t workspace_bytes);
+
 // The registry. The strings that a visitor gets last until it returns.
 
 PHI_API phi_status phi_list_ops(void (*visit)(void* user, const char* op), void* user);

@@ -4,11 +4,7 @@ using namespace phi::capi;
 
 struct phi_plan {  // NOLINT(readability-identifier-naming): C's conventions.
   explicit phi_plan(const phi::Plan& given) : plan(given), problem(ToString(plan.signature())) {
-    for (const phi::TensorMeta& meta : plan.outputs()) {
-      outputs.push_back({nullptr, ToC(meta.dtype), meta.rank(), meta.shape.begin(),
-                         meta.strides.begin(), ToC(meta.device),
-                         static_cast<std::int32_t>(meta.kind)});
-    }
+    for (const phi::TensorMeta& meta : plan.outputs()) outputs.push_back(ToC(meta));
   }
 
   phi::Plan plan;
@@ -19,14 +15,6 @@ struct phi_plan {  // NOLINT(readability-identifier-naming): C's conventions.
 namespace {
 
 const phi::Plan& PlanOf(const phi_plan* plan) { return NonNull(plan, "plan")->plan; }
-
-template <class Make>
-phi_status Create(phi_plan** result, const Make& make) {
-  return Guarded([&] {
-    NonNull(result, "the new plan's address");
-    *result = new phi_plan(make());
-  });
-}
 
 }  // namespace
 

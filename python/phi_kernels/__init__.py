@@ -3,15 +3,19 @@
 Each op is a function, as in `conv2d(x, w, strides=2)`. `ops()` lists them.
 """
 
-from collections.abc import Callable
+import importlib
 from typing import Any
 
 from phi_kernels import _core, _functions
 from phi_kernels._core import (
     AlreadyExistsError,
+    CompiledGraph,
     Context,
     DeviceError,
     Error,
+    Graph,
+    GraphPlan,
+    GraphStep,
     InvalidArgumentError,
     NotFoundError,
     PackedWeights,
@@ -21,10 +25,12 @@ from phi_kernels._core import (
     Tensor,
     TensorMeta,
     TuningTable,
+    Value,
     Verdict,
     call,
     cuda_device_count,
     explain,
+    graph_passes,
     infer_meta,
     load_plugin,
     ops,
@@ -42,9 +48,13 @@ SKIP: Skip = Skip()
 __all__ = [
     "SKIP",
     "AlreadyExistsError",
+    "CompiledGraph",
     "Context",
     "DeviceError",
     "Error",
+    "Graph",
+    "GraphPlan",
+    "GraphStep",
     "InvalidArgumentError",
     "NotFoundError",
     "PackedWeights",
@@ -53,10 +63,12 @@ __all__ = [
     "Tensor",
     "TensorMeta",
     "TuningTable",
+    "Value",
     "Verdict",
     "call",
     "cuda_device_count",
     "explain",
+    "graph_passes",
     "infer_meta",
     "load_plugin",
     "ops",
@@ -66,8 +78,10 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Callable[..., Any]:
+def __getattr__(name: str) -> Any:
     """An op's function is made on first use, so a plug-in's ops have theirs too."""
+    if name == "onnxruntime":
+        return importlib.import_module("phi_kernels.onnxruntime")
     try:
         op = _core.definition(name)
     except NotFoundError as error:

@@ -74,6 +74,20 @@ TEST(WarmCalls, OnPackedWeightsAllocateNothing) {
   EXPECT_EQ(WarmAllocations([&] { Conv2d(context, x, w, {}, &out); }), 0);
 }
 
+TEST(WarmCalls, OfACompiledGraphAllocateNothing) {
+  Context context({.threads = 2});
+  Graph graph;
+  const Graph::Value x = graph.Input(DType::kFloat32, {1, 32, kUnknownDim, 9});
+  const Graph::Value w =
+      graph.Constant(context, Upload(context, {}, DType::kFloat32, FilledArray({32, 32, 3, 3}, 1)));
+  const Graph::Value y = graph.Apply("conv2d", {x, w}, {{"paddings", 1}});
+  graph.Output(graph.Apply("concat", {y, graph.Apply("exp", {graph.Apply("add", {y, x})})}));
+  const CompiledGraph compiled(context, graph);
+  const Tensor image = Upload(context, {}, DType::kFloat32, FilledArray({1, 32, 9, 9}, 1));
+  Tensor out;
+  EXPECT_EQ(WarmAllocations([&] { compiled.Run(context, {image}, {&out}); }), 0);
+}
+
 TEST(WarmCalls, OfConvolutionsAllocateNothing) {
   Random random(1);
   Context context({.threads = 2});

@@ -11,7 +11,7 @@ class Packing : public TargetTest {
   Tensor Draw(const Dims& shape, DType dtype) {
     return Upload(dtype, RandomArray(random_, dtype, shape), Layout::kChannelsLast);
   }
-  // Packing may make another of the CPU's kernels the fastest, which sums in another order.
+  // Packing may make another kernel the fastest, which sums in another order. The GPU's is pinned.
   ::testing::AssertionResult AreSame(const Tensor& a, const Tensor& b) {
     if (device().is_cuda()) return Near(Download(a), Download(b));
     return Near(Download(a), Download(b), {Epsilon(a.dtype()), 5e-4});
@@ -57,7 +57,7 @@ TEST_P(Packing, OutlivesTheOriginalAndTheContext) {
 
 TEST_P(Packing, KeepsTheCastOfWeightsInAnotherDType) {
   options_.mixed_precision = {PrecisionLevel::kO1, DType::kFloat16};
-  options_.force_kernel = device().is_cuda() ? "" : "direct";
+  options_.force_kernel = device().is_cuda() ? "igemm_small_filter" : "direct";
   Context context(options_);
   const Tensor x = Draw({1, 64, 9, 9}, DType::kFloat16);
   const Tensor filter = Draw({64, 64, 3, 3}, DType::kFloat32);
@@ -92,6 +92,7 @@ TEST_P(Packing, IsSharedBetweenThreads) {
   const Tensor x = Draw({1, 32, 20, 20}, dtype_);
   const Tensor filter = Draw({32, 32, 3, 3}, dtype_);
   const PackedWeights packed(context_, filter);
+  options_.force_kernel = device().is_cuda() ? "igemm_small_filter" : "";
   std::array<Tensor, 4> results;
   {
     std::vector<std::jthread> threads;
@@ -103,7 +104,8 @@ TEST_P(Packing, IsSharedBetweenThreads) {
       });
     }
   }
-  for (const Tensor& result : results) EXPECT_TRUE(AreSame(result, Conv2d(context_, x, filter)));
+  Context alone(options_);
+  for (const Tensor& result : results) EXPECT_TRUE(AreSame(result, Conv2d(alone, x, filter)));
 }
 
 TEST_P(Packing, RefusesWritesAndAPlanOfOtherWeights) {

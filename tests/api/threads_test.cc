@@ -75,6 +75,17 @@ TEST_P(Threads, ShareAPackedPlanAndATuningTable) {
   });
 }
 
+// Destroying a GPU memory pool meanwhile would deadlock the driver.
+TEST_P(Threads, MakeAndDropContextsWhileOthersWait) {
+  const Tensor x = Upload(DType::kFloat32, FilledArray({64}, 1));
+  Race([&](int /*index*/) {
+    for (int round = 0; round < 20; ++round) {
+      Context context({.threads = 1});
+      EXPECT_TRUE(Near(testing::Download(context, Add(context, x, x)), FilledArray({64}, 2)));
+    }
+  });
+}
+
 PHI_TEST_ON_BOTH_DEVICES(Threads);
 
 }  // namespace

@@ -168,6 +168,7 @@ class TypedFunctions : public ::testing::Test {
     EXPECT_EQ(FusedMatmul(context_, x, x, {.bias = Ones({2}), .residual = x}).data<float>()[0], 4);
     MatmulGrad(context_, x, x, x, {}, &a, nullptr);
     FusedBiasResidualLayerNorm(context_, x);
+    EXPECT_EQ(ElementwiseChain(context_, {x, 2}, "square(add(x0, x1))").data<float>()[0], 9);
     AbsMax(context_, x);
     DequantizeLinear(context_, QuantizeLinear(context_, x, scale), scale);
     QuantizedMatmul(context_, image, image, {scale, scale});

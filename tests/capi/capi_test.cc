@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <numeric>
+#include <utility>
 
 #include "phi/capi/phi_c.h"
 #include "phi/phi.h"
@@ -256,6 +257,47 @@ TEST_F(CInterface, NamesBadArguments) {
   EXPECT_TRUE(Fails(phi_context_synchronize(nullptr), PHI_INVALID_ARGUMENT, "'context' is null"));
   EXPECT_TRUE(Fails(phi_load_plugin("absent.so"), PHI_NOT_FOUND, "absent.so"));
   EXPECT_EQ(results_, Floats{});
+}
+
+TEST_F(CInterface, BuildsPlansAndRunsAGraph) {
+  constexpr std::array<std::int64_t, 2> kAnyRows = {-1, 2};
+  constexpr std::array<std::int64_t, 2> kSwap = {1, 0};
+  double half = 0.5;
+  const phi_tensor number = {.data = &half, .dtype = PHI_FLOAT64, .kind = PHI_SCALAR};
+  phi_graph* graph = nullptr;
+  std::array<phi_value, 2> values = {};
+  auto& [x, other] = values;
+  ASSERT_EQ(phi_graph_create(&graph), PHI_OK);
+  ASSERT_EQ(phi_graph_input(graph, PHI_FLOAT32, kAnyRows.data(), 2, "x", &x), PHI_OK);
+  ASSERT_EQ(phi_graph_constant(graph, context_, &x_, &other), PHI_OK);
+  ASSERT_EQ(phi_graph_call(graph, "matmul", values.data(), 2, nullptr, 0, "layer", &x, 1), PHI_OK);
+  ASSERT_EQ(phi_graph_constant(graph, context_, &number, &other), PHI_OK);
+  EXPECT_TRUE(Fails(phi_graph_call(graph, "matmul", values.data(), 2, nullptr, 0, "bad", &x, 1),
+                    PHI_INVALID_ARGUMENT, "node 'bad': matmul: input 'y' must be a tensor"));
+  ASSERT_EQ(phi_graph_call(graph, "add", values.data(), 2, nullptr, 0, nullptr, &x, 1), PHI_OK);
+  ASSERT_EQ(phi_graph_view(graph, PHI_TRANSPOSE, x, kSwap.data(), 2, nullptr, &x), PHI_OK);
+  EXPECT_TRUE(Fails(phi_graph_output(graph, 7), PHI_INVALID_ARGUMENT, "another graph"));
+  ASSERT_EQ(phi_graph_output(graph, x), PHI_OK);
+  phi_compiled_graph* compiled = nullptr;
+  ASSERT_EQ(phi_graph_compile(graph, context_, &compiled), PHI_OK);
+  phi_graph_destroy(graph);
+
+  const Floats expected = {-4.5, 15.5, -9.5, 10.5};
+  ASSERT_EQ(phi_compiled_graph_run(compiled, context_, {&x_, 1, &out_, 1}), PHI_OK);
+  EXPECT_EQ(std::exchange(results_, {}), expected);
+  phi_graph_plan* plan = nullptr;
+  ASSERT_EQ(phi_compiled_graph_plan(compiled, context_, &x_, 1, &plan), PHI_OK);
+  phi_compiled_graph_destroy(compiled);
+  phi_graph_plan_info info;
+  ASSERT_EQ(phi_graph_plan_describe(plan, &info), PHI_OK);
+  EXPECT_EQ(info.outputs[0].shape[1], 2);
+  EXPECT_NE(std::string_view(info.listing).find("layer"), std::string_view::npos);
+  std::vector<char> workspace(info.workspace_bytes);
+  ASSERT_EQ(
+      phi_graph_plan_run(plan, context_, {&x_, 1, &out_, 1}, workspace.data(), workspace.size()),
+      PHI_OK);
+  EXPECT_EQ(results_, expected);
+  phi_graph_plan_destroy(plan);
 }
 
 TEST_F(CInterface, LetsNoExceptionOut) {

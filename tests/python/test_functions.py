@@ -62,7 +62,7 @@ def test_a_function_describes_itself_and_takes_its_defaults(op):
         dtype, bracket, shape = word.partition("[")
         if dtype and bracket:
             return np.zeros(ast.literal_eval(bracket + shape), dtype)
-        return word if word.isalpha() else ast.literal_eval(word)
+        return word if word[0].isalpha() else ast.literal_eval(word)
 
     keywords = {}
     for name, parameter in inspect.signature(function).parameters.items():

@@ -1,0 +1,216 @@
+// Convolutions write their channels innermost, and every other op follows its input, so an image
+// changes its layout only inside the first and the last kernel. A result that would next be copied,
+// into a concat, an output or the order that a reshape needs, is written there at once.
+#include "phi/graph/layout.h"
+
+#include "phi/api/global_registry.h"
+#include "phi/graph/passes/draft.h"
+#include "phi/graph/views.h"
+#include "phi/infermeta/copy.h"
+#include "phi/infermeta/image.h"
+
+namespace phi::inline v1::graph {
+namespace {
+
+using Base = Place::Base;
+
+Place Moved(Place place, const StridedView& view) {
+  place.offset += view.offset * SizeOf(view.meta.dtype);
+  place.meta = view.meta;
+  return place;
+}
+
+TensorMeta RowMajor(TensorMeta meta) {
+  meta.strides = {};
+  return Validated(meta);
+}
+
+class Planner {
+ public:
+  Planner(const Program& program, Context& context, Evaluator& evaluator, Executable& graph)
+      : program_(program), context_(context), evaluator_(evaluator), graph_(graph) {}
+
+  void Plan() {
+    for (int i = 0; i < std::ssize(graph_.inputs); ++i)
+      places_[program_.inputs()[i].value] = {graph_.inputs[i], Base::kInput, i};
+    for (const NodeId id : program_.Schedule()) {
+      const Node& node = program_.node(id);
+      AboutNodes(node.names(), [&] {
+        if (IsView(node)) return AddView(node);
+        return node.op == "concat" ? AddConcat(node) : AddCall(node);
+      });
+    }
+    for (int i = 0; i < std::ssize(graph_.outputs); ++i)
+      Copy(PlaceOf(program_.sink().inputs[i]), OutputPlace(i), {});
+  }
+
+ private:
+  Place OutputPlace(int index) const { return {graph_.outputs[index], Base::kOutput, index}; }
+
+  TensorMeta MetaOf(ValueId value, const Dims& strides = {}) const {
+    return Validated({program_.dtype(value), program_.shape(value), strides, graph_.device});
+  }
+
+  Place NewBuffer(const TensorMeta& meta) {
+    graph_.buffers.push_back({ByteRangeOf(meta).size()});
+    return {meta, Base::kBuffer, static_cast<int>(graph_.buffers.size()) - 1};
+  }
+
+  // A constant gets `strides`.
+  Place PlaceOf(ValueId value, const Dims& strides = {}) {
+    if (value == kNoValue || program_[value].meta.is_absent()) return {};
+    if (!program_.IsConstant(value)) return places_.at(value);
+    if (!program_.IsTensor(value)) {
+      graph_.numbers.push_back(program_[value].number);
+      return {program_[value].meta, Base::kNumber, static_cast<int>(graph_.numbers.size()) - 1};
+    }
+    const PackedForms& held = *graph_.constants.emplace_back(
+        program_.pool().Get(context_, evaluator_, program_, value, MetaOf(value, strides)));
+    return {held.weights().meta(), Base::kConstant, static_cast<int>(graph_.constants.size()) - 1};
+  }
+
+  void Copy(const Place& from, const Place& to, std::vector<std::string> nodes) {
+    if (from != to && NumElements(to.meta.shape) > 0)
+      graph_.launches.push_back(
+          {"cast", {{"dtype", to.meta.dtype}}, {from}, {to}, std::move(nodes)});
+  }
+
+  // Whether the reader takes a slice of a larger tensor with no copy.
+  static bool TakesAnyStrides(const Node& reader) {
+    return !reader.op.empty() && !IsView(reader) &&
+           GlobalRegistry().FindOp(reader.op).layout == OperandLayout::kAny;
+  }
+
+  int AxisOf(const Node& concat) const {
+    return ConcatDim({program_[concat.output()].meta}, concat.attributes);
+  }
+
+  // The memory of a concat's result, in the order of `part` if it has none yet.
+  Place WholeOf(const Node& concat, const TensorMeta& part, int depth) {
+    const ValueId whole = concat.output();
+    if (!places_.contains(whole)) {
+      const Dims order = InferConcat({part, part}, concat.attributes).strides;
+      const bool has_order = order.size() == program_.shape(whole).size();
+      places_[whole] =
+          HomeOf(whole, DenseLike(MetaOf(whole, has_order ? order : Dims())), depth + 1);
+    }
+    return places_.at(whole);
+  }
+
+  // The slices of a concat's result that its inputs fill.
+  std::vector<Place> PartsOf(const Node& concat, const Place& whole) const {
+    const int axis = AxisOf(concat);
+    std::vector<Place> parts;
+    StridedView part{whole.meta};
+    for (const ValueId input : concat.inputs) {
+      part.meta.shape[axis] = IsPlaceholder(program_[input].meta) ? 0 : program_.shape(input)[axis];
+      parts.push_back(Moved(whole, {Validated(part.meta), part.offset}));
+      part.offset += part.meta.shape[axis] * whole.meta.strides[axis];
+    }
+    return parts;
+  }
+
+  // For the input of a reshape: the output that it leads to, if that is row-major too.
+  Place RowMajorHome(const Node& reshape, const TensorMeta& dense) {
+    const std::vector<ValueId>& outputs = program_.sink().inputs;
+    const auto index =
+        static_cast<int>(std::ranges::find(outputs, reshape.output()) - outputs.begin());
+    if (index == std::ssize(outputs) ||
+        !SameLayout(graph_.outputs[index], RowMajor(graph_.outputs[index])))
+      return NewBuffer(dense);
+    return {dense, Base::kOutput, index};
+  }
+
+  // Where to write `value`, whose producer would give it the layout `natural`.
+  Place HomeOf(ValueId value, const TensorMeta& natural, int depth = 0) {
+    constexpr int kMaxLookAhead = 16;
+    const std::vector<NodeId>& users = program_[value].users;
+    if (NumElements(natural.shape) == 0 || depth == kMaxLookAhead) return NewBuffer(natural);
+    const Node& first = program_.node(users.front());
+    if (users.size() == 1 && first.id == program_.sink().id)
+      return OutputPlace(
+          static_cast<int>(std::ranges::find(first.inputs, value) - first.inputs.begin()));
+    if (users.size() == 1 && first.op == kTranspose) {
+      Place home = HomeOf(first.output(), ViewOf(first, natural)->meta, depth + 1);
+      home.meta = Untransposed(first, home.meta);
+      return home;
+    }
+    if (users.size() == 1 && first.op == kReshape) {
+      const TensorMeta dense = RowMajor(natural);
+      if (ViewOf(first, natural) && !SameLayout(natural, dense)) return NewBuffer(natural);
+      return RowMajorHome(first, dense);
+    }
+    const auto concat =
+        std::ranges::find_if(users, [&](NodeId id) { return program_.node(id).op == "concat"; });
+    if (concat == users.end() ||
+        !std::ranges::all_of(users, [&](NodeId id) { return TakesAnyStrides(program_.node(id)); }))
+      return NewBuffer(natural);
+    const Node& join = program_.node(*concat);
+    if (program_.dtype(join.output()) != natural.dtype) return NewBuffer(natural);
+    const auto index = std::ranges::find(join.inputs, value) - join.inputs.begin();
+    return PartsOf(join, WholeOf(join, natural, depth))[index];
+  }
+
+  void AddView(const Node& view) {
+    Place input = places_.at(view.inputs[0]);
+    if (!ViewOf(view, input.meta)) {
+      const Place dense = NewBuffer(RowMajor(input.meta));
+      Copy(std::exchange(input, dense), dense, view.names());
+    }
+    places_[view.output()] = Moved(input, *ViewOf(view, input.meta));
+  }
+
+  void AddConcat(const Node& concat) {
+    std::vector<Place> inputs;
+    for (const ValueId input : concat.inputs) inputs.push_back(PlaceOf(input));
+    const Place& largest = *std::ranges::max_element(
+        inputs, {}, [](const Place& input) { return NumElements(input.meta.shape); });
+    if (NumElements(largest.meta.shape) == 0) {
+      places_[concat.output()] = NewBuffer(MetaOf(concat.output()));
+      return;
+    }
+    const std::vector<Place> parts = PartsOf(concat, WholeOf(concat, largest.meta, 0));
+    for (std::size_t i = 0; i < parts.size(); ++i) Copy(inputs[i], parts[i], concat.names());
+  }
+
+  void AddCall(const Node& node) {
+    const bool is_conv = ConvKindOf(node).has_value();
+    Launch launch{node.op, node.attributes, {}, {}, node.names()};
+    Signature signature{node.op, {}, node.attributes};
+    for (const ValueId input : node.inputs) {
+      // The GPU's implicit GEMMs add up a pixel's channels, and several read the filter in place.
+      const bool is_gpu_filter = is_conv && launch.inputs.size() == 1 && graph_.device.is_cuda();
+      launch.inputs.push_back(
+          PlaceOf(input, is_gpu_filter ? ChannelsLastStrides(program_.shape(input)) : Dims()));
+      signature.inputs.push_back(launch.inputs.back().meta);
+    }
+    std::vector<TensorMeta> natural = InferMeta(signature, context_.options());
+    if (is_conv) {
+      Image image(natural[0], node.attributes);
+      image.channels_innermost = true;
+      natural[0].strides = image.Like(natural[0].dtype, natural[0].shape).strides;
+    }
+    for (std::size_t i = 0; i < natural.size(); ++i) {
+      const ValueId output = node.outputs[i];
+      const bool is_read = natural[i].is_tensor() && !program_[output].users.empty();
+      launch.outputs.push_back(places_[output] =
+                                   is_read ? HomeOf(output, Validated(natural[i])) : Place());
+    }
+    graph_.launches.push_back(std::move(launch));
+  }
+
+  const Program& program_;
+  Context& context_;
+  Evaluator& evaluator_;
+  Executable& graph_;
+  std::map<ValueId, Place> places_;
+};
+
+}  // namespace
+
+void ChooseLayouts(const Program& program, Context& context, Evaluator& evaluator,
+                   Executable& graph) {
+  Planner(program, context, evaluator, graph).Plan();
+}
+
+}  // namespace phi::inline v1::graph

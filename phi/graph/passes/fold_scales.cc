@@ -1,0 +1,159 @@
+// A constant factor or shift for each channel, an inference batch norm among them, goes into the
+// weights and the bias of the convolution, product or norm before it.
+#include "phi/graph/passes/draft.h"
+#include "phi/graph/passes/passes.h"
+#include "phi/graph/views.h"
+#include "phi/infermeta/arguments.h"
+#include "phi/infermeta/channel_norm.h"
+#include "phi/infermeta/image.h"
+
+namespace phi::inline v1::graph {
+namespace {
+
+bool IsBatchNorm(const Node& node) {
+  return node.op == "batch_norm" || node.op == "fused_batch_norm_act";
+}
+
+// A node whose result is linear in one of its inputs, channel by channel, and then has a bias.
+struct Layer {
+  static std::optional<Layer> Of(const Program& program, const Node& node) {
+    const TensorMeta& result = program[node.output()].meta;
+    const int last = result.rank() - 1;
+    if (const std::optional<ConvKind> kind = ConvKindOf(node)) {
+      const bool has_plain_columns = node.attributes.at("groups").integer() == 1;
+      const int weight_dim = !kind->transposed ? 0 : (has_plain_columns ? 1 : -1);
+      return Layer{Draft(node), Image(result, node.attributes).channel_dim, "filter", weight_dim};
+    }
+    if (node.op == "matmul" && program.shape(node.inputs[1]).size() >= 2) {
+      const int rank = program.shape(node.inputs[1]).size();
+      return Layer{Draft(node), last, "y", rank - (IsSet(node.attributes, "transpose_y") ? 2 : 1)};
+    }
+    if (node.op == "group_norm" || IsBatchNorm(node))
+      return Layer{Draft(node), Image(result, node.attributes).channel_dim, "scale", 0};
+    if (node.op == "layer_norm" && AxisOf(result, node.attributes, "begin_norm_axis") == last)
+      return Layer{Draft(node), last, "scale", 0};
+    return std::nullopt;
+  }
+
+  Draft draft;
+  int channel_dim;
+  const char* weights;
+  /// The dim of the weights that has the result's channels, or -1.
+  int weight_dim;
+};
+
+// result = x * factor + shift. Each is a constant with an element for each channel, or absent.
+struct Affine {
+  ValueId factor = kNoValue;
+  ValueId shift = kNoValue;
+};
+
+class Folder {
+ public:
+  Folder(Program& program, const Node& root)
+      : program_(program),
+        root_(root),
+        shape_(program.shape(root.output())),
+        wide_(ComputeDType(program.dtype(root.output()))) {}
+
+  ValueId Fold(int side) {
+    const Node* producer = program_.SoleProducer(root_.inputs[side]);
+    if (producer == nullptr || !AreAlike(program_, producer->output(), root_.output()))
+      return kNoValue;
+    std::optional<Layer> layer = Layer::Of(program_, *producer);
+    if (!layer || layer->draft.has_activation() || layer->draft.has_residual()) return kNoValue;
+    Draft& draft = layer->draft;
+    const Affine affine = IsBatchNorm(root_) ? Normalization(layer->channel_dim)
+                                             : Arithmetic(side, layer->channel_dim);
+    ValueId& weights = draft.inputs[layer->weights];
+    ValueId& bias = draft.inputs.try_emplace("bias", kNoValue).first->second;
+    if ((affine.factor == kNoValue && affine.shift == kNoValue) || !program_.IsConstant(bias))
+      return kNoValue;
+    if (affine.factor != kNoValue) {
+      if (layer->weight_dim < 0 || !program_.IsConstant(weights)) return kNoValue;
+      weights =
+          weights == kNoValue ? affine.factor : Scaled(weights, affine.factor, layer->weight_dim);
+      if (bias != kNoValue) bias = Apply("multiply", bias, affine.factor);
+    }
+    if (affine.shift != kNoValue)
+      bias = bias == kNoValue ? affine.shift : Apply("add", bias, affine.shift);
+    return draft.Emit(program_);
+  }
+
+ private:
+  ValueId Widened(ValueId value) {
+    return program_.IsTensor(value) ? program_.Cast(value, wide_) : value;
+  }
+  ValueId Apply(std::string_view op, ValueId a, ValueId b) {
+    return program_.Add(op, {Widened(a), Widened(b)});
+  }
+  ValueId Reshaped(ValueId value, const Dims& shape) {
+    return program_.Add(kReshape, {value}, {{"shape", shape}});
+  }
+
+  ValueId Scaled(ValueId weights, ValueId factor, int dim) {
+    Dims shape = Dims::Filled(program_.shape(weights).size(), 1);
+    shape[dim] = -1;
+    const ValueId product = Apply("multiply", weights, Reshaped(factor, shape));
+    // A norm keeps its scale at full width.
+    return shape.size() == 1 ? product : program_.Cast(product, program_.dtype(root_.output()));
+  }
+
+  /// A constant that varies along `dim` of the result alone, as a vector; or kNoValue.
+  ValueId PerChannel(ValueId value, int dim) {
+    if (!program_.IsConstant(value) || !program_.IsTensor(value)) return kNoValue;
+    const Dims& shape = program_.shape(value);
+    const int own = dim - (shape_.size() - shape.size());
+    if (NumElements(shape) != (own >= 0 ? shape[own] : 1)) return kNoValue;
+    return program_.Add(kExpand, {Reshaped(Widened(value), {-1})}, {{"shape", Dims{shape_[dim]}}});
+  }
+
+  Affine Arithmetic(int side, int dim) {
+    const ValueId operand = PerChannel(root_.inputs[1 - side], dim);
+    if (operand == kNoValue) return {};
+    if (IsBinary(root_, "add")) return {.shift = operand};
+    if (IsBinary(root_, "multiply")) return {.factor = operand};
+    if (side != 0) return {};
+    if (IsBinary(root_, "subtract"))
+      return {.shift = Apply("multiply", operand, program_.AddNumber(-1))};
+    return IsBinary(root_, "divide") ? Affine{.factor = program_.Add("reciprocal", {operand})}
+                                     : Affine{};
+  }
+
+  Affine Normalization(int dim) {
+    const Draft norm(root_);
+    const AttributeMap& attributes = root_.attributes;
+    if (!UsesRunningStatistics(attributes) || norm.has_activation() ||
+        Image({.shape = shape_}, attributes).channel_dim != dim ||
+        !std::all_of(root_.inputs.begin() + 1, root_.inputs.end(),
+                     [&](ValueId each) { return program_.IsConstant(each); }))
+      return {};
+    const ValueId epsilon = program_.AddNumber(attributes.at("epsilon").number());
+    Affine affine{.factor = program_.Add("rsqrt", {Apply("add", norm.input("variance"), epsilon)})};
+    if (norm.input("scale") != kNoValue)
+      affine.factor = Apply("multiply", affine.factor, norm.input("scale"));
+    const ValueId bias =
+        norm.input("bias") != kNoValue ? norm.input("bias") : program_.AddNumber(0);
+    affine.shift = Apply("subtract", bias, Apply("multiply", norm.input("mean"), affine.factor));
+    return affine;
+  }
+
+  Program& program_;
+  const Node& root_;
+  Dims shape_;
+  DType wide_;
+};
+
+}  // namespace
+
+void FoldScales(Program& program, const PassContext& /*context*/) {
+  Rewrite(program, [&](const Node& node) {
+    const bool is_arithmetic =
+        std::ranges::any_of(std::array{"add", "subtract", "multiply", "divide"},
+                            [&](const char* op) { return IsBinary(node, op); });
+    if (!is_arithmetic && !IsBatchNorm(node)) return kNoValue;
+    return Folder(program, node).Fold(is_arithmetic && program.IsConstant(node.inputs[0]) ? 1 : 0);
+  });
+}
+
+}  // namespace phi::inline v1::graph

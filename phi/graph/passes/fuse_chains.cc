@@ -1,0 +1,134 @@
+// Elementwise ops whose intermediates nothing else reads become one elementwise_chain.
+#include <set>
+
+#include "phi/graph/passes/passes.h"
+#include "phi/infermeta/broadcast.h"
+#include "phi/infermeta/chain.h"
+
+namespace phi::inline v1::graph {
+namespace {
+
+bool IsOnFloats(const Program& program, const Node& node) {
+  const auto is_float = [&](ValueId value) {
+    return !program.IsTensor(value) || ComputeDType(program.dtype(value)) == DType::kFloat32;
+  };
+  return std::ranges::all_of(node.inputs, is_float) && is_float(node.output());
+}
+
+/// Null unless a chain can call the node's op.
+const ChainFunction* FunctionOf(const Program& program, const Node& node) {
+  const auto* function = std::ranges::find(kChainFunctions, node.op, &ChainFunction::op);
+  if (function == kChainFunctions.end() || !IsOnFloats(program, node) ||
+      BroadcastAxis(node.attributes) != -1)
+    return nullptr;
+  const bool has_other_form = function->flag != nullptr &&
+                              (node.attributes.at(function->flag).integer() != 0) != function->when;
+  return has_other_form ? nullptr : function;
+}
+
+bool IsFloatCast(const Program& program, const Node& node) {
+  return node.op == "cast" && IsOnFloats(program, node);
+}
+
+// Grows from its last node towards the inputs.
+class Chain {
+ public:
+  Chain(Program& program, const std::vector<NodeId>& schedule,
+        const std::map<NodeId, int>& positions, int root)
+      : program_(program), schedule_(schedule), root_(program.node(schedule[root])) {
+    // Latest first, so that every reader of a node has been decided before the node is.
+    for (std::set pending = {root}; !pending.empty();) {
+      const int position = pending.extract(std::prev(pending.end())).value();
+      const Node& node = program.node(schedule[position]);
+      if (!Admit(node, position)) continue;
+      for (const ValueId input : node.inputs) {
+        if (const auto found = positions.find(program[input].producer); found != positions.end())
+          pending.insert(found->second);
+      }
+    }
+  }
+
+  bool is_worthwhile() const { return members_.size() > 1 && calls_ > 0; }
+
+  ValueId Emit() {
+    std::vector<ValueId> inputs;
+    std::vector<std::string> statements;
+    std::map<ValueId, std::string> names;
+    const auto name_of = [&](ValueId value) {
+      if (!program_.IsTensor(value)) return ToString(AttributeValue(program_[value].number.real()));
+      if (names.emplace(value, StrCat("x", inputs.size())).second) inputs.push_back(value);
+      return names.at(value);
+    };
+    for (const int position : members_) {
+      const Node& node = program_.node(schedule_[position]);
+      std::vector<std::string> arguments(node.inputs.size());
+      std::ranges::transform(node.inputs, arguments.begin(), name_of);
+      if (node.op == "cast") {
+        names[node.output()] = arguments[0];
+        continue;
+      }
+      for (const char* name : FunctionOf(program_, node)->attributes) {
+        if (name != nullptr)
+          arguments.push_back(ToString(AttributeValue(node.attributes.at(name).number().real())));
+      }
+      names[node.output()] = StrCat("t", statements.size());
+      statements.push_back(StrCat(node.op, "(", Join(arguments, ","), ")"));
+    }
+    return program_.Add(
+        "elementwise_chain", inputs,
+        {{"expression", Join(statements, ";")}, {"dtype", program_.dtype(root_.output())}});
+  }
+
+ private:
+  bool Admit(const Node& node, int position) {
+    const bool is_root = &node == &root_;
+    const ValueId result = node.output();
+    // A chain computes in float32, so it can widen anywhere, but rounds only at its end.
+    const bool is_cast =
+        IsFloatCast(program_, node) && (is_root || program_.dtype(result) == DType::kFloat32);
+    // An op on a smaller operand would be repeated for each element of the result.
+    const bool is_call =
+        FunctionOf(program_, node) != nullptr && calls_ < kMaxChainSteps &&
+        NumElements(program_.shape(result)) == NumElements(program_.shape(root_.output()));
+    const auto is_member = [&](NodeId user) { return ids_.contains(user); };
+    if (!(is_cast || is_call) ||
+        !(is_root || std::ranges::all_of(program_[result].users, is_member)))
+      return false;
+    std::set<ValueId> inputs = inputs_;
+    inputs.erase(result);
+    for (const ValueId input : node.inputs) {
+      if (program_.IsTensor(input)) inputs.insert(input);
+    }
+    if (inputs.size() > kMaxChainInputs) return false;
+    inputs_ = std::move(inputs);
+    members_.insert(position);
+    ids_.insert(node.id);
+    calls_ += is_cast ? 0 : 1;
+    return true;
+  }
+
+  Program& program_;
+  const std::vector<NodeId>& schedule_;
+  const Node& root_;
+  /// The nodes, as places in the schedule and as ids.
+  std::set<int> members_;
+  std::set<NodeId> ids_;
+  std::set<ValueId> inputs_;
+  int calls_ = 0;
+};
+
+}  // namespace
+
+void FuseChains(Program& program, const PassContext& /*context*/) {
+  const std::vector<NodeId> schedule = program.Schedule();
+  std::map<NodeId, int> positions;
+  for (const NodeId id : schedule) positions.emplace(id, positions.size());
+  for (int position = static_cast<int>(schedule.size()) - 1; position >= 0; --position) {
+    const ValueId result = program.node(schedule[position]).output();
+    if (program[result].users.empty()) continue;  // A later chain has taken it.
+    if (Chain chain(program, schedule, positions, position); chain.is_worthwhile())
+      program.Replace(result, chain.Emit());
+  }
+}
+
+}  // namespace phi::inline v1::graph

@@ -1,0 +1,70 @@
+// The passes. Each rewrites ops into ops that a caller could have called. Internal.
+#pragma once
+
+#include <array>
+
+#include "phi/graph/constants.h"
+
+namespace phi::inline v1::graph {
+
+struct PassContext {
+  Evaluator& evaluator;
+  const MixedPrecision& precision;
+  Device device;
+};
+
+void InlineScalars(Program& program, const PassContext& context);
+void RecognizeOps(Program& program, const PassContext& context);
+void SinkViews(Program& program, const PassContext& context);
+void FoldPadding(Program& program, const PassContext& context);
+void FoldUpsampling(Program& program, const PassContext& context);
+void FoldScales(Program& program, const PassContext& context);
+void FuseEpilogues(Program& program, const PassContext& context);
+void LowerPrecision(Program& program, const PassContext& context);
+void ConvolveProducts(Program& program, const PassContext& context);
+void FuseChains(Program& program, const PassContext& context);
+
+struct Pass {
+  std::string_view name;
+  void (*run)(Program& program, const PassContext& context);
+};
+
+inline constexpr auto kPasses = std::to_array<Pass>({
+    {"inline_scalars", InlineScalars},
+    {"recognize_ops", RecognizeOps},
+    {"sink_views", SinkViews},
+    {"fold_padding", FoldPadding},
+    {"fold_upsampling", FoldUpsampling},
+    {"fold_scales", FoldScales},
+    {"fuse_epilogues", FuseEpilogues},
+    {"lower_precision", LowerPrecision},
+    {"convolve_products", ConvolveProducts},
+    {"fuse_chains", FuseChains},
+});
+
+/// Offers `rule` each node with one float result, after the nodes that it reads. The rule gives a
+/// value to read in the place of that result, or kNoValue.
+template <class Rule>
+void Rewrite(Program& program, const Rule& rule) {
+  for (const NodeId id : program.Schedule()) {
+    const Node& node = program.node(id);
+    const TensorMeta& result = program[node.output()].meta;
+    if (!program.GivesOneResult(node) || KindOf(result.dtype) != DTypeKind::kFloat ||
+        NumElements(result.shape) == 0)
+      continue;
+    if (const ValueId fresh = rule(node); fresh != kNoValue) program.Replace(node.output(), fresh);
+  }
+}
+
+/// Whether the node calls the binary `op`, with operands that are aligned at their last dims.
+inline bool IsBinary(const Node& node, std::string_view op) {
+  return node.op == op && node.attributes.at("axis").integer() == -1;
+}
+
+/// Whether the two are tensors of one shape and dtype.
+inline bool AreAlike(const Program& program, ValueId a, ValueId b) {
+  return program.IsTensor(a) && program.IsTensor(b) && program.shape(a) == program.shape(b) &&
+         program.dtype(a) == program.dtype(b);
+}
+
+}  // namespace phi::inline v1::graph

@@ -1,0 +1,178 @@
+// Exporters spell an op that their format lacks as several small ones. This finds the op again.
+#include <cmath>
+#include <numbers>
+
+#include "phi/graph/passes/draft.h"
+#include "phi/graph/passes/passes.h"
+#include "phi/graph/views.h"
+#include "phi/infermeta/image.h"
+
+namespace phi::inline v1::graph {
+namespace {
+
+// Exporters round their constants to float32.
+bool IsNear(double value, double exact) {
+  return std::abs(value - exact) <= 2e-7 * std::abs(exact);
+}
+
+class Recognizer {
+ public:
+  explicit Recognizer(Program& program) : program_(program) {}
+
+  ValueId operator()(const Node& node) const {
+    if (node.op == "clip") return Rectifier(node);
+    if (node.op == "instance_norm") return InstanceNorm(node);
+    if (node.op == kReshape) return GroupNorm(node);
+    if (IsBinary(node, "divide")) return LayerNorm(node);
+    if (IsBinary(node, "elementwise_pow") && NumberOf(node.inputs[1]) == 2 &&
+        Keeps(node, node.inputs[0]))
+      return program_.Add("square", {node.inputs[0]});
+    if (!IsBinary(node, "multiply")) return kNoValue;
+    const ValueId gated = Gate(node);
+    return gated != kNoValue ? gated : Gelu(node);
+  }
+
+ private:
+  /// NaN for a tensor.
+  double NumberOf(ValueId value) const {
+    return program_[value].meta.is_scalar() ? program_[value].number.real() : NAN;
+  }
+
+  bool Keeps(const Node& node, ValueId input) const {
+    return AreAlike(program_, node.output(), input);
+  }
+
+  const Node* Binary(ValueId value, std::string_view op) const {
+    const Node* node = program_.SoleProducer(value);
+    return node != nullptr && IsBinary(*node, op) ? node : nullptr;
+  }
+
+  /// The x in a `value` that is op(x, number), for an op whose operands commute.
+  ValueId Beside(ValueId value, std::string_view op, double number) const {
+    const Node* node = Binary(value, op);
+    for (int side = 0; node != nullptr && side < 2; ++side) {
+      if (IsNear(NumberOf(node->inputs[side]), number)) return node->inputs[1 - side];
+    }
+    return kNoValue;
+  }
+
+  ValueId Rectifier(const Node& clip) const {
+    const double high = clip.attributes.at("max").number().real();
+    if (clip.attributes.at("min").number().real() != 0 || (high != 6 && high != INFINITY))
+      return kNoValue;
+    return program_.Add(high == 6 ? "relu6" : "relu", clip.inputs);
+  }
+
+  // x * sigmoid(x), and x * hardsigmoid(x).
+  ValueId Gate(const Node& product) const {
+    for (const int side : {0, 1}) {
+      const Node* gate = program_.SoleProducer(product.inputs[side]);
+      const ValueId x = product.inputs[1 - side];
+      if (gate == nullptr || gate->inputs[0] != x || !Keeps(product, x)) continue;
+      if (gate->op == "sigmoid") return program_.Add("silu", {x});
+      if (gate->op == "hardsigmoid" &&
+          IsNear(gate->attributes.at("slope").number().real(), 1.0 / 6) &&
+          gate->attributes.at("offset").number().real() == 0.5)
+        return program_.Add("hardswish", {x});
+    }
+    return kNoValue;
+  }
+
+  /// The x in a `value` that is 1 + erf(x / sqrt(2)).
+  ValueId NormalArgument(ValueId value) const {
+    const Node* erf = program_.SoleProducer(Beside(value, "add", 1), "erf");
+    if (erf == nullptr) return kNoValue;
+    const Node* quotient = Binary(erf->inputs[0], "divide");
+    return quotient != nullptr && IsNear(NumberOf(quotient->inputs[1]), std::numbers::sqrt2)
+               ? quotient->inputs[0]
+               : Beside(erf->inputs[0], "multiply", 1 / std::numbers::sqrt2);
+  }
+
+  // x * 0.5 * (1 + erf(x / sqrt(2))), with its three factors in any order.
+  ValueId Gelu(const Node& product) const {
+    for (const int side : {0, 1}) {
+      const Node* inner = Binary(product.inputs[side], "multiply");
+      if (inner == nullptr) continue;
+      std::array factors = {inner->inputs[0], inner->inputs[1], product.inputs[1 - side]};
+      std::ranges::sort(factors);
+      do {
+        if (NumberOf(factors[0]) == 0.5 && NormalArgument(factors[1]) == factors[2] &&
+            Keeps(product, factors[2]))
+          return program_.Add("gelu", {factors[2]});
+      } while (std::ranges::next_permutation(factors).found);
+    }
+    return kNoValue;
+  }
+
+  /// The x in a `value` that is x's mean along its last dim, which is kept.
+  ValueId RowMeanArgument(ValueId value) const {
+    const Node* mean = program_.SoleProducer(value, "mean");
+    if (mean == nullptr || mean->attributes.at("keepdim").integer() == 0) return kNoValue;
+    const Dims& axes = mean->attributes.at("axis").list();
+    return axes == Dims{-1} || axes == Dims{program_.shape(value).size() - 1} ? mean->inputs[0]
+                                                                              : kNoValue;
+  }
+
+  // d / sqrt(mean(d^2) + epsilon), where d is x - mean(x).
+  ValueId LayerNorm(const Node& quotient) const {
+    const ValueId gaps = quotient.inputs[0];
+    const Node* root = program_.SoleProducer(quotient.inputs[1], "sqrt");
+    const Node* sum = root != nullptr ? Binary(root->inputs[0], "add") : nullptr;
+    if (sum == nullptr || !(NumberOf(sum->inputs[1]) >= 0) || program_[gaps].producer == kNoNode)
+      return kNoValue;
+    const Node* square = program_.SoleProducer(RowMeanArgument(sum->inputs[0]), "square");
+    const Node& difference = program_.node(program_[gaps].producer);
+    if (square == nullptr || square->inputs[0] != gaps || !IsBinary(difference, "subtract"))
+      return kNoValue;
+    const ValueId x = difference.inputs[0];
+    if (RowMeanArgument(difference.inputs[1]) != x || !Keeps(quotient, x) ||
+        program_.shape(x).empty())
+      return kNoValue;
+    return program_.Add(
+        "layer_norm", {x},
+        {{"epsilon", NumberOf(sum->inputs[1])}, {"begin_norm_axis", program_.shape(x).size() - 1}});
+  }
+
+  // As a group norm, it can take an activation.
+  ValueId InstanceNorm(const Node& norm) const {
+    Draft draft(norm);
+    draft.op = "group_norm";
+    draft.attributes["groups"] = Image(program_[norm.output()].meta, norm.attributes).channels();
+    return draft.Emit(program_);
+  }
+
+  // An instance norm of [N, groups, rest], between two reshapes.
+  ValueId GroupNorm(const Node& reshape) const {
+    const Node* norm = program_.SoleProducer(reshape.inputs[0], "group_norm");
+    const Node* split =
+        norm != nullptr ? program_.SoleProducer(norm->inputs[0], kReshape) : nullptr;
+    if (split == nullptr || !Keeps(reshape, split->inputs[0])) return kNoValue;
+    const Dims& shape = program_.shape(reshape.output());
+    const Image grouped(program_[norm->output()].meta, norm->attributes);
+    if (shape.size() < 3 || shape.size() > 5 || grouped.channel_dim != 1 ||
+        grouped.samples() != shape[0] || shape[1] % grouped.channels() != 0)
+      return kNoValue;
+    Draft draft(*norm);
+    draft.inputs["x"] = split->inputs[0];
+    draft.attributes["data_format"] = "NCHW";
+    for (const char* name : {"scale", "bias"}) {
+      ValueId& parameter = draft.inputs[name];
+      if (parameter == kNoValue) continue;
+      parameter = program_.Add(kReshape, {parameter}, {{"shape", Dims{-1, 1}}});
+      parameter =
+          program_.Add(kExpand, {parameter}, {{"shape", Dims{shape[1] / grouped.channels()}}});
+      parameter = program_.Add(kReshape, {parameter}, {{"shape", Dims{-1}}});
+    }
+    return draft.Emit(program_);
+  }
+
+  Program& program_;
+};
+
+}  // namespace
+
+void RecognizeOps(Program& program, const PassContext& /*context*/) {
+  Rewrite(program, Recognizer(program));
+}
+
+}  // namespace phi::inline v1::graph

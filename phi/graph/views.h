@@ -1,0 +1,34 @@
+// The nodes that only describe their input's memory in another way. Internal.
+#pragma once
+
+#include <optional>
+
+#include "phi/graph/program.h"
+
+namespace phi::inline v1::graph {
+
+// No registered op has a colon in its name.
+inline constexpr std::string_view kReshape = "view:reshape";
+inline constexpr std::string_view kTranspose = "view:transpose";
+inline constexpr std::string_view kSlice = "view:slice";
+inline constexpr std::string_view kExpand = "view:expand";
+
+inline bool IsView(const Node& node) { return node.op.starts_with("view:"); }
+inline std::string_view ShortName(std::string_view op) { return op.substr(op.find(':') + 1); }
+
+/// Checks the node's attributes. It accepts unknown dims.
+Dims ViewShape(const Node& view, const Dims& input);
+
+struct StridedView {
+  TensorMeta meta;
+  /// In elements.
+  std::int64_t offset = 0;
+};
+
+/// Nothing if it is a reshape that no strides can give. A row-major input always has one.
+std::optional<StridedView> ViewOf(const Node& view, const TensorMeta& input);
+
+/// The layout whose transpose by `view` is `result`.
+TensorMeta Untransposed(const Node& view, const TensorMeta& result);
+
+}  // namespace phi::inline v1::graph

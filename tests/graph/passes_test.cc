@@ -1,0 +1,227 @@
+// Each pass changes the steps as it should, and not the results.
+#include <numbers>
+
+#include "tests/support/network.h"
+
+namespace phi::testing {
+namespace {
+
+using Ops = std::vector<std::string>;
+
+const std::string kConv = "fused_conv2d_add_act";
+const std::string kChain = "elementwise_chain";
+
+class Passes : public GraphTest {
+ protected:
+  void ExpectSteps(const Term& output, const std::string& pass, const Ops& ops) {
+    net_.Output(output);
+    EXPECT_EQ(OpsOf(Check(net_, context_, {}, 1e-5)), ops);
+    EXPECT_NE(OpsOf(Check(net_, context_, {.skipped_passes = {pass}}, 1e-5)), ops);
+  }
+
+  void ExpectUnchanged(const Term& output, const Ops& ops) {
+    net_.Output(output);
+    EXPECT_EQ(OpsOf(Check(net_, context_, {}, 1e-5)), ops);
+  }
+
+  Term Near(double number) { return net_.Constant({}, number, number); }
+
+  Term x_ = net_.Input({2, 8, 7, 6});
+};
+
+TEST_P(Passes, ComputeConstantsOnce) {
+  const Term filter = net_.Transpose(net_("tanh", {net_.Constant({8, 4, 1, 1})}), {1, 0, 2, 3});
+  ExpectUnchanged(net_("conv2d", {x_, filter}), {"conv2d"});
+}
+
+TEST_P(Passes, RecognizeGeluThroughItsConstants) {
+  const Term erf = net_("erf", {net_("divide", {x_, Near(std::numbers::sqrt2)})});
+  ExpectSteps(net_("multiply", {net_("multiply", {x_, net_("add", {erf, Near(1)})}), Near(0.5)}),
+              "inline_scalars", {"gelu"});
+}
+
+TEST_P(Passes, TakeNoOtherFormulaForGelu) {
+  const Term erf = net_("erf", {net_("divide", {x_, Near(1.4)})});
+  ExpectUnchanged(
+      net_("multiply", {net_("multiply", {x_, net_("add", {erf, Near(1)})}), Near(0.5)}), {kChain});
+}
+
+TEST_P(Passes, RecognizeGatesAndClips) {
+  Term y = net_.Conv(x_, 8);
+  y = net_.Conv(net_("multiply", {net_("sigmoid", {y}), y}), 8);
+  y = net_.Conv(net_("multiply", {y, net_("hardsigmoid", {y}, {{"slope", 1.0F / 6}})}), 8);
+  ExpectSteps(net_("clip", {y}, {{"min", 0}, {"max", 6}}), "recognize_ops", {kConv, kConv, kConv});
+}
+
+TEST_P(Passes, RecognizeALayerNorm) {
+  const auto mean = [&](const Term& x) {
+    return net_("mean", {x}, {{"axis", -1}, {"keepdim", true}});
+  };
+  const Term gaps = net_("subtract", {x_, mean(x_)});
+  const Term deviation =
+      net_("sqrt", {net_("add", {mean(net_("elementwise_pow", {gaps, Near(2)})), Near(1e-3)})});
+  const Term scaled = net_("multiply", {net_("divide", {gaps, deviation}), net_.Constant({6})});
+  ExpectSteps(net_("add", {scaled, net_.Constant({6})}), "recognize_ops", {"layer_norm"});
+}
+
+TEST_P(Passes, RecognizeAGroupNorm) {
+  Term y =
+      net_("instance_norm", {net_.Reshape(x_, {2, 4, 84}), net_.Constant({4}), net_.Constant({4})});
+  y = net_("multiply", {net_.Reshape(y, x_.shape()), net_.Constant({8, 1, 1})});
+  ExpectSteps(net_("silu", {net_("add", {y, net_.Constant({8, 1, 1})})}), "recognize_ops",
+              {"add_group_norm_silu"});
+}
+
+TEST_P(Passes, SinkViewsThatKeepAnEpilogueFromItsLayer) {
+  const Term rows = net_.Reshape(net_.Transpose(net_.Conv(x_, 8), {0, 2, 3, 1}), {84, 8});
+  Term y =
+      net_("gelu", {net_.Reshape(net_("matmul", {rows, net_.Constant({8, 5})}), {2, 7, 6, 5})});
+  y = net_.Reshape(net_("matmul", {net_.Reshape(y, {84, 5}), net_.Constant({5, 8})}), {2, 7, 6, 8});
+  y = net_("multiply", {net_.Transpose(y, {0, 3, 1, 2}), net_.Constant({8, 1, 1})});
+  ExpectSteps(net_.Conv(net_("add", {y, net_("abs", {net_.Conv(x_, 8)})}), 3), "sink_views",
+              {"conv2d", "matmul", "conv2d", "abs", "matmul", "conv2d"});
+}
+
+TEST_P(Passes, FoldZeroPadding) {
+  ExpectSteps(net_.Conv(net_("pad", {x_}, {{"paddings", {0, 0, 0, 0, 0, 1, 2, 3}}}), 5),
+              "fold_padding", {"conv2d"});
+}
+
+TEST_P(Passes, FoldNoOtherPadding) {
+  Term y = net_.Conv(net_("pad", {x_}, {{"paddings", {0, 0, 1, 0, 1, 1, 1, 1}}}), 5);
+  y = net_.Conv(net_("pad3d", {y}, {{"paddings", 1}, {"mode", "reflect"}}), 5);
+  y = net_.Conv(net_("pad3d", {y}, {{"paddings", 1}, {"pad_value", 1.0}}), 5);
+  y = net_.Conv(net_("pad3d", {y}, {{"paddings", -1}}), 5);
+  ExpectUnchanged(y, {"pad", "conv2d", "pad3d", "conv2d", "pad3d", "conv2d", "pad3d", "conv2d"});
+}
+
+TEST_P(Passes, FoldNormsAndScalesIntoFilters) {
+  Term y = net_("subtract", {net_.BatchNorm(net_.Conv(x_, 6)), net_.Constant({1, 6, 1, 1})});
+  y = net_("conv2d_transpose",
+           {net_("divide", {y, net_.Constant({6, 1, 1}, 1, 2)}), net_.Constant({6, 5, 2, 2})},
+           {{"strides", 2}});
+  ExpectSteps(net_("multiply", {net_.Constant({5, 1, 1}), net_.BatchNorm(y)}), "fold_scales",
+              {kConv, "fused_conv2d_transpose_add_act"});
+}
+
+TEST_P(Passes, FoldScalesIntoMatrices) {
+  const Term y = net_("matmul", {x_, net_.Constant({9, 6})}, {{"transpose_y", true}});
+  ExpectSteps(net_("multiply", {net_("add", {y, net_.Constant({9})}), net_.Constant({9})}),
+              "fold_scales", {"matmul"});
+}
+
+TEST_P(Passes, FoldNoScaleOfAnotherDimOrPastAnActivation) {
+  // There are as many channels as columns.
+  const Term y = net_.Conv(net_("multiply", {net_.Conv(x_, 6), net_.Constant({6})}), 6);
+  ExpectUnchanged(net_.BatchNorm(net_("relu", {y})), {"conv2d", "multiply", kConv, "batch_norm"});
+}
+
+TEST_P(Passes, FoldNoBatchNormThatTrains) {
+  ExpectUnchanged(
+      net_("batch_norm", {net_.Conv(x_, 6), net_.Constant({6}), net_.Constant({6}, 1, 2)}),
+      {"conv2d", "batch_norm"});
+}
+
+TEST_P(Passes, FuseResidualsAndActivations) {
+  Term y = net_("leaky_relu", {net_("add", {x_, net_.Conv(x_, 8)})}, {{"negative_slope", 0.3}});
+  y = net_("relu", {net_("add", {net_.BatchNorm(y), x_})});
+  y = net_("gelu", {net_("add", {net_("matmul", {y, net_.Constant({6, 6})}), x_})});
+  ExpectSteps(y, "fuse_epilogues", {kConv, "fused_bn_add_activation", "matmul"});
+}
+
+TEST_P(Passes, FuseNothingIntoAResultThatOthersRead) {
+  const Term y = net_.Conv(x_, 8);
+  ExpectUnchanged(net_("matmul", {net_("relu", {y}), y}, {{"transpose_y", true}}),
+                  {"conv2d", "relu", "matmul"});
+}
+
+TEST_P(Passes, FuseChainsWithBroadcasts) {
+  const Term sum = net_("add", {net_("multiply", {x_, net_.Input({8, 1, 1})}), net_.Number(0.25)});
+  ExpectSteps(net_("subtract", {net_("tanh", {sum}), net_("clip", {sum}, {{"max", 0.5}})}),
+              "fuse_chains", {kChain});
+}
+
+TEST_P(Passes, CutChainsAtTheirLimits) {
+  Term y = x_;
+  for (int i = 0; i < 20; ++i) y = net_("tanh", {y});
+  for (int i = 0; i < 5; ++i) y = net_("add", {y, net_.Input({6})});
+  ExpectSteps(net_("add", {y, x_}), "fuse_chains", {kChain, kChain, kChain});
+}
+
+TEST_P(Passes, KeepTheRoundingOfACast) {
+  Graph graph;
+  const Graph::Value narrow = graph.Apply(
+      "cast", {graph.Apply("abs", {graph.Input(DType::kFloat32, {1})})}, {{"dtype", "float16"}});
+  graph.Output(graph.Apply("square", {graph.Apply("cast", {narrow}, {{"dtype", "float32"}})}));
+  const CompiledGraph compiled(context_, graph);
+  const Tensor result =
+      compiled.Run(context_, {Upload(DType::kFloat32, FilledArray({1}, -2049))})[0];
+  EXPECT_EQ(Download(result).values[0], Value(2048 * 2048));
+}
+
+TEST_P(Passes, WriteStraightIntoConcatsAndOutputs) {
+  const Term inner =
+      net_("concat", {net_.Conv(x_, 3), net_("relu", {net_.Conv(x_, 5)})}, {{"axis", 1}});
+  const Term y = net_.Conv(net_("concat", {inner, net_.Conv(x_, 16, 1)}, {{"axis", 1}}), 4);
+  ExpectUnchanged(net_.Transpose(y, {0, 3, 1, 2}), {"conv2d", kConv, "conv2d", "conv2d"});
+}
+
+TEST_P(Passes, KeepChannelsLastBetweenConvolutions) {
+  Term y = net_("layer_norm", {net_.Transpose(net_.Conv(x_, 8), {0, 2, 3, 1})},
+                {{"begin_norm_axis", 3}});
+  net_.Output(net_.Conv(net_.Transpose(y, {0, 3, 1, 2}), 8));
+  const GraphPlan plan = Check(net_, context_, {}, 1e-5);
+  EXPECT_EQ(OpsOf(plan), (Ops{"conv2d", "layer_norm", "conv2d"}));
+  for (const GraphStep& step : plan.steps()) EXPECT_EQ(step.kernel.find("cast"), std::string::npos);
+}
+
+TEST_P(Passes, ReuseTheArena) {
+  Term y = net_.Input({64, 256});
+  for (int i = 0; i < 12; ++i) y = net_("softmax", {y});
+  net_.Output(y);
+  EXPECT_LE(Check(net_, context_, {}, 1e-5).workspace_bytes(), 2 * 64 * 256 * sizeof(float) + 1024);
+}
+
+TEST_P(Passes, LowerThePrecisionByTheLists) {
+  Term y = net_.Conv(net_("subtract", {x_, net_.Number(0.5)}), 8);
+  y = net_("softmax", {net_("multiply", {y, net_.Constant({6})})});
+  net_.Output(net_.Conv(y, 8));
+  for (const auto& [level, softmax] :
+       {std::pair(PrecisionLevel::kO1, "float32"), {PrecisionLevel::kO2, "bfloat16"}}) {
+    ContextOptions options = Options();
+    options.mixed_precision = {level, DType::kBFloat16};
+    Context context(options);
+    const GraphPlan plan = Check(net_, context, {}, 2e-2);
+    EXPECT_EQ(plan.steps()[0].op, kChain);
+    EXPECT_NE(plan.steps()[1].problem.find("filter=bfloat16"), std::string::npos);
+    EXPECT_NE(plan.steps()[3].problem.find(std::string("x=") + softmax), std::string::npos);
+    Check(net_, context, {.skipped_passes = {"lower_precision"}}, 1e-5);
+  }
+}
+
+TEST_P(Passes, FoldUpsamplingWhereThereAreTensorCores) {
+  for (const char* mode : {"asymmetric", "half_pixel", "align_corners"}) {
+    Network net(random_, DType::kFloat16);
+    const Term large = net("nearest_interp", {net.Input({2, 16, 7, 6})},
+                           {{"scale", 2.0}, {"coordinate_mode", mode}});
+    net.Output(net("relu", {net("add", {net.Conv(large, 8), net.Constant({8, 1, 1})})}));
+    const bool folds = device().is_cuda() && mode != std::string_view("align_corners");
+    EXPECT_EQ(OpsOf(Check(net, context_, {}, 3e-3)),
+              (folds ? Ops{"fused_conv2d_transpose_add_act"} : Ops{"nearest_interp", kConv}));
+  }
+}
+
+TEST_P(Passes, ConvolveHalfProductsThatHaveAnEpilogueOnTheGpu) {
+  Network net(random_, DType::kFloat16);
+  const Term x = net.Input({3, 5, 24});
+  const Term y =
+      net("gelu", {net("add", {net("matmul", {x, net.Constant({24, 40})}), net.Constant({40})})});
+  net.Output(net("add", {net("matmul", {y, net.Constant({24, 40})}, {{"transpose_y", true}}), x}));
+  const std::string op = device().is_cuda() ? "fused_conv1d_add_act" : "matmul";
+  EXPECT_EQ(OpsOf(Check(net, context_, {}, 3e-3)), (Ops{op, op}));
+}
+
+PHI_TEST_ON_BOTH_DEVICES(Passes);
+
+}  // namespace
+}  // namespace phi::testing
