@@ -1,0 +1,41 @@
+// A group of ONNX nodes, which is converted and planned for each new set of shapes.
+#pragma once
+
+#include <list>
+
+#include "integrations/onnxruntime/converter.h"
+#include "integrations/onnxruntime/settings.h"
+
+namespace phi::ort {
+
+/// Safe to run from several threads.
+class Subgraph {
+ public:
+  /// It copies the constants, so the runtime may free its own.
+  Subgraph(const abi::Graph* graph, const abi::Node* fused_node, Settings& settings);
+
+  /// The runtime's tensors are on the host, whatever the device.
+  void Run(abi::KernelContext* call);
+
+ private:
+  struct Input {
+    std::string name;
+    /// Its elements decide a shape, so they are a constant of each plan.
+    bool is_read_on_host;
+  };
+
+  GraphPlan PlanFor(Context& context, const std::vector<Tensor>& inputs);
+  GraphPlan Convert(Context& context, const std::vector<Tensor>& inputs) const;
+
+  Settings& settings_;
+  std::vector<Node> nodes_;
+  std::vector<Input> inputs_;
+  std::vector<std::string> outputs_;
+  /// It holds only the constants. Each plan is made from a copy, and so shares the packed weights.
+  Graph base_;
+  std::map<std::string, Value> constants_;
+  std::mutex mutex_;
+  std::list<std::pair<std::string, GraphPlan>> plans_;  // Most recently used first.
+};
+
+}  // namespace phi::ort

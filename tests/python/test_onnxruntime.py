@@ -1,0 +1,203 @@
+"""The ONNX Runtime provider: ONNX's own node tests, and graphs beside the runtime's results."""
+
+import os
+import re
+import subprocess
+import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+import onnxruntime
+import pytest
+from onnx.backend.test.case.node import collect_testcases
+
+import phi_kernels as phi
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+onnxruntime.set_default_logger_severity(4)
+
+DEVICES = ["cpu", "cuda"] if phi.cuda_device_count() else ["cpu"]
+RANDOM = np.random.default_rng(0)
+CLAIMED = re.findall(
+    r"`(\w+)`", Path("docs/onnxruntime.md").read_text().split("## The ops")[1].split("\n\n")[2]
+)
+
+
+def noise(*shape):
+    return RANDOM.standard_normal(shape, "float32")
+
+
+def parse(text, **constants):
+    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : 18]>\n{text}')
+    model.graph.initializer.extend(
+        onnx.numpy_helper.from_array(value, name) for name, value in constants.items()
+    )
+    return model.SerializeToString()
+
+
+def expect_as_runtime(session, model, tolerance=1e-5, **feed):
+    expected = onnxruntime.InferenceSession(model).run(None, feed)
+    for result, wanted in zip(session.run(None, feed), expected, strict=True):
+        np.testing.assert_allclose(result, wanted, atol=tolerance * np.abs(wanted).max())
+
+
+@pytest.fixture(scope="module")
+def node_cases():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return collect_testcases(None)
+
+
+def as_array(value):
+    return (
+        onnx.numpy_helper.to_array(value)
+        if isinstance(value, onnx.TensorProto)
+        else np.asarray(value)
+    )
+
+
+def session_without_fallback(model, device):
+    """None if the runtime cannot load the model, or the provider leaves a node."""
+    try:
+        if phi.onnxruntime.session(model).left_nodes:
+            return None
+    except Exception:
+        with pytest.raises(Exception, match="ONNXRuntimeError"):
+            onnxruntime.InferenceSession(model)
+        return None
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    return phi.onnxruntime.session(model, device, options=options)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("op", CLAIMED)
+def test_node(op, device, node_cases):
+    passed = 0
+    for case in node_cases:
+        if [node.op_type for node in case.model.graph.node] != [op]:
+            continue
+        model = onnx.ModelProto()
+        model.CopyFrom(case.model)
+        inputs, outputs = case.data_sets[0]
+        feed = dict(zip([each.name for each in model.graph.input], inputs, strict=True))
+        if op == "Gather":  # It is taken only with constant indices.
+            model.graph.initializer.append(
+                onnx.numpy_helper.from_array(feed.pop("indices"), "indices")
+            )
+            del model.graph.input[1]
+        model.ir_version = min(model.ir_version, 10)
+        for opset in model.opset_import:  # The onnx package runs ahead of the runtime.
+            opset.version = min(opset.version, 25)
+        session = session_without_fallback(model.SerializeToString(), device)
+        if session is None or any(
+            as_array(each).dtype.kind not in "biuf" for each in [*inputs, *outputs]
+        ):
+            continue
+        results = session.run(None, {name: as_array(value) for name, value in feed.items()})
+        for result, expected in zip(results, map(as_array, outputs), strict=True):
+            np.testing.assert_allclose(
+                result, expected, case.rtol, case.atol, err_msg=case.name, strict=True
+            )
+        passed += 1
+    assert passed > 0
+
+
+DECODER = """
+decoder (float[N, 4, H, W] x) => (float[N, 6, H, W] y) {
+    shape = Shape <start = 2> (x)
+    small = Conv <strides = [2, 2], pads = [1, 1, 1, 1]> (x, w, b)
+    active = Relu(small)
+    large = Resize <mode = "linear", axes = [2, 3]> (active, , , shape)
+    y = Concat <axis = 1> (large, x)
+}
+"""
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_shapes_change_between_runs_and_threads(device):
+    model = parse(DECODER, w=noise(2, 4, 3, 3), b=noise(2))
+    session = phi.onnxruntime.session(model, device, threads=2)
+    assert isinstance(session, onnxruntime.InferenceSession)
+    assert session.left_nodes == []
+    images = [noise(1 + size % 2, 4, size, 9) for size in range(3, 40)]
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda x: expect_as_runtime(session, model, x=x), images))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_half_precision_keeps_the_models_dtypes(device):
+    model = parse(DECODER, w=noise(2, 4, 3, 3), b=noise(2))
+    session = phi.onnxruntime.session(model, device, precision="float16")
+    x = noise(1, 4, 8, 8)
+    expect_as_runtime(session, model, 3e-3, x=x)
+    (y,) = session.run(None, {"x": x})
+    assert y.dtype == np.float32
+    np.testing.assert_array_equal(y[:, :2], y[:, :2].astype("float16"))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_what_it_cannot_take_is_left_with_a_reason(device):
+    model = parse(
+        """
+        mixed (float[N, 4] x, int64[2] given) => (float[A, B] y) {
+            first = MatMul(x, w)
+            axis = Constant <value_int = 0> ()
+            sums = CumSum(first, axis)
+            both = Add(sums, first)
+            second = MatMul(both, w)
+            shape = Add(given, given)
+            y = Reshape(second, shape)
+        }
+        """,
+        w=noise(4, 4),
+    )
+    session = phi.onnxruntime.session(model, device)
+    assert {node.op: node.reason for node in session.left_nodes} == {
+        "CumSum": "there is no converter for its op",
+        "Add": "it works out a shape from data",
+    }
+    for given in ([1, 8], [2, 4], [1, 8]):
+        expect_as_runtime(session, model, x=noise(8, 4), given=np.array(given))
+    with pytest.raises(Exception, match=r"node 'y': shape \[8,4\] cannot be reshaped to \[2,2\]"):
+        session.run(None, {"x": noise(8, 4), "given": np.array([1, 1])})
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+@pytest.mark.parametrize("scale", [0.7, 1.5])
+def test_inexact_scales_give_the_runtimes_pixels(mode, scale):
+    text = f"""
+        resize (float[1, 1, H, W] x) => (float[1, 1, A, B] y) {{
+            y = Resize <mode = "{mode}"> (x, , scales)
+        }}
+    """
+    model = parse(text, scales=np.float32([1, 1, scale, scale]))
+    expect_as_runtime(phi.onnxruntime.session(model), model, x=noise(1, 1, 10, 7))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"device": "tpu"}, "tpu"),
+        ({"device": "cuda:99"}, "there is no GPU cuda:99"),
+        ({"threads": -1}, "threads"),
+        ({"precision": "int4"}, "precision must be float32"),
+    ],
+)
+def test_bad_settings_are_refused(settings, message):
+    with pytest.raises(Exception, match=message):
+        phi.onnxruntime.session(parse(DECODER, w=noise(2, 4, 3, 3), b=noise(2)), **settings)
+
+
+def test_the_command_times_a_file(tmp_path):
+    path = tmp_path / "a model.onnx"
+    path.write_bytes(parse(DECODER, w=noise(2, 4, 3, 3), b=noise(2)))
+    command = [sys.executable, "-m", "phi_kernels.onnxruntime", path, "--seconds", "0"]
+    refused = subprocess.run(command, capture_output=True, text=True)
+    assert (refused.returncode, "give it with --shape" in refused.stderr) == (1, True)
+    printed = subprocess.check_output([*command, "--shape", "x=1,4,8,8"], text=True)
+    assert "times as fast\n0 nodes are left" in printed
