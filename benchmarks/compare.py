@@ -53,15 +53,15 @@ class Result:
 
 
 def check_agreement(label: str, calls: Calls, allow_tf32: bool) -> None:
-    ours, theirs = (
-        each if isinstance(each, tuple) else (each,) for each in (calls.ours(), calls.peer())
-    )
-    for result, expected in zip(ours, theirs, strict=True):
+    results = calls.ours(), (calls.reference or calls.peer)()
+    ours, theirs = (each if isinstance(each, tuple) else (each,) for each in results)
+    for result, expected in zip(map(torch.from_dlpack, ours), theirs, strict=True):
         finite = expected.float().nan_to_num(0, 0, 0)
-        error = (torch.from_dlpack(result).float() - expected.float()).where(
+        error = (result.float() - expected.float()).where(
             expected.isfinite(), 0
         ).norm() / finite.norm().clamp(min=torch.finfo().tiny)
-        if not error <= max(RELATIVE_ERRORS[expected.dtype], 3e-3 * allow_tf32):
+        coarser = min(expected.dtype, result.dtype, key=lambda dtype: dtype.itemsize)
+        if not error <= max(RELATIVE_ERRORS[coarser], 3e-3 * allow_tf32):
             sys.exit(f"{label}: the results differ by {error:.2g} (relative L2)")
 
 

@@ -31,6 +31,8 @@ class Calls:
     flops: float = 0
     rivals: Sequence[Callable[[], Any]] = ()
     """Other ways to the peer's result. The fastest of all counts as the peer."""
+    reference: Callable[[], Any] | None = None
+    """What our result is checked against, where the peer's own is too coarse."""
 
 
 @dataclass

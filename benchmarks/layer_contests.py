@@ -115,6 +115,14 @@ def flat(values: Any) -> list[Any]:
     return [tensor for each in lists for tensor in each if tensor is not None]
 
 
+def reads(layer: Layer) -> int:
+    """How often the data must be read: twice where a norm's statistics span more than a cache."""
+    x = layer.inputs["x"]
+    if layer.op not in ("batch_norm", "group_norm", "instance_norm"):
+        return 1
+    return 2 if size_in_bytes(x if layer.op == "batch_norm" else x[0]) > 25e6 else 1
+
+
 def gradient_calls(layer: Layer, outputs: dict[str, Any], context: phi.Context) -> Calls:
     leaves = [each.detach().requires_grad_() for each in flat(layer.inputs.values())]
     result = layer.peer(*leaves)
@@ -142,8 +150,20 @@ def gradient_calls(layer: Layer, outputs: dict[str, Any], context: phi.Context) 
             else grads
         )
 
-    reads_data = layer.op.endswith(("norm", "softmax"))
-    return Calls(ours, peer, size_in_bytes(grad, *leaves, *[grad] * reads_data))
+    # On the GPU, PyTorch's batch norm rounds each product of its scale's gradient to 16 bits, and
+    # its channels-last average pooling leaves the padding out of its gradient.
+    def plainly() -> tuple[Tensor, ...]:
+        wide = [leaf.detach().float().contiguous().requires_grad_() for leaf in leaves]
+        return torch.autograd.grad(layer.peer(*wide), wide, grad.float().contiguous())
+
+    read = [grad] * (2 * reads(layer) if layer.op.endswith(("norm", "softmax")) else 1)
+    read += [torch.from_dlpack(outputs["mask"])] if "mask" in outputs else []
+    return Calls(
+        ours,
+        peer,
+        size_in_bytes(*read, *leaves),
+        reference=plainly,
+    )
 
 
 def layer_calls(
@@ -168,7 +188,7 @@ def layer_calls(
     if trains:
         return gradient_calls(layer, forward(), context)
     tensors = flat(layer.inputs.values())
-    moved = size_in_bytes(*tensors, layer.peer(*tensors))
+    moved = size_in_bytes(*tensors * reads(layer), layer.peer(*tensors))
     return Calls(lambda: forward()[names[0]], lambda: layer.peer(*tensors), moved)
 
 
