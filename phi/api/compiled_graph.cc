@@ -74,6 +74,7 @@ class [[gnu::visibility("hidden")]] CompiledGraph::State {
     const auto serves = [&](const GraphPlan& plan) {
       for (std::size_t i = 0; i < plan.outputs().size(); ++i) {
         const TensorMeta& planned = plan.outputs()[i];
+        if (given(i) == nullptr && !options_.row_major_outputs) continue;
         const TensorMeta usual{planned.dtype, planned.shape, {}, planned.device};
         if (!graph::IsAsPlanned(given(i) != nullptr ? *given(i) : usual, planned)) return false;
       }

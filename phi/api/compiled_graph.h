@@ -20,6 +20,9 @@ struct GraphOptions {
   std::size_t cache_capacity = 16;
   /// Names from GraphPasses that are not to run, for finding a fault or measuring a pass.
   std::vector<std::string> skipped_passes = {};
+  /// If false, an output that the caller does not lay out is packed in the order in which its
+  /// kernel writes it. That suits what only another graph will read.
+  bool row_major_outputs = true;
 };
 
 /// The optional passes, in the order in which they run.
@@ -41,7 +44,7 @@ struct GraphStep {
 class PHI_API GraphPlan {
  public:
   /// Runs the passes, selects kernels, and folds and packs the weights, under the context's
-  /// options. Outputs that are not listed are row-major.
+  /// options. Outputs that are not listed are row-major, by default.
   GraphPlan(Context& context, const Graph& graph, List<TensorMeta> inputs,
             List<std::optional<TensorMeta>> outputs = {}, const GraphOptions& options = {});
   /// A move copies too, so no plan is ever empty.

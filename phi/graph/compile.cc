@@ -22,14 +22,19 @@ void SetInputs(Executable& graph, const Program& program, List<TensorMeta> input
   }
 }
 
-void SetOutputs(Executable& graph, const Program& program,
-                List<std::optional<TensorMeta>> requests) {
+void SetOutputs(Executable& graph, const Program& program, List<std::optional<TensorMeta>> requests,
+                bool are_row_major) {
   const std::vector<ValueId>& outputs = program.sink().inputs;
   if (requests.size() > outputs.size())
     Reject("the graph has ", outputs.size(), " outputs, got ", requests.size());
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const TensorMeta usual{program.dtype(outputs[i]), program.shape(outputs[i]), {}, graph.device};
-    const TensorMeta meta = i < requests.size() ? requests[i].value_or(usual) : usual;
+    const bool is_given = i < requests.size() && requests[i];
+    if (!is_given && !are_row_major) {
+      graph.outputs.push_back(usual);
+      continue;
+    }
+    const TensorMeta meta = is_given ? *requests[i] : usual;
     if (!meta.is_tensor() || meta.dtype != usual.dtype || meta.shape != usual.shape ||
         meta.device != usual.device)
       Reject("output ", i, " must be ", usual, " on ", usual.device, ", got ", meta, " on ",
@@ -102,7 +107,7 @@ std::shared_ptr<const Executable> Compile(Context& context, Program program,
   program.Specialize(inputs);
   auto graph = std::make_shared<Executable>();
   SetInputs(*graph, program, inputs);
-  SetOutputs(*graph, program, outputs);
+  SetOutputs(*graph, program, outputs, options.row_major_outputs);
   StateOf(context).RequireServes(graph->device);
   if (IsCapturing(graph->device, context.stream()))
     Reject(

@@ -33,19 +33,33 @@ class Planner {
   void Plan() {
     for (int i = 0; i < std::ssize(graph_.inputs); ++i)
       places_[program_.inputs()[i].value] = {graph_.inputs[i], Base::kInput, i};
+    for (int i = 0; i < std::ssize(graph_.outputs); ++i)
+      unwritten_.emplace(program_.sink().inputs[i], i);
     for (const NodeId id : program_.Schedule()) {
       const Node& node = program_.node(id);
       AboutNodes(node.names(), [&] {
         if (IsView(node)) return AddView(node);
         return node.op == "concat" ? AddConcat(node) : AddCall(node);
       });
+      for (const ValueId output : node.outputs) WriteOutputs(output);
     }
-    for (int i = 0; i < std::ssize(graph_.outputs); ++i)
-      Copy(PlaceOf(program_.sink().inputs[i]), OutputPlace(i), {});
+    while (!unwritten_.empty()) WriteOutputs(unwritten_.begin()->first);
   }
 
  private:
-  Place OutputPlace(int index) const { return {graph_.outputs[index], Base::kOutput, index}; }
+  // An output that has no strides yet takes the order of `natural`.
+  Place OutputPlace(int index, const TensorMeta& natural) {
+    TensorMeta& output = graph_.outputs[index];
+    if (output.strides.empty()) output = Validated(DenseLike(natural));
+    return {output, Base::kOutput, index};
+  }
+
+  void WriteOutputs(ValueId value) {
+    while (const auto entry = unwritten_.extract(value)) {
+      const Place from = PlaceOf(value);
+      Copy(from, OutputPlace(entry.mapped(), from.meta), {});
+    }
+  }
 
   TensorMeta MetaOf(ValueId value, const Dims& strides = {}) const {
     return Validated({program_.dtype(value), program_.shape(value), strides, graph_.device});
@@ -112,13 +126,12 @@ class Planner {
 
   // For the input of a reshape: the output that it leads to, if that is row-major too.
   Place RowMajorHome(const Node& reshape, const TensorMeta& dense) {
-    const std::vector<ValueId>& outputs = program_.sink().inputs;
-    const auto index =
-        static_cast<int>(std::ranges::find(outputs, reshape.output()) - outputs.begin());
-    if (index == std::ssize(outputs) ||
-        !SameLayout(graph_.outputs[index], RowMajor(graph_.outputs[index])))
-      return NewBuffer(dense);
-    return {dense, Base::kOutput, index};
+    const auto output = unwritten_.find(reshape.output());
+    if (output == unwritten_.end()) return NewBuffer(dense);
+    const TensorMeta reshaped = MetaOf(reshape.output());
+    return SameLayout(OutputPlace(output->second, reshaped).meta, reshaped)
+               ? Place{dense, Base::kOutput, output->second}
+               : NewBuffer(dense);
   }
 
   // Where to write `value`, whose producer would give it the layout `natural`.
@@ -127,9 +140,10 @@ class Planner {
     const std::vector<NodeId>& users = program_[value].users;
     if (NumElements(natural.shape) == 0 || depth == kMaxLookAhead) return NewBuffer(natural);
     const Node& first = program_.node(users.front());
-    if (users.size() == 1 && first.id == program_.sink().id)
-      return OutputPlace(
-          static_cast<int>(std::ranges::find(first.inputs, value) - first.inputs.begin()));
+    if (const auto output = unwritten_.find(value); output != unwritten_.end()) {
+      const Place place = OutputPlace(output->second, natural);
+      return users.size() == 1 || SameLayout(place.meta, natural) ? place : NewBuffer(natural);
+    }
     if (users.size() == 1 && first.op == kTranspose) {
       Place home = HomeOf(first.output(), ViewOf(first, natural)->meta, depth + 1);
       home.meta = Untransposed(first, home.meta);
@@ -204,6 +218,8 @@ class Planner {
   Evaluator& evaluator_;
   Executable& graph_;
   std::map<ValueId, Place> places_;
+  /// The places among the graph's outputs that each value has yet to fill.
+  std::multimap<ValueId, int> unwritten_;
 };
 
 }  // namespace

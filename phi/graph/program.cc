@@ -1,6 +1,7 @@
 #include "phi/graph/program.h"
 
 #include <atomic>
+#include <climits>
 #include <unordered_set>
 
 #include "phi/dispatch/resolve.h"
@@ -155,16 +156,41 @@ bool Program::GivesOneResult(const Node& node) const {
                      [&](ValueId output) { return values_[output].users.empty(); });
 }
 
+const Node* Program::ProducerOf(ValueId value) const {
+  return IsConstant(value) || values_[value].producer == kNoNode ? nullptr
+                                                                 : &nodes_[values_[value].producer];
+}
+
+const Node* Program::SoleReadersProducer(ValueId value) const {
+  const Node* producer = ProducerOf(value);
+  return producer != nullptr && producer->output() == value && values_[value].users.size() == 1
+             ? producer
+             : nullptr;
+}
+
 const Node* Program::SoleProducer(ValueId value) const {
-  if (IsConstant(value) || values_[value].producer == kNoNode || values_[value].users.size() != 1)
-    return nullptr;
-  const Node& producer = nodes_[values_[value].producer];
-  return GivesOneResult(producer) ? &producer : nullptr;
+  const Node* producer = SoleReadersProducer(value);
+  return producer != nullptr && GivesOneResult(*producer) ? producer : nullptr;
 }
 
 const Node* Program::SoleProducer(ValueId value, std::string_view op) const {
   const Node* producer = SoleProducer(value);
   return producer != nullptr && producer->op == op ? producer : nullptr;
+}
+
+bool Program::Needs(List<ValueId> values, const Node& node) const {
+  return std::ranges::count(Ancestors(values, false), node.id) > 0;
+}
+
+// Outputs come in the order in which the caller computed them, however they are listed. Starting
+// from the first layer's gradient would keep every activation's gradient until the end.
+std::vector<NodeId> Program::Schedule() const {
+  std::vector<ValueId> roots = sink().inputs;
+  std::ranges::stable_sort(roots, {}, [&](ValueId root) {
+    const Node* node = ProducerOf(root);
+    return node == nullptr || node->origins.empty() ? INT_MAX : node->origins.rbegin()->first;
+  });
+  return Ancestors(roots, false);
 }
 
 // Depth first, so that a value is read soon after it is written, and with no recursion.

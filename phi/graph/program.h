@@ -103,15 +103,21 @@ class Program {
 
   /// Whether only the node's first output is read.
   bool GivesOneResult(const Node& node) const;
-  /// The node that computes `value` at run time for one reader and nothing else, or null.
+  /// The node that computes `value` at run time, or null.
+  const Node* ProducerOf(ValueId value) const;
+  /// The same, if `value` is its first output and has one reader.
+  const Node* SoleReadersProducer(ValueId value) const;
+  /// The same, if its other outputs have none.
   const Node* SoleProducer(ValueId value) const;
   /// The same, if it calls `op`.
   const Node* SoleProducer(ValueId value, std::string_view op) const;
 
   /// The nodes that `roots` need, each after those that it reads.
   std::vector<NodeId> Ancestors(List<ValueId> roots, bool with_constants) const;
+  /// Whether `node` must run before `values` can be had.
+  bool Needs(List<ValueId> values, const Node& node) const;
   /// The nodes that run for each input.
-  std::vector<NodeId> Schedule() const { return Ancestors(sink().inputs, false); }
+  std::vector<NodeId> Schedule() const;
 
  private:
   ValueId AddValue(Value value);

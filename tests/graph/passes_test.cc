@@ -116,6 +116,18 @@ TEST_P(Passes, FoldNoScaleOfAnotherDimOrPastAnActivation) {
   ExpectUnchanged(net_.BatchNorm(net_("relu", {y})), {"conv2d", "multiply", kConv, "batch_norm"});
 }
 
+TEST_P(Passes, FoldANormIntoChangingWeightsOnlyIfTheyAreSmall) {
+  const auto layer = [&](const Term& x) {
+    return net_("batch_norm",
+                {net_("conv2d", {x, net_.Input({8, 8, 1, 1})}), net_.Input({8}),
+                 net_.Input({8}, 0.5, 2), net_.Input({8}), net_.Input({8})},
+                {{"is_test", true}});
+  };
+  net_.Output(net_("relu", {layer(x_)}));
+  ExpectSteps(net_("relu", {layer(net_.Input({2, 8, 70, 60}))}), "fold_scales",
+              {"conv2d", "fused_batch_norm_act", kChain, "multiply", kChain, kConv});
+}
+
 TEST_P(Passes, FoldNoBatchNormThatTrains) {
   ExpectUnchanged(
       net_("batch_norm", {net_.Conv(x_, 6), net_.Constant({6}), net_.Constant({6}, 1, 2)}),
@@ -191,7 +203,8 @@ TEST_P(Passes, LowerThePrecisionByTheLists) {
     ContextOptions options = Options();
     options.mixed_precision = {level, DType::kBFloat16};
     Context context(options);
-    const GraphPlan plan = Check(net_, context, {}, 2e-2);
+    const GraphPlan plan = Check(net_, context, {.skipped_passes = {"fold_casts"}}, 2e-2);
+    Check(net_, context, {}, 2e-2);
     EXPECT_EQ(plan.steps()[0].op, kChain);
     EXPECT_NE(plan.steps()[1].problem.find("filter=bfloat16"), std::string::npos);
     EXPECT_NE(plan.steps()[3].problem.find(std::string("x=") + softmax), std::string::npos);

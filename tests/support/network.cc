@@ -4,8 +4,8 @@
 
 namespace phi::testing {
 
-Term Network::Input(const Dims& shape) {
-  const Array& array = inputs_.emplace_back(RandomArray(random_, dtype_, shape));
+Term Network::Input(const Dims& shape, double low, double high) {
+  const Array& array = inputs_.emplace_back(RandomArray(random_, dtype_, shape, low, high));
   return {graph_.Input(dtype_, shape), Upload(host_, {}, DType::kFloat64, array)};
 }
 
@@ -17,8 +17,8 @@ Term Network::Constant(const Dims& shape, double low, double high) {
 
 Term Network::Number(double number) { return {graph_.Number(number), {}, number}; }
 
-Term Network::operator()(std::string_view op, const std::vector<Term>& inputs,
-                         List<Attribute> attributes) {
+std::vector<Term> Network::Call(std::string_view op, const std::vector<Term>& inputs,
+                                List<Attribute> attributes) {
   std::vector<Graph::Value> values;
   std::vector<phi::Input> references;
   for (const Term& input : inputs) {
@@ -29,7 +29,11 @@ Term Network::operator()(std::string_view op, const std::vector<Term>& inputs,
       references.emplace_back(input.reference);
     }
   }
-  return {graph_.Apply(op, values, attributes), Call(host_, op, references, attributes)[0]};
+  const std::vector<Tensor> results = phi::Call(host_, op, references, attributes);
+  std::vector<Term> terms;
+  for (const Graph::Value value : graph_.Call(op, values, attributes))
+    terms.push_back({value, results[terms.size()]});
+  return terms;
 }
 
 Term Network::Conv(const Term& x, std::int64_t channels, std::int64_t taps) {

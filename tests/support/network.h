@@ -18,12 +18,16 @@ class Network {
  public:
   Network(Random& random, DType dtype) : random_(random), dtype_(dtype) {}
 
-  Term Input(const Dims& shape);
+  Term Input(const Dims& shape, double low = -1, double high = 1);
   Term Constant(const Dims& shape, double low = -0.5, double high = 0.5);
   Term Number(double number);
+  std::vector<Term> Call(std::string_view op, const std::vector<Term>& inputs,
+                         List<Attribute> attributes = {});
   /// Its first output.
   Term operator()(std::string_view op, const std::vector<Term>& inputs,
-                  List<Attribute> attributes = {});
+                  List<Attribute> attributes = {}) {
+    return Call(op, inputs, attributes).front();
+  }
   /// With a random filter that keeps its size.
   Term Conv(const Term& x, std::int64_t channels, std::int64_t taps = 3);
   /// With random running statistics.

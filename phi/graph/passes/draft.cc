@@ -1,6 +1,7 @@
 #include "phi/graph/passes/draft.h"
 
 #include "phi/api/global_registry.h"
+#include "phi/infermeta/arguments.h"
 #include "phi/infermeta/conv_ops.h"
 
 namespace phi::inline v1::graph {
@@ -17,8 +18,22 @@ std::string FusedConvOp(ConvKind kind) {
   return StrCat("fused_conv", kind.spatial_rank, kind.transposed ? "d_transpose" : "d", "_add_act");
 }
 
+std::optional<ActivationCall> ActivationOf(const Node& node, std::string_view suffix) {
+  using enum Activation;
+  for (const Activation kind :
+       {kRelu, kRelu6, kLeakyRelu, kSigmoid, kTanh, kSilu, kGelu, kHardswish}) {
+    if (node.op != StrCat(kind, suffix)) continue;
+    if (kind == kGelu && IsSet(node.attributes, "approximate")) break;
+    return {{kind, kind == kLeakyRelu ? node.attributes.at("negative_slope").number().real() : 0}};
+  }
+  return std::nullopt;
+}
+
 Draft::Draft(const Node& node) : op(node.op), attributes(node.attributes) {
-  const std::vector<InputDef> defs = InputsOf(GlobalRegistry().FindOp(op), node.inputs.size());
+  const OpDef& def = GlobalRegistry().FindOp(op);
+  for (std::size_t i = 1; i < def.outputs.size(); ++i)
+    later_outputs.emplace(def.outputs[i].name, node.outputs[i]);
+  const std::vector<InputDef> defs = InputsOf(def, node.inputs.size());
   for (std::size_t i = 0; i < defs.size(); ++i) inputs.emplace(defs[i].name, node.inputs[i]);
   if (const std::optional<ConvKind> kind = ConvKindOf(node)) op = FusedConvOp(*kind);
   // The fused batch norms have another name for it.
@@ -42,9 +57,14 @@ bool Draft::has_activation() const {
   return ParseActivation(attributes.at("activation").name()) != Activation::kIdentity;
 }
 
-void Draft::set_activation(Activation activation, double slope) {
-  attributes["activation"] = attributes["act_type"] = ToString(activation);
-  attributes["fuse_alpha"] = slope;
+void Draft::set_activation(ActivationCall activation) {
+  attributes["activation"] = attributes["act_type"] = ToString(activation.kind);
+  attributes["fuse_alpha"] = activation.slope;
+}
+
+bool Draft::reads_output(const Program& program, std::string_view name) const {
+  const auto found = later_outputs.find(name);
+  return found != later_outputs.end() && !program[found->second].users.empty();
 }
 
 ValueId Draft::Emit(Program& program) const {
@@ -56,7 +76,12 @@ ValueId Draft::Emit(Program& program) const {
   std::erase_if(known, [&](const auto& entry) {
     return std::ranges::count(def.attributes, entry.first, &AttributeDef::name) == 0;
   });
-  return program.Add(op, std::move(ordered), std::move(known));
+  const Node& node = program.AddNamed({}, op, std::move(ordered), std::move(known));
+  for (std::size_t i = 1; i < def.outputs.size(); ++i) {
+    if (const std::string& name = def.outputs[i].name; reads_output(program, name))
+      program.Replace(later_outputs.at(name), node.outputs[i]);
+  }
+  return node.output();
 }
 
 }  // namespace phi::inline v1::graph

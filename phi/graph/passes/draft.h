@@ -12,6 +12,16 @@ namespace phi::inline v1::graph {
 std::optional<ConvKind> ConvKindOf(const Node& node);
 std::string FusedConvOp(ConvKind kind);
 
+struct ActivationCall {
+  bool operator==(const ActivationCall&) const = default;
+
+  Activation kind;
+  double slope;
+};
+
+/// Nothing unless the node's op is an activation that epilogues have, with `suffix` to its name.
+std::optional<ActivationCall> ActivationOf(const Node& node, std::string_view suffix = {});
+
 struct Draft {
   /// A convolution is drafted as its fused op.
   explicit Draft(const Node& node);
@@ -21,14 +31,19 @@ struct Draft {
   /// Whether a residual or an activation follows its own result already.
   bool has_residual() const;
   bool has_activation() const;
-  void set_activation(Activation activation, double slope = 0);
+  void set_activation(ActivationCall activation);
+  /// Whether the old node has an output of that name, and something reads it.
+  bool reads_output(const Program& program, std::string_view name) const;
 
-  /// Adds a node that has the inputs and the attributes that `op` knows.
+  /// Adds a node that has the inputs and the attributes that `op` knows, and gives its first
+  /// output. Its later ones replace those of the same names in the old node.
   ValueId Emit(Program& program) const;
 
   std::string op;
   std::map<std::string, ValueId, std::less<>> inputs;
   AttributeMap attributes;
+  /// The old node's, after its first.
+  std::map<std::string, ValueId, std::less<>> later_outputs;
 };
 
 }  // namespace phi::inline v1::graph

@@ -1,5 +1,6 @@
 // A constant factor or shift for each channel, an inference batch norm among them, goes into the
-// weights and the bias of the convolution, product or norm before it.
+// weights and the bias of the convolution, product or norm before it. Where weights change between
+// runs, a batch norm is folded in each run, if they are much smaller than the result.
 #include "phi/graph/passes/draft.h"
 #include "phi/graph/passes/passes.h"
 #include "phi/graph/views.h"
@@ -63,14 +64,15 @@ class Folder {
     std::optional<Layer> layer = Layer::Of(program_, *producer);
     if (!layer || layer->draft.has_activation() || layer->draft.has_residual()) return kNoValue;
     Draft& draft = layer->draft;
-    const Affine affine = IsBatchNorm(root_) ? Normalization(layer->channel_dim)
-                                             : Arithmetic(side, layer->channel_dim);
     ValueId& weights = draft.inputs[layer->weights];
     ValueId& bias = draft.inputs.try_emplace("bias", kNoValue).first->second;
-    if ((affine.factor == kNoValue && affine.shift == kNoValue) || !program_.IsConstant(bias))
-      return kNoValue;
+    may_vary_ = IsBatchNorm(root_) && weights != kNoValue &&
+                NumElements(shape_) / 2 > NumElements(program_.shape(weights)) + kElementsPerStep;
+    const Affine affine = IsBatchNorm(root_) ? Normalization(layer->channel_dim)
+                                             : Arithmetic(side, layer->channel_dim);
+    if ((affine.factor == kNoValue && affine.shift == kNoValue) || !CanFold(bias)) return kNoValue;
     if (affine.factor != kNoValue) {
-      if (layer->weight_dim < 0 || !program_.IsConstant(weights)) return kNoValue;
+      if (layer->weight_dim < 0 || !CanFold(weights)) return kNoValue;
       weights =
           weights == kNoValue ? affine.factor : Scaled(weights, affine.factor, layer->weight_dim);
       if (bias != kNoValue) bias = Apply("multiply", bias, affine.factor);
@@ -81,6 +83,11 @@ class Folder {
   }
 
  private:
+  /// About what a pass over memory gets through in the time that a few small steps take to start.
+  static constexpr std::int64_t kElementsPerStep = 1 << 15;
+
+  bool CanFold(ValueId value) const { return may_vary_ || program_.IsConstant(value); }
+
   ValueId Widened(ValueId value) {
     return program_.IsTensor(value) ? program_.Cast(value, wide_) : value;
   }
@@ -126,7 +133,7 @@ class Folder {
     if (!UsesRunningStatistics(attributes) || norm.has_activation() ||
         Image({.shape = shape_}, attributes).channel_dim != dim ||
         !std::all_of(root_.inputs.begin() + 1, root_.inputs.end(),
-                     [&](ValueId each) { return program_.IsConstant(each); }))
+                     [&](ValueId each) { return CanFold(each); }))
       return {};
     const ValueId epsilon = program_.AddNumber(attributes.at("epsilon").number());
     Affine affine{.factor = program_.Add("rsqrt", {Apply("add", norm.input("variance"), epsilon)})};
@@ -142,6 +149,7 @@ class Folder {
   const Node& root_;
   Dims shape_;
   DType wide_;
+  bool may_vary_ = false;
 };
 
 }  // namespace

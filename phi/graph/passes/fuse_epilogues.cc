@@ -5,13 +5,9 @@
 namespace phi::inline v1::graph {
 namespace {
 
-constexpr std::array kActivations = {
-    Activation::kRelu, Activation::kRelu6, Activation::kLeakyRelu, Activation::kSigmoid,
-    Activation::kTanh, Activation::kSilu,  Activation::kGelu,      Activation::kHardswish};
-
 // The producer of `root`'s input, as an op that has an epilogue and no activation yet.
 std::optional<Draft> OpenLayer(const Program& program, const Node& root, int input) {
-  const Node* node = program.SoleProducer(root.inputs[input]);
+  const Node* node = program.SoleReadersProducer(root.inputs[input]);
   if (node == nullptr || !AreAlike(program, node->output(), root.output())) return std::nullopt;
   constexpr auto kOthers = std::to_array<std::pair<std::string_view, std::string_view>>({
       {"matmul", "matmul"},
@@ -37,6 +33,9 @@ ValueId FuseResidual(Program& program, const Node& sum) {
     if (!draft || draft->has_residual() || draft->op == "add_group_norm_silu" ||
         !AreAlike(program, residual, sum.output()))
       continue;
+    // The residual may come from a norm's own statistics.
+    const Node& layer = *program.ProducerOf(sum.inputs[side]);
+    if (!program.GivesOneResult(layer) && program.Needs({residual}, layer)) continue;
     if (draft->op == "fused_batch_norm_act") draft->op = "fused_bn_add_activation";
     for (const char* name : {"residual_data", "residual", "z"}) draft->inputs[name] = residual;
     return draft->Emit(program);
@@ -45,16 +44,10 @@ ValueId FuseResidual(Program& program, const Node& sum) {
 }
 
 ValueId FuseActivation(Program& program, const Node& node) {
-  const auto* activation =
-      std::ranges::find(kActivations, node.op, [](Activation each) { return ToString(each); });
-  if (activation == kActivations.end() ||
-      (*activation == Activation::kGelu && node.attributes.at("approximate").integer() != 0))
-    return kNoValue;
-  std::optional<Draft> draft = OpenLayer(program, node, 0);
+  const std::optional<ActivationCall> activation = ActivationOf(node);
+  std::optional<Draft> draft = activation ? OpenLayer(program, node, 0) : std::nullopt;
   if (!draft) return kNoValue;
-  const bool leaks = *activation == Activation::kLeakyRelu;
-  draft->set_activation(*activation,
-                        leaks ? node.attributes.at("negative_slope").number().real() : 0);
+  draft->set_activation(*activation);
   return draft->Emit(program);
 }
 

@@ -15,12 +15,14 @@ struct PassContext {
 
 void InlineScalars(Program& program, const PassContext& context);
 void RecognizeOps(Program& program, const PassContext& context);
+void FuseGradients(Program& program, const PassContext& context);
 void SinkViews(Program& program, const PassContext& context);
 void FoldPadding(Program& program, const PassContext& context);
 void FoldUpsampling(Program& program, const PassContext& context);
 void FoldScales(Program& program, const PassContext& context);
 void FuseEpilogues(Program& program, const PassContext& context);
 void LowerPrecision(Program& program, const PassContext& context);
+void FoldCasts(Program& program, const PassContext& context);
 void ConvolveProducts(Program& program, const PassContext& context);
 void FuseChains(Program& program, const PassContext& context);
 
@@ -32,12 +34,14 @@ struct Pass {
 inline constexpr auto kPasses = std::to_array<Pass>({
     {"inline_scalars", InlineScalars},
     {"recognize_ops", RecognizeOps},
+    {"fuse_gradients", FuseGradients},
     {"sink_views", SinkViews},
     {"fold_padding", FoldPadding},
     {"fold_upsampling", FoldUpsampling},
     {"fold_scales", FoldScales},
     {"fuse_epilogues", FuseEpilogues},
     {"lower_precision", LowerPrecision},
+    {"fold_casts", FoldCasts},
     {"convolve_products", ConvolveProducts},
     {"fuse_chains", FuseChains},
 });

@@ -1,0 +1,46 @@
+// Mixed precision widens a layer's 16-bit data and rounds its result again. These layers compute in
+// float32 whatever they read, so they take the 16-bit data as it is, and give the same result.
+#include "phi/api/global_registry.h"
+#include "phi/graph/passes/draft.h"
+#include "phi/graph/passes/passes.h"
+#include "phi/graph/views.h"
+
+namespace phi::inline v1::graph {
+namespace {
+
+constexpr auto kLayers = std::to_array<std::string_view>(
+    {"group_norm", "add_group_norm_silu", "instance_norm", "layer_norm", "rms_norm", "softmax",
+     "nearest_interp", "linear_interp", "bilinear_interp", "bicubic_interp", "trilinear_interp"});
+
+ValueId Fold(Program& program, const Node& cast) {
+  const DType narrow = program.dtype(cast.output());
+  const Node* layer = program.SoleReadersProducer(cast.inputs[0]);
+  if (cast.op != "cast" || !IsHalf(narrow) || layer == nullptr || IsView(*layer) ||
+      program.dtype(layer->output()) != DType::kFloat32)
+    return kNoValue;
+  const OpDef& op = GlobalRegistry().FindOp(layer->op);
+  if (std::ranges::count(kLayers, op.forward_op.empty() ? op.name : op.forward_op) == 0)
+    return kNoValue;
+  Draft draft(*layer);
+  // The sum with a residual would be rounded before it is normalised.
+  if (draft.input("residual") != kNoValue || draft.reads_output(program, "residual_out"))
+    return kNoValue;
+  for (const InputDef& def : op.inputs) {
+    ValueId& input = draft.inputs.at(def.name);
+    if (input == kNoValue || def.role == InputRole::kScale) continue;
+    const Node* widening = program.ProducerOf(input);
+    if (widening == nullptr || widening->op != "cast" ||
+        program.dtype(widening->inputs[0]) != narrow)
+      return kNoValue;
+    input = widening->inputs[0];
+  }
+  return draft.Emit(program);
+}
+
+}  // namespace
+
+void FoldCasts(Program& program, const PassContext& /*context*/) {
+  Rewrite(program, [&](const Node& node) { return Fold(program, node); });
+}
+
+}  // namespace phi::inline v1::graph
