@@ -1,4 +1,8 @@
-"""Times whole networks on a GPU beside torch.compile, in 16 bits, by replaying CUDA graphs."""
+"""Times whole PyTorch models under our backend, beside eager PyTorch and torch.compile's own.
+
+A training step is the forward pass, the backward pass and an update by SGD. A GPU trains under
+autocast, infers with 16-bit weights, and is timed by replaying CUDA graphs and by the wall clock.
+"""
 
 import argparse
 import copy
@@ -6,98 +10,162 @@ import multiprocessing
 import re
 import statistics
 import sys
+import time
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import torch
 
-import phi_kernels as phi
-from benchmarks.models import TUNING
-from benchmarks.timing import make_clock, measure_limits, median_seconds
-from benchmarks.torch_graph import translate
+from benchmarks.models import REPORTED, TUNING, Model
+from benchmarks.timing import Clock, gpu_clock, median_seconds
+from phi_kernels.torch import Backend
 
-LARGE_BATCHES = {"unet": 16, "deeplabv3": 16, "vae_decoder": 2}
-"""The other networks' is 128."""
+Step = Callable[[], torch.Tensor]
 
-CHAINS = {
-    "relu(add(x0,x1))": 2,
-    "add(multiply(x0,sigmoid(x1)),x2)": 3,
-    "tanh(scale(abs(x0),2,1))": 1,
-    "add(x0,x1);multiply(t0,t0);scale(t1,0.5,1);sqrt(t2);divide(t0,t3);relu(t4);"
-    "subtract(t5,x2);clip(t6,-1,1)": 3,
-}
-"""With how many inputs each has."""
+SMALLER_BATCHES = {"unet": 8, "deeplabv3": 8, "vae_decoder": 64}
+"""What the batch is divided by, for the models whose images are large."""
 
 
-def time_chains(dtype: torch.dtype) -> None:
-    torch.cuda.set_stream(torch.cuda.Stream())
-    limits = measure_limits("cuda", dtype)
-    for expression, count in CHAINS.items():
-        inputs = [torch.randn(1 << 26, device="cuda", dtype=dtype) for _ in range(count)]
-        calls = [partial(phi.elementwise_chain, inputs, expression)] * 4
-        (seconds,) = median_seconds([make_clock("cuda", calls)], 5)
-        limit = limits.seconds((count + 1) * inputs[0].nbytes, 0)
-        print(f"{seconds / limit:.2f} times the limit in {dtype}: {expression}")
+def make_step(side: str, exact: torch.nn.Module, x: torch.Tensor, options: Any) -> Step:
+    dtype = getattr(torch, options.dtype)
+    layout = torch.contiguous_format if options.channels_first else torch.channels_last
+    style = {"dtype": dtype if options.inference else torch.float32, "memory_format": layout}
+    network, x = copy.deepcopy(exact).to(**style).train(not options.inference), x.to(**style)
+    ours = Backend(freeze=options.freeze, list_steps=options.steps)
+    backend = ours if side == "ours" else side
+    model = network if side == "eager" else torch.compile(network, backend=backend)
+    # With a rate of 0, every step has the same numbers to work on.
+    optimizer = torch.optim.SGD(network.parameters(), lr=0, foreach=True)
+
+    def train() -> torch.Tensor:
+        with torch.autocast(options.device, dtype, dtype != torch.float32, cache_enabled=False):
+            result = model(x)
+        result.float().square().mean().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        return result.detach()
+
+    return torch.no_grad()(lambda: model(x)) if options.inference else train
 
 
-def contest(name: str, batch: int, options: argparse.Namespace, compiled: Any, turn: Any) -> float:
-    """Gives torch.compile's time over ours. Processes compile side by side, and time in turn."""
+def wall_clock(step: Step, device: str) -> Clock:
+    def seconds() -> float:
+        step()
+        times: list[float] = []
+        while sum(times) < 0.5:
+            getattr(torch, device).synchronize()
+            start = time.perf_counter()
+            step()
+            getattr(torch, device).synchronize()
+            times.append(time.perf_counter() - start)
+        return statistics.median_low(times)
+
+    return seconds
+
+
+def peak_megabytes(step: Step) -> float:
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    step()
+    return (torch.cuda.max_memory_allocated() - before) / 1e6
+
+
+def checked_steps(name: str, model: Model, batch: int, options: Any) -> list[Step]:
+    """Our result must be as close to eager float32's as eager's in the same dtype is."""
+    exact = model.build(options.device)
+    # A cumulative average would read its count on the host.
+    for layer in exact.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 0.1
+    x = torch.randn(batch, *model.shape, device=options.device)
+    steps = {side: make_step(side, exact, x, options) for side in ("ours", *options.peers)}
+    full = argparse.Namespace(**{**vars(options), "dtype": "float32"})
+    results = []
+    for step in (
+        make_step("eager", exact, x, full),
+        make_step("eager", exact, x, options),
+        *steps.values(),
+    ):
+        torch.manual_seed(0)
+        results.append(step().float())
+    eager, ours = ((each - results[0]).norm() / results[0].norm() for each in results[1:3])
+    if not ours <= max(2 * eager, 1e-3):
+        raise ValueError(f"{name} is off by {ours:.2g}, and eager PyTorch by {eager:.2g}")
+    return list(steps.values())
+
+
+def contest(name: str, batch: int, options: Any, compiled: Any, turn: Any) -> dict[str, float]:
+    """Gives each peer's time over ours. Processes compile side by side, and time in turn."""
+    model = (TUNING | REPORTED)[name]
+    on_gpu = options.device == "cuda"
+    batch = max(batch // SMALLER_BATCHES.get(name, 1), 1)
     try:
-        torch.cuda.set_stream(torch.cuda.Stream())
-        torch.set_grad_enabled(False)
-        torch.backends.cudnn.benchmark = True
-        model = replace(TUNING[name], shape=(4, 64, 64)) if name == "vae_decoder" else TUNING[name]
-        exact = model.build("cuda")
-        style = {"dtype": getattr(torch, options.dtype), "memory_format": torch.channels_last}
-        network = copy.deepcopy(exact).to(**style)
-        x = torch.randn(batch, *model.shape, device="cuda").to(**style)
-        ours, peer = phi.CompiledGraph(translate(network, x)), torch.compile(network)
-        expected = exact(x.float())
-        own_error, peer_error = (
-            (torch.from_dlpack(run(x)) - expected).norm() / expected.norm() for run in (ours, peer)
-        )
-        if not own_error <= 2 * peer_error:
-            raise ValueError(f"{name} is off by {own_error:.2g}, and the peer by {peer_error:.2g}")
-        torch.cuda.synchronize()
+        if on_gpu:
+            torch.cuda.set_stream(torch.cuda.Stream())
+            torch.backends.cudnn.benchmark = True
+            model = replace(model, shape=(4, 64, 64)) if name == "vae_decoder" else model
+        steps = checked_steps(name, model, batch, options)
     finally:
         compiled.wait()
+    speedups = {}
     with turn:
-        own, other = median_seconds(
-            [make_clock("cuda", [partial(run, x)]) for run in (ours, peer)], 5
-        )
-        print(
-            f"{name:24}{batch:6}{own * 1e3:10.3f}{other * 1e3:15.3f}{other / own:9.2f}", flush=True
-        )
-        if options.steps:
-            plan = ours.plan(x)
-            print(plan.describe(plan.time(x)), flush=True)
-    return other / own
+        clocks: dict[str, Callable[[Step], Clock]] = {
+            "wall clock": lambda step: wall_clock(step, options.device)
+        }
+        if on_gpu:
+            clocks["replay"] = lambda step: gpu_clock([step])
+            print(name, "peaks at", *(f"{peak_megabytes(step):.0f}" for step in steps), "MB")
+        for method, clock in clocks.items():
+            ours, *others = median_seconds([clock(step) for step in steps], options.rounds)
+            cells = "".join(f"{other * 1e3:11.2f}{other / ours:6.2f}" for other in others)
+            print(f"{name:24}{batch:6}  {method:12}{ours * 1e3:9.2f}{cells}", flush=True)
+            for peer, other in zip(options.peers, others, strict=True):
+                speedups[f"beside {peer}, by {method}"] = other / ours
+    return speedups
+
+
+def parse_arguments() -> argparse.Namespace:
+    on_gpu = torch.cuda.is_available()
+    parser = argparse.ArgumentParser(prog="./dev models", description=__doc__)
+    add = parser.add_argument
+    add("pattern", nargs="?", default="", type=re.compile, help="sought in names")
+    add("--reported", action="store_true", help="the models that nothing is tuned on")
+    add("--device", choices=["cpu", "cuda"], default="cuda" if on_gpu else "cpu")
+    add(
+        "--dtype",
+        choices=["float32", "bfloat16", "float16"],
+        help="bfloat16 on a GPU, else float32",
+    )
+    add("--batch", type=int, help="128 on a GPU, else 16")
+    add("--inference", action="store_true")
+    add("--freeze", action="store_true", help="our option of that name")
+    add("--channels-first", action="store_true")
+    add("--peers", nargs="+", choices=["eager", "inductor"], default=["eager", "inductor"])
+    add("--rounds", type=int, default=3)
+    add("--steps", action="store_true", help="list our steps, with their times")
+    options = parser.parse_args()
+    if options.device == "cuda" and not on_gpu:
+        parser.error("PyTorch finds no GPU")
+    options.dtype = options.dtype or ("bfloat16" if options.device == "cuda" else "float32")
+    options.batch = options.batch or (128 if options.device == "cuda" else 16)
+    return options
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="./dev replay", description=__doc__)
-    parser.add_argument("pattern", nargs="?", default="", type=re.compile, help="sought in names")
-    parser.add_argument("--dtype", choices=["bfloat16", "float16"], default="bfloat16")
-    parser.add_argument("--steps", action="store_true", help="list our steps, with their times")
-    parser.add_argument("--chains", action="store_true", help="time elementwise chains instead")
-    options = parser.parse_args()
-    if not torch.cuda.is_available():
-        sys.exit("PyTorch finds no GPU")
-    if options.chains:
-        for dtype in (getattr(torch, options.dtype), torch.float32):
-            time_chains(dtype)
-        return
-    names = [name for name in TUNING if options.pattern.search(name)]
+    options = parse_arguments()
+    names = [n for n in (REPORTED if options.reported else TUNING) if options.pattern.search(n)]
     if not names:
-        sys.exit(f"no network matches '{options.pattern.pattern}'")
-    rows = [(name, batch) for name in names for batch in (1, LARGE_BATCHES.get(name, 128))]
-    print(f"{'ms':24}{'batch':>6}{'ours':>10}{'torch.compile':>15}{'speedup':>9}", flush=True)
+        sys.exit(f"no model matches '{options.pattern.pattern}'")
+    peers = "".join(f"{peer:>11}{'ratio':>6}" for peer in options.peers)
+    print(f"{'ms':24}{'batch':>6}{'':14}{'ours':>9}{peers}", flush=True)
+    together = len(names) if options.device == "cuda" else 1
     processes = multiprocessing.get_context("spawn")
-    with processes.Manager() as manager, processes.Pool(len(rows)) as pool:
-        shared = options, manager.Barrier(len(rows)), manager.Lock()
-        speedups = pool.starmap(contest, [(*row, *shared) for row in rows], chunksize=1)
-    for title, some in (("batch 1", speedups[::2]), ("large batches", speedups[1::2])):
+    with processes.Manager() as manager, processes.Pool(together, maxtasksperchild=1) as pool:
+        shared = options.batch, options, manager.Barrier(together), manager.Lock()
+        rows = pool.starmap(contest, [(name, *shared) for name in names], chunksize=1)
+    for title in rows[0]:
+        some = [row[title] for row in rows]
         print(f"{title}: {statistics.geometric_mean(some):.2f} (worst {min(some):.2f})")
 
 

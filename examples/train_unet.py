@@ -1,4 +1,4 @@
-"""Trains a small U-Net to denoise photographs, with phi kernels and with plain PyTorch.
+"""Trains a small U-Net to denoise photographs, under the phi backend and in eager PyTorch.
 
 Run it with `./dev python examples/train_unet.py`, or on two ranks with
 `./dev python -m torch.distributed.run --nproc-per-node 2 examples/train_unet.py --device cpu`.
@@ -8,77 +8,38 @@ It fails if the two losses part.
 import argparse
 import os
 import sys
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
 
 import skimage.data
 import torch
 from torch import Tensor, distributed, nn
 
-from examples import torch_ops
+import phi_kernels as phi
 
-PENALTY_PERIOD = 4
-PENALTY_WEIGHT = 0.01
 LARGEST_GAP = 1e-3
 
 
-class Ops(NamedTuple):
-    binary: Callable[..., Tensor]
-    tanh: Callable[[Tensor], Tensor]
-
-
-def torch_binary(
-    op: str, x: Tensor, y: Tensor, strides: int = 1, paddings: int = 0, groups: int = 1
-) -> Tensor:
-    if "conv" not in op:
-        return getattr(torch, op)(x, y)
-    conv = torch.conv_transpose2d if op.endswith("transpose") else torch.conv2d
-    return conv(x, y, stride=strides, padding=paddings, groups=groups)
-
-
-class Layer(nn.Module):
-    """A convolution and a bias."""
-
-    def __init__(
-        self, ops: Ops, op: str, inputs: int, outputs: int, taps: int, **attributes: Any
-    ) -> None:
-        super().__init__()
-        self.ops, self.op, self.attributes = ops, op, attributes
-        groups = attributes.get("groups", 1)
-        channels = (
-            (inputs, outputs // groups) if op.endswith("transpose") else (outputs, inputs // groups)
-        )
-        self.filter = nn.Parameter(
-            torch.randn(*channels, taps, taps) / (taps * (inputs / groups) ** 0.5)
-        )
-        self.bias = nn.Parameter(torch.zeros(outputs, 1, 1))
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.ops.binary(
-            "add", self.ops.binary(self.op, x, self.filter, **self.attributes), self.bias
-        )
+def block(convolution: nn.Module) -> nn.Module:
+    return nn.Sequential(convolution, nn.BatchNorm2d(convolution.out_channels), nn.SiLU())
 
 
 class UNet(nn.Module):
-    def __init__(self, ops: Ops) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.ops = ops
-        self.stem = Layer(ops, "conv2d", 3, 16, 3, paddings=1)
-        self.down1 = Layer(ops, "conv2d", 16, 32, 3, strides=2, paddings=1)
-        self.down2 = Layer(ops, "conv2d", 32, 64, 3, strides=2, paddings=1)
-        self.gate = Layer(ops, "depthwise_conv2d", 64, 64, 5, paddings=2, groups=64)
-        self.up2 = Layer(ops, "conv2d_transpose", 64, 32, 4, strides=2, paddings=1)
-        self.up1 = Layer(ops, "conv2d_transpose", 32, 16, 2, strides=2)
-        self.head = Layer(ops, "conv2d", 16, 3, 3, paddings=1)
+        self.stem = block(nn.Conv2d(3, 16, 3, padding=1, bias=False))
+        self.down1 = block(nn.Conv2d(16, 32, 3, 2, 1, bias=False))
+        self.down2 = block(nn.Conv2d(32, 64, 3, 2, 1, bias=False))
+        self.gate = nn.Conv2d(64, 64, 5, padding=2, groups=64)
+        self.up2 = block(nn.ConvTranspose2d(64, 32, 4, 2, 1, bias=False))
+        self.up1 = nn.Upsample(scale_factor=2, mode="bilinear")
+        self.head = nn.Conv2d(48, 3, 3, padding=1)
 
     def forward(self, image: Tensor) -> Tensor:
-        binary, tanh = self.ops
-        full = tanh(self.stem(image))
-        half = tanh(self.down1(full))
-        quarter = tanh(self.down2(half))
-        x = binary("multiply", quarter, tanh(self.gate(quarter)))
-        x = tanh(binary("add", self.up2(x), half))
-        return self.head(tanh(binary("add", self.up1(x), full)))
+        full = self.stem(image)
+        half = self.down1(full)
+        quarter = self.down2(half)
+        x = self.up2(quarter * self.gate(quarter).sigmoid()) + half
+        return self.head(torch.cat([self.up1(x), full], 1))
 
 
 def batches(device: str, size: int = 64) -> Iterator[tuple[Tensor, Tensor]]:
@@ -105,20 +66,18 @@ def batches(device: str, size: int = 64) -> Iterator[tuple[Tensor, Tensor]]:
         )
 
 
-def train(ops: Ops, device: str, steps: int) -> list[float]:
+def train(device: str, steps: int, compiles: bool) -> list[float]:
     torch.manual_seed(0)
-    model: nn.Module = UNet(ops).to(device)
+    model: nn.Module = UNet().to(device)
     if distributed.is_initialized():
         model = nn.parallel.DistributedDataParallel(model)
+    if compiles:
+        # Once the package is installed, backend="phi" says the same.
+        model = torch.compile(model, backend=phi.torch.Backend())
     optimizer = torch.optim.Adam(model.parameters(), lr=2e-3)
     losses = []
-    for step, (noisy, clean) in zip(range(steps), batches(device), strict=False):
-        penalized = step % PENALTY_PERIOD == 0
-        restored = model(noisy.requires_grad_(penalized))
-        loss = (restored - clean).square().mean()
-        if penalized:
-            (slope,) = torch.autograd.grad(restored.sum(), noisy, create_graph=True)
-            loss = loss + PENALTY_WEIGHT * slope.square().mean()
+    for _, (noisy, clean) in zip(range(steps), batches(device), strict=False):
+        loss = (model(noisy) - clean).square().mean()
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
@@ -131,12 +90,11 @@ def main() -> None:
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--steps", type=int, default=60)
     options = parser.parse_args()
-    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.conv.fp32_precision = "ieee"
     if "RANK" in os.environ:
         distributed.init_process_group("gloo")
 
-    ours = train(Ops(torch_ops.binary, torch_ops.tanh), options.device, options.steps)
-    theirs = train(Ops(torch_binary, torch.tanh), options.device, options.steps)
+    ours, theirs = (train(options.device, options.steps, compiles) for compiles in (True, False))
     gap = max(abs(a - b) / b for a, b in zip(ours, theirs, strict=True))
     if os.environ.get("RANK", "0") == "0":
         print("step  phi kernels     PyTorch")

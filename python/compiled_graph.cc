@@ -1,4 +1,5 @@
 // phi_kernels.CompiledGraph and GraphPlan.
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -88,6 +89,21 @@ void Compile(Compiled* self, const Graph& graph, SharedContext* given, std::size
   new (self) Compiled{compiled, given != nullptr ? nb::find(given) : nb::none()};
 }
 
+void MakePlan(Planned* self, const Graph& graph, const nb::args& inputs,
+              const std::vector<std::optional<TensorMeta>>& outputs, SharedContext* given,
+              bool row_major_outputs) {
+  const CallScope scope;
+  const Graph copy =
+      graph;  // NOLINT(performance-unnecessary-copy-initialization): other threads may add nodes.
+  Invocation call(inputs, nb::list(), given);
+  std::vector<TensorMeta> metas;
+  for (const Tensor& input : call.inputs()) metas.push_back(input.meta());
+  const GraphPlan plan = call.operands().Use([&](Context& context) {
+    return GraphPlan(context, copy, metas, outputs, {.row_major_outputs = row_major_outputs});
+  });
+  new (self) Planned{plan, given != nullptr ? nb::find(given) : nb::none()};
+}
+
 Planned PlanFor(const Compiled& self, const nb::args& inputs, SharedContext* given) {
   const CallScope scope;
   std::vector<TensorMeta> metas;
@@ -118,6 +134,10 @@ void BindCompiledGraph(nb::module_& module) {
       .def_ro("kernel", &GraphStep::kernel)
       .def_ro("bytes", &GraphStep::bytes);
   nb::class_<Planned>(module, "GraphPlan", "A graph that is compiled for inputs of one layout.")
+      .def("__init__", MakePlan, "graph"_a, "inputs"_a,
+           "outputs"_a = std::vector<std::optional<TensorMeta>>(), "context"_a = nb::none(),
+           "row_major_outputs"_a = true,
+           "Plans for tensors that lie as these do. `outputs` has a TensorMeta or None for each.")
       .def_prop_ro("outputs", [](const Planned& self) { return self.held.outputs(); })
       .def_prop_ro("steps", [](const Planned& self) { return self.held.steps(); })
       .def_prop_ro("workspace_bytes",

@@ -7,6 +7,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
+#include "python/openmp.h"
 #include "python/values.h"
 
 namespace phi::python {
@@ -37,7 +38,7 @@ ContextOptions WithAllocator(ContextOptions options, std::shared_ptr<Allocator> 
 }
 
 void Create(SharedContext* self, int cuda_device, std::optional<std::intptr_t> stream, int threads,
-            std::string_view max_isa, bool deterministic, bool strict, bool allow_tf32,
+            bool openmp, std::string_view max_isa, bool deterministic, bool strict, bool allow_tf32,
             std::string_view promotion, std::string_view mixed_precision, nb::handle low_dtype,
             bool use_promote, const std::map<std::string, std::string>& precision_lists,
             std::size_t workspace_limit, std::size_t cache_capacity, bool tuning,
@@ -51,6 +52,7 @@ void Create(SharedContext* self, int cuda_device, std::optional<std::intptr_t> s
   new (self) SharedContext(
       {.cuda_device = cuda_device,
        .threads = threads,
+       .parallel_for = openmp ? OpenMpThreads(threads) : nullptr,
        .max_isa = Choose<Isa>("max_isa", max_isa, {"baseline", "avx2", "avx512"}),
        .deterministic = deterministic,
        .strict = strict,
@@ -95,9 +97,9 @@ void BindContext(nb::module_& module) {
   nb::class_<SharedContext>(module, "Context",
                             "The settings, threads and plan cache of a series of calls.")
       .def("__init__", Create, nb::kw_only(), "cuda_device"_a = 0, "stream"_a = nb::none(),
-           "threads"_a = 0, "max_isa"_a = "avx512", "deterministic"_a = false, "strict"_a = false,
-           "allow_tf32"_a = false, "promotion"_a = "paddle", "mixed_precision"_a = "off",
-           "low_dtype"_a = "float16", "use_promote"_a = true,
+           "threads"_a = 0, "openmp"_a = false, "max_isa"_a = "avx512", "deterministic"_a = false,
+           "strict"_a = false, "allow_tf32"_a = false, "promotion"_a = "paddle",
+           "mixed_precision"_a = "off", "low_dtype"_a = "float16", "use_promote"_a = true,
            "precision_lists"_a = std::map<std::string, std::string>(),
            "workspace_limit"_a = defaults.workspace_limit,
            "cache_capacity"_a = defaults.cache_capacity, "tuning"_a = false,

@@ -103,6 +103,7 @@ void BindGraph(nb::module_& module) {
   nb::class_<Graph>(module, "Graph",
                     "A network. Each op is a method, with its function's arguments and name=.")
       .def(nb::init<>())
+      .def("__copy__", [](const Graph& self) { return self; })
       .def(
           "input",
           [](Graph& self, nb::handle shape, nb::handle dtype, std::string_view name) {

@@ -80,8 +80,8 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """An op's function is made on first use, so a plug-in's ops have theirs too."""
-    if name == "onnxruntime":
-        return importlib.import_module("phi_kernels.onnxruntime")
+    if name in ("onnxruntime", "torch"):
+        return importlib.import_module(f"phi_kernels.{name}")
     try:
         op = _core.definition(name)
     except NotFoundError as error:

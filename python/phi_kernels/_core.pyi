@@ -96,6 +96,7 @@ class Context:
         cuda_device: int = 0,
         stream: int | None = None,
         threads: int = 0,
+        openmp: bool = False,
         max_isa: str = "avx512",
         deterministic: bool = False,
         strict: bool = False,
@@ -137,6 +138,7 @@ class Value:
     def dtype(self) -> str: ...
 
 class Graph:
+    def __copy__(self) -> Graph: ...
     def input(self, shape: Sequence[int], dtype: Any = "float32", *, name: str = "") -> Value: ...
     def constant(self, tensor: Any, *, context: Context | None = None) -> Value: ...
     def call(self, op: str, /, *arguments: Any, name: str = "", **keywords: Any) -> Any: ...
@@ -164,6 +166,14 @@ class GraphStep:
     bytes: int
 
 class GraphPlan:
+    def __init__(
+        self,
+        graph: Graph,
+        *inputs: Any,
+        outputs: Sequence[TensorMeta | None] = (),
+        context: Context | None = None,
+        row_major_outputs: bool = True,
+    ) -> None: ...
     @property
     def outputs(self) -> list[TensorMeta]: ...
     @property

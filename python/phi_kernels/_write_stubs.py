@@ -26,7 +26,7 @@ def main() -> None:
     header = (
         "from collections.abc import Sequence\nfrom typing import Any\n"
         f"from phi_kernels._core import Skip as Skip, {exported}\n"
-        "from phi_kernels import onnxruntime as onnxruntime\n"
+        "from phi_kernels import onnxruntime as onnxruntime, torch as torch\n"
         "__version__: str\nSKIP: Skip\n"
     )
     stubs = Path(__file__).with_name("__init__.pyi")

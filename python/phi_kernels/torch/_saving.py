@@ -1,0 +1,188 @@
+"""Chooses what the forward graph saves for the backward one.
+
+It saves what eager PyTorch does, less what our graphs get for nothing: views, copies, widening
+casts, and the input of an activation that follows a norm.
+"""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch._functorch.partitioners import default_partition
+from torch.fx import Graph, GraphModule, Node
+
+from phi_kernels.torch._claims import (
+    base_of,
+    claim,
+    is_ours,
+    is_view,
+    mark_private,
+    reason_to_leave,
+)
+from phi_kernels.torch._converter import is_item, op_of
+from phi_kernels.torch._sizes import Sizes
+
+aten = torch.ops.aten
+
+_SLOPES = tuple(
+    f"{name}_backward"
+    for name in ("gelu", "hardswish", "hardtanh", "leaky_relu", "silu", "threshold")
+)
+"""The gradients that the library fuses with a norm's."""
+
+_NORMS = {
+    "_native_batch_norm_legit": "native_batch_norm_backward",
+    "_native_batch_norm_legit_functional": "native_batch_norm_backward",
+    "_native_batch_norm_legit_no_training": "native_batch_norm_backward",
+    "native_group_norm": "native_group_norm_backward",
+}
+
+
+def _drop_unread_statistics(graph: Graph) -> None:
+    """A batch norm's gradient is given two pairs, and reads one. The other may be empty."""
+    sizes = Sizes.as_traced(graph)
+    for node in graph.find_nodes(
+        op="call_function", target=aten.native_batch_norm_backward.default
+    ):
+        given = node.args
+        first = 3 if given[7] else 5
+        node.args = (*given[:first], None, None, *given[first + 2 :])
+        if reason_to_leave(node, sizes):
+            node.args = given
+    graph.eliminate_dead_code()
+
+
+def _is_copy(node: Node) -> bool:
+    """Whether it holds the very numbers of its first argument, in the same places."""
+    if not is_ours(node) or op_of(node) not in ("alias", "detach", "clone", "_to_copy"):
+        return False
+    old, new = node.args[0].meta["val"].dtype, node.meta["val"].dtype
+    return old == new or (old.is_floating_point and old.itemsize < new.itemsize)
+
+
+def _original(node: Node) -> Node:
+    while _is_copy(node):
+        node = node.args[0]
+    return node
+
+
+def _escapes(node: Node) -> bool:
+    """Whether the caller gets it, or a view of it."""
+    return any(user.op == "output" or (_may_alias(user) and _escapes(user)) for user in node.users)
+
+
+def _may_alias(node: Node) -> bool:
+    return getattr(node.target, "is_view", False) or op_of(node) == "_unsafe_view" or is_item(node)
+
+
+def _is_free(node: Node) -> bool:
+    """The caller may write to a tensor of its own, which is why a copy of it was saved."""
+    if is_view(node):
+        base = base_of(node)
+        return not any(op_of(user) == "copy_" and user.args[0] is base for user in base.users)
+    if not _is_copy(node):
+        return False
+    base = base_of(node.args[0])
+    return base.op == "call_function" and not _escapes(base)
+
+
+def _activated(slope: Node) -> Node | None:
+    """The input of the activation that `slope` is the gradient of, if that can be fused."""
+    op, point = op_of(slope), _original(slope.args[1])
+    if op == "hardtanh_backward" and slope.args[2:] != (0, 6):
+        return None
+    if op == "threshold_backward" or (op == "leaky_relu_backward" and slope.args[3]):
+        # These are given the activation's result.
+        expected = "relu" if op == "threshold_backward" else "leaky_relu"
+        return _original(point.args[0]) if op_of(point) == expected else None
+    return point
+
+
+def _sole_reader(node: Node) -> Node | None:
+    reader = next(iter(node.users)) if len(node.users) == 1 else None
+    return _sole_reader(reader) if reader is not None and op_of(reader) == "clone" else reader
+
+
+class _Recomputer:
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        nodes = list(graph.nodes)
+        forward = [i for i, n in enumerate(nodes) if n.meta.get("partitioner_tag") == "is_forward"]
+        self._backward = nodes[max(forward, default=0) + 1 :]
+        self._in_backward = set(self._backward)
+        self._rebuilt: dict[Node, Node] = {}
+
+    def run(self) -> None:
+        for node in self._backward:
+            if not is_ours(node) or is_view(node) or is_item(node):
+                continue
+            with self._graph.inserting_before(node):
+                if op_of(node) in _SLOPES:
+                    self._recompute_norm(node)
+                elif "pool" in op_of(node) and op_of(node).endswith("_backward"):
+                    self._forget_pooled(node)
+                for each in node.all_input_nodes:
+                    node.replace_input_with(each, self._rebuild(each))
+        self._graph.eliminate_dead_code()
+
+    def _add(self, like: Node, target: Any, args: Sequence[Any], kwargs: Any = None) -> Node:
+        node = self._graph.call_function(target, tuple(args), kwargs)
+        node.meta = {"val": like.meta["val"], "partitioner_tag": "is_backward"}
+        return node
+
+    def _rebuild(self, node: Node) -> Node:
+        """The same value, from a node that stands in the backward graph."""
+        if node not in self._rebuilt and _is_free(node):
+            source = self._rebuild(node.args[0])
+            if source is not node.args[0] or node not in self._in_backward:
+                copy = self._add(node, node.target, (source, *node.args[1:]), node.kwargs)
+                self._rebuilt[node] = copy
+        return self._rebuilt.get(node, node)
+
+    def _recompute_norm(self, slope: Node) -> None:
+        """The library's fused gradient then drops this norm, and reads one tensor less."""
+        point, reader = _activated(slope), _sole_reader(slope)
+        if point is None or reader is None or not (is_item(point) and point.args[1] == 0):
+            return
+        norm = point.args[0]
+        if not (is_ours(norm) and is_ours(reader) and op_of(reader) == _NORMS.get(op_of(norm))):
+            return
+        if _original(reader.args[1]) is not _original(norm.args[0]):
+            return
+        target, args = norm.target, list(norm.args)
+        if op_of(norm) == "_native_batch_norm_legit_functional":
+            if not args[5]:
+                return
+            target, args[3:5] = aten._native_batch_norm_legit.no_stats, ()
+        elif op_of(norm) == "native_group_norm":
+            reader.meta["phi_epsilon"] = args[-1]
+        reader.update_arg(1, args[0])
+        again = self._add(
+            norm, target, [self._rebuild(each) if isinstance(each, Node) else each for each in args]
+        )
+        slope.update_arg(1, self._add(point, operator.getitem, (again, 0)))
+
+    def _forget_pooled(self, grad: Node) -> None:
+        """A pooling's gradient reads only the shape of x."""
+        x = grad.args[1].meta["val"]
+        if all(type(size) is int for size in x.shape):
+            order = (0, *range(2, x.dim()), 1)
+            options = {"dtype": x.dtype, "device": x.device}
+            grad.update_arg(
+                1,
+                self._add(
+                    grad.args[1], aten.empty_permuted.default, (list(x.shape), order), options
+                ),
+            )
+
+
+def partition(joint: GraphModule, inputs: Any, **options: Any) -> tuple[GraphModule, GraphModule]:
+    """Cuts AOTAutograd's joint graph into the forward and the backward one."""
+    _drop_unread_statistics(joint.graph)
+    claim(joint.graph)
+    _Recomputer(joint.graph).run()
+    claim(joint.graph)
+    mark_private(joint.graph)
+    joint.recompile()
+    return default_partition(joint, inputs, **options)
