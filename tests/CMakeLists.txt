@@ -55,6 +55,8 @@ foreach(source IN LISTS sources)
 endforeach()
 
 target_sources(core_processors_test PRIVATE ${PROJECT_SOURCE_DIR}/phi/core/processors.cc)
+target_link_libraries(kernels_tile_microkernel_test PRIVATE Eigen3::Eigen)
+target_compile_options(kernels_tile_microkernel_test PRIVATE -Wno-ignored-attributes)
 target_sources(fuzz_property_test PRIVATE fuzz/target.cc)
 # The longest starts first, so that it is not left to run alone.
 set_tests_properties(kernels_conv_test.cpu PROPERTIES COST 100)

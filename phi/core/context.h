@@ -45,7 +45,8 @@ struct ContextOptions {
 
   /// A call repeats bit for bit.
   bool deterministic = false;
-  /// No Winograd: each result is a plain sum of its window's products.
+  /// Each result is a plain sum of its products: no Winograd, and no bfloat16 instruction that
+  /// flushes subnormal numbers.
   bool strict = false;
   /// float32 convolutions and matrix products may round their inputs to TF32.
   bool allow_tf32 = false;

@@ -1,5 +1,13 @@
 #include "phi/core/cpu_features.h"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
 namespace phi::inline v1 {
 namespace {
 
@@ -14,8 +22,26 @@ CpuFeatures Detect() {
     features.Add(CpuFeature::kAvx512);
   if (__builtin_cpu_supports("avx512vnni")) features.Add(CpuFeature::kAvx512Vnni);
   if (__builtin_cpu_supports("avx512vbmi")) features.Add(CpuFeature::kAvx512Vbmi);
+  if (__builtin_cpu_supports("avx512bf16")) features.Add(CpuFeature::kAvx512Bf16);
+  constexpr unsigned kAmxBf16TileInt8 = 1U << 22 | 1U << 24 | 1U << 25;
+  if (unsigned a, b, c, d;
+      __get_cpuid_count(7, 0, &a, &b, &c, &d) != 0 && (d & kAmxBf16TileInt8) == kAmxBf16TileInt8)
+    features.Add(CpuFeature::kAmx);
+#elif defined(__aarch64__)
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) features.Add(CpuFeature::kArmDotProduct);
 #endif
   return features;
+}
+
+// Linux refuses if it is too old, or if a thread's signal stack could not hold the tiles.
+bool RequestTileState() {
+#ifdef __x86_64__
+  constexpr int kRequestPermission = 0x1023;
+  constexpr int kTileData = 18;
+  return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+#else
+  return false;
+#endif
 }
 
 }  // namespace
@@ -23,6 +49,11 @@ CpuFeatures Detect() {
 CpuFeatures DetectedFeatures() {
   static const CpuFeatures kFeatures = Detect();
   return kFeatures;
+}
+
+bool MayUseAmx() {
+  static const bool kIsGranted = DetectedFeatures().Has(CpuFeature::kAmx) && RequestTileState();
+  return kIsGranted;
 }
 
 Isa BestIsaWithin(Isa limit) {

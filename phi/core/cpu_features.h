@@ -17,6 +17,12 @@ enum class CpuFeature : std::uint8_t {
   kAvx512,
   kAvx512Vnni,
   kAvx512Vbmi,
+  kAvx512Bf16,
+  /// The tiles, with their products of bfloat16s and of int8s. See MayUseAmx.
+  kAmx,
+
+  // AArch64.
+  kArmDotProduct,
 };
 
 class CpuFeatures {
@@ -35,6 +41,9 @@ class CpuFeatures {
 
 /// Of the processor that this runs on.
 CpuFeatures DetectedFeatures();
+
+/// Whether the processor has AMX and Linux lets the process use it. The first call asks for that.
+bool MayUseAmx();
 
 /// What the kernels that are compiled for `isa` take for granted. They ask for any other feature.
 constexpr CpuFeatures RequiredFeatures(Isa isa) {

@@ -22,6 +22,8 @@ void AwaitChange(const std::atomic<int>& value, int old) {
     if (waited > 100us) std::this_thread::yield();
 #ifdef __x86_64__
     __builtin_ia32_pause();  // Leaves the core to its other hardware thread.
+#elif defined(__aarch64__)
+    asm volatile("isb");  // It waits for some cycles, which `yield` does not.
 #endif
   }
 }

@@ -183,6 +183,19 @@ TEST_P(Conv, ForwardMatchesTheReference) {
       });
 }
 
+// The other tests draw few of the problems that the kernels for pairs take.
+TEST_P(Conv, BFloat16WithEvenChannelsMatchesTheReference) {
+  if (device().is_cuda() || GetParam().isa != Isa::kAvx512)
+    GTEST_SKIP() << "Only AVX-512 has pairs";
+  ForRandomCases(Scaled(3), [&](ConvCase c) {
+    dtype_ = DType::kBFloat16;
+    c.in_channels += c.in_channels % 2;
+    c.out_channels += c.out_channels % 2;
+    CheckAllPasses(c);
+    CheckFused(c);
+  });
+}
+
 TEST_P(Conv, InputGradientMatchesTheReference) {
   UntilEveryCandidateRan("conv2d_grad", kFloatDTypes, {"grouped_filter_grad", "im2col_filter_grad"},
                          [&] {

@@ -131,6 +131,19 @@ TEST_P(Matmuls, SumHalvesInFloat32) {
                         {ExpectedOutput{DType::kBFloat16, FilledArray({3, 3}, kTerms)}});
 }
 
+TEST_P(Matmuls, KeepSubnormalBFloat16sWhenStrict) {
+  if (device().is_cuda()) GTEST_SKIP() << "Only the CPU's instructions flush them";
+  ContextOptions options = Options();
+  options.strict = true;
+  Context strict(options);
+  const Tensor tiny = Upload(DType::kBFloat16, FilledArray({64, 64}, 0x1p-130));
+  const Tensor large = Upload(DType::kBFloat16, FilledArray({64, 64}, 0x1p124));
+  EXPECT_TRUE(Near(Download(Matmul(strict, tiny, large)), FilledArray({64, 64}, 1)));
+  const Tensor image = tiny.AsStrided({1, 64, 8, 8}, {});
+  EXPECT_TRUE(Near(Download(Conv2d(strict, image, large.AsStrided({64, 64, 1, 1}, {}))),
+                   FilledArray(image.shape(), 1)));
+}
+
 PHI_TEST_ON_ALL_TARGETS(Matmuls);
 
 }  // namespace

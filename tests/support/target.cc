@@ -1,8 +1,11 @@
 #include "tests/support/target.h"
 
 #include <dlfcn.h>
+#include <sys/auxv.h>
 
 #include <cstdlib>
+#include <fstream>
+#include <iterator>
 
 namespace phi::testing {
 namespace {
@@ -16,12 +19,21 @@ bool IsHopper() {
   return get(&major, kComputeCapabilityMajor, 0) == 0 && major == 9;
 }
 
+bool LinuxLists(const std::string& flag) {
+  std::ifstream words("/proc/cpuinfo");
+  return std::find(std::istream_iterator<std::string>(words), {}, flag) !=
+         std::istream_iterator<std::string>();
+}
+
 bool HasHardwareFor(std::string_view candidate, const Target& target) {
   if (candidate.ends_with("_sm90")) return IsHopper();
-#ifdef __x86_64__
-  if (candidate.ends_with("_vnni"))
-    return target.isa == Isa::kAvx512 && __builtin_cpu_supports("avx512vnni");
+#ifdef __aarch64__
+  if (candidate.ends_with("_sdot")) return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
 #endif
+  for (const auto& [suffix, flag] :
+       {std::pair("_amx", "amx_int8"), {"_bf16", "avx512_bf16"}, {"_vnni", "avx512_vnni"}}) {
+    if (candidate.ends_with(suffix)) return target.isa == Isa::kAvx512 && LinuxLists(flag);
+  }
   return true;
 }
 

@@ -10,6 +10,10 @@ namespace phi::inline v1::cpu {
 ConvOffer OfferDirect(const ConvProblem& problem, Context& context);
 ConvOffer OfferDirectFilterGrad(const ConvProblem& problem, Context& context);
 
+/// The same on pairs of bfloat16s, with AVX-512 BF16 or AMX.
+ConvOffer OfferDirectBFloat16(const ConvProblem& problem, Context& context);
+ConvOffer OfferPairedFilterGrad(const ConvProblem& problem, Context& context);
+
 /// Why the next two cannot take the problem, or null.
 const char* InPlaceDepthwiseObstacle(const ConvProblem& problem);
 

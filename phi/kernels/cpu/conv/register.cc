@@ -31,6 +31,7 @@ void RegisterConvKernels(Registry& registry) {
        {"dot", OfferBest<&Routines::dot_conv>, kByEstimate},
        {"scatter", OfferBest<&Routines::scatter>, kByEstimate},
        {"direct", OfferBest<&Routines::direct>, kByEstimate},
+       {"direct_bf16", OfferBest<&Routines::direct_bf16>, kByEstimate},
        {"fallback", OfferFallback, 0, /*last_resort=*/true}});
 }
 

@@ -80,6 +80,10 @@ class TiledConv {
   /// For an algorithm that can add a bias and a residual, and clamp, as it writes in place.
   void FuseIfPossible(int lanes);
   bool CanReadInPlace() const;
+  /// Whether the source's channels lie as a patch's do, with no conversion.
+  bool IsSourceAsPatch() const;
+  /// The source's dtype and strides, in the patch's elements if it lies as a patch does.
+  std::pair<DType, ConvDims> SourceLayout() const;
   /// Cuts the boxes until `fits` and the tasks have even shares, and then sets the strides.
   void Cut(const std::function<bool()>& fits);
 
@@ -95,6 +99,8 @@ class TiledConv {
   std::int64_t patch_pitch = conv.source_channels;
   std::int64_t tile_pitch = 0;
   bool streams_result = kVectorsStreamWell && IsWorthStreaming(problem, tasks);
+  /// An element of the patch is a word of two bfloat16 channels, and patch_pitch counts those.
+  bool holds_pairs = false;
   bool reads_in_place = false;
   bool writes_in_place = false;
   /// Compute applies all of the epilogue but an activation that is no clamp.

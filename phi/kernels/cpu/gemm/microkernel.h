@@ -73,7 +73,10 @@ inline std::int64_t RowStepOf(std::span<const Site> rows) {
   return std::adjacent_find(rows.begin(), rows.end(), is_uneven) == rows.end() ? step : 0;
 }
 
-template <class Real>
+/// What an element of A or B holds.
+enum class Terms : std::uint8_t { kReals, kBFloat16Pairs };
+
+template <class Real, Terms kKind = Terms::kReals>
 void Multiply(const GemmArgs<Real>& product);
 
 template <class Real>

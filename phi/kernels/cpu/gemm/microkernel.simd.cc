@@ -9,6 +9,17 @@ namespace {
 // The rows of a tile that is one vector wide.
 constexpr int kThinRows = kRegisters / 2;
 
+template <Terms kKind, class Real>
+PHI_INLINE void AddProducts(Real a, VecOf<Real> b, VecOf<Real>& sum) {
+  if constexpr (kKind == Terms::kBFloat16Pairs) {
+    isa::MultiplyAddBFloat16Pairs(Broadcast(a), b, sum);
+  } else if constexpr (std::same_as<Real, float>) {
+    isa::MultiplyAddScalar(a, b, sum);
+  } else {
+    sum = MultiplyAdd(Broadcast(a), b, sum);
+  }
+}
+
 template <class Real, int kRows, int kVectors>
 PHI_INLINE void StoreTile(const GemmArgs<Real>& product, const Site* sites, Real* c,
                           VecOf<Real> (&sums)[kRows][kVectors]) {
@@ -57,7 +68,7 @@ template <class Real, int kRowStep>
       const VecOf<Real> column = Load(b);
 #pragma GCC unroll 16
       for (int row = 0; row < kThinRows; ++row)
-        sums[row][0] = MultiplyAdd(Broadcast(a[row * kRowStep]), column, sums[row][0]);
+        AddProducts<Terms::kReals>(a[row * kRowStep], column, sums[row][0]);
     }
   }
   StoreTile(product, sites, product.c, sums);
@@ -65,7 +76,7 @@ template <class Real, int kRowStep>
 
 // With `kTerms` over 1, it takes that many neighbouring terms a step, from a panel as wide as
 // itself.
-template <class Real, int kRows, int kVectors, int kTerms>
+template <class Real, Terms kKind, int kRows, int kVectors, int kTerms>
 PHI_INLINE void MultiplyTile(const GemmArgs<Real>& product, const Site* sites, const Real* panel,
                              Real* c, Prefetcher& upcoming) {
   constexpr int kWidth = kLanesOf<Real>;
@@ -90,10 +101,9 @@ PHI_INLINE void MultiplyTile(const GemmArgs<Real>& product, const Site* sites, c
         for (int i = 0; i < kVectors; ++i) columns[i] = Load(b + i * kWidth);
 #pragma GCC unroll 8
         for (int row = 0; row < kRows; ++row) {
-          const VecOf<Real> factor = Broadcast(rows[row][term]);
+          const auto factor = LoadBits<Real>(rows[row] + term);
 #pragma GCC unroll 4
-          for (int i = 0; i < kVectors; ++i)
-            sums[row][i] = MultiplyAdd(factor, columns[i], sums[row][i]);
+          for (int i = 0; i < kVectors; ++i) AddProducts<kKind>(factor, columns[i], sums[row][i]);
         }
         term += a_step;
         b += b_step;
@@ -105,31 +115,31 @@ PHI_INLINE void MultiplyTile(const GemmArgs<Real>& product, const Site* sites, c
 }
 
 // `count` tiles, one under another. Short sums would not pay for a call each.
-template <class Real, int kRows, int kVectors, int kTerms = 1>
+template <class Real, Terms kKind, int kRows, int kVectors, int kTerms = 1>
 [[gnu::noinline]] void MultiplyTiles(const GemmArgs<Real>& product, const Site* sites,
                                      std::int64_t count, const Real* panel, Real* c,
                                      Prefetcher& prefetcher) {
   Prefetcher upcoming = prefetcher;
   for (; count > 0; --count, sites += kRows)
-    MultiplyTile<Real, kRows, kVectors, kTerms>(product, sites, panel, c, upcoming);
+    MultiplyTile<Real, kKind, kRows, kVectors, kTerms>(product, sites, panel, c, upcoming);
   prefetcher = upcoming;
 }
 
-template <class Real, int... kIndex>
+template <class Real, Terms kKind, int... kIndex>
 constexpr auto TileFunctions(std::integer_sequence<int, kIndex...> /*indices*/) {
-  return std::array{
-      MultiplyTiles<Real, kIndex / kMicrokernelVectors + 1, kIndex % kMicrokernelVectors + 1>...};
+  return std::array{MultiplyTiles<Real, kKind, kIndex / kMicrokernelVectors + 1,
+                                  kIndex % kMicrokernelVectors + 1>...};
 }
 
 }  // namespace
 
-template <class Real>
+template <class Real, Terms kKind>
 void Multiply(const GemmArgs<Real>& product) {
-  static constexpr auto kTiles = TileFunctions<Real>(
+  static constexpr auto kTiles = TileFunctions<Real, kKind>(
       std::make_integer_sequence<int, kMicrokernelRows * kMicrokernelVectors>{});
   std::int64_t rows_left = std::ssize(product.rows);
   const Site* sites = product.rows.data();
-  if (product.columns <= kLanesOf<Real> &&
+  if (kKind == Terms::kReals && product.columns <= kLanesOf<Real> &&
       (product.row_step == 1 || product.row_step == kLanesOf<Real>)) {
     for (; rows_left >= kThinRows; rows_left -= kThinRows, sites += kThinRows)
       (product.row_step == 1 ? MultiplyThinTile<Real, 1>
@@ -156,7 +166,7 @@ void Multiply(const GemmArgs<Real>& product) {
   if (constexpr int kTallRows = 8;
       product.columns <= kLanesOf<Real> && rows_left >= 2 * kTallRows) {
     const std::int64_t count = (rows_left - (rows_left % kTallRows == 0 ? 0 : 3)) / kTallRows;
-    MultiplyTiles<Real, kTallRows, 1>(product, sites, count, product.b, product.c, prefetch);
+    MultiplyTiles<Real, kKind, kTallRows, 1>(product, sites, count, product.b, product.c, prefetch);
     sites += count * kTallRows;
     rows_left -= count * kTallRows;
   }
@@ -175,7 +185,7 @@ void Multiply(const GemmArgs<Real>& product) {
       const std::int64_t vectors =
           CeilDiv(std::min(product.panel_width, product.columns - column), kLanesOf<Real>);
       const auto multiply = takes_triples && rows == kMicrokernelRows
-                                ? MultiplyTiles<Real, kMicrokernelRows, 2, 3>
+                                ? MultiplyTiles<Real, kKind, kMicrokernelRows, 2, 3>
                                 : kTiles[(rows - 1) * kMicrokernelVectors + vectors - 1];
       multiply(product, sites, count, panel, product.c + column, prefetch);
     }
@@ -186,5 +196,8 @@ void Multiply(const GemmArgs<Real>& product) {
 
 template void Multiply(const GemmArgs<float>&);
 template void Multiply(const GemmArgs<double>&);
+#ifdef PHI_HAS_MATRIX_EXTENSIONS
+template void Multiply<float, Terms::kBFloat16Pairs>(const GemmArgs<float>&);
+#endif
 
 }  // namespace phi::inline v1::cpu

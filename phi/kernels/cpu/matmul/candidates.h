@@ -8,13 +8,18 @@ namespace phi::inline v1::cpu {
 
 Offer OfferFloatGemm(const Contraction& problem, Context& context);
 
+/// The same on pairs of bfloat16s, with AVX-512 BF16 or AMX.
+Offer OfferBFloat16Gemm(const Contraction& problem, Context& context);
+
 /// Float factors whose terms are contiguous in both.
 Offer OfferDot(const Contraction& problem, Context& context);
 
 Offer OfferInt8Depthwise(const Contraction& problem, Context& context);
 
-/// Four terms an instruction, with AVX-512 VNNI.
-Offer OfferInt8Vnni(const Contraction& problem, Context& context);
+Offer OfferInt8Amx(const Contraction& problem, Context& context);
+
+/// Four terms an instruction, with AVX-512 VNNI or Arm's dot product.
+Offer OfferInt8Quads(const Contraction& problem, Context& context);
 
 /// Two terms an instruction, widened to 16 bits.
 Offer OfferInt8Madd(const Contraction& problem, Context& context);

@@ -2,7 +2,7 @@
 //
 // It serves matmul and its gradients in any layout. A block's part of b stays in the core's cache.
 #include "phi/kernels/cpu/copy/copy_tile.h"
-#include "phi/kernels/cpu/gemm/microkernel.h"
+#include "phi/kernels/cpu/gemm/pairs.h"
 #include "phi/kernels/cpu/matmul/blocks.h"
 #include "phi/kernels/cpu/matmul/candidates.h"
 #include "phi/kernels/cpu/window/pack_block.h"
@@ -10,7 +10,7 @@
 namespace phi::inline v1::cpu {
 namespace {
 
-template <class T>
+template <class T, Terms kKind = Terms::kReals>
 class FloatGemm final : public Kernel {
  public:
   FloatGemm(const Contraction& problem, int tasks)
@@ -19,19 +19,18 @@ class FloatGemm final : public Kernel {
         streams_b_(kIsReal && problem.rows.size() <= kMicrokernelRows &&
                    problem.columns.step.b == 1 && problem.columns.size % kWidth == 0 &&
                    problem.terms[0].step.b != 0),
-        chunk_(EvenPart(problem.terms[0].size, streams_b_ && problem.columns.size > kMaxColumns
-                                                   ? kMaxStreams
-                                                   : kMaxChunk)),
+        chunk_(ChunkFor(problem.terms[0].size, streams_b_ && problem.columns.size > kMaxColumns)),
         block_(BlockFor(problem.batch.size(), {problem.rows.size(), problem.columns.size},
                         {kMicrokernelRows, panel_width_},
-                        {kMaxRows, std::min(CoreCacheBytes() / 3 / (chunk_ * kRealBytes),
+                        {kMaxRows, std::min(CoreCacheBytes() / 3 / (Elements(chunk_) * kRealBytes),
                                             kMaxColumns * (streams_b_ ? 8 : 1))},
                         tasks)) {
     WorkspaceLayout layout;
     const std::int64_t pitch = RoundUp(chunk_, kWidth);
     layout.Reserve(std::max(block_.rows, panel_width_) * pitch * sizeof(T));
     rows_offset_ = layout.Reserve(block_.rows * pitch * kRealBytes);
-    panels_offset_ = layout.Reserve(chunk_ * block_.columns * kRealBytes);
+    panels_offset_ = layout.Reserve(Elements(chunk_) * block_.columns * kRealBytes);
+    wide_offset_ = layout.Reserve(kPairs ? chunk_ * panel_width_ * kRealBytes : 0);
     sums_offset_ = layout.Reserve(block_.rows * block_.columns * kRealBytes);
     scratch_ = {tasks, layout};
   }
@@ -43,8 +42,8 @@ class FloatGemm final : public Kernel {
     const double chunks = Times(problem_.batch.size(), problem_.terms.size(1),
                                 CeilDiv(problem_.terms[0].size, chunk_));
     const double products =
-        chunks * ProductCycles<Real>(rows, problem_.columns.size, Times(chunk_), 1);
-    const double each_vector = problem_.columns.step.b == 1 ? 2 : 7;
+        chunks * CyclesAs<kKind, Real>(rows, problem_.columns.size, Times(Elements(chunk_)), 1);
+    const double each_vector = (problem_.columns.step.b == 1 ? 2 : 7) + (kPairs ? 1 : 0);
     const double packing =
         streams_b_ ? 0
                    : chunks * Times(CeilDiv(rows, block_.rows), chunk_,
@@ -76,7 +75,7 @@ class FloatGemm final : public Kernel {
     const std::int64_t columns =
         problem_.batch.size() * RoundUp(problem_.columns.size, panel_width_);
     kernel->packed_ = packer.Pack(
-        CheckedMultiply(columns, problem_.terms.size() * kRealBytes),
+        CheckedMultiply(columns, Elements(problem_.terms.size()) * kRealBytes),
         [&](void* packed) { PackPanels(packer.context(), data, static_cast<Real*>(packed)); });
     return kernel;
   }
@@ -86,11 +85,21 @@ class FloatGemm final : public Kernel {
   static constexpr bool kIsReal = std::same_as<T, Real>;
   static constexpr std::int64_t kRealBytes = sizeof(Real);
   static constexpr std::int64_t kWidth = kLanesOf<Real>;
+  static constexpr bool kPairs = kKind == Terms::kBFloat16Pairs;
   static constexpr std::int64_t kMaxChunk = 1536 / kRealBytes;
   static constexpr std::int64_t kMaxRows = 64 * kMicrokernelRows;
   static constexpr std::int64_t kMaxColumns = 256;
   /// The rows of b that the processor's prefetcher can follow at once.
   static constexpr std::int64_t kMaxStreams = 16;
+
+  /// Of a row of a, or of a column of b, for so many terms.
+  static std::int64_t Elements(std::int64_t terms) { return kPairs ? CeilDiv(terms, 2) : terms; }
+
+  static std::int64_t ChunkFor(std::int64_t terms, bool has_long_streams) {
+    if (kPairs)
+      return RoundUp(EvenPart(terms, 2 * kMaxChunk), terms > 2 * kMaxChunk ? 2 * kWidth : 2);
+    return EvenPart(terms, has_long_streams ? kMaxStreams : kMaxChunk);
+  }
 
   // Each row becomes whole vectors, filled up with zeros.
   static void CopyWidened(const T* from, std::int64_t row_stride, std::int64_t column_stride,
@@ -112,8 +121,24 @@ class FloatGemm final : public Kernel {
 
   void PackPanel(const T* b, std::int64_t terms, std::int64_t columns_left, Real* to,
                  std::byte* scratch) const {
-    CopyWidened(b, problem_.terms[0].step.b, problem_.columns.step.b,
-                {terms, std::min(columns_left, panel_width_)}, to, panel_width_, scratch);
+    const std::int64_t term_stride = problem_.terms[0].step.b;
+    const std::int64_t column_stride = problem_.columns.step.b;
+    const BlockSize size{terms, std::min(columns_left, panel_width_)};
+    if constexpr (kPairs) {
+      if (term_stride == 1 && column_stride % 2 == 0 && terms % 2 == 0) {
+        return PackBlock({DType::kFloat32,
+                          size.columns,
+                          column_stride / 2,
+                          {1, 1, 1, terms / 2},
+                          {0, 0, 0, 1},
+                          {0, 0, 0, panel_width_}},
+                         b, to, ChannelTail::kZeroFilled);
+      }
+      Real* const wide = BufferAt<Real>(scratch, wide_offset_);
+      CopyWidened(b, term_stride, column_stride, size, wide, panel_width_, scratch);
+      return PairRows(wide, terms, panel_width_, to);
+    }
+    CopyWidened(b, term_stride, column_stride, size, to, panel_width_, scratch);
   }
 
   void PackPanels(Context& context, const void* data, Real* packed) const {
@@ -127,10 +152,10 @@ class FloatGemm final : public Kernel {
           const T* b =
               static_cast<const T*>(data) +
               problem_.batch.Locate({}, panel / panels).After(problem_.columns.step, first).b;
-          Real* to = packed + panel * depth * panel_width_;
+          Real* to = packed + panel * Elements(depth) * panel_width_;
           for (std::int64_t term = 0; term < depth; term += chunk_) {
             PackPanel(b + term * problem_.terms[0].step.b, std::min(chunk_, depth - term),
-                      problem_.columns.size - first, to + term * panel_width_, scratch);
+                      problem_.columns.size - first, to + Elements(term) * panel_width_, scratch);
           }
         });
   }
@@ -145,6 +170,17 @@ class FloatGemm final : public Kernel {
       if (term_stride == 1) return row_stride;
     }
     const std::int64_t pitch = RoundUp(size.columns, kWidth);
+    if constexpr (kPairs) {
+      product.a = reinterpret_cast<const Real*>(a);
+      if (term_stride == 1 && row_stride % 2 == 0 && size.columns % 2 == 0) return row_stride / 2;
+      T* const copy = BufferAt<T>(scratch, rows_offset_);
+      CopyTile(sizeof(T), TileAt(a, row_stride, term_stride), TileAt(copy, pitch), size.rows,
+               size.columns);
+      for (std::int64_t row = 0; size.columns % 2 != 0 && row < size.rows; ++row)
+        copy[row * pitch + size.columns] = T(0.0F);
+      product.a = reinterpret_cast<const Real*>(copy);
+      return pitch / 2;
+    }
     Real* rows = BufferAt<Real>(scratch, rows_offset_);
     CopyWidened(a, row_stride, term_stride, size, rows, pitch, scratch);
     product.a = rows;
@@ -163,9 +199,9 @@ class FloatGemm final : public Kernel {
     Real* panels = BufferAt<Real>(scratch, panels_offset_);
     for (std::int64_t column = 0; column < product.columns; column += panel_width_)
       PackPanel(b + column * problem_.columns.step.b, terms, product.columns - column,
-                panels + column * terms, scratch);
+                panels + column * Elements(terms), scratch);
     product.b = panels;
-    product.panel_stride = terms * panel_width_;
+    product.panel_stride = Elements(terms) * panel_width_;
   }
 
   void ComputeBlock(const ContractionData& data, std::int64_t batch, std::int64_t first_row,
@@ -194,20 +230,22 @@ class FloatGemm final : public Kernel {
     for (std::int64_t run = 0; run < problem_.terms.size(1); ++run) {
       for (std::int64_t term = 0; term < inner.size; term += chunk_) {
         const Offsets start = problem_.terms.Locate(origin, run, 1).After(inner.step, term);
-        segment.length = std::min(chunk_, inner.size - term);
-        const std::int64_t a_pitch = ProvideA(static_cast<const T*>(data.a) + start.a,
-                                              {size.rows, segment.length}, product, scratch);
+        const std::int64_t terms = std::min(chunk_, inner.size - term);
+        segment.length = Elements(terms);
+        const std::int64_t a_pitch =
+            ProvideA(static_cast<const T*>(data.a) + start.a, {size.rows, terms}, product, scratch);
         for (std::int64_t row = 0; row < size.rows; ++row)
           sites[row] = {row * a_pitch, row * pitch};
         if (packed_) {
-          product.b = static_cast<const Real*>(packed_.get()) +
-                      (batch * RoundUp(columns.size, panel_width_) + first_column) * inner.size +
-                      term * panel_width_;
-          product.panel_stride = inner.size * panel_width_;
+          product.b =
+              static_cast<const Real*>(packed_.get()) +
+              (batch * RoundUp(columns.size, panel_width_) + first_column) * Elements(inner.size) +
+              Elements(term) * panel_width_;
+          product.panel_stride = Elements(inner.size) * panel_width_;
         } else {
-          ProvideB(static_cast<const T*>(data.b) + start.b, segment.length, product, scratch);
+          ProvideB(static_cast<const T*>(data.b) + start.b, terms, product, scratch);
         }
-        Multiply(product);
+        MultiplyAs<kKind>(product);
         product.adds_to_c = true;
       }
     }
@@ -255,18 +293,28 @@ class FloatGemm final : public Kernel {
   TaskScratch scratch_;
   std::int64_t rows_offset_;
   std::int64_t panels_offset_;
+  std::int64_t wide_offset_;
   std::int64_t sums_offset_;
   std::shared_ptr<const void> packed_;
 };
 
+template <class Gemm>
+Offer OfferGemm(const Contraction& problem, Context& context) {
+  const int tasks = TasksFor(problem, context.options().threads);
+  const auto kernel = std::make_shared<Gemm>(problem, tasks);
+  return Offer::Accept(kernel, kernel->estimate(tasks));
+}
+
 }  // namespace
 
 Offer OfferFloatGemm(const Contraction& problem, Context& context) {
-  return WithFloatType(problem.dtype, [&]<class T>(T) {
-    const int tasks = TasksFor(problem, context.options().threads);
-    const auto kernel = std::make_shared<FloatGemm<T>>(problem, tasks);
-    return Offer::Accept(kernel, kernel->estimate(tasks));
-  });
+  return WithFloatType(problem.dtype,
+                       [&]<class T>(T) { return OfferGemm<FloatGemm<T>>(problem, context); });
+}
+
+Offer OfferBFloat16Gemm(const Contraction& problem, Context& context) {
+  if (const char* obstacle = PairsObstacle(problem.dtype, context)) return Offer::Decline(obstacle);
+  return OfferGemm<FloatGemm<BFloat16, kPairsIfCompiled>>(problem, context);
 }
 
 }  // namespace phi::inline v1::cpu

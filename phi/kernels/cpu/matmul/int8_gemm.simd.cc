@@ -2,9 +2,8 @@
 // instruction multiplies two words and adds up the products.
 #include <numeric>
 
-#include "phi/core/cpu_features.h"
 #include "phi/kernels/cpu/copy/copy_tile.h"
-#include "phi/kernels/cpu/gemm/microkernel.h"
+#include "phi/kernels/cpu/gemm/tile_microkernel.h"
 #include "phi/kernels/cpu/matmul/blocks.h"
 #include "phi/kernels/cpu/matmul/candidates.h"
 #include "phi/kernels/cpu/matmul/int8_epilogue.h"
@@ -12,12 +11,14 @@
 namespace phi::inline v1::cpu {
 namespace {
 
-// The instruction takes a as unsigned, so 128 is added to it, and sums start that much lower.
+using Word = std::uint32_t;
+
+// If the instruction takes a as unsigned, an offset is added to it, and sums start that much lower.
 struct Quads {
   using Term = std::int8_t;
-  static constexpr int kOffsetOfA = 128;
+  static constexpr int kOffsetOfA = isa::kQuadsOffset;
 
-  PHI_INLINE static void MultiplyAdd(BitVec a, BitVec b, BitVec& sum) {
+  PHI_INLINE static void MultiplyAdd(Word a, BitVec b, BitVec& sum) {
     isa::MultiplyAddQuads(a, b, sum);
   }
 };
@@ -27,24 +28,23 @@ struct Pairs {
   using Term = std::int16_t;
   static constexpr int kOffsetOfA = 0;
 
-  PHI_INLINE static void MultiplyAdd(BitVec a, BitVec b, BitVec& sum) {
-    isa::MultiplyAddPairs(a, b, sum);
+  PHI_INLINE static void MultiplyAdd(Word a, BitVec b, BitVec& sum) {
+    isa::MultiplyAddPairs(BitVec{} + a, b, sum);
   }
 };
 
-using Word = std::uint32_t;
-
-// Words that lie side by side in the patch, from a window's start.
-struct WordRun {
-  std::int64_t first;
-  std::int64_t length;
+template <class Tiles>
+struct OnTiles {
+  using Term = std::int8_t;
+  using Microkernel = TileMicrokernel<Tiles, BitVec>;
+  static constexpr int kOffsetOfA = 0;
 };
 
 using TileRows = std::array<const Word*, kMicrokernelRows>;
 
 // A panel's first row is what the sums start from.
 template <class Arithmetic, int kVectors>
-[[gnu::noinline]] void MultiplyTile(const TileRows& given, std::span<const WordRun> runs,
+[[gnu::noinline]] void MultiplyTile(const TileRows& given, std::span<const Segment> runs,
                                     const Word* panel, std::int64_t panel_width, std::int32_t* to,
                                     std::int64_t pitch) {
   const TileRows rows = given;
@@ -55,9 +55,9 @@ template <class Arithmetic, int kVectors>
     });
   };
   for_each_sum([&](int row, int i) { sums[row][i] = LoadBits<BitVec>(panel + i * kLanes); });
-  for (const WordRun& run : runs) {
-    std::int64_t word = run.first;
-    const std::int64_t end = run.first + run.length;
+  for (const Segment& run : runs) {
+    std::int64_t word = run.a;
+    const std::int64_t end = run.a + run.length;
     do {
       panel += panel_width;
       BitVec columns[kVectors];
@@ -65,7 +65,7 @@ template <class Arithmetic, int kVectors>
       for (int i = 0; i < kVectors; ++i) columns[i] = LoadBits<BitVec>(panel + i * kLanes);
 #pragma GCC unroll 8
       for (int row = 0; row < kMicrokernelRows; ++row) {
-        const BitVec terms = BitVec{} + LoadBits<Word>(rows[row] + word);
+        const auto terms = LoadBits<Word>(rows[row] + word);
 #pragma GCC unroll 4
         for (int i = 0; i < kVectors; ++i) Arithmetic::MultiplyAdd(terms, columns[i], sums[row][i]);
       }
@@ -82,8 +82,9 @@ class Int8Product final : public Kernel {
  public:
   using Term = typename Arithmetic::Term;
   static constexpr std::int64_t kTermsPerWord = sizeof(Word) / sizeof(Term);
+  static constexpr bool kUsesTiles = requires { typename Arithmetic::Microkernel; };
   /// So many rows are finished together, while their sums are in the cache.
-  static constexpr std::int64_t kStripRows = 8 * kMicrokernelRows;
+  static constexpr std::int64_t kStripRows = (kUsesTiles ? 16 : 8) * kMicrokernelRows;
 
   static Offer Prepare(const Contraction& problem, int threads) {
     // A panel is packed through scratch, which this bounds.
@@ -150,10 +151,12 @@ class Int8Product final : public Kernel {
 
   void LayOut() {
     const std::int64_t tap_words = tap_terms_ / kTermsPerWord;
+    std::int64_t panel_row = 1;
     for (const std::int64_t pixel : boxes_.TapPixels()) {
-      if (runs_.empty() || runs_.back().first + runs_.back().length != pixel * tap_words)
-        runs_.push_back({pixel * tap_words, 0});
+      if (runs_.empty() || runs_.back().a + runs_.back().length != pixel * tap_words)
+        runs_.push_back({pixel * tap_words, panel_row, 0});
       runs_.back().length += tap_words;
+      panel_row += tap_words;
     }
     const std::int64_t bytes = std::max(boxes_.patch_pixels() * tap_terms_, kLanes * terms_);
     WorkspaceLayout layout;
@@ -236,7 +239,18 @@ class Int8Product final : public Kernel {
   }
 
   void MultiplyStrip(const Word* patch, std::span<const BoxRow> rows, const Word* panels,
-                     std::int64_t columns, std::int32_t* sums) const {
+                     std::int64_t columns, std::int32_t* sums) const requires kUsesTiles {
+    std::array<Site, kStripRows> sites;
+    for (std::int64_t i = 0; i < std::ssize(rows); ++i)
+      sites[i] = {rows[i].pixel * (tap_terms_ / kTermsPerWord), i * block_.columns};
+    Arithmetic::Microkernel::Multiply({reinterpret_cast<const float*>(patch), 1,
+                                       reinterpret_cast<const float*>(panels), panel_width_,
+                                       PanelWords(), reinterpret_cast<float*>(sums), columns,
+                                       std::span(sites).first(rows.size()), runs_});
+  }
+
+  void MultiplyStrip(const Word* patch, std::span<const BoxRow> rows, const Word* panels,
+                     std::int64_t columns, std::int32_t* sums) const requires(!kUsesTiles) {
     static constexpr auto kTiles = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
       return std::array{MultiplyTile<Arithmetic, kIndex + 1>...};
     }
@@ -265,7 +279,8 @@ class Int8Product final : public Kernel {
   std::int64_t panels_;
   BlockSize block_;
   RowBoxes boxes_;
-  std::vector<WordRun> runs_;
+  /// Words that lie side by side in the patch, from a window's start.
+  std::vector<Segment> runs_;
   TaskScratch scratch_;
   std::int64_t terms_offset_ = 0;
   std::int64_t sums_offset_ = 0;
@@ -274,11 +289,23 @@ class Int8Product final : public Kernel {
 
 }  // namespace
 
-Offer OfferInt8Vnni(const Contraction& problem, Context& context) {
-  if (isa::kHasQuads && DetectedFeatures().Has(CpuFeature::kAvx512Vnni))
-    return Int8Product<std::conditional_t<isa::kHasQuads, Quads, Pairs>>::Prepare(
-        problem, context.options().threads);
-  return Offer::Decline("it needs AVX-512 with VNNI");
+Offer OfferInt8Amx([[maybe_unused]] const Contraction& problem, [[maybe_unused]] Context& context) {
+#ifdef PHI_HAS_MATRIX_EXTENSIONS
+  if (MayUseAmx()) {
+    if (std::min({problem.rows.size(), problem.terms.size() / 4}) < kLanes)
+      return Offer::Decline("it would not fill one tile");
+    return Int8Product<OnTiles<isa::Amx<std::int32_t>>>::Prepare(problem,
+                                                                 context.options().threads);
+  }
+#endif
+  return Offer::Decline("it needs AMX");
+}
+
+Offer OfferInt8Quads(const Contraction& problem, Context& context) {
+  using Compiled = std::conditional_t<isa::kQuadsFeature.has_value(), Quads, Pairs>;
+  if (isa::kQuadsFeature && DetectedFeatures().Has(*isa::kQuadsFeature))
+    return Int8Product<Compiled>::Prepare(problem, context.options().threads);
+  return Offer::Decline("it needs AVX-512 with VNNI, or Arm's dot product");
 }
 
 Offer OfferInt8Madd(const Contraction& problem, Context& context) {

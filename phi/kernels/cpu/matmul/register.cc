@@ -8,6 +8,12 @@
 namespace phi::inline v1::cpu {
 namespace {
 
+#ifdef __aarch64__
+constexpr const char* kQuadsName = "int8_sdot";
+#else
+constexpr const char* kQuadsName = "int8_vnni";
+#endif
+
 template <class T>
 class Fallback final : public Kernel {
  public:
@@ -39,11 +45,13 @@ void RegisterMatmulKernels(Registry& registry) {
   const ContractionCandidate fallback{"fallback", OfferFallback, 0, /*last_resort=*/true};
   AddFloatContractions(registry, Backend::kCpu,
                        {{"gemm", CallForIsa<&Routines::float_gemm>, 10},
+                        {"gemm_bf16", CallForIsa<&Routines::gemm_bf16>, 10},
                         {"dot", CallForIsa<&Routines::dot>, 10},
                         fallback});
   AddInt8Contractions(registry, Backend::kCpu,
                       {{"int8_depthwise", CallForIsa<&Routines::int8_depthwise>, 30},
-                       {"int8_vnni", CallForIsa<&Routines::int8_vnni>, 20},
+                       {"int8_amx", CallForIsa<&Routines::int8_amx>, 25},
+                       {kQuadsName, CallForIsa<&Routines::int8_quads>, 20},
                        {"int8_madd", CallForIsa<&Routines::int8_madd>, 10},
                        fallback});
 }

@@ -30,6 +30,7 @@ struct Routines {
   ConvRoutine depthwise_nhwc;
   ConvRoutine depthwise_unipass;
   ConvRoutine direct;
+  ConvRoutine direct_bf16;
   ConvRoutine depthwise_packed;
   ConvRoutine dot_conv;
   ConvRoutine scatter;
@@ -41,9 +42,11 @@ struct Routines {
   ConvRoutine winograd;
 
   ContractionRoutine float_gemm;
+  ContractionRoutine gemm_bf16;
   ContractionRoutine dot;
   ContractionRoutine int8_depthwise;
-  ContractionRoutine int8_vnni;
+  ContractionRoutine int8_amx;
+  ContractionRoutine int8_quads;
   ContractionRoutine int8_madd;
 
   KernelFactory softmax;

@@ -3,14 +3,19 @@
 // An instruction set's header has a namespace that uses this one, and hides what it does better.
 #pragma once
 
+#include <optional>
+
+#include "phi/core/cpu_features.h"
 #include "phi/kernels/cpu/vec/types.h"
 
 namespace phi::inline v1::cpu::generic {
 
 inline constexpr const char* kName = "baseline";
 inline constexpr int kRegisters = 16;
-/// Whether MultiplyAddQuads is one instruction, on processors with CpuFeature::kAvx512Vnni.
-inline constexpr bool kHasQuads = false;
+/// What a processor needs for MultiplyAddQuads to be one instruction, if any has that.
+inline constexpr std::optional<CpuFeature> kQuadsFeature;
+/// What MultiplyAddQuads wants added to each byte of `a`, if it takes those as unsigned.
+inline constexpr int kQuadsOffset = 0;
 
 /// Whether MultiplyAdd rounds once.
 inline constexpr bool kFusesMultiplyAdd = false;
@@ -41,6 +46,12 @@ PHI_INLINE DoubleVec LoadDoubles(const float* from) {
   DoubleVec values;
   for (int lane = 0; lane < kLanes / 2; ++lane) values[lane] = from[lane];
   return values;
+}
+
+/// Each lane's bfloat16, in the high half of its word.
+PHI_INLINE BitVec RoundedToBFloat16(Vec values) {
+  const auto bits = std::bit_cast<BitVec>(values);
+  return IsNan(values) ? BitVec{} + 0x7fc00000U : bits + 0x7fffU + (bits >> 16 & 1U);
 }
 
 /// The bytes of a vector as such elements.
@@ -74,16 +85,25 @@ PHI_INLINE void Fence() {}
 /// Keeps the compiler from loading `values` again for each use.
 PHI_INLINE void KeepInRegister(Vec& /*values*/) {}
 
+PHI_INLINE void MultiplyAddScalar(float a, Vec b, Vec& sum) {
+  sum = MultiplyAdd(Broadcast(a), b, sum);
+}
+
+/// Adds to each lane of `sum` the two products of the bfloat16 halves of the words `a` and `b`.
+/// Only an instruction set that defines PHI_HAS_MATRIX_EXTENSIONS has it.
+void MultiplyAddBFloat16Pairs(Vec a, Vec b, Vec& sum);
+
 /// Adds to each word of `sum` the two products of the signed 16-bit halves of `a` and `b`.
 PHI_INLINE void MultiplyAddPairs(BitVec a, BitVec b, BitVec& sum) {
   const auto high = [](BitVec words) { return std::bit_cast<IntVec>(words) >> 16; };
   sum += std::bit_cast<BitVec>(high(a) * high(b) + high(a << 16) * high(b << 16));
 }
 
-/// The same for the four products of unsigned bytes of `a` and signed bytes of `b`.
-PHI_INLINE void MultiplyAddQuads(BitVec a, BitVec b, BitVec& sum) {
+/// The same for the four products of the bytes of `a` and the signed bytes of `b`.
+PHI_INLINE void MultiplyAddQuads(std::uint32_t a, BitVec b, BitVec& sum) {
   for (int shift = 0; shift < 32; shift += 8)
-    sum += (a << shift >> 24) * std::bit_cast<BitVec>(std::bit_cast<IntVec>(b << shift) >> 24);
+    sum += std::bit_cast<BitVec>((std::bit_cast<std::int32_t>(a << shift) >> 24) *
+                                 (std::bit_cast<IntVec>(b << shift) >> 24));
 }
 
 }  // namespace phi::inline v1::cpu::generic

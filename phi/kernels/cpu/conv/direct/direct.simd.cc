@@ -5,7 +5,7 @@
 #include "phi/kernels/cpu/conv/candidates.h"
 #include "phi/kernels/cpu/conv/direct/tap_regions.h"
 #include "phi/kernels/cpu/conv/tiled_conv.h"
-#include "phi/kernels/cpu/gemm/microkernel.h"
+#include "phi/kernels/cpu/gemm/pairs.h"
 #include "phi/kernels/cpu/window/pack_block.h"
 
 namespace phi::inline v1::cpu {
@@ -15,15 +15,21 @@ constexpr std::int64_t kMinSlabChannels = 32;
 // Each box fetches a filter that overflows the cache, so it may overflow too until it has so many.
 constexpr std::int64_t kMinCells = 256;
 
-template <class Real>
+// A filter's pairs are made from so many floats at a time.
+constexpr std::int64_t kPairingFloats = 8192;
+
+template <class Real, Terms kKind = Terms::kReals>
 class Direct final : public TiledConv {
  public:
   Direct(const ConvProblem& given, int threads)
       : TiledConv(given, threads),
+        tap_terms_(conv.source_channels / (kPairs ? 2 : 1)),
         width_(PanelWidth<Real>(conv.result_channels)),
         panels_(CeilDiv(conv.result_channels, width_)),
-        panel_size_(given.shape.taps() * conv.source_channels * width_),
+        panel_size_(given.shape.taps() * tap_terms_ * width_),
         regions_(TapRegionsOf(tiling, given.shape.taps())) {
+    holds_pairs = kPairs;
+    patch_pitch = tap_terms_;
     // The cache holds the filter's current part, its next part, a patch and a tile.
     const std::int64_t room = CoreCacheBytes() / std::int64_t{sizeof(Real)};
     const std::int64_t filter_room = room / 6;
@@ -35,14 +41,14 @@ class Direct final : public TiledConv {
       slab_groups_ =
           EvenPart(conv.groups,
                    CeilDiv(kMinSlabChannels, std::min(conv.source_channels, conv.result_channels)));
-      patch_pitch = slab_sources *= slab_groups_;
+      slab_sources *= slab_groups_;
+      patch_pitch *= slab_groups_;
       block_results = slab_results *= slab_groups_;
       tile_pitch = RoundUp(
           slab_results - conv.result_channels + RoundUp(conv.result_channels, kLanesOf<Real>),
           kLanesOf<Real>);
     }
-    reads_in_place =
-        CanReadInPlace() || (!regions_.empty() && !IsHalf(given.dtype) && conv.source.channel == 1);
+    reads_in_place = CanReadInPlace() || (!regions_.empty() && IsSourceAsPatch());
     if (conv.result_channels % kLanesOf<Real> == 0) FuseIfPossible(kLanesOf<Real>);
     filter_parts = conv.groups * panels_;
     filter_bytes = CheckedMultiply(filter_parts * panel_size_, sizeof(Real));
@@ -65,14 +71,35 @@ class Direct final : public TiledConv {
 
   void PackFilter(std::int64_t part, const void* filter, void* packed) const override {
     const std::int64_t first = part % panels_ * width_;
-    PackBlock(PanelLayout(std::min(width_, conv.result_channels - first)),
-              Advance(filter, (part / panels_ * conv.filter_group + first * conv.filter.outer) *
-                                  SizeOf(problem.dtype)),
-              static_cast<Real*>(packed) + part * panel_size_, ChannelTail::kZeroFilled);
+    const std::int64_t columns = std::min(width_, conv.result_channels - first);
+    const auto from = [&](std::int64_t channel) {
+      return Advance(filter, (part / panels_ * conv.filter_group + first * conv.filter.outer +
+                              channel * conv.filter.channel) *
+                                 SizeOf(problem.dtype));
+    };
+    Real* const panel = static_cast<Real*>(packed) + part * panel_size_;
+    if constexpr (kPairs) {
+      const std::int64_t taps = problem.shape.taps();
+      const std::int64_t step = kPairingFloats / (taps * width_) / 2 * 2;
+      alignas(Vec) float wide[kPairingFloats];
+      for (std::int64_t channel = 0; channel < conv.source_channels; channel += step) {
+        const std::int64_t count = std::min(step, conv.source_channels - channel);
+        PackBlock(PanelLayout(columns, count), from(channel), wide, ChannelTail::kZeroFilled);
+        for (std::int64_t tap = 0; tap < taps; ++tap)
+          PairRows(wide + tap * count * width_, count, width_,
+                   panel + (tap * tap_terms_ + channel / 2) * width_);
+      }
+    } else {
+      PackBlock(PanelLayout(columns, conv.source_channels), from(0), panel,
+                ChannelTail::kZeroFilled);
+    }
   }
 
   double PackingCycles() const override {
-    return Times(filter_parts) * MoveCycles(PanelLayout(std::min(width_, conv.result_channels))) +
+    const BlockLayout panel =
+        PanelLayout(std::min(width_, conv.result_channels), conv.source_channels);
+    return Times(filter_parts) *
+               (MoveCycles(panel) + (kPairs ? Times(panel_size_, 2.0 / kLanes) : 0)) +
            FarCycles(filter_bytes);
   }
 
@@ -83,10 +110,10 @@ class Direct final : public TiledConv {
     }
     const double phases = Times(chunks_.size());
     const double terms =
-        Times(problem.shape.taps(), conv.source_channels) * ShareOfTapsUsed(tiling, regions_);
-    return Times(slab_groups_, phases) * ProductCycles<Real>(Volume(tiling.extents()),
-                                                             conv.result_channels, terms / phases,
-                                                             segments / phases);
+        Times(problem.shape.taps(), tap_terms_) * ShareOfTapsUsed(tiling, regions_);
+    return Times(slab_groups_, phases) * CyclesAs<kKind, Real>(Volume(tiling.extents()),
+                                                               conv.result_channels, terms / phases,
+                                                               segments / phases);
   }
 
   // A group's last vector may run into the next group's results, which are written after it.
@@ -97,6 +124,7 @@ class Direct final : public TiledConv {
 
  private:
   using Chunk = std::vector<Segment>;
+  static constexpr bool kPairs = kKind == Terms::kBFloat16Pairs;
 
   // `group` counts from the slab's first.
   void ComputeGroup(const Work& work, std::int64_t group) const {
@@ -109,7 +137,7 @@ class Direct final : public TiledConv {
       return first != nullptr ? static_cast<const Real*>(first) + group * conv.result_channels
                               : nullptr;
     };
-    GemmArgs<Real> product{static_cast<const Real*>(work.patch) + group * conv.source_channels,
+    GemmArgs<Real> product{static_cast<const Real*>(work.patch) + group * tap_terms_,
                            1,
                            block,
                            width_,
@@ -145,19 +173,19 @@ class Direct final : public TiledConv {
           product.upcoming_bytes =
               (end - chunk.front().b_row * width_) * std::int64_t{sizeof(Real)};
         }
-        regions_.empty() ? Multiply(product) : MultiplyByRegion(work, product);
+        regions_.empty() ? MultiplyAs<kKind>(product) : MultiplyByRegion(work, product);
         product.adds_to_c = true;
       }
     }
   }
 
-  BlockLayout PanelLayout(std::int64_t channels) const {
+  BlockLayout PanelLayout(std::int64_t columns, std::int64_t channels) const {
     BoxDims sizes = PixelDims(problem.filter.sizes);
     BoxDims strides = PixelDims(conv.filter);
-    BoxDims packed_strides = PackedStrides(sizes, conv.source_channels * width_);
+    BoxDims packed_strides = PackedStrides(sizes, channels * width_);
     std::tie(sizes[0], strides[0], packed_strides[0]) =
-        std::tuple(conv.source_channels, conv.filter.channel, width_);
-    return {problem.dtype, channels, conv.filter.outer, sizes, strides, packed_strides};
+        std::tuple(channels, conv.filter.channel, width_);
+    return {problem.dtype, columns, conv.filter.outer, sizes, strides, packed_strides};
   }
 
   // Leaves out the taps that meet only padding.
@@ -169,14 +197,14 @@ class Direct final : public TiledConv {
     for (const TapRegion& region : regions_) {
       part.segments = {segments,
                        std::ranges::copy_if(whole.segments, segments, [&](const Segment& segment) {
-                         return region.has_tap[segment.b_row / conv.source_channels];
+                         return region.has_tap[segment.b_row / tap_terms_];
                        }).out};
       const auto [first, sizes] = region.Within(work.box);
       // A later chunk that has none of the region's taps may still have to finish its sums.
       if (!part.segments.empty() || !part.adds_to_c || part.bias != nullptr ||
           part.clamp.low == 0) {
         part.rows = ListSites(first, sizes, sites);
-        Multiply(part);
+        MultiplyAs<kKind>(part);
       }
       part.upcoming = Advance(part.upcoming, part.upcoming_bytes);
     }
@@ -196,9 +224,10 @@ class Direct final : public TiledConv {
   std::vector<Chunk> ChunksOf(const BoxDims& phase, std::int64_t most_terms) const {
     std::vector<Site> taps = tiling.TapsOf(phase, patch_strides);
     std::ranges::sort(taps, {}, &Site::result);
-    const std::int64_t channels = conv.source_channels;
+    const std::int64_t channels = tap_terms_;
     const std::int64_t terms = std::max<std::int64_t>(std::ssize(taps) * channels, 1);
-    const std::int64_t chunk_terms = EvenPart(terms, most_terms);
+    // Tiles take whole vectors of terms best.
+    const std::int64_t chunk_terms = RoundUp(EvenPart(terms, most_terms), kPairs ? kLanes : 1);
     std::vector<Chunk> chunks(CeilDiv(terms, chunk_terms));
     std::int64_t done = 0;
     for (const Site& tap : taps) {
@@ -220,6 +249,8 @@ class Direct final : public TiledConv {
   }
 
   std::int64_t slab_groups_ = 1;
+  /// The elements of the patch that a group reads at each tap.
+  std::int64_t tap_terms_;
   std::int64_t width_;
   /// Of one group.
   std::int64_t panels_;
@@ -238,6 +269,19 @@ ConvOffer OfferDirect(const ConvProblem& problem, Context& context) {
   if (problem.dtype == DType::kFloat64)
     return OfferTiledConv(std::make_shared<Direct<double>>(problem, threads));
   return OfferTiledConv(std::make_shared<Direct<float>>(problem, threads));
+}
+
+ConvOffer OfferDirectBFloat16(const ConvProblem& problem, Context& context) {
+  if (const char* obstacle = PairsObstacle(problem.dtype, context))
+    return ConvOffer::Decline(obstacle);
+  if (problem.pass == ConvPass::kFilterGrad) return OfferPairedFilterGrad(problem, context);
+  if (const char* obstacle = TiledConvObstacle(problem)) return ConvOffer::Decline(obstacle);
+  if (PhasedConv(problem).source_channels % 2 != 0)
+    return ConvOffer::Decline("a group has an odd number of channels to add up");
+  constexpr std::int64_t kMaxTaps = kPairingFloats / (2 * kMicrokernelVectors * kLanes);
+  if (problem.shape.taps() > kMaxTaps) return ConvOffer::Decline("the filter has too many taps");
+  return OfferTiledConv(
+      std::make_shared<Direct<float, kPairsIfCompiled>>(problem, context.options().threads));
 }
 
 }  // namespace phi::inline v1::cpu

@@ -1,12 +1,13 @@
 // A filter gradient as an implicit GEMM whose rows are (tap, input channel), and whose terms are
 // pixels.
 //
-// It serves any shape. Vectors run along the channels of whichever image has enough of them.
+// It serves any shape. Vectors run along the channels of whichever image has enough of them. A
+// pair of bfloat16s is the same pixel of two samples, which suits every window.
 #include "phi/kernels/common/conv/swap_images.h"
 #include "phi/kernels/cpu/conv/candidates.h"
 #include "phi/kernels/cpu/conv/fallback.h"
 #include "phi/kernels/cpu/conv/tiled_filter_grad.h"
-#include "phi/kernels/cpu/gemm/microkernel.h"
+#include "phi/kernels/cpu/gemm/pairs.h"
 #include "phi/kernels/cpu/window/pack_block.h"
 
 namespace phi::inline v1::cpu {
@@ -18,7 +19,7 @@ bool HasRowsOfPixels(const ConvProblem& problem, const ConvTensor& image) {
          image.order() == ChannelOrder::kFirst;
 }
 
-template <class Real>
+template <class Real, Terms kKind = Terms::kReals>
 class DirectFilterGrad final : public TiledFilterGrad {
  public:
   DirectFilterGrad(const ConvProblem& given, int threads)
@@ -71,11 +72,20 @@ class DirectFilterGrad final : public TiledFilterGrad {
         given.shape.axes[2].output * outputs_ +
         given.shape.axes[2].input * inputs_ * taps / given.shape.axes[2].taps;
     if (reads_tile_in_place && row_size <= room / 6) tiling.KeepWhole(3);
-    Cut([&] {
+    const auto box_size = [&] {
       return CachedPixels(tiling, given.shape, reads_patch_in_place) * patch_pitch +
-                 Volume(tiling.tile_sizes()) * panels * panel_width <=
-             room / 4;
-    });
+             Volume(tiling.tile_sizes()) * panels * panel_width;
+    };
+    const std::int64_t box_room = room / (kPairs ? 3 : 4);
+    if constexpr (kPairs) {
+      BoxDims extents = tiling.extents();
+      const std::int64_t fitting = box_room / (2 * box_size() / extents[0]);
+      extents[0] = std::min(
+          extents[0], 2 * EvenPart(CeilDiv(extents[0], 2), std::max<std::int64_t>(fitting, 1)));
+      tiling.SetExtents(extents);
+      tiling.KeepWhole(0);
+    }
+    Cut([&] { return box_size() <= box_room; });
     taps_ = tiling.TapsOf({}, patch_strides);
     const BoxDims extents = tiling.extents();
     scratch_bytes = taps * block_inputs * std::int64_t{sizeof(Site)} +
@@ -83,12 +93,14 @@ class DirectFilterGrad final : public TiledFilterGrad {
   }
 
   double BoxCycles() const override {
-    const BoxDims extents = tiling.extents();
+    const BoxDims extents = Paired(tiling.extents());
     const std::int64_t rows = std::ssize(taps_) * block_inputs;
-    return Times(rows, 2) +
-           ProductCycles<Real>(rows, std::min(panels * panel_width, outputs_),
-                               Times(Volume(extents)),
-                               taps_.size() == 1 ? 1 : Times(Volume(extents) / extents.back()));
+    const std::int64_t elements = Volume(tiling.patch_sizes()) * patch_pitch +
+                                  Volume(tiling.tile_sizes()) * panels * panel_width;
+    return Times(rows, 2) + (kPairs ? Times(elements, 1.5 / kLanes) : 0) +
+           CyclesAs<kKind, Real>(rows, std::min(panels * panel_width, outputs_),
+                                 Times(Volume(extents)),
+                                 taps_.size() == 1 ? 1 : Times(Volume(extents) / extents.back()));
   }
 
   void Accumulate(const Work& work) const override {
@@ -101,7 +113,8 @@ class DirectFilterGrad final : public TiledFilterGrad {
                   (tap.result * block_inputs + channel) * panels * panel_width};
     }
     const BoxDims steps = tiling.CellSteps(patch_strides);
-    const BoxDims& sizes = work.box.sizes;
+    const BoxDims sizes = Paired(work.box.sizes);
+    if constexpr (kPairs) PairSamples(work);
     auto* const segments = reinterpret_cast<Segment*>(row);
     Segment* end = segments;
     const BoxDims pixel_steps =
@@ -117,7 +130,7 @@ class DirectFilterGrad final : public TiledFilterGrad {
                            steps.back(),
                            static_cast<const Real*>(work.tile),
                            panel_width,
-                           Volume(sizes) * panel_width,
+                           Volume(work.box.sizes) * panel_width,
                            static_cast<Real*>(work.sums),
                            work.block.outputs.end - work.block.outputs.begin,
                            {rows, row},
@@ -127,7 +140,7 @@ class DirectFilterGrad final : public TiledFilterGrad {
                            work.upcoming.bytes};
     if (reads_tile_in_place)
       std::tie(product.panel_stride, product.b_step) = std::pair(panel_width, outputs_);
-    Multiply(product);
+    MultiplyAs<kKind>(product);
   }
 
   void StoreBlock(const Block& block, void* sums, const ConvArgs& args) const override {
@@ -144,6 +157,25 @@ class DirectFilterGrad final : public TiledFilterGrad {
   }
 
  private:
+  static constexpr bool kPairs = kKind == Terms::kBFloat16Pairs;
+
+  static BoxDims Paired(BoxDims sizes) {
+    if (kPairs) sizes[0] = CeilDiv(sizes[0], 2);
+    return sizes;
+  }
+
+  // Both images are copies in scratch, since they have been widened.
+  void PairSamples(const Work& work) const {
+    const std::int64_t samples = work.box.sizes[0];
+    auto* const patch = static_cast<float*>(const_cast<void*>(work.patch));
+    PairRows(patch, samples, patch_strides[0], patch);
+    auto* panel = static_cast<float*>(const_cast<void*>(work.tile));
+    const std::int64_t size = Volume(work.box.sizes) * panel_width;
+    for (std::int64_t i = work.block.outputs.begin; i < work.block.outputs.end;
+         i += panel_width, panel += size)
+      PairRows(panel, samples, size / samples, panel);
+  }
+
   /// Of one group.
   std::int64_t inputs_;
   std::int64_t outputs_;
@@ -168,6 +200,12 @@ ConvOffer OfferDirectFilterGrad(const ConvProblem& problem, Context& context) {
   if (problem.dtype == DType::kFloat64)
     return OfferFilterGrad(std::make_shared<DirectFilterGrad<double>>(problem, threads));
   return OfferFilterGrad(std::make_shared<DirectFilterGrad<float>>(problem, threads));
+}
+
+ConvOffer OfferPairedFilterGrad(const ConvProblem& problem, Context& context) {
+  if (problem.shape.batch == 1) return ConvOffer::Decline("it takes two samples at a time");
+  return OfferFilterGrad(std::make_shared<DirectFilterGrad<float, kPairsIfCompiled>>(
+      problem, context.options().threads));
 }
 
 }  // namespace phi::inline v1::cpu

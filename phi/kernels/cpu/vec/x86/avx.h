@@ -15,9 +15,9 @@ using namespace generic;
 /// Each lane's bfloat16, or its bool, in the low bits of a word.
 template <class T>
 PHI_INLINE BitVec NarrowInPlace(Vec values) {
-  const auto bits = std::bit_cast<BitVec>(values);
-  if constexpr (std::same_as<T, bool>) return bits >> 29;  // 1.0 has that bit, and 0.0 has not.
-  return (IsNan(values) ? BitVec{} + 0x7fc00000U : bits + 0x7fffU + (bits >> 16 & 1U)) >> 16;
+  // 1.0 has bit 29, and 0.0 has not.
+  if constexpr (std::same_as<T, bool>) return std::bit_cast<BitVec>(values) >> 29;
+  return RoundedToBFloat16(values) >> 16;
 }
 
 template <class Bits>

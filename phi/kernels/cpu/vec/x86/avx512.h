@@ -1,7 +1,11 @@
 // AVX-512 F, DQ, BW and VL.
 #pragma once
 
+#include "phi/kernels/cpu/vec/x86/amx.h"
 #include "phi/kernels/cpu/vec/x86/avx.h"
+
+/// Some of its processors have BF16 and AMX.
+#define PHI_HAS_MATRIX_EXTENSIONS
 
 namespace phi::inline v1::cpu::isa {
 
@@ -10,7 +14,8 @@ using namespace avx;
 inline constexpr const char* kName = "avx512";
 inline constexpr bool kFusesMultiplyAdd = true;
 inline constexpr int kRegisters = 32;
-inline constexpr bool kHasQuads = true;
+inline constexpr std::optional kQuadsFeature = CpuFeature::kAvx512Vnni;
+inline constexpr int kQuadsOffset = 128;
 
 PHI_INLINE bool Any(IntVec mask) { return _mm512_movepi32_mask(std::bit_cast<__m512i>(mask)) != 0; }
 
@@ -51,9 +56,13 @@ PHI_INLINE void StoreFirst(float* to, Vec values, std::int64_t count) {
   _mm512_mask_storeu_ps(to, (1U << count) - 1, values);
 }
 
-// As assembly, since the code around it must run on processors that lack VNNI.
-PHI_INLINE void MultiplyAddQuads(BitVec a, BitVec b, BitVec& sum) {
-  asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+// These two are assembly, since the code around them must run on processors that lack them.
+PHI_INLINE void MultiplyAddQuads(std::uint32_t a, BitVec b, BitVec& sum) {
+  asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(BitVec{} + a), "v"(b));
+}
+
+PHI_INLINE void MultiplyAddBFloat16Pairs(Vec a, Vec b, Vec& sum) {
+  asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
 }
 
 }  // namespace phi::inline v1::cpu::isa
