@@ -4,6 +4,10 @@
 # copy. So each set's objects are first linked into one, where all but one symbol is made local.
 
 set(phi_baseline_flags "")
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # Before it allocates registers, GCC would move a tile's loads so far ahead that its sums spill.
+  set(phi_baseline_flags -fno-schedule-insns)
+endif()
 set(phi_avx2_flags -mavx2 -mfma -mf16c)
 set(phi_avx512_flags ${phi_avx2_flags} -mavx512f -mavx512dq -mavx512bw -mavx512vl -mprefer-vector-width=512)
 

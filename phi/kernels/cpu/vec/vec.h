@@ -9,6 +9,8 @@
 #include "phi/kernels/cpu/vec/x86/avx2.h"
 #elif defined(__SSE2__)
 #include "phi/kernels/cpu/vec/x86/sse2.h"
+#elif defined(__aarch64__)
+#include "phi/kernels/cpu/vec/arm/neon.h"
 #else
 #include "phi/kernels/cpu/vec/generic.h"
 namespace phi::inline v1::cpu {
