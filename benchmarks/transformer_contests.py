@@ -1,4 +1,4 @@
-"""The rows of workloads/transformer.csv, and the convolutions in int8, beside PyTorch's floats."""
+"""The rows of workloads/transformer.csv, and the convolutions in int8, beside the faster floats."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -150,29 +150,26 @@ def int8_conv_calls(row: Row, dtype: torch.dtype, device: str, context: phi.Cont
     x, w = (x_int8 / UNIT).to(dtype), (w_int8 / UNIT).to(dtype)
     bias, one = torch.randn(outputs, device=device), torch.ones(1, device=device)
     stride, padding, dilation = (sizes(row[key]) for key in ("stride", "padding", "dilation"))
+    layer = {
+        "strides": stride,
+        "paddings": padding,
+        "dilations": dilation,
+        "groups": groups,
+        "activation": "relu",
+    }
+    operands = x_int8, w_int8, one, one, bias
     ours = held(
-        context,
-        "quantized_conv2d",
-        "filter",
-        x_int8,
-        w_int8,
-        one,
-        one,
-        bias,
-        strides=stride,
-        paddings=padding,
-        dilations=dilation,
-        groups=groups,
-        activation="relu",
-        out_dtype=dtype_name(dtype),
+        context, "quantized_conv2d", "filter", *operands, out_dtype=dtype_name(dtype), **layer
     )
     conv = partial(functional.conv2d, x, w, bias.to(dtype), stride, padding, dilation, groups)
+    our_floats = held(context, "fused_conv2d_add_act", "filter", x, w, bias.to(dtype), **layer)
     y = torch.from_dlpack(ours())
     return Calls(
         ours,
         lambda: conv().relu_(),
         size_in_bytes(x_int8, w_int8, y),
         2.0 * y.numel() * w[0].numel(),
+        [our_floats],
     )
 
 

@@ -49,6 +49,7 @@ const Converters& AllConverters() {
     Converters converters;
     AddElementwiseConverters(converters);
     AddLayerConverters(converters);
+    AddQuantizedConverters(converters);
     AddResizeConverters(converters);
     AddShapeConverters(converters);
     return converters;

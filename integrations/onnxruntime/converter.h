@@ -13,6 +13,10 @@ class Conversion {
   Conversion(const Node& onnx, std::vector<Value> values, Graph& graph, Context& context)
       : node(onnx), inputs(std::move(values)), graph_(graph), context_(context) {}
 
+  Conversion With(std::vector<Value> values) const {
+    return {node, std::move(values), graph_, context_};
+  }
+
   /// It is empty if the input is left out.
   Value input(std::size_t index = 0) const {
     return index < inputs.size() ? inputs[index] : Value();
@@ -74,6 +78,9 @@ class Conversion {
 
 using Values = std::vector<Value>;
 
+/// A convolution's window and groups, as our ops take them, and one more.
+std::vector<Attribute> ConvAttributes(const Conversion& c, Value filter, const Attribute& more);
+
 struct Converter {
   enum class Takes : std::uint8_t { kFloats, kNumbers, kAnything };
 
@@ -95,6 +102,7 @@ const Converters& AllConverters();
 
 void AddElementwiseConverters(Converters& converters);
 void AddLayerConverters(Converters& converters);
+void AddQuantizedConverters(Converters& converters);
 void AddResizeConverters(Converters& converters);
 void AddShapeConverters(Converters& converters);
 

@@ -1,4 +1,5 @@
-// Typed functions for int8. A scale is the magnitude that 127 stands for, as AbsMax measures it.
+// Typed functions for int8. In the symmetric ones, a scale is the magnitude that 127 stands for, as
+// AbsMax measures it. In the affine and QLinear ones it is one step, as in ONNX.
 #pragma once
 
 #include "phi/api/conv.h"
@@ -61,5 +62,50 @@ PHI_API void QuantizedConv2d(Context& context, const Tensor& input, const Tensor
                              Tensor* out);
 PHI_API Tensor QuantizedConv2d(Context& context, const Tensor& input, const Tensor& filter,
                                const QuantizedEpilogue& epilogue, const ConvOptions& options = {});
+
+/// A byte q stands for (q - zero_point) * scale. Each holds one value, or one for each index of
+/// `axis`. The zero point has the bytes' dtype; with none, they are int8 when they are written.
+struct Quantization {
+  Tensor scale = {};
+  Tensor zero_point = {};
+  int axis = 0;
+};
+
+PHI_API void QuantizeAffine(Context& context, const Tensor& x, const Quantization& quantization,
+                            Tensor* out);
+PHI_API Tensor QuantizeAffine(Context& context, const Tensor& x, const Quantization& quantization);
+
+/// The result has the scale's dtype.
+PHI_API void DequantizeAffine(Context& context, const Tensor& x, const Quantization& quantization,
+                              Tensor* out);
+PHI_API Tensor DequantizeAffine(Context& context, const Tensor& x,
+                                const Quantization& quantization);
+
+/// out = activation(the product of the real numbers + bias). No `axis` is read: weights may differ
+/// by column or output channel, and the input's scale by row or image.
+struct QLinearEpilogue {
+  Quantization input = {};
+  Quantization weights = {};
+  Tensor bias = {};
+  Activation activation = Activation::kIdentity;
+  /// The slope of Activation::kLeakyRelu below zero.
+  double negative_slope = 0;
+  /// float32, float16 or bfloat16; or int32 for the exact sums, with no scales.
+  DType out_dtype = DType::kFloat32;
+  /// With a scale, the result is bytes.
+  Quantization out = {};
+};
+
+PHI_API void QLinearMatmul(Context& context, const Tensor& x, const Tensor& y,
+                           const QLinearEpilogue& epilogue, const MatmulOptions& options,
+                           Tensor* out);
+PHI_API Tensor QLinearMatmul(Context& context, const Tensor& x, const Tensor& y,
+                             const QLinearEpilogue& epilogue, const MatmulOptions& options = {});
+
+/// In one or two dimensions, by the rank of the input.
+PHI_API void QLinearConv(Context& context, const Tensor& input, const Tensor& filter,
+                         const QLinearEpilogue& epilogue, const ConvOptions& options, Tensor* out);
+PHI_API Tensor QLinearConv(Context& context, const Tensor& input, const Tensor& filter,
+                           const QLinearEpilogue& epilogue, const ConvOptions& options = {});
 
 }  // namespace phi::inline v1

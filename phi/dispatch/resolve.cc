@@ -53,6 +53,7 @@ DType OpDType(const OpDef& op, const std::vector<TensorMeta>& inputs, PromotionP
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (op.inputs[i].role == InputRole::kData) data.push_back(inputs[i]);
   }
+  if (data.empty() && op.integers_as) return *op.integers_as;
   const DType dtype = ResultType(data, op.promotion, policy);
   return KindOf(dtype) <= DTypeKind::kInteger ? op.integers_as.value_or(dtype) : dtype;
 }

@@ -16,6 +16,10 @@ class Evaluator {
 
   /// With these strides, or row-major.
   Tensor Compute(const Program& program, ValueId value, const Dims& strides = {});
+  /// Of a constant that has one element.
+  double NumberOf(Program& program, ValueId value) {
+    return *Compute(program, program.Cast(value, DType::kFloat64)).data<const double>();
+  }
 
  private:
   Tensor WithStrides(const Tensor& tensor, const Dims& strides);

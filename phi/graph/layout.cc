@@ -188,7 +188,7 @@ class Planner {
   }
 
   void AddCall(const Node& node) {
-    const bool is_conv = ConvKindOf(node).has_value();
+    const bool is_conv = ConvKindOf(node) || (IsQLinear(node) && node.op != "qlinear_matmul");
     Launch launch{node.op, node.attributes, {}, {}, node.names()};
     Signature signature{node.op, {}, node.attributes};
     for (const ValueId input : node.inputs) {

@@ -4,6 +4,7 @@
 
 #include "phi/core/text.h"
 #include "phi/infermeta/elementwise.h"
+#include "phi/infermeta/quantize.h"
 
 namespace phi::inline v1 {
 namespace {
@@ -101,6 +102,25 @@ class Parser {
   std::vector<ChainOperand> statements_;
 };
 
+// Between steps every value is a float, so bytes enter and leave only by the affine functions.
+void CheckBytes(const std::vector<ChainStep>& steps, List<TensorMeta> inputs, DType result) {
+  for (const ChainStep& step : steps) {
+    const std::string_view op = kChainFunctions[step.function].op;
+    if ((op == "quantize_affine") != (&step == &steps.back() && IsByte(result)))
+      Reject(
+          "quantize_affine must be the last call of a quantized_chain whose dtype is int8 or "
+          "uint8, and no other");
+    for (int i = 0; i < kMaxChainArity; ++i) {
+      const ChainOperand& operand = step.operands[i];
+      const bool is_byte =
+          operand.kind == Kind::kInput && !inputs.empty() && IsByte(inputs[operand.index].dtype);
+      if (is_byte && (!op.ends_with("affine") || i == 1))
+        Reject("x", operand.index, " holds bytes, which ", op,
+               " cannot read there; dequantize_affine gives floats");
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<ChainStep> ParseChain(std::string_view expression, std::size_t inputs) {
@@ -110,13 +130,26 @@ std::vector<ChainStep> ParseChain(std::string_view expression, std::size_t input
 }
 
 TensorMeta InferChain(List<TensorMeta> inputs, const AttributeMap& attributes) {
-  ParseChain(attributes.at("expression").name(), inputs.size());
   TensorMeta out = InferElementwise(inputs, attributes);
   if (const std::string& dtype = attributes.at("dtype").name(); dtype != "undefined") {
     out.dtype = ParseDType(dtype);
     if (ComputeDType(out.dtype) != DType::kFloat32)
       Reject("dtype must be float32, float16 or bfloat16, got ", out.dtype);
   }
+  CheckBytes(ParseChain(attributes.at("expression").name(), inputs.size()), {}, out.dtype);
+  return out;
+}
+
+TensorMeta InferQuantizedChain(List<TensorMeta> inputs, const AttributeMap& attributes) {
+  TensorMeta out = InferElementwise(inputs, attributes);
+  out.dtype = ParseDType(attributes.at("dtype").name());
+  const auto check = [](std::string_view name, DType dtype) {
+    if (!IsByte(dtype) && ComputeDType(dtype) != DType::kFloat32)
+      Reject(name, " must be int8, uint8, float32, float16 or bfloat16, got ", dtype);
+  };
+  check("dtype", out.dtype);
+  for (const TensorMeta& input : inputs) check("each input", input.dtype);
+  CheckBytes(ParseChain(attributes.at("expression").name(), inputs.size()), inputs, out.dtype);
   return out;
 }
 

@@ -57,6 +57,8 @@ inline constexpr auto kChainFunctions = std::to_array<ChainFunction>({
     {"softplus", 1, {"beta", "threshold"}},
     {"mish", 1, {"threshold"}},
     {"elu", 1, {"alpha"}},
+    {"dequantize_affine", 3},
+    {"quantize_affine", 3},
 });
 
 struct ChainOperand {
@@ -77,5 +79,6 @@ struct ChainStep {
 std::vector<ChainStep> ParseChain(std::string_view expression, std::size_t inputs);
 
 TensorMeta InferChain(List<TensorMeta> inputs, const AttributeMap& attributes);
+TensorMeta InferQuantizedChain(List<TensorMeta> inputs, const AttributeMap& attributes);
 
 }  // namespace phi::inline v1

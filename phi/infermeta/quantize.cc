@@ -19,13 +19,8 @@ void RequireOneOrEach(std::string_view name, const TensorMeta& scale, std::int64
 }
 
 // Returns the result, as a copy of x.
-TensorMeta CheckLinear(List<TensorMeta> inputs, const AttributeMap& attributes) {
+TensorMeta CheckScaleAndZeroPoint(List<TensorMeta> inputs, const AttributeMap& attributes) {
   const TensorMeta& x = inputs[0];
-  if (attributes.at("is_test").integer() == 0)
-    Reject("is_test must be true: scales are not learnt here. abs_max measures one");
-  if (const std::int64_t qmax = attributes.at("qmax").integer(); qmax < 1 || qmax > INT8_MAX)
-    Reject("qmax must be from 1 to ", INT8_MAX, ", got ", qmax);
-  RoundsTiesAway(attributes);
   for (const auto& [name, input] : {std::pair("scale", inputs[1]), {"zero_point", inputs[2]}}) {
     if (IsOneValue(input)) continue;
     const std::optional<int> axis = QuantAxis(x, attributes);
@@ -37,24 +32,67 @@ TensorMeta CheckLinear(List<TensorMeta> inputs, const AttributeMap& attributes) 
   return DenseLike(x);
 }
 
+TensorMeta CheckLinear(List<TensorMeta> inputs, const AttributeMap& attributes) {
+  if (attributes.at("is_test").integer() == 0)
+    Reject("is_test must be true: scales are not learnt here. abs_max measures one");
+  if (const std::int64_t qmax = attributes.at("qmax").integer(); qmax < 1 || qmax > INT8_MAX)
+    Reject("qmax must be from 1 to ", INT8_MAX, ", got ", qmax);
+  RoundsTiesAway(attributes);
+  return CheckScaleAndZeroPoint(inputs, attributes);
+}
+
+// A zero point of the same dtype has no value that is out of range.
+void RequireBytes(std::string_view name, const TensorMeta& bytes, const TensorMeta& zero_point) {
+  if (!IsByte(bytes.dtype)) Reject(name, " must be int8 or uint8, got ", bytes.dtype);
+  if (zero_point.is_tensor() && zero_point.dtype != bytes.dtype)
+    Reject(name, " is ", bytes.dtype, ", but its zero point is ", zero_point.dtype);
+}
+
+DType DTypeWith(const TensorMeta& zero_point) {
+  if (!zero_point.is_tensor()) return DType::kInt8;
+  RequireBytes("the result's zero point", zero_point, zero_point);
+  return zero_point.dtype;
+}
+
 bool OnlyObserves(const AttributeMap& attributes) {
   return attributes.at("only_observer").integer() != 0;
 }
 
-// Checks the epilogue of a product with so many `channels`, and returns the result's dtype.
-DType CheckScaling(List<TensorMeta> inputs, const AttributeMap& attributes,
-                   std::string_view scale_name, std::int64_t channels) {
-  RequireOneOrEach(scale_name, inputs[kColumnScaleInput], channels);
+// Of a qlinear op. Returns the dtype of a result of bytes.
+DType CheckZeroPoints(List<TensorMeta> inputs, const std::string& x, const std::string& y,
+                      std::int64_t channels) {
+  RequireBytes("'" + x + "'", inputs[0], inputs[kRowZeroPointInput]);
+  RequireBytes("'" + y + "'", inputs[1], inputs[kColumnZeroPointInput]);
+  RequireOneValue(x + "_zero_point", inputs[kRowZeroPointInput]);
+  RequireOneOrEach(y + "_zero_point", inputs[kColumnZeroPointInput], channels);
+  RequireOneValue("out_zero_point", inputs[kOutZeroPointInput]);
+  if (inputs[kOutZeroPointInput].is_tensor() && !inputs[kOutScaleInput].is_tensor())
+    Reject("'out_zero_point' needs an 'out_scale'");
+  return DTypeWith(inputs[kOutZeroPointInput]);
+}
+
+// Checks the epilogue of a product of `x` and `y` with so many `channels`, and returns the result's
+// dtype.
+DType CheckScaling(List<TensorMeta> inputs, const AttributeMap& attributes, const std::string& x,
+                   const std::string& y, std::int64_t channels) {
+  RequireOneOrEach(y + "_scale", inputs[kColumnScaleInput], channels);
   RequireShape("bias", inputs[kBiasInput], {channels});
   RequireOneValue("out_scale", inputs[kOutScaleInput]);
-  ParseActivation(attributes.at("activation").name());
-  RoundsTiesAway(attributes);
+  const Activation activation = ParseActivation(attributes.at("activation").name());
+  const bool is_affine = inputs.size() > kOutZeroPointInput;
+  if (!is_affine) RoundsTiesAway(attributes);
+  const DType bytes = is_affine ? CheckZeroPoints(inputs, x, y, channels) : DType::kInt8;
   const DType dtype = ParseDType(attributes.at("out_dtype").name());
-  if (ComputeDType(dtype) != DType::kFloat32) {
-    Reject("out_dtype must be float32, float16 or bfloat16, got ", dtype,
-           "; an out_scale gives int8");
+  if (is_affine && dtype == DType::kInt32) {
+    if (activation != Activation::kIdentity ||
+        std::any_of(&inputs[kRowScaleInput], &inputs[kRowZeroPointInput],
+                    std::mem_fn(&TensorMeta::is_tensor)))
+      Reject("an int32 result is the sum itself, so it takes no scale, bias or activation");
+  } else if (ComputeDType(dtype) != DType::kFloat32) {
+    Reject("out_dtype must be ", is_affine ? "int32, " : "", "float32, float16 or bfloat16, got ",
+           dtype, "; an out_scale gives ", bytes);
   }
-  return inputs[kOutScaleInput].is_tensor() ? DType::kInt8 : dtype;
+  return inputs[kOutScaleInput].is_tensor() ? bytes : dtype;
 }
 
 }  // namespace
@@ -92,6 +130,21 @@ std::vector<TensorMeta> InferDequantize(List<TensorMeta> inputs, const Attribute
   return {y};
 }
 
+std::vector<TensorMeta> InferQuantizeAffine(List<TensorMeta> inputs,
+                                            const AttributeMap& attributes) {
+  TensorMeta y = CheckScaleAndZeroPoint(inputs, attributes);
+  y.dtype = DTypeWith(inputs[2]);
+  return {y};
+}
+
+std::vector<TensorMeta> InferDequantizeAffine(List<TensorMeta> inputs,
+                                              const AttributeMap& attributes) {
+  RequireBytes("'x'", inputs[0], inputs[2]);
+  TensorMeta y = CheckScaleAndZeroPoint(inputs, attributes);
+  y.dtype = inputs[1].dtype;
+  return {y};
+}
+
 std::vector<TensorMeta> InferAbsMax(List<TensorMeta> inputs, const AttributeMap& attributes) {
   const TensorMeta& x = inputs[0];
   const std::optional<int> axis = QuantAxis(x, attributes);
@@ -110,15 +163,15 @@ std::vector<TensorMeta> InferQuantizedMatmul(List<TensorMeta> inputs,
       !std::equal(scale.begin(), scale.end(), rows.end() - scale.size(), fits))
     Reject("'x_scale' must broadcast to the result's rows, of shape ", rows, ", got shape ", scale);
   return {
-      {CheckScaling(inputs, attributes, "y_scale", geometry.columns()), geometry.result_shape()}};
+      {CheckScaling(inputs, attributes, "x", "y", geometry.columns()), geometry.result_shape()}};
 }
 
-std::vector<TensorMeta> InferQuantizedConv(List<TensorMeta> inputs,
+std::vector<TensorMeta> InferQuantizedConv(int spatial_rank, List<TensorMeta> inputs,
                                            const AttributeMap& attributes) {
-  ConvGeometry geometry = InferConv({}, inputs[0], inputs[1], attributes);
+  ConvGeometry geometry = InferConv({spatial_rank}, inputs[0], inputs[1], attributes);
   RequireOneOrEach("input_scale", inputs[kRowScaleInput], geometry.shape.batch);
   geometry.result.dtype =
-      CheckScaling(inputs, attributes, "filter_scale", geometry.shape.out_channels);
+      CheckScaling(inputs, attributes, "input", "filter", geometry.shape.out_channels);
   return {geometry.result};
 }
 

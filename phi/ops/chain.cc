@@ -20,6 +20,21 @@ void DefineChainOp(Registry& registry) {
        .summary = "Several elementwise ops in one pass over memory.",
        .samples = {
            "x[0]=float32[2,3] x[1]=float32[3] expression=add(x0,x1);multiply(t0,sigmoid(t0))"}});
+  registry.AddOp(
+      {.name = "quantized_chain",
+       .inputs = {{.name = "x", .role = InputRole::kFixed, .is_list = true}},
+       .outputs = {{"out"}},
+       .attributes = {{"expression", AttributeType::kName, "dequantize_affine(x0,1,0)"},
+                      {"dtype", AttributeType::kName, DType::kFloat32}},
+       .infer_meta =
+           [](List<TensorMeta> inputs, const AttributeMap& attributes) {
+             return std::vector{InferQuantizedChain(inputs, attributes)};
+           },
+       .integers_as = DType::kFloat32,
+       .precision = PrecisionClass::kExempt,
+       .summary = "An elementwise_chain that dequantizes its inputs or quantizes its result.",
+       .samples = {"x[0]=uint8[2,3] x[1]=float32[3] dtype=int8 "
+                   "expression=add(dequantize_affine(x0,0.5,3),x1);quantize_affine(t0,2,-1)"}});
 }
 
 }  // namespace phi::inline v1

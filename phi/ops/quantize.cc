@@ -27,29 +27,54 @@ void DefineLinear(Registry& registry, std::string name, const InputDef& x, const
                   .samples = {std::move(sample)}});
 }
 
+void DefineAffine(Registry& registry, std::string name, const InputDef& x, const InputDef& scale,
+                  InferMetaFunction infer_meta, std::string summary, std::string sample) {
+  registry.AddOp({.name = std::move(name),
+                  .inputs = {x, scale, {"zero_point", InputRole::kFixed, /*optional=*/true}},
+                  .outputs = {{"y"}},
+                  .attributes = {{"quant_axis", AttributeType::kInteger, 0}},
+                  .infer_meta = std::move(infer_meta),
+                  .precision = PrecisionClass::kExempt,
+                  .summary = std::move(summary),
+                  .samples = {std::move(sample)}});
+}
+
 // The op `plain`, with the epilogue that scales its sums.
-void DefineScaled(Registry& registry, std::string_view plain, InferMetaFunction infer_meta,
-                  std::string sample) {
-  OpDef op = registry.FindOp(plain);
+OpDef Scaled(const OpDef& plain, InferMetaFunction infer_meta, std::string sample) {
+  OpDef op = plain;
   op.inputs.resize(2);
   op.outputs = {{"out"}};
   std::erase_if(op.attributes, [](const AttributeDef& def) {
     return def.name == "activation" || def.name == "fuse_alpha";
   });
-  op.summary =
-      op.name + " of int8 factors, scaled back to real numbers, with a bias and an activation.";
   op.samples = {std::move(sample)};
-  op.name = "quantized_" + op.name;
   for (const int factor : {0, 1})
     op.inputs.push_back({op.inputs[factor].name + "_scale", InputRole::kScale});
   for (const char* name : {"bias", "out_scale"})
     op.inputs.push_back({name, InputRole::kScale, /*optional=*/true});
   op.attributes.insert(op.attributes.end(), {{"activation", AttributeType::kName, "identity"},
                                              {"fuse_alpha", AttributeType::kReal, 0.0},
-                                             {"out_dtype", AttributeType::kName, DType::kFloat32},
-                                             {"round_type", AttributeType::kInteger, 0}});
+                                             {"out_dtype", AttributeType::kName, DType::kFloat32}});
   op.infer_meta = std::move(infer_meta);
   op.precision = PrecisionClass::kExempt;
+  return op;
+}
+
+void DefineSymmetric(Registry& registry, OpDef op) {
+  op.summary =
+      op.name + " of int8 factors, scaled back to real numbers, with a bias and an activation.";
+  op.name = "quantized_" + op.name;
+  op.attributes.push_back({"round_type", AttributeType::kInteger, 0});
+  registry.AddOp(std::move(op));
+}
+
+void DefineQLinear(Registry& registry, OpDef op) {
+  op.summary = op.name + " of int8 or uint8 factors with zero points, and scales that are steps.";
+  op.name = "qlinear_" + op.name;
+  op.inputs[1].role = InputRole::kFixed;
+  op.inputs[kRowScaleInput].optional = op.inputs[kColumnScaleInput].optional = true;
+  for (const std::string& name : {op.inputs[0].name, op.inputs[1].name, std::string("out")})
+    op.inputs.push_back({name + "_zero_point", InputRole::kFixed, /*optional=*/true});
   registry.AddOp(std::move(op));
 }
 
@@ -70,12 +95,26 @@ void DefineQuantizeOps(Registry& registry) {
        .layout = OperandLayout::kDense,
        .summary = "The largest magnitude at each index of quant_axis, or in the whole tensor.",
        .samples = {"x=float32[8,8]", "x=float32[4,8,3] quant_axis=1"}});
-  DefineScaled(registry, "matmul", InferQuantizedMatmul,
-               "x=int8[8,8] y=int8[8,8] x_scale=float32[1] y_scale=float32[8] bias=float32[8] "
-               "out_scale=float32[1]");
-  DefineScaled(registry, "conv2d", InferQuantizedConv,
-               "input=int8[2,8,7,7] filter=int8[8,8,3,3] input_scale=float32[1] "
-               "filter_scale=float32[8] bias=float32[8] out_scale=float32[1]");
+  DefineAffine(registry, "quantize_affine", {"x"}, {"scale", InputRole::kScale},
+               InferQuantizeAffine,
+               "round(x / scale) + zero_point, saturated to the zero point's dtype.",
+               "x=float32[8,8] scale=float32[1] zero_point=uint8[1]");
+  DefineAffine(registry, "dequantize_affine", {"x", InputRole::kFixed}, {"scale"},
+               InferDequantizeAffine, "(x - zero_point) * scale, in the scale's dtype.",
+               "x=uint8[8,8] scale=float32[1] zero_point=uint8[1]");
+
+  const OpDef matmul =
+      Scaled(registry.FindOp("matmul"), InferQuantizedMatmul,
+             "x=int8[8,8] y=int8[8,8] x_scale=float32[1] y_scale=float32[8] bias=float32[8] "
+             "out_scale=float32[1]");
+  const OpDef conv1d =
+      Scaled(registry.FindOp("conv1d"), std::bind_front(InferQuantizedConv, 1),
+             "input=int8[2,8,7] filter=int8[8,8,3] input_scale=float32[1] filter_scale=float32[8]");
+  const OpDef conv2d = Scaled(registry.FindOp("conv2d"), std::bind_front(InferQuantizedConv, 2),
+                              "input=int8[2,8,7,7] filter=int8[8,8,3,3] input_scale=float32[1] "
+                              "filter_scale=float32[8] bias=float32[8] out_scale=float32[1]");
+  for (const OpDef& op : {matmul, conv2d}) DefineSymmetric(registry, op);
+  for (const OpDef& op : {matmul, conv1d, conv2d}) DefineQLinear(registry, op);
 }
 
 }  // namespace phi::inline v1

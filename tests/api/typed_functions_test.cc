@@ -173,6 +173,11 @@ class TypedFunctions : public ::testing::Test {
     DequantizeLinear(context_, QuantizeLinear(context_, x, scale), scale);
     QuantizedMatmul(context_, image, image, {scale, scale});
     QuantizedConv2d(context_, image, image, {scale, scale});
+    DequantizeAffine(context_, QuantizeAffine(context_, x, {scale}), {scale});
+    QLinearMatmul(context_, image, image, {{scale}, {scale}});
+    for (const Tensor& each : {image, image.AsStrided({1, 1, 1}, {0, 0, 0})})
+      QLinearConv(context_, each, each, {.out_dtype = DType::kInt32});
+    Call(context_, "quantized_chain", {image});
   }
 
   std::set<std::string> called_;

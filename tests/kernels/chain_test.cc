@@ -86,7 +86,37 @@ TEST_P(Chains, RunInPlaceWithHostScalars) {
   EXPECT_TRUE(Near(Download(x), FilledArray({70000}, 5)));
 }
 
+TEST_P(Chains, TakeAndGiveBytes) {
+  const Array a = RandomArray(random_, DType::kUInt8, {37, 300}, 0, 255);
+  const Array b = RandomArray(random_, DType::kInt8, {300}, -128, 127);
+  Array sum = a;
+  for (std::size_t i = 0; i < sum.values.size(); ++i) {
+    const Real real = (a.values[i].real() - 131) / 2 + (b.values[i % 300].real() + 5) / 4;
+    sum.values[i] = std::clamp<Real>(std::nearbyint(real * 2) - 7, -128, 127);
+  }
+  ExpectFromEveryKernel("quantized_chain", {Upload(DType::kUInt8, a), Upload(DType::kInt8, b)},
+                        {{"expression",
+                          "add(dequantize_affine(x0,0.5,131),dequantize_affine(x1,0.25,-5));"
+                          "quantize_affine(t0,0.5,-7)"},
+                         {"dtype", DType::kInt8}},
+                        {ExpectedOutput{DType::kInt8, sum}});
+}
+
 PHI_TEST_ON_ALL_TARGETS(Chains);
+
+TEST(ChainExpressions, KeepBytesAtTheirEnds) {
+  const auto parse = [](const char* expression, DType dtype) {
+    return [=] {
+      InferMeta({"quantized_chain",
+                 {{DType::kUInt8, {2}}},
+                 {{"expression", expression}, {"dtype", dtype}}});
+    };
+  };
+  EXPECT_TRUE(Refuses(parse("exp(x0)", DType::kFloat32), {"x0 holds bytes"}));
+  EXPECT_TRUE(Refuses(parse("dequantize_affine(x0,1,0)", DType::kInt8), {"must be the last call"}));
+  EXPECT_TRUE(
+      Refuses(parse("exp(quantize_affine(x0,1,0))", DType::kFloat32), {"must be the last call"}));
+}
 
 TEST(ChainExpressions, AreRefusedWithTheirFault) {
   const auto parse = [](const std::string& expression, std::size_t inputs = 2) {

@@ -102,6 +102,57 @@ TEST_P(Quantizing, RefusesAZeroPointOtherThanZero) {
       {"zero_point", "element 1"}));
 }
 
+TEST_P(Quantizing, WithZeroPointsIsExactBothWays) {
+  ForRandomCases([&](const Case& c) {
+    if (c.dtype == DType::kFloat64) return;
+    const DType bytes = OneOf({DType::kInt8, DType::kUInt8});
+    const bool has_zero_point = bytes == DType::kUInt8 || Flip();
+    const float low = bytes == DType::kInt8 ? INT8_MIN : 0;
+    const Array x = RandomArray(random_, c.dtype, c.shape, -2, 2);
+    const Array scale = RandomArray(random_, c.dtype, c.scale_shape(), 0.005, 0.05);
+    const Array zero = has_zero_point ? RandomArray(random_, bytes, c.scale_shape(), low, low + 255)
+                                      : FilledArray(c.scale_shape(), 0);
+    Array steps = x;
+    Array values = x;
+    for (std::int64_t i = 0; i < std::ssize(x.values); ++i) {
+      const auto step = static_cast<float>(scale.values[c.ScaleOf(i)].real());
+      const auto offset = static_cast<float>(zero.values[c.ScaleOf(i)].real());
+      const float q = std::clamp(
+          std::nearbyint(static_cast<float>(x.values[i].real()) / step) + offset, low, low + 255);
+      steps.values[i] = q;
+      values.values[i] = (q - offset) * step;
+    }
+    const Tensor scales = Upload(c.dtype, scale, NextLayout());
+    const Tensor zero_point = has_zero_point ? Upload(bytes, zero, NextLayout()) : Tensor();
+    ExpectFromEveryKernel("quantize_affine", {Upload(c.dtype, x, NextLayout()), scales, zero_point},
+                          {{"quant_axis", c.axis}}, {ExpectedOutput{bytes, steps}}, NextLayout());
+    ExpectFromEveryKernel(
+        "dequantize_affine", {Upload(bytes, steps, NextLayout()), scales, zero_point},
+        {{"quant_axis", c.axis}}, {RoundedOnce(c.dtype, values, 0)}, NextLayout());
+  });
+}
+
+TEST_P(Quantizing, RoundsBeforeItAddsTheZeroPoint) {
+  const Tensor x = Floats({0.5, 1.5, -0.5, -2.5, -4, 1e30, -INFINITY, NAN});
+  const Quantization odd{Floats({1}), Upload(DType::kUInt8, {{}, {3}})};
+  EXPECT_TRUE(Near(Download(QuantizeAffine(context_, x, odd)), {{8}, {3, 5, 3, 1, 0, 255, 0, 3}}));
+}
+
+TEST_P(Quantizing, RefusesAZeroPointOfAnotherDType) {
+  const Tensor x = Floats({1});
+  const Tensor bytes = Upload(DType::kInt8, {{1}, {1}});
+  EXPECT_TRUE(Refuses(
+      [&] {
+        QuantizeAffine(context_, x, {x, x});
+      },
+      {"int8 or uint8, got float32"}));
+  EXPECT_TRUE(Refuses(
+      [&] {
+        DequantizeAffine(context_, bytes, {x, Upload(DType::kUInt8, {{}, {1}})});
+      },
+      {"'x' is int8, but its zero point is uint8"}));
+}
+
 TEST_P(Quantizing, CopiesWhenItOnlyObserves) {
   for (const char* op : {"quantize_linear", "dequantize_linear"})
     EXPECT_TRUE(Near(Download(Call(context_, op, {Floats({0.25, -9}), Floats({1})},

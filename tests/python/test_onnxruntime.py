@@ -14,8 +14,10 @@ import onnx.parser
 import onnxruntime
 import pytest
 from onnx.backend.test.case.node import collect_testcases
+from onnxruntime.quantization import QuantType, quantize_dynamic
 
 import phi_kernels as phi
+from benchmarks.quantization import FORMS, quantized
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 onnxruntime.set_default_logger_severity(4)
@@ -105,6 +107,51 @@ def test_node(op, device, node_cases):
             )
         passed += 1
     assert passed > 0
+
+
+BLOCK = """
+block (float[2, 3, 20, 20] x) => (float[2, 10] y) {
+    stem = Conv <pads = [1, 1, 1, 1]> (x, w1, b1)
+    active = Relu(stem)
+    pooled = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (active)
+    depthwise = Conv <group = 24, pads = [1, 1, 1, 1]> (pooled, w2)
+    gate = Sigmoid(depthwise)
+    gated = Mul(depthwise, gate)
+    leaky = LeakyRelu <alpha = 0.2> (gated)
+    sum = Add(leaky, pooled)
+    both = Concat <axis = 1> (sum, pooled)
+    small = AveragePool <kernel_shape = [2, 2]> (both)
+    mean = GlobalAveragePool(small)
+    flat = Flatten(mean)
+    hidden = MatMul(flat, w3)
+    y = Gemm <transB = 1> (hidden, w4, b4)
+}
+"""
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("form", [*FORMS, "dynamic"])
+def test_a_quantized_model_runs_on_bytes(device, form, tmp_path, capfd):
+    shapes = {"w1": (24, 3, 3, 3), "b1": (24,), "w2": (24, 1, 3, 3), "w3": (48, 16), "w4": (10, 16)}
+    plain = parse(BLOCK, b4=noise(10), **{name: noise(*each) / 4 for name, each in shapes.items()})
+    feed = {"x": noise(2, 3, 20, 20)}
+    if form == "dynamic":
+        path = tmp_path / "model.onnx"
+        quantize_dynamic(onnx.load_from_string(plain), path, weight_type=QuantType.QUInt8)
+        model = path.read_bytes()
+    else:
+        model = quantized(plain, [feed], form)
+    session = phi.onnxruntime.session(model, device, list_steps=True)
+    (result,) = session.run(None, feed)
+    # Without VNNI the runtime's fused kernels saturate, so the float model is the judge.
+    (exact,), (theirs,) = (onnxruntime.InferenceSession(m).run(None, feed) for m in (plain, model))
+    assert np.linalg.norm(result - exact) <= 1.5 * np.linalg.norm(theirs - exact)
+    assert session.left_nodes == []
+    steps = capfd.readouterr().err
+    if device == "cpu":
+        assert "qlinear_conv2d" in steps
+        assert "qlinear_matmul" in steps
+        assert "fused_conv" not in steps
 
 
 DECODER = """

@@ -50,9 +50,9 @@ struct Window {
   Integers paddings;
 };
 
-Integers TapsOfFilter(const Conversion& c) {
-  const Dims filter = c.shape(c.input(1));
-  return {filter.begin() + 2, filter.end()};
+Integers TapsOfFilter(const Conversion& c, Value filter) {
+  const Dims shape = c.shape(filter);
+  return {shape.begin() + 2, shape.end()};
 }
 
 // The graph folds it into the convolution if it is a constant.
@@ -64,17 +64,13 @@ Value WithBias(Conversion& c, Value y) {
 }
 
 Values Conv(Conversion& c) {
-  const Window window(c, TapsOfFilter(c));
-  return c.Call(window.Op("fused_conv", "d_add_act"), c.inputs,
-                {{"strides", window.strides},
-                 {"paddings", window.paddings},
-                 {"dilations", window.dilations},
-                 {"groups", c.node.Integer("group", 1)},
-                 {"activation", "identity"}});
+  const auto attributes = ConvAttributes(c, c.input(1), {"activation", "identity"});
+  return c.Call("fused_conv" + std::to_string(c.shape(c.input()).size() - 2) + "d_add_act",
+                c.inputs, attributes);
 }
 
 Values ConvTranspose(Conversion& c) {
-  Window window(c, TapsOfFilter(c));
+  Window window(c, TapsOfFilter(c, c.input(1)));
   const Integers extra = c.node.Get("output_padding", Integers(window.axes()));
   const Integers wanted = c.node.Get<Integers>("output_shape");
   // Zeros that the result has beyond the reach of every window.
@@ -99,14 +95,18 @@ Values ConvTranspose(Conversion& c) {
 
 Values Pool(const char* type, Conversion& c) {
   const Window window(c, c.node.Get<Integers>("kernel_shape"));
-  return c.Call(window.Op("pool", "d"), c.inputs,
-                {{"pooling_type", type},
-                 {"kernel_size", window.taps},
-                 {"strides", window.strides},
-                 {"paddings", window.paddings},
-                 {"dilations", window.dilations},
-                 {"ceil_mode", c.node.Integer("ceil_mode") != 0},
-                 {"exclusive", c.node.Integer("count_include_pad") == 0}});
+  // Floats hold bytes exactly, and the graph pools them as they are where it can.
+  const DType dtype = c.dtype(c.input());
+  return {c.Cast(c.Apply(window.Op("pool", "d"),
+                         {SizeOf(dtype) == 1 ? c.Cast(c.input(), DType::kFloat32) : c.input()},
+                         {{"pooling_type", type},
+                          {"kernel_size", window.taps},
+                          {"strides", window.strides},
+                          {"paddings", window.paddings},
+                          {"dilations", window.dilations},
+                          {"ceil_mode", c.node.Integer("ceil_mode") != 0},
+                          {"exclusive", c.node.Integer("count_include_pad") == 0}}),
+                 dtype)};
 }
 
 std::string FilterRefusal(const Node& node) {
@@ -223,6 +223,15 @@ std::string ArgRefusal(const Node& node) {
 
 }  // namespace
 
+std::vector<Attribute> ConvAttributes(const Conversion& c, Value filter, const Attribute& more) {
+  const Window window(c, TapsOfFilter(c, filter));
+  return {{"strides", window.strides},
+          {"paddings", window.paddings},
+          {"dilations", window.dilations},
+          {"groups", c.node.Integer("group", 1)},
+          more};
+}
+
 void AddLayerConverters(Converters& converters) {
   const auto add = [&](const char* name, std::function<Values(Conversion&)> convert,
                        std::string (*refusal)(const Node&) = nullptr) {
@@ -231,6 +240,7 @@ void AddLayerConverters(Converters& converters) {
   add("Conv", Conv, FilterRefusal);
   add("ConvTranspose", ConvTranspose, FilterRefusal);
   add("MaxPool", std::bind_front(Pool, "max"), PoolRefusal);
+  converters["MaxPool"].takes = Converter::Takes::kNumbers;
   add("AveragePool", std::bind_front(Pool, "avg"), PoolRefusal);
   add("GlobalAveragePool", std::bind_front(GlobalPool, "mean"));
   add("GlobalMaxPool", std::bind_front(GlobalPool, "max"));

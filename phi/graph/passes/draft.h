@@ -11,6 +11,7 @@ namespace phi::inline v1::graph {
 /// Nothing unless the node is a forward convolution, plain or fused.
 std::optional<ConvKind> ConvKindOf(const Node& node);
 std::string FusedConvOp(ConvKind kind);
+inline bool IsQLinear(const Node& node) { return node.op.starts_with("qlinear_"); }
 
 struct ActivationCall {
   bool operator==(const ActivationCall&) const = default;

@@ -1,4 +1,5 @@
-// Elementwise ops whose intermediates nothing else reads become one elementwise_chain.
+// Elementwise ops whose intermediates nothing else reads become one elementwise_chain, or one
+// quantized_chain if bytes go in or come out.
 #include <set>
 
 #include "phi/graph/passes/passes.h"
@@ -15,11 +16,21 @@ bool IsOnFloats(const Program& program, const Node& node) {
   return std::ranges::all_of(node.inputs, is_float) && is_float(node.output());
 }
 
+bool IsAffine(const Node& node) { return node.op.ends_with("quantize_affine"); }
+
+// A chain has its scale and its zero point as literals.
+bool HasLiterals(const Program& program, const Node& affine) {
+  return std::all_of(affine.inputs.begin() + 1, affine.inputs.end(), [&](ValueId value) {
+    return !program.IsTensor(value) ||
+           (program.IsConstant(value) && NumElements(program.shape(value)) == 1);
+  });
+}
+
 /// Null unless a chain can call the node's op.
 const ChainFunction* FunctionOf(const Program& program, const Node& node) {
   const auto* function = std::ranges::find(kChainFunctions, node.op, &ChainFunction::op);
-  if (function == kChainFunctions.end() || !IsOnFloats(program, node) ||
-      BroadcastAxis(node.attributes) != -1)
+  if (function == kChainFunctions.end() || BroadcastAxis(node.attributes) != -1 ||
+      !(IsAffine(node) ? HasLiterals(program, node) : IsOnFloats(program, node)))
     return nullptr;
   const bool has_other_form = function->flag != nullptr &&
                               (node.attributes.at(function->flag).integer() != 0) != function->when;
@@ -50,10 +61,11 @@ class Chain {
 
   bool is_worthwhile() const { return members_.size() > 1 && calls_ > 0; }
 
-  ValueId Emit() {
+  ValueId Emit(Evaluator& evaluator) {
     std::vector<ValueId> inputs;
     std::vector<std::string> statements;
     std::map<ValueId, std::string> names;
+    bool has_bytes = false;
     const auto name_of = [&](ValueId value) {
       if (!program_.IsTensor(value)) return ToString(AttributeValue(program_[value].number.real()));
       if (names.emplace(value, StrCat("x", inputs.size())).second) inputs.push_back(value);
@@ -61,8 +73,16 @@ class Chain {
     };
     for (const int position : members_) {
       const Node& node = program_.node(schedule_[position]);
-      std::vector<std::string> arguments(node.inputs.size());
-      std::ranges::transform(node.inputs, arguments.begin(), name_of);
+      std::vector<std::string> arguments;
+      for (const ValueId input : node.inputs) {
+        if (!IsAffine(node) || arguments.empty()) {
+          arguments.push_back(name_of(input));
+          continue;
+        }
+        has_bytes = true;
+        const double literal = program_.IsTensor(input) ? evaluator.NumberOf(program_, input) : 0;
+        arguments.push_back(ToString(AttributeValue(literal)));
+      }
       if (node.op == "cast") {
         names[node.output()] = arguments[0];
         continue;
@@ -75,7 +95,7 @@ class Chain {
       statements.push_back(StrCat(node.op, "(", Join(arguments, ","), ")"));
     }
     return program_.Add(
-        "elementwise_chain", inputs,
+        has_bytes ? "quantized_chain" : "elementwise_chain", inputs,
         {{"expression", Join(statements, ";")}, {"dtype", program_.dtype(root_.output())}});
   }
 
@@ -89,6 +109,7 @@ class Chain {
     // An op on a smaller operand would be repeated for each element of the result.
     const bool is_call =
         FunctionOf(program_, node) != nullptr && calls_ < kMaxChainSteps &&
+        (is_root || node.op != "quantize_affine") &&
         NumElements(program_.shape(result)) == NumElements(program_.shape(root_.output()));
     const auto is_member = [&](NodeId user) { return ids_.contains(user); };
     if (!(is_cast || is_call) ||
@@ -96,7 +117,8 @@ class Chain {
       return false;
     std::set<ValueId> inputs = inputs_;
     inputs.erase(result);
-    for (const ValueId input : node.inputs) {
+    for (const ValueId input :
+         std::span(node.inputs).first(IsAffine(node) ? 1 : node.inputs.size())) {
       if (program_.IsTensor(input)) inputs.insert(input);
     }
     if (inputs.size() > kMaxChainInputs) return false;
@@ -119,7 +141,7 @@ class Chain {
 
 }  // namespace
 
-void FuseChains(Program& program, const PassContext& /*context*/) {
+void FuseChains(Program& program, const PassContext& context) {
   const std::vector<NodeId> schedule = program.Schedule();
   std::map<NodeId, int> positions;
   for (const NodeId id : schedule) positions.emplace(id, positions.size());
@@ -127,7 +149,7 @@ void FuseChains(Program& program, const PassContext& /*context*/) {
     const ValueId result = program.node(schedule[position]).output();
     if (program[result].users.empty()) continue;  // A later chain has taken it.
     if (Chain chain(program, schedule, positions, position); chain.is_worthwhile())
-      program.Replace(result, chain.Emit());
+      program.Replace(result, chain.Emit(context.evaluator));
   }
 }
 

@@ -20,10 +20,8 @@ void InlineScalars(Program& program, const PassContext& context) {
           program.dtype(constant) != program.dtype(node.output()) ||
           !AreAlike(program, node.inputs[1 - side], node.output()))
         continue;
-      const Tensor element =
-          context.evaluator.Compute(program, program.Cast(constant, DType::kFloat64));
       std::vector<ValueId> inputs = node.inputs;
-      inputs[side] = program.AddNumber(*element.data<const double>());
+      inputs[side] = program.AddNumber(context.evaluator.NumberOf(program, constant));
       return program.Add(node.op, inputs);
     }
     return kNoValue;

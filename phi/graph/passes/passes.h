@@ -18,6 +18,7 @@ void RecognizeOps(Program& program, const PassContext& context);
 void FuseGradients(Program& program, const PassContext& context);
 void SinkViews(Program& program, const PassContext& context);
 void FoldPadding(Program& program, const PassContext& context);
+void FuseQuantized(Program& program, const PassContext& context);
 void FoldUpsampling(Program& program, const PassContext& context);
 void FoldScales(Program& program, const PassContext& context);
 void FuseEpilogues(Program& program, const PassContext& context);
@@ -37,6 +38,7 @@ inline constexpr auto kPasses = std::to_array<Pass>({
     {"fuse_gradients", FuseGradients},
     {"sink_views", SinkViews},
     {"fold_padding", FoldPadding},
+    {"fuse_quantized", FuseQuantized},
     {"fold_upsampling", FoldUpsampling},
     {"fold_scales", FoldScales},
     {"fuse_epilogues", FuseEpilogues},

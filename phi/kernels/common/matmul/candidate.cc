@@ -5,6 +5,7 @@
 #include "phi/infermeta/quantize.h"
 #include "phi/kernels/common/conv/problem.h"
 #include "phi/kernels/common/numeric/element_type.h"
+#include "phi/kernels/common/quantize/functors.h"
 
 namespace phi::inline v1 {
 namespace {
@@ -17,17 +18,28 @@ std::int64_t StrideFromEnd(const TensorMeta& meta, int dim) {
   return SizeFromEnd(meta, dim) == 1 ? 0 : meta.strides[meta.rank() - 1 - dim];
 }
 
+ByteFormat FormatOf(const TensorMeta& operand, const TensorMeta& zero_point) {
+  return {operand.dtype == DType::kUInt8, zero_point.is_tensor(), StrideFromEnd(zero_point, 0)};
+}
+
 Contraction Outline(const Problem& problem) {
   const auto wanted = std::ranges::find_if(problem.outputs, &TensorMeta::is_tensor);
   Contraction outline{.device = problem.device,
-                      .dtype = problem.dtype,
+                      .dtype = IsByte(problem.dtype) ? DType::kInt8 : problem.dtype,
                       .result_dtype = wanted->dtype,
                       .c_output = static_cast<int>(wanted - problem.outputs.begin()),
                       .workspace_limit = problem.workspace_limit,
                       .tuning = problem.tuning};
+  const bool is_affine = problem.inputs.size() > kOutZeroPointInput;
+  if (is_affine) {
+    outline.a_format = FormatOf(problem.inputs[0], problem.inputs[kRowZeroPointInput]);
+    outline.b_format = FormatOf(problem.inputs[1], problem.inputs[kColumnZeroPointInput]);
+    outline.c_format = FormatOf(*wanted, problem.inputs[kOutZeroPointInput]);
+  }
   if (outline.is_scaled()) {
-    outline.scaling = {StrideFromEnd(problem.inputs[kColumnScaleInput], 0),
-                       RoundsTiesAway(problem.attributes)};
+    outline.scaling = {is_affine ? 1 : static_cast<float>(functors::kInt8Unit),
+                       StrideFromEnd(problem.inputs[kColumnScaleInput], 0),
+                       !is_affine && RoundsTiesAway(problem.attributes)};
     outline.epilogue = Epilogue::Of(problem, problem.inputs[kBiasInput], TensorMeta::Absent());
   }
   return outline;
@@ -79,7 +91,7 @@ Contraction DescribeMatmul(const Problem& problem) {
   Contraction product = Outline(problem);
   const MatmulGeometry geometry(problem.inputs[0], problem.inputs[1], problem.attributes);
   Matrices residual;
-  if (problem.dtype != DType::kInt8)
+  if (product.dtype != DType::kInt8)
     product.epilogue =
         Epilogue::Of(problem, problem.inputs[kMatmulBias], problem.inputs[kMatmulResidual]);
   if (product.epilogue.has_residual)
@@ -109,8 +121,8 @@ Contraction DescribeMatmulGrad(const Problem& problem) {
 
 Contraction DescribeConv(const Problem& problem) {
   Contraction product = Outline(problem);
-  const ConvGeometry geometry =
-      InferConv({}, problem.inputs[0], problem.inputs[1], problem.attributes);
+  const ConvGeometry geometry = InferConv({problem.inputs[0].rank() - 2}, problem.inputs[0],
+                                          problem.inputs[1], problem.attributes);
   const ConvShape& shape = geometry.shape;
   const ConvDims input = ConvTensor::Of(problem.inputs[0], geometry.channels_last_format).strides;
   const ConvDims filter = ConvTensor::Of(problem.inputs[1], false).strides;
@@ -151,10 +163,13 @@ Contraction DescribeConv(const Problem& problem) {
   return product;
 }
 
-constexpr std::int64_t kMaxInt32Terms = INT32_MAX / (128 * 128);
+std::int64_t MaxInt32Terms(const Contraction& product) {
+  const auto largest = [](const ByteFormat& format) { return format.is_shifted() ? 255 : 128; };
+  return INT32_MAX / (largest(product.a_format) * largest(product.b_format));
+}
 
 bool MayOverflowInt32(const Contraction& product) {
-  return product.dtype == DType::kInt8 && product.terms.size() > kMaxInt32Terms;
+  return product.dtype == DType::kInt8 && product.terms.size() > MaxInt32Terms(product);
 }
 
 void Add(Registry& registry, const KernelKey& key, Contraction (*describe)(const Problem&),
@@ -164,8 +179,8 @@ void Add(Registry& registry, const KernelKey& key, Contraction (*describe)(const
       const Contraction product = describe(problem);
       if (MayOverflowInt32(product) && !product.is_scaled())
         Reject("a sum of ", product.terms.size(),
-               " int8 products may not fit in int32, which holds ", kMaxInt32Terms,
-               "; the quantized ops take any number");
+               " int8 products may not fit in int32, which holds ", MaxInt32Terms(product),
+               "; the quantized ops take any number, if they scale their sums");
       const bool is_empty =
           NumElements(problem.inputs[product.a_input].shape) == 0 || product.terms.size() == 0;
       if (is_empty && !candidate.last_resort) return Offer::Decline("an operand is empty");
@@ -194,6 +209,11 @@ void AddInt8Contractions(Registry& registry, Backend backend,
     Add(registry, {op, backend, DType::kInt8}, DescribeMatmul, candidates);
   for (const char* op : {"conv2d", "depthwise_conv2d", "quantized_conv2d"})
     Add(registry, {op, backend, DType::kInt8}, DescribeConv, candidates);
+  for (const DType dtype : {DType::kInt8, DType::kUInt8}) {
+    Add(registry, {"qlinear_matmul", backend, dtype}, DescribeMatmul, candidates);
+    for (const char* op : {"qlinear_conv1d", "qlinear_conv2d"})
+      Add(registry, {op, backend, dtype}, DescribeConv, candidates);
+  }
 }
 
 }  // namespace phi::inline v1

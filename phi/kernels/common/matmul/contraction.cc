@@ -73,6 +73,9 @@ ContractionData Contraction::DataOf(const KernelArgs& args) const {
   const auto scale = [&](ScalingInput input) {
     return is_scaled() ? static_cast<const float*>(args.inputs[input]) : nullptr;
   };
+  const auto zero_point = [&](const ByteFormat& format, ScalingInput input) {
+    return format.has_zero_point ? args.inputs[input] : nullptr;
+  };
   Epilogue bound = epilogue;
   if (bound.has_bias) bound.bias = args.inputs[is_scaled() ? int{kBiasInput} : kMatmulBias];
   if (bound.has_residual) bound.residual = args.inputs[kMatmulResidual];
@@ -82,6 +85,11 @@ ContractionData Contraction::DataOf(const KernelArgs& args) const {
           scale(kRowScaleInput),
           scale(kColumnScaleInput),
           scale(kOutScaleInput),
+          zero_point(a_format, kRowZeroPointInput),
+          zero_point(b_format, kColumnZeroPointInput),
+          zero_point(c_format, kOutZeroPointInput),
+          scaling.unit,
+          1 / (scaling.unit * scaling.unit),
           bound};
 }
 

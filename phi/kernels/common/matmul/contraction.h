@@ -79,23 +79,41 @@ class DimList {
   int count_ = 0;
 };
 
-/// One axis of a convolution's input. Outside it, a is zero.
+/// One axis of a convolution's input. Outside it, a is its zero point.
 struct WindowAxis {
   std::int64_t size = 1;
   std::int64_t stride = 0;
   std::int64_t padding = 0;
 };
 
-/// An int8 product's sum is multiplied by row scale * column scale / 127^2 before the epilogue. An
-/// int8 result holds what comes after it as a fraction of the out scale.
+/// An int8 product's sum is multiplied by row scale * column scale / unit^2 before the epilogue. A
+/// result of bytes holds what comes after it in steps of out scale / unit.
 struct Scaling {
-  static constexpr float kUnitSquared = 1.0F / (127 * 127);
-
+  /// The steps that a scale spans: 127 for an abs-max, and 1 in the qlinear ops.
+  float unit = 1;
   std::int64_t column_scale_stride = 0;
   bool ties_away = false;
 };
 
-/// The pointers of one run. Scales are null unless the result is scaled.
+/// How the bytes of a factor stand for whole numbers.
+struct ByteFormat {
+  /// They are not the numbers themselves as int8.
+  bool is_shifted() const { return is_unsigned || has_zero_point; }
+
+  PHI_INLINE int Read(const void* bytes, std::int64_t offset) const {
+    return is_unsigned ? static_cast<const std::uint8_t*>(bytes)[offset]
+                       : static_cast<const std::int8_t*>(bytes)[offset];
+  }
+  PHI_INLINE int ZeroPoint(const void* zero_points, std::int64_t channel = 0) const {
+    return has_zero_point ? Read(zero_points, channel * zero_point_stride) : 0;
+  }
+
+  bool is_unsigned = false;
+  bool has_zero_point = false;
+  std::int64_t zero_point_stride = 0;
+};
+
+/// The pointers of one run. Scales and zero points that the call lacks are null.
 struct ContractionData {
   const void* a;
   const void* b;
@@ -103,11 +121,17 @@ struct ContractionData {
   const float* row_scale;
   const float* column_scale;
   const float* out_scale;
+  const void* a_zero_point;
+  const void* b_zero_point;
+  const void* c_zero_point;
+  float unit;
+  float inverse_unit_squared;
   Epilogue epilogue;
 };
 
 struct Contraction {
   Device device = {};
+  /// int8 stands for bytes of any format.
   DType dtype = DType::kFloat32;
   /// Of int8 factors, int32 is the sum itself, and any other dtype is scaled.
   DType result_dtype = DType::kFloat32;
@@ -120,6 +144,9 @@ struct Contraction {
   bool is_windowed = false;
   std::array<WindowAxis, kWindowAxes> window = {};
   Scaling scaling = {};
+  ByteFormat a_format = {};
+  ByteFormat b_format = {};
+  ByteFormat c_format = {};
   /// Of int8 factors it has no residual, and its bias is float32.
   Epilogue epilogue = {};
   /// Which of the op's operands they are.
@@ -131,6 +158,9 @@ struct Contraction {
 
   PHI_INLINE bool is_scaled() const {
     return dtype == DType::kInt8 && result_dtype != DType::kInt32;
+  }
+  bool is_symmetric() const {
+    return !a_format.is_shifted() && !b_format.is_shifted() && !c_format.is_shifted();
   }
   /// Each group has one input channel and one output channel.
   bool is_depthwise() const { return is_windowed && columns.size == 1 && terms[0].size == 1; }

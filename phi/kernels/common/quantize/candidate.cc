@@ -25,7 +25,8 @@ class ZeroPointCheck final : public Kernel {
     VisitDType(meta_.dtype, [&]<DType kDType>(DTypeTag<kDType>) {
       for (std::int64_t i = 0; i < values.numel(); ++i) {
         if (Convert<bool>(values.data<const TypeOf<kDType>>()[i * stride]))
-          Reject("'zero_point' must be all zeros, but element ", i, " is not");
+          Reject("'zero_point' must be all zeros, but element ", i,
+                 " is not; quantize_affine and dequantize_affine take any");
       }
     });
     kernel_->Run(args);
@@ -38,9 +39,10 @@ class ZeroPointCheck final : public Kernel {
   std::shared_ptr<const Kernel> kernel_;
 };
 
-TensorMeta BroadcastScale(const Problem& problem) {
+// A scale or a zero point, with the shape of x.
+TensorMeta Spread(const Problem& problem, const TensorMeta& scale) {
+  if (!scale.is_tensor()) return scale;
   const TensorMeta& x = problem.inputs[0];
-  const TensorMeta& scale = problem.inputs[1];
   TensorMeta view{scale.dtype, x.shape, Dims::Filled(x.rank(), 0), x.device};
   if (IsOneValue(scale)) return view;
   if (const std::optional<int> axis = QuantAxis(x, problem.attributes))
@@ -51,7 +53,7 @@ TensorMeta BroadcastScale(const Problem& problem) {
 Offer Prepare(const QuantizeFactories& factories, bool quantizes, const Problem& problem,
               Context& context) {
   Problem elementwise = problem;
-  elementwise.inputs = {problem.inputs[0], BroadcastScale(problem)};
+  elementwise.inputs = {problem.inputs[0], Spread(problem, problem.inputs[1])};
   const bool copies = problem.attributes.at("only_observer").integer() != 0;
   const ElementwiseFactory& make = copies                               ? factories.cast
                                    : !quantizes                         ? factories.dequantize
@@ -65,6 +67,13 @@ Offer Prepare(const QuantizeFactories& factories, bool quantizes, const Problem&
   return Offer::Accept(kernel);
 }
 
+Offer PrepareAffine(const ElementwiseFactory& make, Problem problem, Context& context) {
+  constexpr Recipe kRecipe = {.op = "quantize_affine", .read_masks = kQuantizeRecipe.read_masks};
+  for (const int input : {1, kZeroPointInput})
+    problem.inputs[input] = Spread(problem, problem.inputs[input]);
+  return Offer::Accept(make(MakeIterationSpace(problem, kRecipe), problem, context));
+}
+
 }  // namespace
 
 void AddQuantizeCandidates(Registry& registry, Backend backend,
@@ -74,6 +83,13 @@ void AddQuantizeCandidates(Registry& registry, Backend backend,
       registry.AddCandidate({quantizes ? "quantize_linear" : "dequantize_linear", backend, dtype},
                             {"elementwise", std::bind_front(Prepare, factories, quantizes)});
     }
+    if (dtype == DType::kFloat64) continue;
+    registry.AddCandidate(
+        {"quantize_affine", backend, dtype},
+        {"elementwise", std::bind_front(PrepareAffine, factories.quantize_affine)});
+    registry.AddCandidate(
+        {"dequantize_affine", backend, dtype},
+        {"elementwise", std::bind_front(PrepareAffine, factories.dequantize_affine)});
   }
 }
 

@@ -59,4 +59,19 @@ struct Dequantize : Functor<kFloats, 0, 1, 2> {
   }
 };
 
+/// The engines hold the result within its dtype as they store it.
+struct QuantizeAffine : Functor<kFloats, 0, 1, 2> {
+  template <class T>
+  PHI_INLINE static T Apply(T x, T scale, T zero_point) {
+    return RoundWithin(x / scale, Constant<T>(-255), Constant<T>(255), false) + zero_point;
+  }
+};
+
+struct DequantizeAffine : Functor<kFloats, 0, 1, 2> {
+  template <class T>
+  PHI_INLINE static T Apply(T x, T scale, T zero_point) {
+    return (x - zero_point) * scale;
+  }
+};
+
 }  // namespace phi::inline v1::functors

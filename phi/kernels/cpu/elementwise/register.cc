@@ -123,6 +123,13 @@ std::shared_ptr<const Kernel> MakeQuantizing(const IterationSpace& space, const 
                                              context.options());
 }
 
+std::shared_ptr<const Kernel> MakeAffine(const char* op, const IterationSpace& space,
+                                         const Problem& problem, Context& context) {
+  const Loops loops = RoutinesFor(context.options().max_isa).float_loops({op});
+  return std::make_shared<ElementwiseKernel>(space, kQuantizeRecipe, loops, problem,
+                                             context.options());
+}
+
 }  // namespace
 
 void RegisterElementwiseKernels(Registry& registry) {
@@ -132,7 +139,9 @@ void RegisterElementwiseKernels(Registry& registry) {
       registry, Backend::kCpu,
       {MakeQuantizing<functors::Quantize<false>, &Routines::quantize_ties_to_even>,
        MakeQuantizing<functors::Quantize<true>, &Routines::quantize_ties_away>,
-       MakeQuantizing<functors::Dequantize, &Routines::dequantize>, MakeCast});
+       MakeQuantizing<functors::Dequantize, &Routines::dequantize>, MakeCast,
+       std::bind_front(MakeAffine, "quantize_affine"),
+       std::bind_front(MakeAffine, "dequantize_affine")});
 }
 
 }  // namespace phi::inline v1::cpu

@@ -1,33 +1,66 @@
-// Turns the int32 sums of some columns into results, and puts them in their places.
+// Turns the int32 sums of a few vectors of columns into results, and puts them in their places.
 #pragma once
 
+#include "phi/kernels/common/matmul/one_result.h"
 #include "phi/kernels/cpu/matmul/row_boxes.h"
+#include "phi/kernels/cpu/vec/types.h"
 
 namespace phi::inline v1::cpu {
 
 class SumWriter {
  public:
-  static constexpr std::int64_t kMaxColumns = 256;
+  static constexpr int kMaxVectors = 4;
 
-  /// For `count` neighbouring channels, whose results are `c_step` apart.
-  SumWriter(const Contraction& problem, const ContractionData& data, std::int64_t first_channel,
-            std::int64_t count, std::int64_t c_step);
+  /// Neighbouring channels.
+  struct Columns {
+    std::int64_t first_channel;
+    std::int64_t count;
+    /// From a row's place in c to the first one's result, and on to the next one's.
+    std::int64_t c_offset;
+    std::int64_t c_step;
+    /// Of their terms of b, in whole vectors.
+    const std::uint32_t* sums;
+  };
+
+  /// `a_zero_point` times its column's sum is taken off each sum.
+  SumWriter(const Contraction& problem, const ContractionData& data, const Columns& columns,
+            int a_zero_point);
 
   /// Each row of `sums` is whole vectors, and is used up.
-  void Write(std::int32_t* sums, std::int64_t pitch, std::span<const BoxRow> rows) const;
+  void Write(std::uint32_t* sums, std::int64_t pitch, std::span<const BoxRow> rows) const;
 
  private:
+  struct Strip {
+    std::uint32_t* sums;
+    std::int64_t pitch;
+    std::span<const BoxRow> rows;
+  };
+
   template <class T>
-  void WriteScaled(std::int32_t* sums, std::int64_t pitch, std::span<const BoxRow> rows) const;
+  bool TryRequantizing(const Strip& strip) const;
+  template <class T, int kVectors>
+  void Requantize(const Strip& strip, const Vec* factors, const Vec* biases, float low,
+                  float high) const;
   template <class T>
-  void Scatter(const T* results, std::int64_t pitch, std::span<const BoxRow> rows) const;
+  void WriteScaled(const Strip& strip) const;
+  template <class T>
+  T* c() const {
+    return static_cast<T*>(data_.c) + columns_.c_offset;
+  }
+  template <class T>
+  T* PlaceOf(const Strip& strip, std::size_t row) const;
+  template <class T>
+  void Scatter(const Strip& strip) const;
 
   const Contraction& problem_;
   const ContractionData& data_;
-  std::int64_t count_;
-  std::int64_t c_step_;
-  alignas(64) std::array<float, kMaxColumns> scales_ = {};
-  alignas(64) std::array<float, kMaxColumns> biases_ = {};
+  Columns columns_;
+  int vectors_;
+  StepRange range_;
+  float requantizing_;
+  BitVec corrections_[kMaxVectors];
+  Vec scales_[kMaxVectors];
+  Vec biases_[kMaxVectors];
 };
 
 }  // namespace phi::inline v1::cpu

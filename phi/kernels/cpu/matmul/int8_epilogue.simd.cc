@@ -1,6 +1,5 @@
 #include "phi/kernels/cpu/matmul/int8_epilogue.h"
 
-#include "phi/kernels/common/matmul/one_result.h"
 #include "phi/kernels/cpu/copy/copy_tile.h"
 #include "phi/kernels/cpu/vec/lanes.h"
 #include "phi/kernels/cpu/vec/math.h"
@@ -8,78 +7,191 @@
 namespace phi::inline v1::cpu {
 namespace {
 
-void Activate(const Epilogue& epilogue, float* values, std::int64_t count) {
-  functors::VisitActivation(epilogue.activation, Constant<Vec>(epilogue.slope), [&](auto activate) {
-    for (std::int64_t i = 0; i < count; i += kLanes) Store(values + i, activate(Load(values + i)));
-  });
+Vec LoadColumns(const void* data, std::int64_t first, std::int64_t stride, std::int64_t count) {
+  const float* from = static_cast<const float*>(data) + first * stride;
+  if (stride == 0) return Broadcast(*from);
+  if (stride == 1) return LoadFirst(from, count);
+  Vec values = {};
+  for (int lane = 0; lane < std::min<std::int64_t>(count, kLanes); ++lane)
+    values[lane] = from[lane * stride];
+  return values;
+}
+
+PHI_INLINE Vec ToFloats(BitVec sums) {
+  return __builtin_convertvector(std::bit_cast<IntVec>(sums), Vec);
+}
+
+template <Byte T>
+PHI_INLINE void StoreBytes(T* to, IntVec words, std::int64_t count) {
+  if (count < kLanes) return isa::StoreFirstBytes(to, words, count);
+  StoreBits(to, isa::NarrowWords<T>(words));
 }
 
 }  // namespace
 
 SumWriter::SumWriter(const Contraction& problem, const ContractionData& data,
-                     std::int64_t first_channel, std::int64_t count, std::int64_t c_step)
-    : problem_(problem), data_(data), count_(count), c_step_(c_step) {
-  if (!problem.is_scaled()) return;
-  for (std::int64_t i = 0; i < count; ++i) {
-    scales_[i] = ColumnScaleOf(problem.scaling, data, first_channel + i);
-    biases_[i] = BiasOf(data, first_channel + i);
+                     const Columns& columns, int a_zero_point)
+    : problem_(problem),
+      data_(data),
+      columns_(columns),
+      vectors_(static_cast<int>(CeilDiv(columns.count, kLanes))),
+      range_(problem, data),
+      requantizing_(RequantizingFactor(data)) {
+  for (int i = 0; i < vectors_; ++i) {
+    const auto load = [&](const void* values, std::int64_t stride, float usual) {
+      return values == nullptr ? Broadcast(usual)
+                               : LoadColumns(values, columns.first_channel + i * kLanes, stride,
+                                             columns.count - i * kLanes);
+    };
+    corrections_[i] =
+        LoadBits<BitVec>(columns.sums + i * kLanes) * static_cast<std::uint32_t>(-a_zero_point);
+    scales_[i] = load(data.column_scale, problem.scaling.column_scale_stride, 1);
+    biases_[i] = load(data.epilogue.bias, data.epilogue.bias_stride, 0);
   }
 }
 
-void SumWriter::Write(std::int32_t* sums, std::int64_t pitch, std::span<const BoxRow> rows) const {
+void SumWriter::Write(std::uint32_t* sums, std::int64_t pitch, std::span<const BoxRow> rows) const {
+  const Strip strip{sums, pitch, rows};
+  const auto write = [&]<class T>(T) {
+    if (!TryRequantizing<T>(strip)) WriteScaled<T>(strip);
+    if (columns_.c_step != 1) Scatter<T>(strip);
+  };
   switch (problem_.result_dtype) {
     case DType::kInt32:
-      return Scatter(sums, pitch, rows);
+      for (std::size_t row = 0; row < rows.size(); ++row, sums += pitch) {
+        for (int i = 0; i < vectors_; ++i)
+          StoreBits(sums + i * kLanes, LoadBits<BitVec>(sums + i * kLanes) + corrections_[i]);
+      }
+      return Scatter<std::int32_t>(strip);
     case DType::kInt8:
-      return WriteScaled<std::int8_t>(sums, pitch, rows);
+      return write(std::int8_t{});
+    case DType::kUInt8:
+      return write(std::uint8_t{});
     case DType::kFloat16:
-      return WriteScaled<Float16>(sums, pitch, rows);
+      return write(Float16{});
     case DType::kBFloat16:
-      return WriteScaled<BFloat16>(sums, pitch, rows);
+      return write(BFloat16{});
     default:
-      return WriteScaled<float>(sums, pitch, rows);
+      return write(float{});
+  }
+}
+
+// Results that do not lie side by side take their sums' place, and are scattered from there.
+template <class T>
+PHI_INLINE T* SumWriter::PlaceOf(const Strip& strip, std::size_t row) const {
+  return columns_.c_step == 1 ? c<T>() + strip.rows[row].c
+                              : reinterpret_cast<T*>(strip.sums + row * strip.pitch);
+}
+
+// Between a network's layers, every scale folds into one factor, and the activation into the
+// bounds.
+template <class T>
+bool SumWriter::TryRequantizing(const Strip& strip) const {
+  if constexpr (Byte<T>) {
+    const Activation activation = problem_.epilogue.activation;
+    const bool is_relu = activation == Activation::kRelu || activation == Activation::kRelu6;
+    if ((!is_relu && activation != Activation::kIdentity) || problem_.scaling.ties_away ||
+        problem_.rows[0].step.row_scale != 0 || problem_.rows[1].step.row_scale != 0 ||
+        !(requantizing_ > 0))
+      return false;
+    const float row_factor = RowFactorOf(data_, strip.rows.front().row_scale);
+    Vec factors[kMaxVectors];
+    Vec biases[kMaxVectors];
+    Vec nothing = {};
+    for (int i = 0; i < vectors_; ++i) {
+      factors[i] = scales_[i] * row_factor * requantizing_;
+      biases[i] = biases_[i] * requantizing_;
+      nothing += factors[i] * 0 + biases[i] * 0;
+    }
+    if (isa::Any(IsNan(nothing))) return false;
+    const float low = is_relu ? 0 : range_.low;
+    const float high =
+        activation == Activation::kRelu6 ? std::min(range_.high, 6 * requantizing_) : range_.high;
+    Unroll<kMaxVectors>([&](auto i) {
+      if (vectors_ == i + 1) Requantize<T, i + 1>(strip, factors, biases, low, high);
+    });
+    return true;
+  } else {
+    return false;
+  }
+}
+
+template <class T, int kVectors>
+[[gnu::noinline]] void SumWriter::Requantize(const Strip& given, const Vec* factors,
+                                             const Vec* biases, float low, float high) const {
+  // A sum with this has no bits left for a fraction, and its low bits are the whole number.
+  constexpr float kRounder = 0x1.8p23F;
+  const int offset = range_.zero_point - std::bit_cast<int>(kRounder);
+  // Copies, which stores of bytes cannot be taken to change.
+  const Strip strip = given;
+  T* const results = columns_.c_step == 1 ? c<T>() : nullptr;
+  const std::int64_t last = columns_.count - (kVectors - 1) * kLanes;
+  BitVec correction[kVectors];
+  Vec factor[kVectors];
+  Vec bias[kVectors];
+  Unroll<kVectors>([&](int i) {
+    correction[i] = corrections_[i];
+    factor[i] = factors[i];
+    bias[i] = biases[i];
+  });
+  std::uint32_t* sums = strip.sums;
+  for (const BoxRow& row : strip.rows) {
+    T* to = results != nullptr ? results + row.c : reinterpret_cast<T*>(sums);
+    Unroll<kVectors>([&](int i) __attribute__((always_inline)) {
+      const Vec steps = MultiplyAdd(ToFloats(LoadBits<BitVec>(sums + i * kLanes) + correction[i]),
+                                    factor[i], bias[i]);
+      const Vec held =
+          packet::pmin<Packet>(packet::pmax<Packet>(steps, Broadcast(low)), Broadcast(high));
+      StoreBytes(to + i * kLanes, std::bit_cast<IntVec>(held + kRounder) + offset,
+                 i + 1 < kVectors ? kLanes : last);
+    });
+    sums += strip.pitch;
   }
 }
 
 template <class T>
-void SumWriter::WriteScaled(std::int32_t* sums, std::int64_t pitch,
-                            std::span<const BoxRow> rows) const {
-  const std::int64_t count = count_;
-  const Vec requantizing = Broadcast(RequantizingFactor(data_));
-  const bool ties_away = problem_.scaling.ties_away;
-  const bool is_direct = c_step_ == 1;
-  alignas(64) std::array<float, kMaxColumns> values;
-  std::int32_t* line = sums;
-  for (const BoxRow& row : rows) {
-    const Vec factor = Broadcast(RowFactorOf(data_, row.row_scale));
-    for (std::int64_t i = 0; i < count; i += kLanes) {
-      const Vec sum = __builtin_convertvector(LoadBits<IntVec>(line + i), Vec);
-      Store(&values[i], MultiplyAdd(sum * factor, Load(&scales_[i]), Load(&biases_[i])));
+void SumWriter::WriteScaled(const Strip& strip) const {
+  const int vectors = vectors_;
+  const auto for_each_vector = [&](const auto& visit) __attribute__((always_inline)) {
+    for (std::size_t row = 0; row < strip.rows.size(); ++row) {
+      for (int i = 0; i < vectors; ++i)
+        visit(row, i, reinterpret_cast<float*>(strip.sums + row * strip.pitch + i * kLanes));
     }
-    Activate(problem_.epilogue, values.data(), count);
-    T* to = is_direct ? static_cast<T*>(data_.c) + row.c : reinterpret_cast<T*>(line);
-    for (std::int64_t i = 0; i < count; i += kLanes) {
-      Vec value = Load(&values[i]);
-      if constexpr (std::integral<T>)
-        value = functors::RoundByType(value * requantizing, Constant<Vec>(functors::kInt8Unit),
-                                      ties_away);
-      StoreFirst(to + i, value, is_direct ? count - i : kLanes);
+  };
+  for_each_vector([&](std::size_t row, int i, float* at) {
+    const Vec sum = ToFloats(LoadBits<BitVec>(at) + corrections_[i]);
+    Store(at,
+          MultiplyAdd(sum * RowFactorOf(data_, strip.rows[row].row_scale), scales_[i], biases_[i]));
+  });
+  const Epilogue& epilogue = problem_.epilogue;
+  functors::VisitActivation(epilogue.activation, Constant<Vec>(epilogue.slope), [&](auto activate) {
+    for_each_vector([&](std::size_t, int, float* at) { Store(at, activate(Load(at))); });
+  });
+  for_each_vector([&](std::size_t row, int i, const float* at) {
+    T* to = PlaceOf<T>(strip, row) + i * kLanes;
+    if constexpr (Byte<T>) {
+      const Vec steps = functors::RoundWithin(Load(at) * requantizing_, Broadcast(range_.low),
+                                              Broadcast(range_.high), problem_.scaling.ties_away);
+      StoreBytes(to, __builtin_convertvector(steps, IntVec) + range_.zero_point,
+                 columns_.count - i * kLanes);
+    } else {
+      StoreFirst(to, Load(at), columns_.count - i * kLanes);
     }
-    line += pitch;
-  }
-  if (!is_direct)
-    Scatter(reinterpret_cast<const T*>(sums), pitch * sizeof(*sums) / sizeof(T), rows);
+  });
 }
 
 // Rows that are evenly spaced in c go together, so that a change of layout is a transpose.
 template <class T>
-void SumWriter::Scatter(const T* results, std::int64_t pitch, std::span<const BoxRow> rows) const {
+void SumWriter::Scatter(const Strip& strip) const {
+  const std::span rows = strip.rows;
+  const auto* results = reinterpret_cast<const T*>(strip.sums);
+  const std::int64_t pitch = strip.pitch * (sizeof(*strip.sums) / sizeof(T));
   for (std::int64_t first = 0, end = 0; first < std::ssize(rows); first = end) {
     const std::int64_t step = first + 1 < std::ssize(rows) ? rows[first + 1].c - rows[first].c : 0;
     end = first + 1;
     while (end < std::ssize(rows) && rows[end].c - rows[end - 1].c == step) ++end;
     CopyTile(sizeof(T), TileAt(results + first * pitch, pitch),
-             TileAt(static_cast<T*>(data_.c) + rows[first].c, step, c_step_), end - first, count_);
+             TileAt(c<T>() + rows[first].c, step, columns_.c_step), end - first, columns_.count);
   }
 }
 

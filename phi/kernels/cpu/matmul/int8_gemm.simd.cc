@@ -1,158 +1,194 @@
-// Products of int8 factors with exact sums. A 32-bit word holds a few neighbouring terms, and one
-// instruction multiplies two words and adds up the products.
+// Products and dense convolutions of bytes, with a lane for each column.
 #include <numeric>
 
 #include "phi/kernels/cpu/copy/copy_tile.h"
 #include "phi/kernels/cpu/gemm/tile_microkernel.h"
-#include "phi/kernels/cpu/matmul/blocks.h"
 #include "phi/kernels/cpu/matmul/candidates.h"
 #include "phi/kernels/cpu/matmul/int8_epilogue.h"
+#include "phi/kernels/cpu/matmul/int8_kernel.h"
 
 namespace phi::inline v1::cpu {
 namespace {
-
-using Word = std::uint32_t;
-
-// If the instruction takes a as unsigned, an offset is added to it, and sums start that much lower.
-struct Quads {
-  using Term = std::int8_t;
-  static constexpr int kOffsetOfA = isa::kQuadsOffset;
-
-  PHI_INLINE static void MultiplyAdd(Word a, BitVec b, BitVec& sum) {
-    isa::MultiplyAddQuads(a, b, sum);
-  }
-};
-
-// AVX2's product of bytes saturates at 16 bits, so terms are widened first.
-struct Pairs {
-  using Term = std::int16_t;
-  static constexpr int kOffsetOfA = 0;
-
-  PHI_INLINE static void MultiplyAdd(Word a, BitVec b, BitVec& sum) {
-    isa::MultiplyAddPairs(BitVec{} + a, b, sum);
-  }
-};
 
 template <class Tiles>
 struct OnTiles {
   using Term = std::int8_t;
   using Microkernel = TileMicrokernel<Tiles, BitVec>;
-  static constexpr int kOffsetOfA = 0;
+  static constexpr bool kTakesUnsignedA = false;
 };
 
-using TileRows = std::array<const Word*, kMicrokernelRows>;
+struct Tile {
+  const Word* patch;
+  /// The words of a pixel.
+  std::int64_t pitch;
+  const BoxRow* rows;
+  std::span<const Segment> runs;
+  const Word* panel;
+  std::int64_t panel_width;
+  /// Rows are a panel's width apart.
+  Word* sums;
+  /// Each term fetches a line from here on.
+  const Word* upcoming;
+};
 
-// A panel's first row is what the sums start from.
-template <class Arithmetic, int kVectors>
-[[gnu::noinline]] void MultiplyTile(const TileRows& given, std::span<const Segment> runs,
-                                    const Word* panel, std::int64_t panel_width, std::int32_t* to,
-                                    std::int64_t pitch) {
-  const TileRows rows = given;
-  BitVec sums[kMicrokernelRows][kVectors];
-  const auto for_each_sum = [&](const auto& visit) __attribute__((always_inline)) {
-    Unroll<kMicrokernelRows * kVectors>([&](auto i) __attribute__((always_inline)) {
-      visit(i / kVectors, i % kVectors);
-    });
-  };
-  for_each_sum([&](int row, int i) { sums[row][i] = LoadBits<BitVec>(panel + i * kLanes); });
-  for (const Segment& run : runs) {
+template <class Arithmetic, int kRows, int kVectors>
+[[gnu::noinline]] void MultiplyTile(const Tile& tile) {
+  const Word* rows[kRows];
+  BitVec sums[kRows * kVectors];
+  Unroll<kRows>([&](int row) { rows[row] = tile.patch + tile.rows[row].pixel * tile.pitch; });
+  Unroll<kRows * kVectors>([&](int i) { sums[i] = BitVec{}; });
+  const std::int64_t width = tile.panel_width;
+  const Word* panel = tile.panel;
+  const Word* upcoming = tile.upcoming;
+  for (const Segment& run : tile.runs) {
     std::int64_t word = run.a;
     const std::int64_t end = run.a + run.length;
     do {
-      panel += panel_width;
+      panel += width;
+      __builtin_prefetch(std::exchange(upcoming, upcoming + 64 / sizeof(Word)), 0, 2);
       BitVec columns[kVectors];
 #pragma GCC unroll 4
       for (int i = 0; i < kVectors; ++i) columns[i] = LoadBits<BitVec>(panel + i * kLanes);
 #pragma GCC unroll 8
-      for (int row = 0; row < kMicrokernelRows; ++row) {
+      for (int row = 0; row < kRows; ++row) {
         const auto terms = LoadBits<Word>(rows[row] + word);
 #pragma GCC unroll 4
-        for (int i = 0; i < kVectors; ++i) Arithmetic::MultiplyAdd(terms, columns[i], sums[row][i]);
+        for (int i = 0; i < kVectors; ++i)
+          Arithmetic::MultiplyAdd(terms, columns[i], sums[row * kVectors + i]);
       }
     } while (++word != end);
   }
-  for_each_sum([&](int row, int i) {
-    Store(reinterpret_cast<float*>(to + row * pitch + i * kLanes),
-          std::bit_cast<Vec>(sums[row][i]));
+  Word* const to = tile.sums;
+  Unroll<kRows * kVectors>([&](int i) __attribute__((always_inline)) {
+    StoreBits(to + i / kVectors * width + i % kVectors * kLanes, sums[i]);
   });
 }
 
+// Neighbouring groups that together fill one vector become one group, whose b is zero outside
+// their blocks. Returns how many each has.
+std::int64_t JoinGroups(Contraction& problem) {
+  const ContractionDim groups = problem.batch[0];
+  const ContractionDim inner = problem.terms[0];
+  const std::int64_t columns = problem.columns.size;
+  if (problem.batch.count() != 1 || groups.step.channel == 0 || problem.b_format.is_shifted())
+    return 1;
+  std::int64_t joined = std::max<std::int64_t>(kLanes / columns, 1);
+  while (groups.size % joined != 0) --joined;
+  problem.batch.dims()[0] = {groups.size / joined, Offsets{}.After(groups.step, joined)};
+  problem.columns.size *= joined;
+  if (problem.terms.count() == 0) problem.terms.Append({});
+  problem.terms.dims()[0] = {inner.size * joined,
+                             {.a = groups.step.a / inner.size, .b = inner.step.b}};
+  return joined;
+}
+
 template <class Arithmetic>
-class Int8Product final : public Kernel {
- public:
+class Int8Product final : public Int8Kernel<Int8Product<Arithmetic>> {
+  using Base = Int8Kernel<Int8Product>;
+  using Base::panel_words_;
+  using Base::problem_;
   using Term = typename Arithmetic::Term;
   static constexpr std::int64_t kTermsPerWord = sizeof(Word) / sizeof(Term);
   static constexpr bool kUsesTiles = requires { typename Arithmetic::Microkernel; };
   /// So many rows are finished together, while their sums are in the cache.
-  static constexpr std::int64_t kStripRows = (kUsesTiles ? 16 : 8) * kMicrokernelRows;
+  static constexpr std::size_t kStripRows = (kUsesTiles ? 16 : 8) * kMicrokernelRows;
+  static constexpr std::int64_t kMaxColumns = 256;
 
+ public:
   static Offer Prepare(const Contraction& problem, int threads) {
     // A panel is packed through scratch, which this bounds.
     constexpr std::int64_t kMaxTerms = 1 << 16;
     if (problem.terms.size() > kMaxTerms)
       return Offer::Decline(StrCat("a sum has over ", kMaxTerms, " terms"));
-    const auto kernel = std::make_shared<Int8Product>(problem, TasksFor(problem, threads));
+    const int tasks = TasksFor(problem, threads);
+    const auto kernel = std::make_shared<Int8Product>(problem, tasks);
     if (!kernel->boxes_.Fits(kernel->tap_terms_))
       return Offer::Decline("the windows span too much of the image");
-    kernel->LayOut();
+    kernel->LayOut(tasks);
     return Offer::Accept(kernel);
   }
 
   Int8Product(const Contraction& problem, int tasks)
-      : problem_(problem),
-        tasks_(tasks),
-        tap_terms_(RoundUp(problem.terms[0].size, kTermsPerWord)),
-        terms_(tap_terms_ * problem.terms.size(1)),
-        panel_width_(PanelWidth<float>(problem.columns.size)),
-        panels_(CeilDiv(problem.columns.size, panel_width_)),
-        block_(ChooseBlock()),
-        boxes_(problem, block_.rows) {}
+      : Base(problem),
+        joined_(JoinGroups(problem_)),
+        a_view_(problem.a_format, Arithmetic::kTakesUnsignedA),
+        b_view_(problem.b_format, /*takes_unsigned=*/false),
+        tap_terms_(RoundUp(problem_.terms[0].size, kTermsPerWord)),
+        terms_(tap_terms_ * problem_.terms.size(1)),
+        panel_width_(PanelWidth<float>(problem_.columns.size)),
+        matrix_panels_(CeilDiv(problem_.columns.size, panel_width_)),
+        block_(ChooseBlock(tasks)),
+        boxes_(problem_, block_.rows) {}
 
-  void Run(const KernelArgs& args) const override {
-    const ContractionData data = problem_.DataOf(args);
-    auto* const fresh = BufferAt<Word>(args.workspace, scratch_.bytes());
-    if (!packed_) PackPanels(args.context, args.workspace, data.b, fresh);
-    const Word* panels = packed_ ? static_cast<const Word*>(packed_.get()) : fresh;
-    const std::int64_t blocks =
-        problem_.batch.size() * CeilDiv(problem_.columns.size, block_.columns);
-    scratch_.ForEach(args.context, args.workspace, blocks * boxes_.count(),
-                     [&](std::int64_t item, std::byte* scratch) {
-                       ComputeBlock(data, panels, item / boxes_.count(), item % boxes_.count(),
-                                    scratch);
-                     });
+  void PackPanel(const ContractionData& data, std::int64_t panel, Word* to,
+                 std::byte* scratch) const {
+    const auto* matrix = static_cast<const std::int8_t*>(data.b) +
+                         problem_.batch.Locate({}, panel / matrix_panels_).b;
+    const std::int64_t first = panel % matrix_panels_ * panel_width_;
+    for (std::int64_t i = 0; i < std::min(panel_width_, problem_.columns.size - first); i += kLanes)
+      PackColumns(matrix, first + i, to + i, scratch);
   }
 
-  std::size_t workspace_bytes() const override {
-    return scratch_.bytes() + (packed_ ? 0 : PackedBytes());
-  }
-  std::string variant() const override { return kIsaName; }
+  void ComputeItem(const ContractionData& data, const Word* panels, std::int64_t item,
+                   std::byte* scratch) const {
+    const std::int64_t block = item / boxes_.count();
+    const std::int64_t matrix = block / blocks_;
+    const std::int64_t first = block % blocks_ * block_.columns;
+    const std::int64_t count = std::min(block_.columns, problem_.columns.size - first);
+    const Offsets origin = problem_.batch.Locate({}, matrix).After(problem_.columns.step, first);
+    panels += (matrix * matrix_panels_ + first / panel_width_) * panel_words_;
 
-  std::shared_ptr<const Kernel> Packed(Packer& packer, int input, const void* data) const override {
-    if (input != problem_.b_input) return nullptr;
-    const auto kernel = std::make_shared<Int8Product>(*this);
-    kernel->packed_ = packer.Pack(PackedBytes(), [&](void* packed) {
-      Context& context = packer.context();
-      PackPanels(context, AllocateLines(context, scratch_.bytes()).get(), data,
-                 static_cast<Word*>(packed));
-    });
-    return kernel;
+    const RowBoxes::Box box = boxes_.At(item % boxes_.count(), origin);
+    const int zero_point = problem_.a_format.ZeroPoint(data.a_zero_point) + a_view_.shift;
+    const ContractionDim& inner = problem_.terms[0];
+    auto* const bytes = BufferAt<std::uint8_t>(scratch, 0);
+    LoadPatch(data.a, box.source,
+              {inner.size, inner.step.a, tap_terms_, a_view_.flip(),
+               static_cast<std::uint8_t>(zero_point)},
+              bytes);
+    std::array<Word, RowBoxes::kMaxRows> row_sums;
+    if (problem_.b_format.is_shifted()) SumRows(bytes, box.rows(), zero_point, row_sums.data());
+    const Word* patch = Widened(bytes, boxes_.patch_pixels() * tap_terms_, scratch);
+    Word* const sums = BufferAt<Word>(scratch, sums_offset_);
+
+    // The tile registers take all the panels at once. Vectors take one, which then stays in L1.
+    const std::int64_t together = kUsesTiles ? count : panel_width_;
+    for (std::int64_t column = 0; column < count; column += together) {
+      const Word* panel = panels + column / panel_width_ * panel_words_;
+      const std::int64_t width = std::min(together, count - column);
+      const std::int64_t pitch = RoundUp(together, panel_width_);
+      for (std::size_t row = 0; row < box.count; row += kStripRows) {
+        const std::span strip = box.rows().subspan(row, std::min(kStripRows, box.count - row));
+        MultiplyStrip(patch, strip, row, panel, width, sums);
+        for (std::int64_t i = 0; i < width; i += panel_width_) {
+          const SumWriter::Columns columns{
+              origin.channel + column + i, std::min(panel_width_, width - i),
+              (column + i) * problem_.columns.step.c, problem_.columns.step.c,
+              panel + i / panel_width_ * panel_words_};
+          if (problem_.b_format.is_shifted())
+            CorrectForB(data, columns, {&row_sums[row], strip.size()}, sums + i, pitch);
+          SumWriter(problem_, data, columns, zero_point).Write(sums + i, pitch, strip);
+        }
+      }
+    }
   }
 
  private:
   // A block of b and a patch share the core's cache.
-  BlockSize ChooseBlock() const {
+  BlockSize ChooseBlock(int tasks) const {
     const std::int64_t room = CoreCacheBytes() / static_cast<std::int64_t>(sizeof(Term));
     return BlockFor(problem_.batch.size(), {problem_.rows.size(), problem_.columns.size},
                     {kMicrokernelRows, panel_width_},
                     {std::min(room / 5 / tap_terms_, RowBoxes::kMaxRows),
-                     std::min(room * 2 / 5 / terms_, SumWriter::kMaxColumns)},
-                    tasks_);
+                     std::min(room * 2 / 5 / terms_, kMaxColumns)},
+                    tasks);
   }
 
-  void LayOut() {
+  void LayOut(int tasks) {
     const std::int64_t tap_words = tap_terms_ / kTermsPerWord;
     std::int64_t panel_row = 1;
-    for (const std::int64_t pixel : boxes_.TapPixels()) {
+    taps_ = boxes_.TapPixels();
+    for (const std::int64_t pixel : taps_) {
       if (runs_.empty() || runs_.back().a + runs_.back().length != pixel * tap_words)
         runs_.push_back({pixel * tap_words, panel_row, 0});
       runs_.back().length += tap_words;
@@ -160,36 +196,25 @@ class Int8Product final : public Kernel {
     }
     const std::int64_t bytes = std::max(boxes_.patch_pixels() * tap_terms_, kLanes * terms_);
     WorkspaceLayout layout;
-    layout.Reserve(bytes);
+    layout.Reserve(bytes + PatchFormat::kSlackBytes);
     terms_offset_ = sizeof(Term) == 1 ? 0 : layout.Reserve(bytes * sizeof(Term));
-    sums_offset_ = layout.Reserve(kStripRows * block_.columns * sizeof(std::int32_t));
-    scratch_ = {tasks_, layout};
+    sums_offset_ = layout.Reserve(kStripRows * block_.columns * sizeof(Word));
+    blocks_ = CeilDiv(problem_.columns.size, block_.columns);
+    this->scratch_ = {tasks, layout};
+    this->items_ = problem_.batch.size() * blocks_ * boxes_.count();
+    this->panels_ = problem_.batch.size() * matrix_panels_;
+    panel_words_ = panel_row * panel_width_;
   }
 
-  std::int64_t PanelWords() const { return (1 + terms_ / kTermsPerWord) * panel_width_; }
-  std::int64_t PackedBytes() const {
-    return CheckedMultiply(problem_.batch.size() * panels_, PanelWords() * sizeof(Word));
-  }
-
-  // The first `count` bytes of the scratch, as the instruction takes them.
-  const Word* Encode(std::byte* scratch, std::int64_t count, int offset) const {
-    const auto* bytes = BufferAt<std::int8_t>(scratch, 0);
+  // Bytes at the start of the scratch, as the instruction takes them.
+  template <Byte T>
+  const Word* Widened(const T* bytes, std::int64_t count, std::byte* scratch) const {
     Term* terms = BufferAt<Term>(scratch, terms_offset_);
+    if constexpr (sizeof(Term) > 1) {
 #pragma GCC ivdep
-    for (std::int64_t i = 0; i < count; ++i) terms[i] = static_cast<Term>(bytes[i] + offset);
+      for (std::int64_t i = 0; i < count; ++i) terms[i] = +bytes[i];
+    }
     return reinterpret_cast<const Word*>(terms);
-  }
-
-  void PackPanels(Context& context, void* workspace, const void* b, Word* panels) const {
-    scratch_.ForEach(context, workspace, problem_.batch.size() * panels_,
-                     [&](std::int64_t panel, std::byte* scratch) {
-                       const auto* matrix = static_cast<const std::int8_t*>(b) +
-                                            problem_.batch.Locate({}, panel / panels_).b;
-                       const std::int64_t first = panel % panels_ * panel_width_;
-                       for (std::int64_t i = 0;
-                            i < std::min(panel_width_, problem_.columns.size - first); i += kLanes)
-                         PackColumns(matrix, first + i, panels + panel * PanelWords() + i, scratch);
-                     });
   }
 
   // One vector's width of a panel.
@@ -197,94 +222,111 @@ class Int8Product final : public Kernel {
                    std::byte* scratch) const {
     const ContractionDim& columns = problem_.columns;
     const ContractionDim& inner = problem_.terms[0];
-    const std::int64_t count = std::min<std::int64_t>(kLanes, columns.size - first);
+    const std::int64_t count = std::min<std::int64_t>(kLanes, columns.size - first) / joined_;
+    const std::int64_t depth = inner.size / joined_;
     auto* bytes = BufferAt<std::int8_t>(scratch, 0);
-    if (count < kLanes || inner.size < tap_terms_) std::fill_n(bytes, kLanes * terms_, 0);
+    if (count < kLanes || depth < tap_terms_) std::memset(bytes, b_view_.flip(), kLanes * terms_);
     for (std::int64_t tap = 0; tap < problem_.terms.size(1); ++tap) {
-      const std::int8_t* from =
-          matrix + first * columns.step.b + problem_.terms.Locate({}, tap, 1).b;
-      CopyTile(1, TileAt(from, columns.step.b, inner.step.b),
-               TileAt(bytes + tap * tap_terms_, terms_), count, inner.size);
+      const std::int8_t* from = matrix + problem_.terms.Locate({}, tap, 1).b;
+      for (std::int64_t group = 0; group < joined_; ++group) {
+        CopyTile(
+            1,
+            TileAt(from + (first + group * count) * columns.step.b, columns.step.b, inner.step.b),
+            TileAt(bytes + group * (count * terms_ + depth) + tap * tap_terms_, terms_), count,
+            depth);
+      }
     }
+    if (b_view_.flip() != 0)
+      std::transform(bytes, bytes + kLanes * terms_, bytes,
+                     [](std::int8_t b) { return b ^ INT8_MIN; });
     for (int column = 0; column < kLanes; ++column)
-      to[column] = -Arithmetic::kOffsetOfA *
-                   std::accumulate(bytes + column * terms_, bytes + (column + 1) * terms_, 0);
+      to[column] = std::accumulate(bytes + column * terms_, bytes + (column + 1) * terms_, 0);
     const std::int64_t words = terms_ / kTermsPerWord;
-    CopyTile(sizeof(Word), TileAt(Encode(scratch, kLanes * terms_, 0), 1, words),
+    CopyTile(sizeof(Word), TileAt(Widened(bytes, kLanes * terms_, scratch), 1, words),
              TileAt(to + panel_width_, panel_width_), words, kLanes);
   }
 
-  void ComputeBlock(const ContractionData& data, const Word* panels, std::int64_t block,
-                    std::int64_t box, std::byte* scratch) const {
-    const std::int64_t blocks = CeilDiv(problem_.columns.size, block_.columns);
-    const std::int64_t first = block % blocks * block_.columns;
-    const std::int64_t count = std::min(block_.columns, problem_.columns.size - first);
-    const Offsets origin =
-        problem_.batch.Locate({}, block / blocks).After(problem_.columns.step, first);
-    panels += (block / blocks * panels_ + first / panel_width_) * PanelWords();
-
-    const ContractionDim& inner = problem_.terms[0];
-    RowBoxes::Rows storage;
-    const std::span rows = boxes_.Load(
-        box, origin, {static_cast<const std::int8_t*>(data.a) + origin.a, inner.size, inner.step.a},
-        BufferAt<std::int8_t>(scratch, 0), tap_terms_, storage);
-    const Word* patch = Encode(scratch, boxes_.patch_pixels() * tap_terms_, Arithmetic::kOffsetOfA);
-    const SumWriter writer(problem_, data, origin.channel, count, problem_.columns.step.c);
-    auto* sums = BufferAt<std::int32_t>(scratch, sums_offset_);
-    for (std::int64_t row = 0; row < std::ssize(rows); row += kStripRows) {
-      const std::span strip = rows.subspan(row, std::min(kStripRows, std::ssize(rows) - row));
-      MultiplyStrip(patch, strip, panels, count, sums);
-      writer.Write(sums, block_.columns, strip);
+  // Of each row's terms, less their zero point.
+  void SumRows(const std::uint8_t* patch, std::span<const BoxRow> rows, int zero_point,
+               Word* to) const {
+    using A = std::conditional_t<Arithmetic::kTakesUnsignedA, std::uint8_t, std::int8_t>;
+    for (const BoxRow& row : rows) {
+      int sum = -zero_point * static_cast<int>(problem_.terms.size());
+      for (const std::int64_t tap : taps_) {
+        const A* terms = reinterpret_cast<const A*>(patch) + (row.pixel + tap) * tap_terms_;
+        sum = std::accumulate(terms, terms + problem_.terms[0].size, sum);
+      }
+      *to++ = sum;
     }
   }
 
-  void MultiplyStrip(const Word* patch, std::span<const BoxRow> rows, const Word* panels,
-                     std::int64_t columns, std::int32_t* sums) const requires kUsesTiles {
-    std::array<Site, kStripRows> sites;
-    for (std::int64_t i = 0; i < std::ssize(rows); ++i)
-      sites[i] = {rows[i].pixel * (tap_terms_ / kTermsPerWord), i * block_.columns};
-    Arithmetic::Microkernel::Multiply({reinterpret_cast<const float*>(patch), 1,
-                                       reinterpret_cast<const float*>(panels), panel_width_,
-                                       PanelWords(), reinterpret_cast<float*>(sums), columns,
-                                       std::span(sites).first(rows.size()), runs_});
-  }
-
-  void MultiplyStrip(const Word* patch, std::span<const BoxRow> rows, const Word* panels,
-                     std::int64_t columns, std::int32_t* sums) const requires(!kUsesTiles) {
-    static constexpr auto kTiles = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
-      return std::array{MultiplyTile<Arithmetic, kIndex + 1>...};
-    }
-    (std::make_integer_sequence<int, kMicrokernelVectors>{});
-    for (std::int64_t row = 0; row < std::ssize(rows); row += kMicrokernelRows) {
-      TileRows tile;
-      // The last tile repeats the last row.
-      for (int i = 0; i < kMicrokernelRows; ++i)
-        tile[i] = patch + rows[std::min(row + i, std::ssize(rows) - 1)].pixel *
-                              (tap_terms_ / kTermsPerWord);
-      const Word* panel = panels;
-      for (std::int64_t column = 0; column < columns;
-           column += panel_width_, panel += PanelWords()) {
-        kTiles[CeilDiv(std::min(panel_width_, columns - column), kLanes) - 1](
-            tile, runs_, panel, panel_width_, sums + row * block_.columns + column, block_.columns);
+  void CorrectForB(const ContractionData& data, const SumWriter::Columns& columns,
+                   std::span<const Word> row_sums, Word* sums, std::int64_t pitch) const {
+    for (std::int64_t first = 0; first < columns.count; first += kLanes) {
+      BitVec zero_points = {};
+      for (int i = 0; i < std::min<std::int64_t>(kLanes, columns.count - first); ++i) {
+        zero_points[i] = b_view_.shift + problem_.b_format.ZeroPoint(
+                                             data.b_zero_point, columns.first_channel + first + i);
+      }
+      for (std::size_t row = 0; row < row_sums.size(); ++row) {
+        Word* at = sums + row * pitch + first;
+        StoreBits(at, LoadBits<BitVec>(at) - zero_points * row_sums[row]);
       }
     }
   }
 
-  Contraction problem_;
-  int tasks_;
+  void MultiplyStrip(const Word* patch, std::span<const BoxRow> rows, std::size_t /*first_row*/,
+                     const Word* panels, std::int64_t columns,
+                     Word* sums) const requires kUsesTiles {
+    std::array<Site, kStripRows> sites;
+    for (std::int64_t i = 0; i < std::ssize(rows); ++i)
+      sites[i] = {rows[i].pixel * (tap_terms_ / kTermsPerWord), i * RoundUp(columns, panel_width_)};
+    Arithmetic::Microkernel::Multiply({reinterpret_cast<const float*>(patch), 1,
+                                       reinterpret_cast<const float*>(panels), panel_width_,
+                                       panel_words_, reinterpret_cast<float*>(sums), columns,
+                                       std::span(sites).first(rows.size()), runs_});
+  }
+
+  void MultiplyStrip(const Word* patch, std::span<const BoxRow> rows, std::size_t first_row,
+                     const Word* panel, std::int64_t columns, Word* sums) const
+      requires(!kUsesTiles) {
+    static constexpr auto kTiles = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
+      return std::array{MultiplyTile<Arithmetic, kIndex / kMicrokernelVectors + 1,
+                                     kIndex % kMicrokernelVectors + 1>...};
+    }
+    (std::make_integer_sequence<int, kMicrokernelRows * kMicrokernelVectors>{});
+    Tile tile{patch, tap_terms_ / kTermsPerWord, rows.data(), runs_, panel, panel_width_, sums,
+              panel};
+    // A box's first tiles fetch the next panel, which may have to come from memory.
+    const std::int64_t fetched = panel_words_ / panel_width_ * (64 / sizeof(Word));
+    std::int64_t next = static_cast<std::int64_t>(first_row) / kMicrokernelRows * fetched;
+    for (std::int64_t left = std::ssize(rows); left > 0;
+         left -= kMicrokernelRows, next += fetched) {
+      tile.upcoming = next < panel_words_ ? panel + panel_words_ + next : panel;
+      kTiles[(std::min<std::int64_t>(left, kMicrokernelRows) - 1) * kMicrokernelVectors +
+             CeilDiv(columns, kLanes) - 1](tile);
+      tile.rows += kMicrokernelRows;
+      tile.sums += kMicrokernelRows * panel_width_;
+    }
+  }
+
+  std::int64_t joined_;
+  ByteView a_view_;
+  ByteView b_view_;
   /// Filled up to whole words.
   std::int64_t tap_terms_;
   std::int64_t terms_;
   std::int64_t panel_width_;
-  std::int64_t panels_;
+  std::int64_t matrix_panels_;
   BlockSize block_;
   RowBoxes boxes_;
+  /// Of one matrix's columns.
+  std::int64_t blocks_ = 0;
+  std::vector<std::int64_t> taps_;
   /// Words that lie side by side in the patch, from a window's start.
   std::vector<Segment> runs_;
-  TaskScratch scratch_;
   std::int64_t terms_offset_ = 0;
   std::int64_t sums_offset_ = 0;
-  std::shared_ptr<const void> packed_;
 };
 
 }  // namespace
@@ -302,10 +344,9 @@ Offer OfferInt8Amx([[maybe_unused]] const Contraction& problem, [[maybe_unused]]
 }
 
 Offer OfferInt8Quads(const Contraction& problem, Context& context) {
-  using Compiled = std::conditional_t<isa::kQuadsFeature.has_value(), Quads, Pairs>;
-  if (isa::kQuadsFeature && DetectedFeatures().Has(*isa::kQuadsFeature))
-    return Int8Product<Compiled>::Prepare(problem, context.options().threads);
-  return Offer::Decline("it needs AVX-512 with VNNI, or Arm's dot product");
+  if (!Quads::IsAvailable())
+    return Offer::Decline("it needs AVX-512 with VNNI, or Arm's dot product");
+  return Int8Product<QuadsIfAny>::Prepare(problem, context.options().threads);
 }
 
 Offer OfferInt8Madd(const Contraction& problem, Context& context) {

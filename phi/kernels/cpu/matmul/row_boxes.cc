@@ -1,9 +1,5 @@
 #include "phi/kernels/cpu/matmul/row_boxes.h"
 
-#include <cstring>
-
-#include "phi/kernels/cpu/copy/copy_tile.h"
-
 namespace phi::inline v1::cpu {
 
 RowBoxes::RowBoxes(const Contraction& problem, std::int64_t most_rows)
@@ -37,46 +33,38 @@ std::vector<std::int64_t> RowBoxes::TapPixels() const {
   return pixels;
 }
 
-std::span<const BoxRow> RowBoxes::Load(std::int64_t box, const Offsets& origin,
-                                       const Channels& channels, std::int8_t* patch,
-                                       std::int64_t pitch, Rows& rows) const {
+RowBoxes::Box RowBoxes::At(std::int64_t index, const Offsets& origin) const {
+  Box box;
+  PatchSource& source = box.source;
+  source.offset = origin.a;
+  source.width = patch_width();
   std::array<std::int64_t, kWindowAxes> counts;
-  std::array<Range, kWindowAxes> inside;
   Offsets corner = origin;
-  std::int64_t source = 0;
-  bool meets_padding = false;
   for (int i = 0; i < kWindowAxes; ++i) {
     const Axis& axis = axes_[i];
-    const std::int64_t first = box % axis.boxes() * axis.extent;
-    box /= axis.boxes();
+    const std::int64_t first = index % axis.boxes() * axis.extent;
+    index /= axis.boxes();
     counts[i] = std::min(axis.extent, axis.outputs.size - first);
     corner = corner.After(axis.outputs.step, first);
     const std::int64_t start = first * axis.stride - axis.source.padding;
-    inside[i] = Inside(start, 1, axis.span(counts[i]), axis.source.size);
-    meets_padding |= inside[i].end - inside[i].begin < axis.span(counts[i]);
-    if (inside[i].begin < inside[i].end) source += (start + inside[i].begin) * axis.source.stride;
+    source.strides[i] = axis.source.stride;
+    source.spans[i] = axis.span(counts[i]);
+    const Range inside = source.inside[i] = Inside(start, 1, source.spans[i], axis.source.size);
+    if (inside.begin < inside.end) source.offset += (start + inside.begin) * axis.source.stride;
   }
-  corner = corner.After(image_step_, box);
-  source += box * image_step_.a;
+  corner = corner.After(image_step_, index);
+  source.offset += index * image_step_.a;
 
-  if (meets_padding) std::memset(patch, 0, patch_pixels() * pitch);
-  for (std::int64_t y = inside[1].begin; y < inside[1].end && inside[0].begin < inside[0].end;
-       ++y, source += axes_[1].source.stride) {
-    CopyTile(1, TileAt(channels.a + source, axes_[0].source.stride, channels.stride),
-             TileAt(patch + (y * patch_width() + inside[0].begin) * pitch, pitch),
-             inside[0].end - inside[0].begin, channels.count);
-  }
-
-  BoxRow* row = rows.data();
+  const BoxRow step = {axes_[0].stride, axes_[0].outputs.step.c, axes_[0].outputs.step.row_scale};
+  BoxRow* row = box.storage.data();
   for (std::int64_t y = 0; y < counts[1]; ++y) {
     const Offsets line = corner.After(axes_[1].outputs.step, y);
-    for (std::int64_t x = 0; x < counts[0]; ++x) {
-      const Offsets place = line.After(axes_[0].outputs.step, x);
-      *row++ = {y * axes_[1].stride * patch_width() + x * axes_[0].stride, place.c,
-                place.row_scale};
-    }
+    const std::int64_t pixel = y * axes_[1].stride * source.width;
+    for (std::int64_t x = 0; x < counts[0]; ++x)
+      *row++ = {pixel + x * step.pixel, line.c + x * step.c, line.row_scale + x * step.row_scale};
   }
-  return {rows.data(), row};
+  box.count = counts[0] * counts[1];
+  return box;
 }
 
 }  // namespace phi::inline v1::cpu

@@ -17,10 +17,29 @@ struct BoxRow {
   std::int64_t row_scale;
 };
 
+/// The pixels of a that a box reads. Axes are [width, height].
+struct PatchSource {
+  /// Of the first pixel that is not padding.
+  std::int64_t offset;
+  std::array<std::int64_t, kWindowAxes> strides;
+  /// The patch's pixels that the box reads, and those among them that are not padding.
+  std::array<std::int64_t, kWindowAxes> spans;
+  std::array<Range, kWindowAxes> inside;
+  /// From one line of the patch to the next.
+  std::int64_t width;
+};
+
 class RowBoxes {
  public:
-  static constexpr std::int64_t kMaxRows = 192;
-  using Rows = std::array<BoxRow, kMaxRows>;
+  static constexpr std::int64_t kMaxRows = 240;
+
+  struct Box {
+    std::span<const BoxRow> rows() const { return std::span(storage).first(count); }
+
+    PatchSource source;
+    std::size_t count;
+    std::array<BoxRow, kMaxRows> storage;
+  };
 
   RowBoxes(const Contraction& problem, std::int64_t most_rows);
 
@@ -31,16 +50,8 @@ class RowBoxes {
   /// From a window's start to each tap, in the order of the terms.
   std::vector<std::int64_t> TapPixels() const;
 
-  /// The channels that a patch takes, from `a` on.
-  struct Channels {
-    const std::int8_t* a;
-    std::int64_t count;
-    std::int64_t stride;
-  };
-
-  /// Fills `patch`, whose pixels are `pitch` apart, and lists the box's rows from `origin` on.
-  std::span<const BoxRow> Load(std::int64_t box, const Offsets& origin, const Channels& channels,
-                               std::int8_t* patch, std::int64_t pitch, Rows& rows) const;
+  /// Places are counted from `origin`.
+  Box At(std::int64_t index, const Offsets& origin) const;
 
  private:
   struct Axis {

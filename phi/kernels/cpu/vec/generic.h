@@ -14,8 +14,7 @@ inline constexpr const char* kName = "baseline";
 inline constexpr int kRegisters = 16;
 /// What a processor needs for MultiplyAddQuads to be one instruction, if any has that.
 inline constexpr std::optional<CpuFeature> kQuadsFeature;
-/// What MultiplyAddQuads wants added to each byte of `a`, if it takes those as unsigned.
-inline constexpr int kQuadsOffset = 0;
+inline constexpr bool kQuadsTakeUnsignedA = false;
 
 /// Whether MultiplyAdd rounds once.
 inline constexpr bool kFusesMultiplyAdd = false;
@@ -34,7 +33,7 @@ PHI_INLINE Vec Ldexp(Vec x, Vec n) {
   return x * std::bit_cast<Vec>(half << 23) * std::bit_cast<Vec>((biased - half) << 23);
 }
 
-/// kLanes elements of one or two bytes, as floats.
+/// kLanes bools or 16-bit floats, as floats.
 template <class T>
 PHI_INLINE Vec Widen(const T* from) {
   Vec values;
@@ -62,6 +61,22 @@ PHI_INLINE auto Narrow(Vec values) {
   return narrow;
 }
 
+/// kLanes bytes, as words.
+template <Byte T>
+PHI_INLINE IntVec WidenBytes(const T* from) {
+  IntVec words;
+  for (int lane = 0; lane < kLanes; ++lane) words[lane] = +from[lane];
+  return words;
+}
+
+/// Words that a T holds, as bytes.
+template <Byte T>
+PHI_INLINE auto NarrowWords(IntVec words) {
+  std::array<T, kLanes> bytes;
+  for (int lane = 0; lane < kLanes; ++lane) bytes[lane] = static_cast<T>(words[lane]);
+  return bytes;
+}
+
 /// For `count` below kLanes. The other lanes are zero.
 PHI_INLINE Vec LoadFirst(const float* from, std::int64_t count) {
   std::array<float, kLanes> elements{};
@@ -71,6 +86,11 @@ PHI_INLINE Vec LoadFirst(const float* from, std::int64_t count) {
 
 PHI_INLINE void StoreFirst(float* to, Vec values, std::int64_t count) {
   std::copy_n(std::bit_cast<std::array<float, kLanes>>(values).data(), count, to);
+}
+
+template <Byte T>
+PHI_INLINE void StoreFirstBytes(T* to, IntVec words, std::int64_t count) {
+  for (int lane = 0; lane < count; ++lane) to[lane] = static_cast<T>(words[lane]);
 }
 
 /// A store around the cache. `to` is aligned to the bytes written.
@@ -100,10 +120,10 @@ PHI_INLINE void MultiplyAddPairs(BitVec a, BitVec b, BitVec& sum) {
 }
 
 /// The same for the four products of the bytes of `a` and the signed bytes of `b`.
-PHI_INLINE void MultiplyAddQuads(std::uint32_t a, BitVec b, BitVec& sum) {
+PHI_INLINE void MultiplyAddQuads(BitVec a, BitVec b, BitVec& sum) {
+  const auto top = [](BitVec words) { return std::bit_cast<IntVec>(words) >> 24; };
   for (int shift = 0; shift < 32; shift += 8)
-    sum += std::bit_cast<BitVec>((std::bit_cast<std::int32_t>(a << shift) >> 24) *
-                                 (std::bit_cast<IntVec>(b << shift) >> 24));
+    sum += std::bit_cast<BitVec>(top(a << shift) * top(b << shift));
 }
 
 }  // namespace phi::inline v1::cpu::generic

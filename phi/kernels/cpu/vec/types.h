@@ -22,6 +22,9 @@ using BitVec [[gnu::vector_size(sizeof(Packet))]] = std::uint32_t;
 using DoubleVec [[gnu::vector_size(sizeof(Packet))]] = double;
 using LongVec [[gnu::vector_size(sizeof(Packet))]] = std::int64_t;
 
+template <class T>
+concept Byte = std::same_as<T, std::int8_t> || std::same_as<T, std::uint8_t>;
+
 PHI_INLINE Vec Broadcast(float value) { return packet::pset1<Packet>(value); }
 PHI_INLINE Vec MultiplyAdd(Vec a, Vec b, Vec c) { return packet::pmadd<Packet>(a, b, c); }
 

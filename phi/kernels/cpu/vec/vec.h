@@ -28,23 +28,33 @@ PHI_INLINE Vec Load(const float* from) { return packet::ploadu<Packet>(from); }
 /// Widens kLanes elements to floats.
 template <class T>
 PHI_INLINE Vec Load(const T* from) {
-  return isa::Widen(from);
+  if constexpr (Byte<T>) {
+    return __builtin_convertvector(isa::WidenBytes(from), Vec);
+  } else {
+    return isa::Widen(from);
+  }
 }
 
 template <class T>
 PHI_INLINE auto Narrowed(Vec values) {
   if constexpr (std::same_as<T, float>) {
     return values;
+  } else if constexpr (Byte<T>) {
+    return isa::NarrowWords<T>(__builtin_convertvector(values, IntVec));
   } else {
     return isa::Narrow<T>(values);
   }
 }
 
-/// To a bool or an int8, the values must be whole numbers that it holds.
+template <class Bits>
+PHI_INLINE void StoreBits(void* to, Bits bits) {
+  std::memcpy(to, &bits, sizeof(bits));
+}
+
+/// To a bool or a byte, the values must be whole numbers that it holds.
 template <class T>
 PHI_INLINE void Store(T* to, Vec values) {
-  const auto narrow = Narrowed<T>(values);
-  std::memcpy(static_cast<void*>(to), &narrow, sizeof(narrow));
+  StoreBits(to, Narrowed<T>(values));
 }
 
 /// Store, around the cache where the processor can. `to` is aligned to the bytes written.

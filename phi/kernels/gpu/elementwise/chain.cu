@@ -8,6 +8,8 @@
 #include "phi/kernels/common/elementwise/chain.h"
 #include "phi/kernels/common/elementwise/math_functors.h"
 #include "phi/kernels/common/elementwise/unary_functors.h"
+#include "phi/kernels/common/quantize/functors.h"
+#include "phi/kernels/gpu/elementwise/byte_codec.cuh"
 #include "phi/kernels/gpu/elementwise/chain.h"
 #include "phi/kernels/gpu/elementwise/entry.cuh"
 #include "phi/kernels/gpu/register.h"
@@ -21,7 +23,8 @@ using namespace functors;
 using Functors =
     std::tuple<Add, Subtract, Multiply, Divide, Maximum, Minimum, ScaleThenShift, Clip, Abs, Square,
                functors::Reciprocal, Sqrt, Rsqrt, Exp, Log, Erf, RoundToward<-1>, Relu, Relu6,
-               LeakyRelu, Sigmoid, Tanh, Silu, Gelu, Hardswish, Hardsigmoid, Softplus, Mish, Elu>;
+               LeakyRelu, Sigmoid, Tanh, Silu, Gelu, Hardswish, Hardsigmoid, Softplus, Mish, Elu,
+               DequantizeAffine, QuantizeAffine>;
 static_assert(std::tuple_size_v<Functors> == kChainFunctions.size());
 
 // Beyond this, wide slots would leave too few threads resident to keep memory busy.
@@ -152,6 +155,9 @@ std::shared_ptr<const Kernel> MakeChain(const IterationSpace& space,
          space.operands[params.inputs].kind != SpaceOperand::Kind::kUnused)
     ++params.inputs;
   const int slots = Assemble(steps, params);
+  const auto holds_bytes = [](const SpaceOperand& operand) { return SizeOf(operand.dtype) == 1; };
+  if (std::ranges::any_of(space.operands, holds_bytes))
+    return MakeMapKernel(space, ChainFunctionOf<ByteOrFloatCodec<FloatCodec>>(slots), params);
   const bool is_wide = IsAllHalves(space) && slots <= kMaxWideSlots;
   return MakeMapKernel(
       space, is_wide ? ChainFunctionOf<HalfCodec<>>(slots) : ChainFunctionOf<FloatCodec>(slots),

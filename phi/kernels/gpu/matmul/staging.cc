@@ -105,7 +105,7 @@ class StagedProduct final : public Kernel {
   }
 
   void Run(const KernelArgs& args) const override {
-    std::array<const void*, kOutScaleInput + 1> inputs = {};
+    std::array<const void*, kOutZeroPointInput + 1> inputs = {};
     std::array<void*, 2> outputs = {};
     std::ranges::copy(args.inputs, inputs.begin());
     std::ranges::copy(args.outputs, outputs.begin());

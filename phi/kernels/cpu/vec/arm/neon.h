@@ -18,12 +18,25 @@ inline constexpr std::optional kQuadsFeature = CpuFeature::kArmDotProduct;
 
 PHI_INLINE bool Any(IntVec mask) { return vmaxvq_u32(std::bit_cast<uint32x4_t>(mask)) != 0; }
 
+template <Byte T>
+PHI_INLINE IntVec WidenBytes(const T* from) {
+  const int8x8_t bytes = vreinterpret_s8_s32(vdup_n_s32(LoadBits<std::int32_t>(from)));
+  const int16x8_t halves = std::is_signed_v<T>
+                               ? vmovl_s8(bytes)
+                               : vreinterpretq_s16_u16(vmovl_u8(vreinterpret_u8_s8(bytes)));
+  return vmovl_s16(vget_low_s16(halves));
+}
+
+template <Byte T>
+PHI_INLINE std::int32_t NarrowWords(IntVec words) {
+  const int16x4_t halves = vmovn_s32(words);
+  return vget_lane_s32(vreinterpret_s32_s8(vmovn_s16(vcombine_s16(halves, halves))), 0);
+}
+
 template <class T>
 PHI_INLINE Vec Widen(const T* from) {
-  if constexpr (sizeof(T) == 1) {
-    const int8x8_t bytes = vreinterpret_s8_s32(vdup_n_s32(LoadBits<std::int32_t>(from)));
-    return vcvtq_f32_s32(vmovl_s16(vget_low_s16(vmovl_s8(bytes))));
-  }
+  if constexpr (std::same_as<T, bool>)
+    return vcvtq_f32_s32(WidenBytes(reinterpret_cast<const std::uint8_t*>(from)));
   if constexpr (std::same_as<T, Float16>) return vcvt_f32_f16(LoadBits<float16x4_t>(from));
   if constexpr (std::same_as<T, BFloat16>)
     return vreinterpretq_f32_u32(vshll_n_u16(LoadBits<uint16x4_t>(from), 16));
@@ -31,9 +44,8 @@ PHI_INLINE Vec Widen(const T* from) {
 
 template <class T>
 PHI_INLINE auto Narrow(Vec values) {
-  if constexpr (sizeof(T) == 1) {
-    const int16x4_t halves = vmovn_s32(vcvtq_s32_f32(values));
-    return vget_lane_s32(vreinterpret_s32_s8(vmovn_s16(vcombine_s16(halves, halves))), 0);
+  if constexpr (std::same_as<T, bool>) {
+    return NarrowWords<std::uint8_t>(vcvtq_s32_f32(values));
   } else if constexpr (std::same_as<T, Float16>) {
     return vcvt_f16_f32(values);
   } else {
@@ -72,6 +84,10 @@ PHI_INLINE void MultiplyAddPairs(BitVec a, BitVec b, BitVec& sum) {
 }
 
 // As assembly, since the code around it must run on processors that lack the instruction.
+PHI_INLINE void MultiplyAddQuads(BitVec a, BitVec b, BitVec& sum) {
+  asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(b), "w"(a));
+}
+
 PHI_INLINE void MultiplyAddQuads(std::uint32_t a, BitVec b, BitVec& sum) {
   asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.4b[0]"
       : "+w"(sum)

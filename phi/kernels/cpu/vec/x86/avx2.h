@@ -14,11 +14,26 @@ inline constexpr bool kFusesMultiplyAdd = true;
 
 PHI_INLINE bool Any(IntVec mask) { return _mm256_movemask_ps(std::bit_cast<__m256>(mask)) != 0; }
 
+template <Byte T>
+PHI_INLINE IntVec WidenBytes(const T* from) {
+  const __m128i bytes = _mm_cvtsi64_si128(LoadBits<std::int64_t>(from));
+  return std::bit_cast<IntVec>(std::is_signed_v<T> ? _mm256_cvtepi8_epi32(bytes)
+                                                   : _mm256_cvtepu8_epi32(bytes));
+}
+
+template <Byte T>
+PHI_INLINE auto NarrowWords(IntVec words) {
+  const auto wide = std::bit_cast<__m256i>(words);
+  const __m128i halves =
+      _mm_packs_epi32(_mm256_castsi256_si128(wide), _mm256_extracti128_si256(wide, 1));
+  return _mm_cvtsi128_si64(std::is_signed_v<T> ? _mm_packs_epi16(halves, halves)
+                                               : _mm_packus_epi16(halves, halves));
+}
+
 template <class T>
 PHI_INLINE Vec Widen(const T* from) {
-  if constexpr (sizeof(T) == 1)
-    return _mm256_cvtepi32_ps(
-        _mm256_cvtepi8_epi32(_mm_cvtsi64_si128(LoadBits<std::int64_t>(from))));
+  if constexpr (std::same_as<T, bool>)
+    return __builtin_convertvector(WidenBytes(reinterpret_cast<const std::uint8_t*>(from)), Vec);
   if constexpr (std::same_as<T, Float16>) return _mm256_cvtph_ps(LoadBits<__m128i>(from));
   if constexpr (std::same_as<T, BFloat16>)
     return _mm256_castsi256_ps(
@@ -27,12 +42,7 @@ PHI_INLINE Vec Widen(const T* from) {
 
 template <class T>
 PHI_INLINE auto Narrow(Vec values) {
-  if constexpr (std::same_as<T, std::int8_t>) {
-    const __m256i wide = _mm256_cvttps_epi32(values);
-    const __m128i halves =
-        _mm_packs_epi32(_mm256_castsi256_si128(wide), _mm256_extracti128_si256(wide, 1));
-    return _mm_cvtsi128_si64(_mm_packs_epi16(halves, halves));
-  } else if constexpr (std::same_as<T, Float16>) {
+  if constexpr (std::same_as<T, Float16>) {
     return _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT);
   } else {
     const auto wide = std::bit_cast<__m256i>(NarrowInPlace<T>(values));

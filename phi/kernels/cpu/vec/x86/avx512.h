@@ -15,15 +15,32 @@ inline constexpr const char* kName = "avx512";
 inline constexpr bool kFusesMultiplyAdd = true;
 inline constexpr int kRegisters = 32;
 inline constexpr std::optional kQuadsFeature = CpuFeature::kAvx512Vnni;
-inline constexpr int kQuadsOffset = 128;
+inline constexpr bool kQuadsTakeUnsignedA = true;
 
 PHI_INLINE bool Any(IntVec mask) { return _mm512_movepi32_mask(std::bit_cast<__m512i>(mask)) != 0; }
 
 PHI_INLINE Vec Ldexp(Vec x, Vec n) { return _mm512_scalef_ps(x, n); }
 
+template <Byte T>
+PHI_INLINE IntVec WidenBytes(const T* from) {
+  const auto bytes = LoadBits<__m128i>(from);
+  return std::bit_cast<IntVec>(std::is_signed_v<T> ? _mm512_cvtepi8_epi32(bytes)
+                                                   : _mm512_cvtepu8_epi32(bytes));
+}
+
+template <Byte T>
+PHI_INLINE __m128i NarrowWords(IntVec words) {
+  return _mm512_cvtepi32_epi8(std::bit_cast<__m512i>(words));
+}
+
+template <Byte T>
+PHI_INLINE void StoreFirstBytes(T* to, IntVec words, std::int64_t count) {
+  _mm_mask_storeu_epi8(to, (1U << count) - 1, NarrowWords<T>(words));
+}
+
 template <class T>
 PHI_INLINE Vec Widen(const T* from) {
-  if constexpr (sizeof(T) == 1)
+  if constexpr (std::same_as<T, bool>)
     return _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(LoadBits<__m128i>(from)));
   if constexpr (std::same_as<T, Float16>) return _mm512_cvtph_ps(LoadBits<__m256i>(from));
   if constexpr (std::same_as<T, BFloat16>)
@@ -33,9 +50,7 @@ PHI_INLINE Vec Widen(const T* from) {
 
 template <class T>
 PHI_INLINE auto Narrow(Vec values) {
-  if constexpr (std::same_as<T, std::int8_t>) {
-    return _mm512_cvtepi32_epi8(_mm512_cvttps_epi32(values));
-  } else if constexpr (std::same_as<T, Float16>) {
+  if constexpr (std::same_as<T, Float16>) {
     return _mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT);
   } else if constexpr (std::same_as<T, bool>) {
     return _mm512_cvtepi32_epi8(std::bit_cast<__m512i>(NarrowInPlace<T>(values)));
@@ -57,8 +72,8 @@ PHI_INLINE void StoreFirst(float* to, Vec values, std::int64_t count) {
 }
 
 // These two are assembly, since the code around them must run on processors that lack them.
-PHI_INLINE void MultiplyAddQuads(std::uint32_t a, BitVec b, BitVec& sum) {
-  asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(BitVec{} + a), "v"(b));
+PHI_INLINE void MultiplyAddQuads(BitVec a, BitVec b, BitVec& sum) {
+  asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
 }
 
 PHI_INLINE void MultiplyAddBFloat16Pairs(Vec a, Vec b, Vec& sum) {

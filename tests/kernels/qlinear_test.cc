@@ -1,0 +1,170 @@
+// Products and convolutions of bytes with zero points, beside references that are exact.
+
+#include "tests/support/conv_case.h"
+#include "tests/support/matmul_case.h"
+#include "tests/support/target.h"
+
+namespace phi::testing {
+namespace {
+
+class QLinear : public TargetTest {
+ protected:
+  struct Factor {
+    /// The bytes less their zero points.
+    Array numbers;
+    Tensor bytes;
+    Tensor zero_point;
+  };
+
+  template <class Body>
+  void ForTrials(int trials, const Body& body) {
+    random_.seed(random_() + static_cast<int>(GetParam().isa));
+    for (int trial = 0; trial < Scaled(trials) && !HasFailure(); ++trial) {
+      layout_ =
+          OneOf<std::optional<Layout>>({Layout::kRowMajor, Layout::kChannelsLast, std::nullopt});
+      body();
+    }
+  }
+
+  Layout NextLayout() { return layout_ ? *layout_ : RandomLayout(random_); }
+  static Real LowestOf(DType dtype) { return dtype == DType::kInt8 ? INT8_MIN : 0; }
+
+  Array DrawBytes(DType dtype, const Dims& shape) {
+    const Real low = LowestOf(dtype);
+    Array array = RandomArray(random_, dtype, shape, low, low + 255);
+    if (Flip()) {
+      for (Value& value : array.values) value = value.real() < low + 128 ? low : low + 255;
+    }
+    return array;
+  }
+
+  // The zero points may differ along `dim`, unless that is negative.
+  Factor Draw(const Dims& shape, int dim = -1) {
+    const DType dtype = OneOf({DType::kInt8, DType::kInt8, DType::kUInt8});
+    Factor factor{DrawBytes(dtype, shape), {}, {}};
+    factor.bytes = Upload(dtype, factor.numbers, NextLayout());
+    if (Flip()) return factor;
+    Dims aligned = Dims::Filled(shape.size(), 1);
+    if (dim >= 0 && Flip()) aligned[dim] = shape[dim];
+    const Array zero_points = DrawBytes(dtype, {NumElements(aligned)});
+    factor.zero_point = Upload(dtype, zero_points, NextLayout());
+    const Array spread = BroadcastTo({aligned, zero_points.values}, shape);
+    for (std::size_t i = 0; i < spread.values.size(); ++i)
+      factor.numbers.values[i] -= spread.values[i];
+    return factor;
+  }
+
+  // `channel_shape` says how a vector of channels lines up with the sums.
+  void Expect(std::string_view op, const Factor& x, const Factor& y,
+              std::vector<Attribute> attributes, Array sums, std::int64_t terms,
+              const Dims& channel_shape) {
+    std::vector<Tensor> inputs = {x.bytes, y.bytes, {}, {}, {}, {}, x.zero_point, y.zero_point, {}};
+    const auto expect = [&](const ExpectedOutput& output) {
+      ExpectFromEveryKernel(op, inputs, attributes, {output}, NextLayout());
+    };
+    const DType dtype = OneOf({DType::kInt32, DType::kFloat32, DType::kInt8, DType::kUInt8});
+    if (dtype == DType::kInt32) {
+      attributes.push_back({"out_dtype", dtype});
+      return expect({dtype, sums});
+    }
+    const auto add = [&](int input, const Dims& aligned, double low, double high) {
+      const Array drawn = RandomArray(random_, DType::kFloat32, {NumElements(aligned)}, low, high);
+      inputs[input] = Upload(DType::kFloat32, drawn, NextLayout());
+      return BroadcastTo({aligned, drawn.values}, sums.shape).values;
+    };
+    const double step = 1e-2 / std::sqrt(static_cast<double>(terms + 1));
+    const auto x_scales = add(2, {}, 0.01, 0.02);
+    const auto y_scales = add(3, Flip() ? channel_shape : Dims(), step, 2 * step);
+    const auto biases = add(4, channel_shape, -1, 1);
+    const auto activation = OneOf(
+        {Activation::kIdentity, Activation::kRelu, Activation::kRelu6, Activation::kHardswish});
+    attributes.push_back({"activation", ToString(activation)});
+    for (std::size_t i = 0; i < sums.values.size(); ++i)
+      sums.values[i] =
+          Activate(activation, (sums.values[i] * x_scales[i] * y_scales[i] + biases[i]).real());
+    if (dtype == DType::kFloat32) return expect(RoundedOnce(dtype, sums, 1));
+    const auto out_scales = add(5, {}, 0.02, 0.06);
+    const Array zero_point = DrawBytes(dtype, {});
+    inputs.back() = Upload(dtype, zero_point);
+    for (std::size_t i = 0; i < sums.values.size(); ++i)
+      sums.values[i] = std::clamp((sums.values[i] / out_scales[i] + zero_point.values[0]).real(),
+                                  LowestOf(dtype), LowestOf(dtype) + 255);
+    expect({dtype, sums, {0, 0.5001}});
+  }
+
+  std::optional<Layout> layout_ = Layout::kRowMajor;
+};
+
+TEST_P(QLinear, MatmulIsRight) {
+  ForTrials(100, [&] {
+    const MatmulCase c = RandomMatmulCase(random_);
+    const Factor x = Draw(c.x_shape());
+    const Factor y =
+        Draw(c.y_shape(), c.y_is_vector ? -1 : c.y_shape().size() - (c.transpose_y ? 2 : 1));
+    Expect("qlinear_matmul", x, y, c.attributes(), c.Forward(x.numbers, y.numbers), c.terms,
+           c.y_is_vector ? Dims() : Dims{c.columns});
+  });
+}
+
+// The reference pads the numbers with zeros, which is the zero point among the bytes.
+TEST_P(QLinear, ConvIsRight) {
+  ForTrials(300, [&] {
+    const ConvCase c =
+        RandomConvCase(random_, kAllConvClasses[random_() % kAllConvClasses.size()], 4e6);
+    if (c.transposed || c.size.size() > 2) return;
+    const Factor input = Draw(c.input_shape());
+    const Factor filter = Draw(c.filter_shape(), 0);
+    Dims channels = Dims::Filled(c.size.size() + 1, 1);
+    channels[0] = c.groups * c.out_channels;
+    Expect(c.size.size() == 1 ? "qlinear_conv1d" : "qlinear_conv2d", input, filter, c.attributes(),
+           c.Forward(input.numbers, filter.numbers), c.in_channels * NumElements(c.taps), channels);
+  });
+}
+
+TEST_P(QLinear, TheLongestSumIsExactAndALongerOneIsRefused) {
+  const Tensor top = Upload(DType::kUInt8, FilledArray({}, 255));
+  const Tensor bottom = Upload(DType::kUInt8, FilledArray({}, 0));
+  const auto inputs = [&](std::int64_t terms) {
+    return std::vector<Tensor>{top.AsStrided({2, terms}, {0, 0}),
+                               bottom.AsStrided({terms, 3}, {0, 0}),
+                               {},
+                               {},
+                               {},
+                               {},
+                               bottom,
+                               top};
+  };
+  ExpectFromEveryKernel("qlinear_matmul", inputs(33025), {{"out_dtype", DType::kInt32}},
+                        {ExpectedOutput{DType::kInt32, FilledArray({2, 3}, -33025.0 * 255 * 255)}});
+  const std::vector<Tensor> longer = inputs(33026);
+  EXPECT_TRUE(
+      Refuses([&] { QLinearMatmul(context_, longer[0], longer[1], {.out_dtype = DType::kInt32}); },
+              {"33026", "int32"}));
+}
+
+TEST_P(QLinear, RoundsBeforeItAddsTheZeroPoint) {
+  const Tensor one = Upload(DType::kFloat32, FilledArray({}, 1));
+  const Tensor result = QLinearMatmul(context_, Upload(DType::kUInt8, FilledArray({1, 1}, 1)),
+                                      Upload(DType::kInt8, {{1, 5}, {1, 3, 5, -1, -9}}),
+                                      {.input = {Upload(DType::kFloat32, FilledArray({}, 0.5))},
+                                       .out = {one, Upload(DType::kUInt8, FilledArray({}, 3))}});
+  EXPECT_TRUE(Near(Download(result), {{1, 5}, {3, 5, 5, 3, 0}}));
+}
+
+TEST_P(QLinear, NamesWhatIsWrong) {
+  const Tensor x = Upload(DType::kUInt8, FilledArray({2, 2}, 1));
+  const Tensor signed_zero = Upload(DType::kInt8, FilledArray({}, 0));
+  const Tensor one = Upload(DType::kFloat32, FilledArray({}, 1));
+  const auto call = [&](QLinearEpilogue epilogue) {
+    return [=, this] { QLinearMatmul(context_, x, x, epilogue); };
+  };
+  EXPECT_TRUE(Refuses(call({.weights = {one, signed_zero}}), {"'y' is uint8", "is int8"}));
+  EXPECT_TRUE(Refuses(call({.input = {one, x}}), {"'x_zero_point' must hold one value"}));
+  EXPECT_TRUE(Refuses(call({.out = {{}, signed_zero}}), {"needs an 'out_scale'"}));
+  EXPECT_TRUE(Refuses(call({.input = {one}, .out_dtype = DType::kInt32}), {"takes no scale"}));
+}
+
+PHI_TEST_ON_ALL_TARGETS(QLinear);
+
+}  // namespace
+}  // namespace phi::testing
