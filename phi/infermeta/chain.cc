@@ -106,15 +106,12 @@ class Parser {
 void CheckBytes(const std::vector<ChainStep>& steps, List<TensorMeta> inputs, DType result) {
   for (const ChainStep& step : steps) {
     const std::string_view op = kChainFunctions[step.function].op;
-    if ((op == "quantize_affine") != (&step == &steps.back() && IsByte(result)))
-      Reject(
-          "quantize_affine must be the last call of a quantized_chain whose dtype is int8 or "
-          "uint8, and no other");
+    if (&step == &steps.back() && IsByte(result) && op != "quantize_affine")
+      Reject("quantize_affine must be the last call of a chain whose dtype is ", result);
     for (int i = 0; i < kMaxChainArity; ++i) {
       const ChainOperand& operand = step.operands[i];
-      const bool is_byte =
-          operand.kind == Kind::kInput && !inputs.empty() && IsByte(inputs[operand.index].dtype);
-      if (is_byte && (!op.ends_with("affine") || i == 1))
+      if (operand.kind == Kind::kInput && IsByte(inputs[operand.index].dtype) &&
+          (!op.ends_with("affine") || i == 1))
         Reject("x", operand.index, " holds bytes, which ", op,
                " cannot read there; dequantize_affine gives floats");
     }
@@ -130,13 +127,13 @@ std::vector<ChainStep> ParseChain(std::string_view expression, std::size_t input
 }
 
 TensorMeta InferChain(List<TensorMeta> inputs, const AttributeMap& attributes) {
+  ParseChain(attributes.at("expression").name(), inputs.size());
   TensorMeta out = InferElementwise(inputs, attributes);
   if (const std::string& dtype = attributes.at("dtype").name(); dtype != "undefined") {
     out.dtype = ParseDType(dtype);
     if (ComputeDType(out.dtype) != DType::kFloat32)
       Reject("dtype must be float32, float16 or bfloat16, got ", out.dtype);
   }
-  CheckBytes(ParseChain(attributes.at("expression").name(), inputs.size()), {}, out.dtype);
   return out;
 }
 

@@ -94,6 +94,12 @@ TEST_P(QuantizedGraphs, ElementwiseOpsBetweenBytesAreOneStep) {
   Expect(Quantized(graph_.Apply("sigmoid", {sum}), 1.0 / 255, 0), {"quantized_chain"}, true);
 }
 
+TEST_P(QuantizedGraphs, BytesInsideAChainStillSaturate) {
+  const Edge x = Dequantized(Input(DType::kUInt8, {5, 70}), 0.1, 60);
+  const Edge gate = Dequantized(Quantized(graph_.Apply("sigmoid", {x}), 0.002, 0), 0.002, 0);
+  Expect(Quantized(graph_.Apply("multiply", {x, gate}), 0.03, 10), {"quantized_chain"}, true);
+}
+
 TEST_P(QuantizedGraphs, AConcatRequantizesOnlyWhatDiffers) {
   const Edge both = graph_.Apply("concat", {Dequantized(Input(DType::kUInt8, {5, 7}), 0.02, 9),
                                             Dequantized(Input(DType::kUInt8, {3, 7}), 0.02, 8)});

@@ -102,6 +102,20 @@ TEST_P(Chains, TakeAndGiveBytes) {
                         {ExpectedOutput{DType::kInt8, sum}});
 }
 
+TEST_P(Chains, MapEveryByte) {
+  Array x = FilledArray({3 * 256 + 5}, 0);
+  Array y = x;
+  for (std::size_t i = 0; i < x.values.size(); ++i) {
+    const int q = static_cast<int>(i * 7 % 256) - 128;
+    x.values[i] = q;
+    y.values[i] = std::min(std::abs(q + 20) * 2 + 1, 255);
+  }
+  ExpectFromEveryKernel("quantized_chain", {Upload(DType::kInt8, x)},
+                        {{"expression", "quantize_affine(abs(dequantize_affine(x0,1,-20)),0.5,1)"},
+                         {"dtype", DType::kUInt8}},
+                        {ExpectedOutput{DType::kUInt8, y}});
+}
+
 PHI_TEST_ON_ALL_TARGETS(Chains);
 
 TEST(ChainExpressions, KeepBytesAtTheirEnds) {
@@ -114,8 +128,6 @@ TEST(ChainExpressions, KeepBytesAtTheirEnds) {
   };
   EXPECT_TRUE(Refuses(parse("exp(x0)", DType::kFloat32), {"x0 holds bytes"}));
   EXPECT_TRUE(Refuses(parse("dequantize_affine(x0,1,0)", DType::kInt8), {"must be the last call"}));
-  EXPECT_TRUE(
-      Refuses(parse("exp(quantize_affine(x0,1,0))", DType::kFloat32), {"must be the last call"}));
 }
 
 TEST(ChainExpressions, AreRefusedWithTheirFault) {

@@ -32,8 +32,13 @@ class QLinear : public TargetTest {
   Array DrawBytes(DType dtype, const Dims& shape) {
     const Real low = LowestOf(dtype);
     Array array = RandomArray(random_, dtype, shape, low, low + 255);
-    if (Flip()) {
-      for (Value& value : array.values) value = value.real() < low + 128 ? low : low + 255;
+    // Trained weights are mostly small, and AVX2 has a quicker kernel for such.
+    const unsigned extremes = OneOf({0, 3, 1000});
+    for (Value& value : array.values) {
+      if (extremes == 0) break;
+      const Real centred = value.real() - low - 128;
+      value = low + (random_() % 1000 < extremes ? (centred < 0 ? 0 : 255)
+                                                 : 128 + std::trunc(centred / 2));
     }
     return array;
   }

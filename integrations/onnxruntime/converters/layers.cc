@@ -94,19 +94,21 @@ Values ConvTranspose(Conversion& c) {
 }
 
 Values Pool(const char* type, Conversion& c) {
+  if (const DType dtype = c.dtype(c.input()); SizeOf(dtype) == 1) {
+    // Floats hold bytes exactly.
+    const Value one = c.Filled({}, DType::kFloat32, 1);
+    Conversion floats = c.With({c.Apply("dequantize_affine", {c.input(), one})});
+    return c.Call("quantize_affine", {Pool(type, floats).front(), one, c.Filled({}, dtype, 0)});
+  }
   const Window window(c, c.node.Get<Integers>("kernel_shape"));
-  // Floats hold bytes exactly, and the graph pools them as they are where it can.
-  const DType dtype = c.dtype(c.input());
-  return {c.Cast(c.Apply(window.Op("pool", "d"),
-                         {SizeOf(dtype) == 1 ? c.Cast(c.input(), DType::kFloat32) : c.input()},
-                         {{"pooling_type", type},
-                          {"kernel_size", window.taps},
-                          {"strides", window.strides},
-                          {"paddings", window.paddings},
-                          {"dilations", window.dilations},
-                          {"ceil_mode", c.node.Integer("ceil_mode") != 0},
-                          {"exclusive", c.node.Integer("count_include_pad") == 0}}),
-                 dtype)};
+  return c.Call(window.Op("pool", "d"), c.inputs,
+                {{"pooling_type", type},
+                 {"kernel_size", window.taps},
+                 {"strides", window.strides},
+                 {"paddings", window.paddings},
+                 {"dilations", window.dilations},
+                 {"ceil_mode", c.node.Integer("ceil_mode") != 0},
+                 {"exclusive", c.node.Integer("count_include_pad") == 0}});
 }
 
 std::string FilterRefusal(const Node& node) {

@@ -16,7 +16,8 @@ bool IsOnFloats(const Program& program, const Node& node) {
   return std::ranges::all_of(node.inputs, is_float) && is_float(node.output());
 }
 
-bool IsAffine(const Node& node) { return node.op.ends_with("quantize_affine"); }
+bool IsQuantizer(const Node& node) { return node.op == "quantize_affine"; }
+bool IsAffine(const Node& node) { return IsQuantizer(node) || node.op == "dequantize_affine"; }
 
 // A chain has its scale and its zero point as literals.
 bool HasLiterals(const Program& program, const Node& affine) {
@@ -91,8 +92,13 @@ class Chain {
         if (name != nullptr)
           arguments.push_back(ToString(AttributeValue(node.attributes.at(name).number().real())));
       }
+      std::string call = StrCat(node.op, "(", Join(arguments, ","), ")");
+      // Only a store saturates.
+      if (IsQuantizer(node) && &node != &root_)
+        call = StrCat("clip(", call,
+                      program_.dtype(node.output()) == DType::kInt8 ? ",-128,127)" : ",0,255)");
       names[node.output()] = StrCat("t", statements.size());
-      statements.push_back(StrCat(node.op, "(", Join(arguments, ","), ")"));
+      statements.push_back(call);
     }
     return program_.Add(
         has_bytes ? "quantized_chain" : "elementwise_chain", inputs,
@@ -107,9 +113,9 @@ class Chain {
     const bool is_cast =
         IsFloatCast(program_, node) && (is_root || program_.dtype(result) == DType::kFloat32);
     // An op on a smaller operand would be repeated for each element of the result.
+    const int calls = is_cast ? 0 : !is_root && IsQuantizer(node) ? 2 : 1;
     const bool is_call =
-        FunctionOf(program_, node) != nullptr && calls_ < kMaxChainSteps &&
-        (is_root || node.op != "quantize_affine") &&
+        FunctionOf(program_, node) != nullptr && calls_ + calls <= kMaxChainSteps &&
         NumElements(program_.shape(result)) == NumElements(program_.shape(root_.output()));
     const auto is_member = [&](NodeId user) { return ids_.contains(user); };
     if (!(is_cast || is_call) ||
@@ -125,7 +131,7 @@ class Chain {
     inputs_ = std::move(inputs);
     members_.insert(position);
     ids_.insert(node.id);
-    calls_ += is_cast ? 0 : 1;
+    calls_ += calls;
     return true;
   }
 

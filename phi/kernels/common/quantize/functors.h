@@ -11,7 +11,9 @@ inline constexpr double kInt8Unit = 127;
 /// The nearest whole number within bounds that int8 holds. NaN gives 0.
 template <class T>
 PHI_INLINE T RoundWithin(T x, T low, T high, bool ties_away) {
-  x = Clip::Apply(IsNan(x) ? T{} : x, low, high);
+  x = IsNan(x) ? T{} : x;
+  x = x > low ? x : low;
+  x = x < high ? x : high;
   // A sum with this has no bits left for a fraction.
   const T rounder = Constant<T>(Math<T>::kSinglePrecision ? 0x1.8p23 : 0x1.8p52);
   const T even = x + rounder - rounder;

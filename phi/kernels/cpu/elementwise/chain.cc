@@ -1,7 +1,9 @@
 // A chain of elementwise ops, interpreted over blocks that stay in L1.
 //
 // Each step is the inner loop of the op that it calls, so a chain adds no vector code, and memory
-// is read and written once however long it is.
+// is read and written once however long it is. From one input of bytes to bytes, it is a table.
+#include <numeric>
+
 #include "phi/kernels/common/elementwise/chain.h"
 
 #include "phi/kernels/cpu/elementwise/elementwise_loop.h"
@@ -28,6 +30,7 @@ class ChainKernel final : public Kernel {
       step.operands = given.operands;
       for (int i = 0; i < kMaxChainArity; ++i) step.numbers[i].fill(given.operands[i].number);
     }
+    if (MapsBytes(space)) Tabulate(space.operands[0].dtype, space.operands[kFirstResult].dtype);
   }
   ChainKernel(const ChainKernel&) = delete;
   ChainKernel& operator=(const ChainKernel&) = delete;
@@ -39,13 +42,33 @@ class ChainKernel final : public Kernel {
   static constexpr std::int64_t kChunkBlocks = 8;
   static constexpr std::int32_t kBlockBytes = kBlock * sizeof(float);
 
+  using Table = std::array<std::uint8_t, 256>;
+
   struct Step {
     alignas(64) std::array<std::array<float, kBlock>, kMaxChainArity> numbers;
     Loop loop;
     std::array<ChainOperand, kMaxChainArity> operands;
   };
 
+  static bool MapsBytes(const IterationSpace& space) {
+    const auto& operands = space.operands;
+    return SizeOf(operands[0].dtype) == 1 && SizeOf(operands[kFirstResult].dtype) == 1 &&
+           operands[1].kind == SpaceOperand::Kind::kUnused;
+  }
+
+  void Tabulate(DType from, DType to) {
+    Table bytes;
+    Table results;
+    std::iota(bytes.begin(), bytes.end(), 0);
+    Interpret({{{{reinterpret_cast<std::byte*>(bytes.data()), kBlock, from}}},
+               {reinterpret_cast<std::byte*>(results.data()), kBlock, to},
+               false},
+              std::ssize(bytes) / kBlock);
+    table_ = results;
+  }
+
   void Interpret(const LoopArgs& whole, std::int64_t blocks) const {
+    if (table_) return RoutinesFor(isa_).look_up_bytes(table_->data(), whole, blocks);
     alignas(64) std::array<std::array<std::byte, kChunkBlocks * kBlockBytes>, kMaxChainSteps>
         results;
     const auto result_of = [&](std::size_t step) {
@@ -77,6 +100,7 @@ class ChainKernel final : public Kernel {
 
   Isa isa_;
   std::vector<Step> steps_;
+  std::optional<Table> table_;
   ElementwiseLoop walk_;
 };
 

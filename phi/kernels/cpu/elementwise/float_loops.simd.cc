@@ -7,7 +7,6 @@
 #include "phi/kernels/common/elementwise/op_list.h"
 #include "phi/kernels/common/quantize/functors.h"
 #include "phi/kernels/cpu/elementwise/vector_forms.h"
-#include "phi/kernels/cpu/vec/lanes.h"
 
 namespace phi::inline v1::cpu {
 namespace {
@@ -67,7 +66,7 @@ PHI_INLINE Vec ApplyToVectors(Vecs... arguments) {
   } else if constexpr (std::same_as<decltype(F::Apply(arguments...)), Vec>) {
     return F::Apply(arguments...);
   } else {
-    return F::Apply(arguments...) ? Broadcast(1.0F) : Vec{};
+    return F::Apply(arguments...) ? Broadcast(1) : Vec{};
   }
 }
 
@@ -108,63 +107,10 @@ void FloatLoop(const LoopArgs& args, std::int64_t blocks) {
   RunBlocks<F>(args, blocks, typename F::Reads{});
 }
 
-// Calls `body` with a value of the operand's type.
-template <class Body>
-PHI_INLINE void WithByteOrFloat(DType dtype, const Body& body) {
-  if (dtype == DType::kInt8) return body(std::int8_t{});
-  if (dtype == DType::kUInt8) return body(std::uint8_t{});
-  body(float{});
-}
-
-// Any operand may be bytes. A scale and a zero point seldom change, so they are loaded once then.
-template <class F>
-void AffineLoop(const LoopArgs& args, std::int64_t blocks) {
-  const LoopOperand x = args.arguments[0];
-  const LoopOperand out = args.result;
-  const auto load =
-      [](const LoopOperand& operand, std::int64_t block, int first) __attribute__((always_inline)) {
-    Group group;
-    WithByteOrFloat(
-        operand.dtype, [&]<class T>(T) __attribute__((always_inline)) {
-          group = LoadArgument<T>(operand, block, first);
-        });
-    return group;
-  };
-  const bool vary = args.arguments[1].step != 0 || args.arguments[2].step != 0;
-  for (int first = 0; first < kBlock; first += kGroup * kLanes) {
-    Group scale = {};
-    Group zero_point = {};
-    for (std::int64_t block = 0; block < blocks; ++block) {
-      if (vary || block == 0) {
-        scale = LoadArgument<float>(args.arguments[1], block, first);
-        zero_point = load(args.arguments[2], block, first);
-      }
-      Group result = ApplyToGroups<F>(load(x, block, first), scale, zero_point);
-      std::byte* to = out.data + block * out.step;
-      WithByteOrFloat(
-          out.dtype, [&]<class T>(T) __attribute__((always_inline)) {
-            if constexpr (Byte<T>) {
-              Unroll<kGroup>([&](int i) {
-                result.vectors[i] = functors::Clip::Apply(
-                    result.vectors[i], Broadcast(float{std::numeric_limits<T>::min()}),
-                    Broadcast(float{std::numeric_limits<T>::max()}));
-              });
-            } else if (out.dtype != DType::kFloat32) {
-              return StoreHalves(out.dtype, to, first, result, false);
-            }
-            StoreGroup<T>(to, first, result, false);
-          });
-    }
-  }
-}
-
 }  // namespace
 
 Loops FloatLoops(const Recipe& recipe) {
-  if (std::string_view(recipe.op) == "quantize_affine")
-    return {AffineLoop<functors::QuantizeAffine>};
-  if (std::string_view(recipe.op) == "dequantize_affine")
-    return {AffineLoop<functors::DequantizeAffine>};
+  if (std::string_view(recipe.op).ends_with("quantize_affine")) return {AffineLoopOf(recipe.op)};
   Loops loops = {};
   functors::ListElementwiseOps([&]<class... Functors>(const Entry<Functors...>& entry) {
     if constexpr (Contains(Entry<Functors...>::kDTypes, DType::kFloat32)) {

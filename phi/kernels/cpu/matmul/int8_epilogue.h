@@ -43,6 +43,7 @@ class SumWriter {
                   float high) const;
   template <class T>
   void WriteScaled(const Strip& strip) const;
+  void Activate(const Strip& strip) const;
   template <class T>
   T* c() const {
     return static_cast<T*>(data_.c) + columns_.c_offset;

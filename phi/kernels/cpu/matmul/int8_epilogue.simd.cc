@@ -150,32 +150,52 @@ template <class T, int kVectors>
 }
 
 template <class T>
-void SumWriter::WriteScaled(const Strip& strip) const {
-  const int vectors = vectors_;
-  const auto for_each_vector = [&](const auto& visit) __attribute__((always_inline)) {
-    for (std::size_t row = 0; row < strip.rows.size(); ++row) {
-      for (int i = 0; i < vectors; ++i)
-        visit(row, i, reinterpret_cast<float*>(strip.sums + row * strip.pitch + i * kLanes));
+void SumWriter::WriteScaled(const Strip& given) const {
+  const Strip strip = given;
+  const std::int64_t count = columns_.count;
+  const auto scaled = [&](const std::uint32_t* sums, std::int64_t i, float row_factor) {
+    const Vec sum = ToFloats(LoadBits<BitVec>(sums + i) + corrections_[i / kLanes]);
+    return MultiplyAdd(sum * row_factor, scales_[i / kLanes], biases_[i / kLanes]);
+  };
+  const auto store = [&](T* to, Vec values, std::int64_t lanes) {
+    if constexpr (Byte<T>) {
+      const Vec steps = functors::RoundWithin(values * requantizing_, Broadcast(range_.low),
+                                              Broadcast(range_.high), problem_.scaling.ties_away);
+      StoreBytes(to, __builtin_convertvector(steps, IntVec) + range_.zero_point, lanes);
+    } else {
+      StoreFirst(to, values, lanes);
     }
   };
-  for_each_vector([&](std::size_t row, int i, float* at) {
-    const Vec sum = ToFloats(LoadBits<BitVec>(at) + corrections_[i]);
-    Store(at,
-          MultiplyAdd(sum * RowFactorOf(data_, strip.rows[row].row_scale), scales_[i], biases_[i]));
-  });
+  const bool activates = problem_.epilogue.activation != Activation::kIdentity;
+  for (std::size_t row = 0; row < strip.rows.size(); ++row) {
+    std::uint32_t* sums = strip.sums + row * strip.pitch;
+    const float row_factor = RowFactorOf(data_, strip.rows[row].row_scale);
+    T* to = PlaceOf<T>(strip, row);
+    for (std::int64_t i = 0; i < count; i += kLanes) {
+      const Vec values = scaled(sums, i, row_factor);
+      activates ? StoreBits(sums + i, values) : store(to + i, values, count - i);
+    }
+  }
+  if (!activates) return;
+  Activate(strip);
+  for (std::size_t row = 0; row < strip.rows.size(); ++row) {
+    T* to = PlaceOf<T>(strip, row);
+    for (std::int64_t i = 0; i < count; i += kLanes)
+      store(to + i, LoadBits<Vec>(strip.sums + row * strip.pitch + i), count - i);
+  }
+}
+
+void SumWriter::Activate(const Strip& strip) const {
   const Epilogue& epilogue = problem_.epilogue;
+  // Rows with no gap between them are one run, whose vectors can overlap in the processor.
+  const bool is_one_run = strip.pitch == vectors_ * kLanes;
+  const std::int64_t runs = is_one_run ? 1 : std::ssize(strip.rows);
+  const std::int64_t length = is_one_run ? std::ssize(strip.rows) * strip.pitch : vectors_ * kLanes;
   functors::VisitActivation(epilogue.activation, Constant<Vec>(epilogue.slope), [&](auto activate) {
-    for_each_vector([&](std::size_t, int, float* at) { Store(at, activate(Load(at))); });
-  });
-  for_each_vector([&](std::size_t row, int i, const float* at) {
-    T* to = PlaceOf<T>(strip, row) + i * kLanes;
-    if constexpr (Byte<T>) {
-      const Vec steps = functors::RoundWithin(Load(at) * requantizing_, Broadcast(range_.low),
-                                              Broadcast(range_.high), problem_.scaling.ties_away);
-      StoreBytes(to, __builtin_convertvector(steps, IntVec) + range_.zero_point,
-                 columns_.count - i * kLanes);
-    } else {
-      StoreFirst(to, Load(at), columns_.count - i * kLanes);
+    for (std::int64_t run = 0; run < runs; ++run) {
+      auto* values = reinterpret_cast<float*>(strip.sums + run * strip.pitch);
+      for (std::int64_t i = 0; i < length; i += kLanes)
+        Store(values + i, activate(Load(values + i)));
     }
   });
 }

@@ -5,7 +5,7 @@
 #include "phi/kernels/cpu/gemm/tile_microkernel.h"
 #include "phi/kernels/cpu/matmul/candidates.h"
 #include "phi/kernels/cpu/matmul/int8_epilogue.h"
-#include "phi/kernels/cpu/matmul/int8_kernel.h"
+#include "phi/kernels/cpu/matmul/int8_microkernel.h"
 
 namespace phi::inline v1::cpu {
 namespace {
@@ -16,53 +16,6 @@ struct OnTiles {
   using Microkernel = TileMicrokernel<Tiles, BitVec>;
   static constexpr bool kTakesUnsignedA = false;
 };
-
-struct Tile {
-  const Word* patch;
-  /// The words of a pixel.
-  std::int64_t pitch;
-  const BoxRow* rows;
-  std::span<const Segment> runs;
-  const Word* panel;
-  std::int64_t panel_width;
-  /// Rows are a panel's width apart.
-  Word* sums;
-  /// Each term fetches a line from here on.
-  const Word* upcoming;
-};
-
-template <class Arithmetic, int kRows, int kVectors>
-[[gnu::noinline]] void MultiplyTile(const Tile& tile) {
-  const Word* rows[kRows];
-  BitVec sums[kRows * kVectors];
-  Unroll<kRows>([&](int row) { rows[row] = tile.patch + tile.rows[row].pixel * tile.pitch; });
-  Unroll<kRows * kVectors>([&](int i) { sums[i] = BitVec{}; });
-  const std::int64_t width = tile.panel_width;
-  const Word* panel = tile.panel;
-  const Word* upcoming = tile.upcoming;
-  for (const Segment& run : tile.runs) {
-    std::int64_t word = run.a;
-    const std::int64_t end = run.a + run.length;
-    do {
-      panel += width;
-      __builtin_prefetch(std::exchange(upcoming, upcoming + 64 / sizeof(Word)), 0, 2);
-      BitVec columns[kVectors];
-#pragma GCC unroll 4
-      for (int i = 0; i < kVectors; ++i) columns[i] = LoadBits<BitVec>(panel + i * kLanes);
-#pragma GCC unroll 8
-      for (int row = 0; row < kRows; ++row) {
-        const auto terms = LoadBits<Word>(rows[row] + word);
-#pragma GCC unroll 4
-        for (int i = 0; i < kVectors; ++i)
-          Arithmetic::MultiplyAdd(terms, columns[i], sums[row * kVectors + i]);
-      }
-    } while (++word != end);
-  }
-  Word* const to = tile.sums;
-  Unroll<kRows * kVectors>([&](int i) __attribute__((always_inline)) {
-    StoreBits(to + i / kVectors * width + i % kVectors * kLanes, sums[i]);
-  });
-}
 
 // Neighbouring groups that together fill one vector become one group, whose b is zero outside
 // their blocks. Returns how many each has.
@@ -93,6 +46,9 @@ class Int8Product final : public Int8Kernel<Int8Product<Arithmetic>> {
   /// So many rows are finished together, while their sums are in the cache.
   static constexpr std::size_t kStripRows = (kUsesTiles ? 16 : 8) * kMicrokernelRows;
   static constexpr std::int64_t kMaxColumns = 256;
+  static constexpr bool kSplitsRows = std::same_as<Arithmetic, SaturatingQuads>;
+  template <class>
+  friend class Int8Product;
 
  public:
   static Offer Prepare(const Contraction& problem, int threads) {
@@ -100,16 +56,15 @@ class Int8Product final : public Int8Kernel<Int8Product<Arithmetic>> {
     constexpr std::int64_t kMaxTerms = 1 << 16;
     if (problem.terms.size() > kMaxTerms)
       return Offer::Decline(StrCat("a sum has over ", kMaxTerms, " terms"));
-    const int tasks = TasksFor(problem, threads);
-    const auto kernel = std::make_shared<Int8Product>(problem, tasks);
-    if (!kernel->boxes_.Fits(kernel->tap_terms_))
-      return Offer::Decline("the windows span too much of the image");
-    kernel->LayOut(tasks);
-    return Offer::Accept(kernel);
+    const auto kernel = Make(problem, TasksFor(problem, threads));
+    return kernel ? Offer::Accept(kernel)
+                  : Offer::Decline("the windows span too much of the image");
   }
 
   Int8Product(const Contraction& problem, int tasks)
       : Base(problem),
+        given_(problem),
+        tasks_(tasks),
         joined_(JoinGroups(problem_)),
         a_view_(problem.a_format, Arithmetic::kTakesUnsignedA),
         b_view_(problem.b_format, /*takes_unsigned=*/false),
@@ -117,16 +72,23 @@ class Int8Product final : public Int8Kernel<Int8Product<Arithmetic>> {
         terms_(tap_terms_ * problem_.terms.size(1)),
         panel_width_(PanelWidth<float>(problem_.columns.size)),
         matrix_panels_(CeilDiv(problem_.columns.size, panel_width_)),
-        block_(ChooseBlock(tasks)),
+        block_(ChooseBlock()),
         boxes_(problem_, block_.rows) {}
+
+  // Weights that are known may allow the quicker instruction.
+  std::shared_ptr<const Kernel> Packed(Packer& packer, int input, const void* b) const override {
+    if constexpr (std::same_as<Arithmetic, Pairs> && isa::kHasSaturatingQuads) {
+      const auto quads = Int8Product<SaturatingQuads>::Make(given_, tasks_);
+      if (input == problem_.b_input && quads && quads->MakeRoomForSplits(packer.context(), b))
+        return quads->Packed(packer, input, b);
+    }
+    return Base::Packed(packer, input, b);
+  }
 
   void PackPanel(const ContractionData& data, std::int64_t panel, Word* to,
                  std::byte* scratch) const {
-    const auto* matrix = static_cast<const std::int8_t*>(data.b) +
-                         problem_.batch.Locate({}, panel / matrix_panels_).b;
-    const std::int64_t first = panel % matrix_panels_ * panel_width_;
-    for (std::int64_t i = 0; i < std::min(panel_width_, problem_.columns.size - first); i += kLanes)
-      PackColumns(matrix, first + i, to + i, scratch);
+    PackRows(data.b, panel, to, scratch);
+    if constexpr (kSplitsRows) splits_.Split(to);
   }
 
   void ComputeItem(const ContractionData& data, const Word* panels, std::int64_t item,
@@ -174,17 +136,45 @@ class Int8Product final : public Int8Kernel<Int8Product<Arithmetic>> {
   }
 
  private:
+  static std::shared_ptr<Int8Product> Make(const Contraction& problem, int tasks) {
+    auto kernel = std::make_shared<Int8Product>(problem, tasks);
+    if (!kernel->boxes_.Fits(kernel->tap_terms_)) return nullptr;
+    kernel->LayOut();
+    return kernel;
+  }
+
+  // False if so many rows would be split that nothing is gained.
+  bool MakeRoomForSplits(Context& context, const void* b) {
+    const auto scratch = AllocateLines(context, this->scratch_.bytes());
+    std::vector<Word> panel(panel_words_);
+    splits_ = {terms_ / kTermsPerWord, panel_width_};
+    // A split row costs twice as much, and Pairs about 1.35 times.
+    std::int64_t allowed = this->panels_ * splits_.rows * 3 / 10;
+    for (std::int64_t index = 0; index < this->panels_ && allowed >= 0; ++index) {
+      std::ranges::fill(panel, 0);
+      PackRows(b, index, panel.data(), static_cast<std::byte*>(scratch.get()));
+      const std::int64_t count = splits_.Count(panel.data());
+      splits_.capacity = std::max(splits_.capacity, count);
+      allowed -= count;
+    }
+    panel_words_ = splits_.panel_words();
+    for (const Segment& run : runs_) {
+      for (std::int64_t i = 0; i < run.length; ++i) word_of_row_.push_back(run.a + i);
+    }
+    return allowed >= 0;
+  }
+
   // A block of b and a patch share the core's cache.
-  BlockSize ChooseBlock(int tasks) const {
+  BlockSize ChooseBlock() const {
     const std::int64_t room = CoreCacheBytes() / static_cast<std::int64_t>(sizeof(Term));
     return BlockFor(problem_.batch.size(), {problem_.rows.size(), problem_.columns.size},
                     {kMicrokernelRows, panel_width_},
                     {std::min(room / 5 / tap_terms_, RowBoxes::kMaxRows),
                      std::min(room * 2 / 5 / terms_, kMaxColumns)},
-                    tasks);
+                    tasks_);
   }
 
-  void LayOut(int tasks) {
+  void LayOut() {
     const std::int64_t tap_words = tap_terms_ / kTermsPerWord;
     std::int64_t panel_row = 1;
     taps_ = boxes_.TapPixels();
@@ -200,7 +190,7 @@ class Int8Product final : public Int8Kernel<Int8Product<Arithmetic>> {
     terms_offset_ = sizeof(Term) == 1 ? 0 : layout.Reserve(bytes * sizeof(Term));
     sums_offset_ = layout.Reserve(kStripRows * block_.columns * sizeof(Word));
     blocks_ = CeilDiv(problem_.columns.size, block_.columns);
-    this->scratch_ = {tasks, layout};
+    this->scratch_ = {tasks_, layout};
     this->items_ = problem_.batch.size() * blocks_ * boxes_.count();
     this->panels_ = problem_.batch.size() * matrix_panels_;
     panel_words_ = panel_row * panel_width_;
@@ -215,6 +205,14 @@ class Int8Product final : public Int8Kernel<Int8Product<Arithmetic>> {
       for (std::int64_t i = 0; i < count; ++i) terms[i] = +bytes[i];
     }
     return reinterpret_cast<const Word*>(terms);
+  }
+
+  void PackRows(const void* b, std::int64_t panel, Word* to, std::byte* scratch) const {
+    const auto* matrix =
+        static_cast<const std::int8_t*>(b) + problem_.batch.Locate({}, panel / matrix_panels_).b;
+    const std::int64_t first = panel % matrix_panels_ * panel_width_;
+    for (std::int64_t i = 0; i < std::min(panel_width_, problem_.columns.size - first); i += kLanes)
+      PackColumns(matrix, first + i, to + i, scratch);
   }
 
   // One vector's width of a panel.
@@ -297,8 +295,12 @@ class Int8Product final : public Int8Kernel<Int8Product<Arithmetic>> {
     (std::make_integer_sequence<int, kMicrokernelRows * kMicrokernelVectors>{});
     Tile tile{patch, tap_terms_ / kTermsPerWord, rows.data(), runs_, panel, panel_width_, sums,
               panel};
+    if constexpr (kSplitsRows) {
+      tile.split_rows = splits_.RowsOf(panel);
+      tile.word_of_row = word_of_row_.data();
+    }
     // A box's first tiles fetch the next panel, which may have to come from memory.
-    const std::int64_t fetched = panel_words_ / panel_width_ * (64 / sizeof(Word));
+    const std::int64_t fetched = terms_ / kTermsPerWord * (64 / sizeof(Word));
     std::int64_t next = static_cast<std::int64_t>(first_row) / kMicrokernelRows * fetched;
     for (std::int64_t left = std::ssize(rows); left > 0;
          left -= kMicrokernelRows, next += fetched) {
@@ -310,6 +312,9 @@ class Int8Product final : public Int8Kernel<Int8Product<Arithmetic>> {
     }
   }
 
+  /// Before its groups were joined.
+  Contraction given_;
+  int tasks_;
   std::int64_t joined_;
   ByteView a_view_;
   ByteView b_view_;
@@ -325,6 +330,8 @@ class Int8Product final : public Int8Kernel<Int8Product<Arithmetic>> {
   std::vector<std::int64_t> taps_;
   /// Words that lie side by side in the patch, from a window's start.
   std::vector<Segment> runs_;
+  SplitRows splits_ = {};
+  std::vector<std::int64_t> word_of_row_;
   std::int64_t terms_offset_ = 0;
   std::int64_t sums_offset_ = 0;
 };

@@ -16,6 +16,7 @@ extern "C" constinit const Routines PHI_ROUTINES = {
     .quantize_ties_to_even = QuantizeFloats<false>,
     .quantize_ties_away = QuantizeFloats<true>,
     .dequantize = DequantizeToFloats,
+    .look_up_bytes = LookUpBytes,
     .depthwise_nhwc = OfferDepthwiseNhwc,
     .depthwise_unipass = OfferDepthwiseUnipass,
     .direct = OfferDirect,

@@ -26,6 +26,8 @@ struct Routines {
   Loop quantize_ties_to_even;
   Loop quantize_ties_away;
   Loop dequantize;
+  /// Gives the entry of each byte of argument 0 in a table of 256.
+  void (*look_up_bytes)(const std::uint8_t* table, const LoopArgs& args, std::int64_t blocks);
 
   ConvRoutine depthwise_nhwc;
   ConvRoutine depthwise_unipass;

@@ -15,6 +15,7 @@ inline constexpr int kRegisters = 16;
 /// What a processor needs for MultiplyAddQuads to be one instruction, if any has that.
 inline constexpr std::optional<CpuFeature> kQuadsFeature;
 inline constexpr bool kQuadsTakeUnsignedA = false;
+inline constexpr bool kHasSaturatingQuads = false;
 
 /// Whether MultiplyAdd rounds once.
 inline constexpr bool kFusesMultiplyAdd = false;
@@ -77,6 +78,24 @@ PHI_INLINE auto NarrowWords(IntVec words) {
   return bytes;
 }
 
+/// Four vectors of words as one of bytes. What a T cannot hold saturates.
+template <Byte T>
+PHI_INLINE BitVec SaturateWords(const IntVec (&words)[4]) {
+  std::array<T, 4 * kLanes> bytes;
+  for (int i = 0; i < 4 * kLanes; ++i)
+    bytes[i] =
+        static_cast<T>(std::clamp<int>(words[i / kLanes][i % kLanes], std::numeric_limits<T>::min(),
+                                       std::numeric_limits<T>::max()));
+  return std::bit_cast<BitVec>(bytes);
+}
+
+/// Each byte's entry in a table of 256.
+PHI_INLINE BitVec LookUp(const std::uint8_t* table, BitVec indices) {
+  auto bytes = std::bit_cast<std::array<std::uint8_t, sizeof(BitVec)>>(indices);
+  for (std::uint8_t& byte : bytes) byte = table[byte];
+  return std::bit_cast<BitVec>(bytes);
+}
+
 /// For `count` below kLanes. The other lanes are zero.
 PHI_INLINE Vec LoadFirst(const float* from, std::int64_t count) {
   std::array<float, kLanes> elements{};
@@ -119,7 +138,11 @@ PHI_INLINE void MultiplyAddPairs(BitVec a, BitVec b, BitVec& sum) {
   sum += std::bit_cast<BitVec>(high(a) * high(b) + high(a << 16) * high(b << 16));
 }
 
-/// The same for the four products of the bytes of `a` and the signed bytes of `b`.
+/// Adds the four products of the unsigned bytes of `a` and the signed bytes of `b`, but saturates
+/// each pair of them at 16 bits. Only an instruction set with kHasSaturatingQuads has it.
+void MultiplyAddSaturatingQuads(BitVec a, BitVec b, BitVec& sum);
+
+/// Adds the four products exactly. kQuadsTakeUnsignedA says how it reads the bytes of `a`.
 PHI_INLINE void MultiplyAddQuads(BitVec a, BitVec b, BitVec& sum) {
   const auto top = [](BitVec words) { return std::bit_cast<IntVec>(words) >> 24; };
   for (int shift = 0; shift < 32; shift += 8)

@@ -33,6 +33,23 @@ PHI_INLINE std::int32_t NarrowWords(IntVec words) {
   return vget_lane_s32(vreinterpret_s32_s8(vmovn_s16(vcombine_s16(halves, halves))), 0);
 }
 
+template <Byte T>
+PHI_INLINE BitVec SaturateWords(const IntVec (&words)[4]) {
+  const int16x8_t low = vqmovn_high_s32(vqmovn_s32(words[0]), words[1]);
+  const int16x8_t high = vqmovn_high_s32(vqmovn_s32(words[2]), words[3]);
+  return std::is_signed_v<T> ? vreinterpretq_u32_s8(vqmovn_high_s16(vqmovn_s16(low), high))
+                             : vreinterpretq_u32_u8(vqmovun_high_s16(vqmovun_s16(low), high));
+}
+
+// An index that is out of a quarter's range leaves its byte as it is.
+PHI_INLINE BitVec LookUp(const std::uint8_t* table, BitVec indices) {
+  uint8x16_t entries = {};
+  for (int first = 0; first < 256; first += 64)
+    entries = vqtbx4q_u8(entries, vld1q_u8_x4(table + first),
+                         vsubq_u8(vreinterpretq_u8_u32(indices), vdupq_n_u8(first)));
+  return vreinterpretq_u32_u8(entries);
+}
+
 template <class T>
 PHI_INLINE Vec Widen(const T* from) {
   if constexpr (std::same_as<T, bool>)

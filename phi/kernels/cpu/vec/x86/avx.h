@@ -38,4 +38,12 @@ PHI_INLINE void MultiplyAddPairs(BitVec a, BitVec b, BitVec& sum) {
   asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(a), "v"(b));
 }
 
+PHI_INLINE void MultiplyAddSaturatingQuads(BitVec a, BitVec b, BitVec& sum) {
+  static constexpr BitVec kOnes = BitVec{} + 0x10001;
+  BitVec products;
+  asm("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+      : "+v"(sum), "=&v"(products)
+      : "v"(a), "v"(b), "m"(kOnes));
+}
+
 }  // namespace phi::inline v1::cpu::avx

@@ -11,6 +11,7 @@ using namespace avx;
 
 inline constexpr const char* kName = "avx2";
 inline constexpr bool kFusesMultiplyAdd = true;
+inline constexpr bool kHasSaturatingQuads = true;
 
 PHI_INLINE bool Any(IntVec mask) { return _mm256_movemask_ps(std::bit_cast<__m256>(mask)) != 0; }
 
@@ -28,6 +29,34 @@ PHI_INLINE auto NarrowWords(IntVec words) {
       _mm_packs_epi32(_mm256_castsi256_si128(wide), _mm256_extracti128_si256(wide, 1));
   return _mm_cvtsi128_si64(std::is_signed_v<T> ? _mm_packs_epi16(halves, halves)
                                                : _mm_packus_epi16(halves, halves));
+}
+
+template <Byte T>
+PHI_INLINE BitVec SaturateWords(const IntVec (&words)[4]) {
+  const auto halves = [&](int i) {
+    return _mm256_packs_epi32(std::bit_cast<__m256i>(words[i]),
+                              std::bit_cast<__m256i>(words[i + 1]));
+  };
+  const __m256i bytes = std::is_signed_v<T> ? _mm256_packs_epi16(halves(0), halves(2))
+                                            : _mm256_packus_epi16(halves(0), halves(2));
+  // Each 128 bits were packed on their own.
+  const IntVec order = LaneNumbers() % (kLanes / 4) * 4 + LaneNumbers() / (kLanes / 4);
+  return std::bit_cast<BitVec>(_mm256_permutevar8x32_epi32(bytes, std::bit_cast<__m256i>(order)));
+}
+
+// A shuffle looks among 16 entries. The high bits then choose among the results, one at a time.
+template <int kEntries = 256>
+PHI_INLINE BitVec LookUp(const std::uint8_t* table, BitVec indices) {
+  if constexpr (kEntries == 16) {
+    return std::bit_cast<BitVec>(
+        _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(LoadBits<__m128i>(table)),
+                            std::bit_cast<__m256i>(indices & 0x0f0f0f0f)));
+  } else {
+    return std::bit_cast<BitVec>(_mm256_blendv_epi8(
+        std::bit_cast<__m256i>(LookUp<kEntries / 2>(table, indices)),
+        std::bit_cast<__m256i>(LookUp<kEntries / 2>(table + kEntries / 2, indices)),
+        std::bit_cast<__m256i>(indices * (256 / kEntries))));
+  }
 }
 
 template <class T>

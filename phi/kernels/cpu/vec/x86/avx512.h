@@ -13,6 +13,7 @@ using namespace avx;
 
 inline constexpr const char* kName = "avx512";
 inline constexpr bool kFusesMultiplyAdd = true;
+inline constexpr bool kHasSaturatingQuads = true;
 inline constexpr int kRegisters = 32;
 inline constexpr std::optional kQuadsFeature = CpuFeature::kAvx512Vnni;
 inline constexpr bool kQuadsTakeUnsignedA = true;
@@ -36,6 +37,39 @@ PHI_INLINE __m128i NarrowWords(IntVec words) {
 template <Byte T>
 PHI_INLINE void StoreFirstBytes(T* to, IntVec words, std::int64_t count) {
   _mm_mask_storeu_epi8(to, (1U << count) - 1, NarrowWords<T>(words));
+}
+
+template <Byte T>
+PHI_INLINE BitVec SaturateWords(const IntVec (&words)[4]) {
+  const auto halves = [&](int i) {
+    return _mm512_packs_epi32(std::bit_cast<__m512i>(words[i]),
+                              std::bit_cast<__m512i>(words[i + 1]));
+  };
+  const __m512i bytes = std::is_signed_v<T> ? _mm512_packs_epi16(halves(0), halves(2))
+                                            : _mm512_packus_epi16(halves(0), halves(2));
+  // Each 128 bits were packed on their own.
+  const IntVec order = LaneNumbers() % (kLanes / 4) * 4 + LaneNumbers() / (kLanes / 4);
+  return std::bit_cast<BitVec>(_mm512_permutexvar_epi32(std::bit_cast<__m512i>(order), bytes));
+}
+
+// Pairs of entries are looked up as 16-bit words, 64 at a time, since bytes would need VBMI.
+PHI_INLINE BitVec LookUp(const std::uint8_t* table, BitVec indices) {
+  const auto in_low_bytes = [table](__m512i words) {
+    const auto among = [&](int first) {
+      return _mm512_permutex2var_epi16(LoadBits<__m512i>(table + first),
+                                       _mm512_srli_epi16(words, 1),
+                                       LoadBits<__m512i>(table + first + 64));
+    };
+    const auto has = [&](short bit) {
+      return _mm512_test_epi16_mask(words, _mm512_set1_epi16(bit));
+    };
+    const __m512i pairs = _mm512_mask_blend_epi16(has(128), among(0), among(128));
+    return _mm512_mask_srli_epi16(pairs, has(1), pairs, 8);
+  };
+  const auto words = std::bit_cast<__m512i>(indices);
+  return std::bit_cast<BitVec>(
+      _mm512_mask_blend_epi8(0xaaaaaaaaaaaaaaaa, in_low_bytes(words),
+                             _mm512_slli_epi16(in_low_bytes(_mm512_srli_epi16(words, 8)), 8)));
 }
 
 template <class T>
