@@ -13,6 +13,9 @@ class Chains : public TargetTest {
     Tensor reference;
   };
 
+  /// All but the two affine ones, which take bytes.
+  static constexpr auto kFunctions = std::span(kChainFunctions).first<kChainFunctions.size() - 2>();
+
   // Calls the op on its own, with random attributes.
   Operand Apply(const ChainFunction& function, const std::vector<Operand>& operands) {
     std::string text = std::string(function.op) + "(";
@@ -35,7 +38,7 @@ class Chains : public TargetTest {
 TEST_P(Chains, GiveEachFunctionTheBitsOfItsOp) {
   const Tensor x = Upload(DType::kFloat32, RandomArray(random_, DType::kFloat32, {1000}, -8, 8));
   const Tensor y = Upload(DType::kFloat32, RandomArray(random_, DType::kFloat32, {1000}));
-  for (const ChainFunction& function : kChainFunctions) {
+  for (const ChainFunction& function : kFunctions) {
     const Operand call = Apply(function, {{"x0", x}, {"x1", y}});
     EXPECT_TRUE(
         Near(Download(ElementwiseChain(context_, {x, y}, call.text)), Download(call.reference)))
@@ -67,8 +70,8 @@ TEST_P(Chains, MatchTheirOpsOnAnyLayoutsAndDtypes) {
       const auto pick = [&] {
         return Flip() ? operands.back() : operands[random_() % operands.size()];
       };
-      const Operand call = Apply(kChainFunctions[random_() % (Flip() ? 6 : kChainFunctions.size())],
-                                 {pick(), pick()});
+      const Operand call =
+          Apply(kFunctions[random_() % (Flip() ? 6 : kFunctions.size())], {pick(), pick()});
       expression += (step > 0 ? "; " : "") + call.text;
       operands.push_back({"t" + std::to_string(step), call.reference});
     }

@@ -12,6 +12,8 @@ from huggingface_hub import hf_hub_download
 from PIL import Image
 
 import phi_kernels as phi
+from benchmarks.networks import distance, minilm_case
+from benchmarks.quantization import FORMS, quantized
 
 DEVICES = ["cpu", "cuda"] if phi.cuda_device_count() else ["cpu"]
 RANDOM = np.random.default_rng(0)
@@ -40,6 +42,18 @@ def test_minilm_at_several_lengths(device):
 
 
 @pytest.mark.parametrize("device", DEVICES)
+def test_quantized_minilm_is_as_near_to_floats_as_the_runtime(device):
+    case = minilm_case(2, "dynamic")
+    ours = phi.onnxruntime.session(case.model, device)
+    exact, theirs = (
+        onnxruntime.InferenceSession(model).run(None, case.feed)[0]
+        for model in (case.unquantized, case.model)
+    )
+    assert distance(ours.run(None, case.feed)[0], exact) <= 1.1 * distance(theirs, exact)
+    assert "MatMulInteger" not in {node.op for node in ours.left_nodes}
+
+
+@pytest.mark.parametrize("device", DEVICES)
 def test_a_piper_voice_at_several_lengths(device):
     path = hf_hub_download(
         "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
@@ -56,14 +70,21 @@ def test_a_piper_voice_at_several_lengths(device):
 
 
 @pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("form", [None, *FORMS])
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_resnet50_labels_a_photograph(device):
+def test_resnet50_labels_a_photograph(device, form):
     network = timm.create_model("resnet50.a1_in1k", pretrained=True).eval()
     prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
-    image = prepare(Image.fromarray(skimage.data.coffee()))[None]
+    image, *others = (
+        prepare(Image.fromarray(read()))[None]
+        for read in (skimage.data.coffee, skimage.data.astronaut, skimage.data.chelsea)
+    )
     file = io.BytesIO()
     torch.onnx.export(network, (image,), file, input_names=["image"], dynamo=False)
-    session = phi.onnxruntime.session(file.getvalue(), device)
+    model = file.getvalue()
+    if form:
+        model = quantized(model, [{"image": other.numpy()} for other in others], form)
+    session = phi.onnxruntime.session(model, device)
     (scores,) = session.run(None, {"image": image.numpy()})
     assert session.left_nodes == []
     assert timm.data.ImageNetInfo().index_to_description(scores.argmax()) == "espresso"
