@@ -101,6 +101,7 @@ class Int8Depthwise final : public Int8Kernel<Int8Depthwise<Arithmetic>> {
     GatherTaps<kUsed>(box.source, BufferAt<std::uint8_t>(scratch, 0), patch);
     for (std::span rows = box.rows(); !rows.empty();) {
       const std::span strip = rows.first(std::min<std::size_t>(kStripRows, rows.size()));
+      writer.Prefetch(strip);
       for (std::size_t row = 0; row < strip.size(); row += kRows) {
         std::array<const Word*, kRows> windows;
         for (int i = 0; i < kRows; ++i)
@@ -114,14 +115,15 @@ class Int8Depthwise final : public Int8Kernel<Int8Depthwise<Arithmetic>> {
 
   // From right to left, each word is the one before with one more term shifted in.
   template <int kUsed>
-  void GatherTaps(const PatchSource source, const std::uint8_t* bytes, Word* patch) const {
+  void GatherTaps(const PatchSource& source, const std::uint8_t* bytes, Word* patch) const {
     const std::int64_t pitch = pitch_;
-    const std::int64_t dilation = problem_.terms[1].step.position[0];
-    for (std::int64_t y = 0; y < source.spans[1]; ++y) {
+    const std::int64_t dilation = source.across.patch_dilation;
+    const std::int64_t span = source.across.span();
+    for (std::int64_t y = 0; y < source.down.span(); ++y) {
       const std::int64_t line = y * source.width * pitch;
-      for (std::int64_t phase = 1; phase <= std::min(dilation, source.spans[0]); ++phase) {
+      for (std::int64_t phase = 1; phase <= std::min(dilation, span); ++phase) {
         BitVec words[kUsed] = {};
-        for (std::int64_t x = source.spans[0] - phase; x >= 0; x -= dilation) {
+        for (std::int64_t x = span - phase; x >= 0; x -= dilation) {
           Unroll<kUsed>([&](int i) __attribute__((always_inline)) {
             const std::int64_t at = line + x * pitch + i * kLanes;
             words[i] = words[i] << kTermBits | std::bit_cast<BitVec>(isa::WidenBytes(bytes + at));

@@ -26,6 +26,11 @@ class SumWriter {
   SumWriter(const Contraction& problem, const ContractionData& data, const Columns& columns,
             int a_zero_point);
 
+  const Columns& columns() const { return columns_; }
+
+  /// Starts to fetch the results' lines, which are too far apart for the processor to foresee.
+  void Prefetch(std::span<const BoxRow> rows) const;
+
   /// Each row of `sums` is whole vectors, and is used up.
   void Write(std::uint32_t* sums, std::int64_t pitch, std::span<const BoxRow> rows) const;
 
@@ -36,11 +41,17 @@ class SumWriter {
     std::span<const BoxRow> rows;
   };
 
+  struct Folded {
+    Vec factors[kMaxVectors];
+    Vec biases[kMaxVectors];
+    float low;
+    float high;
+  };
+
   template <class T>
-  bool TryRequantizing(const Strip& strip) const;
+  bool TryFolding(const Strip& strip) const;
   template <class T, int kVectors>
-  void Requantize(const Strip& strip, const Vec* factors, const Vec* biases, float low,
-                  float high) const;
+  void WriteFolded(const Strip& strip, const Folded& folded) const;
   template <class T>
   void WriteScaled(const Strip& strip) const;
   void Activate(const Strip& strip) const;

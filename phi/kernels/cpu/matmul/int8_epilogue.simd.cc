@@ -50,10 +50,20 @@ SumWriter::SumWriter(const Contraction& problem, const ContractionData& data,
   }
 }
 
+void SumWriter::Prefetch(std::span<const BoxRow> rows) const {
+  const std::int64_t size = SizeOf(problem_.result_dtype);
+  const std::int64_t bytes = columns_.count * size;
+  if (columns_.c_step != 1 || bytes < 64) return;
+  for (const BoxRow& row : rows) {
+    const std::byte* to = Advance(data_.c, (row.c + columns_.c_offset) * size);
+    for (std::int64_t i = 0; i < bytes; i += 64) __builtin_prefetch(to + i, 1);
+  }
+}
+
 void SumWriter::Write(std::uint32_t* sums, std::int64_t pitch, std::span<const BoxRow> rows) const {
   const Strip strip{sums, pitch, rows};
   const auto write = [&]<class T>(T) {
-    if (!TryRequantizing<T>(strip)) WriteScaled<T>(strip);
+    if (!TryFolding<T>(strip)) WriteScaled<T>(strip);
     if (columns_.c_step != 1) Scatter<T>(strip);
   };
   switch (problem_.result_dtype) {
@@ -83,67 +93,65 @@ PHI_INLINE T* SumWriter::PlaceOf(const Strip& strip, std::size_t row) const {
                               : reinterpret_cast<T*>(strip.sums + row * strip.pitch);
 }
 
-// Between a network's layers, every scale folds into one factor, and the activation into the
-// bounds.
+// Mostly, every scale folds into one factor, and the activation into two bounds.
 template <class T>
-bool SumWriter::TryRequantizing(const Strip& strip) const {
-  if constexpr (Byte<T>) {
-    const Activation activation = problem_.epilogue.activation;
-    const bool is_relu = activation == Activation::kRelu || activation == Activation::kRelu6;
-    if ((!is_relu && activation != Activation::kIdentity) || problem_.scaling.ties_away ||
-        problem_.rows[0].step.row_scale != 0 || problem_.rows[1].step.row_scale != 0 ||
-        !(requantizing_ > 0))
-      return false;
-    const float row_factor = RowFactorOf(data_, strip.rows.front().row_scale);
-    Vec factors[kMaxVectors];
-    Vec biases[kMaxVectors];
-    Vec nothing = {};
-    for (int i = 0; i < vectors_; ++i) {
-      factors[i] = scales_[i] * row_factor * requantizing_;
-      biases[i] = biases_[i] * requantizing_;
-      nothing += factors[i] * 0 + biases[i] * 0;
-    }
-    if (isa::Any(IsNan(nothing))) return false;
-    const float low = is_relu ? 0 : range_.low;
-    const float high =
-        activation == Activation::kRelu6 ? std::min(range_.high, 6 * requantizing_) : range_.high;
-    Unroll<kMaxVectors>([&](auto i) {
-      if (vectors_ == i + 1) Requantize<T, i + 1>(strip, factors, biases, low, high);
-    });
-    return true;
-  } else {
+bool SumWriter::TryFolding(const Strip& strip) const {
+  const Activation activation = problem_.epilogue.activation;
+  const bool is_relu = activation == Activation::kRelu || activation == Activation::kRelu6;
+  if ((!is_relu && activation != Activation::kIdentity) ||
+      (Byte<T> && problem_.scaling.ties_away) || problem_.rows[0].step.row_scale != 0 ||
+      problem_.rows[1].step.row_scale != 0 || !(requantizing_ > 0))
     return false;
+  const float row_factor = RowFactorOf(data_, strip.rows.front().row_scale);
+  Folded folded;
+  Vec nothing = {};
+  for (int i = 0; i < vectors_; ++i) {
+    folded.factors[i] = scales_[i] * row_factor * requantizing_;
+    folded.biases[i] = biases_[i] * requantizing_;
+    nothing += folded.factors[i] * 0 + folded.biases[i] * 0;
   }
+  if (isa::Any(IsNan(nothing))) return false;
+  folded.low = is_relu ? 0 : Byte<T> ? range_.low : -INFINITY;
+  folded.high = std::min(Byte<T> ? range_.high : INFINITY,
+                         activation == Activation::kRelu6 ? 6 * requantizing_ : INFINITY);
+  Unroll<kMaxVectors>([&](auto i) {
+    if (vectors_ == i + 1) WriteFolded<T, i + 1>(strip, folded);
+  });
+  return true;
 }
 
 template <class T, int kVectors>
-[[gnu::noinline]] void SumWriter::Requantize(const Strip& given, const Vec* factors,
-                                             const Vec* biases, float low, float high) const {
+[[gnu::noinline]] void SumWriter::WriteFolded(const Strip& given, const Folded& folded) const {
   // A sum with this has no bits left for a fraction, and its low bits are the whole number.
   constexpr float kRounder = 0x1.8p23F;
   const int offset = range_.zero_point - std::bit_cast<int>(kRounder);
-  // Copies, which stores of bytes cannot be taken to change.
+  // Copies, which the stores cannot be taken to change.
   const Strip strip = given;
   T* const results = columns_.c_step == 1 ? c<T>() : nullptr;
   const std::int64_t last = columns_.count - (kVectors - 1) * kLanes;
+  const Vec low = Broadcast(folded.low);
+  const Vec high = Broadcast(folded.high);
   BitVec correction[kVectors];
   Vec factor[kVectors];
   Vec bias[kVectors];
   Unroll<kVectors>([&](int i) {
     correction[i] = corrections_[i];
-    factor[i] = factors[i];
-    bias[i] = biases[i];
+    factor[i] = folded.factors[i];
+    bias[i] = folded.biases[i];
   });
   std::uint32_t* sums = strip.sums;
   for (const BoxRow& row : strip.rows) {
     T* to = results != nullptr ? results + row.c : reinterpret_cast<T*>(sums);
     Unroll<kVectors>([&](int i) __attribute__((always_inline)) {
-      const Vec steps = MultiplyAdd(ToFloats(LoadBits<BitVec>(sums + i * kLanes) + correction[i]),
-                                    factor[i], bias[i]);
-      const Vec held =
-          packet::pmin<Packet>(packet::pmax<Packet>(steps, Broadcast(low)), Broadcast(high));
-      StoreBytes(to + i * kLanes, std::bit_cast<IntVec>(held + kRounder) + offset,
-                 i + 1 < kVectors ? kLanes : last);
+      const Vec sum = ToFloats(LoadBits<BitVec>(sums + i * kLanes) + correction[i]);
+      const Vec held = packet::pmin<Packet>(
+          packet::pmax<Packet>(MultiplyAdd(sum, factor[i], bias[i]), low), high);
+      const std::int64_t lanes = i + 1 < kVectors ? kLanes : last;
+      if constexpr (Byte<T>) {
+        StoreBytes(to + i * kLanes, std::bit_cast<IntVec>(held + kRounder) + offset, lanes);
+      } else {
+        StoreFirst(to + i * kLanes, held, lanes);
+      }
     });
     sums += strip.pitch;
   }

@@ -113,23 +113,38 @@ class Int8Product final : public Int8Kernel<Int8Product<Arithmetic>> {
     const Word* patch = Widened(bytes, boxes_.patch_pixels() * tap_terms_, scratch);
     Word* const sums = BufferAt<Word>(scratch, sums_offset_);
 
+    const auto writer_at = [&](std::int64_t column) {
+      const std::int64_t c_step = problem_.columns.step.c;
+      return SumWriter(problem_, data,
+                       {origin.channel + column, std::min(panel_width_, count - column),
+                        column * c_step, c_step, panels + column / panel_width_ * panel_words_},
+                       zero_point);
+    };
+    const auto strip_at = [&](std::size_t row) {
+      return box.rows().subspan(row, std::min(kStripRows, box.count - row));
+    };
+    const auto write = [&](const SumWriter& writer, std::size_t row, Word* from,
+                           std::int64_t pitch) {
+      const std::span strip = strip_at(row);
+      if (problem_.b_format.is_shifted())
+        CorrectForB(data, writer.columns(), {&row_sums[row], strip.size()}, from, pitch);
+      writer.Write(from, pitch, strip);
+    };
     // The tile registers take all the panels at once. Vectors take one, which then stays in L1.
-    const std::int64_t together = kUsesTiles ? count : panel_width_;
-    for (std::int64_t column = 0; column < count; column += together) {
-      const Word* panel = panels + column / panel_width_ * panel_words_;
-      const std::int64_t width = std::min(together, count - column);
-      const std::int64_t pitch = RoundUp(together, panel_width_);
+    if constexpr (kUsesTiles) {
       for (std::size_t row = 0; row < box.count; row += kStripRows) {
-        const std::span strip = box.rows().subspan(row, std::min(kStripRows, box.count - row));
-        MultiplyStrip(patch, strip, row, panel, width, sums);
-        for (std::int64_t i = 0; i < width; i += panel_width_) {
-          const SumWriter::Columns columns{
-              origin.channel + column + i, std::min(panel_width_, width - i),
-              (column + i) * problem_.columns.step.c, problem_.columns.step.c,
-              panel + i / panel_width_ * panel_words_};
-          if (problem_.b_format.is_shifted())
-            CorrectForB(data, columns, {&row_sums[row], strip.size()}, sums + i, pitch);
-          SumWriter(problem_, data, columns, zero_point).Write(sums + i, pitch, strip);
+        MultiplyStrip(patch, strip_at(row), panels, count, sums);
+        for (std::int64_t column = 0; column < count; column += panel_width_)
+          write(writer_at(column), row, sums + column, RoundUp(count, panel_width_));
+      }
+    } else {
+      for (std::int64_t column = 0; column < count; column += panel_width_) {
+        const SumWriter writer = writer_at(column);
+        for (std::size_t row = 0; row < box.count; row += kStripRows) {
+          writer.Prefetch(strip_at(row));
+          MultiplyStrip(patch, strip_at(row), row, writer.columns().sums, writer.columns().count,
+                        sums);
+          write(writer, row, sums, panel_width_);
         }
       }
     }
@@ -164,13 +179,14 @@ class Int8Product final : public Int8Kernel<Int8Product<Arithmetic>> {
     return allowed >= 0;
   }
 
-  // A block of b and a patch share the core's cache.
+  // A patch stays in the core's cache while panels stream past it. The tile registers are too quick
+  // for that, so their block of b has to stay there too.
   BlockSize ChooseBlock() const {
     const std::int64_t room = CoreCacheBytes() / static_cast<std::int64_t>(sizeof(Term));
     return BlockFor(problem_.batch.size(), {problem_.rows.size(), problem_.columns.size},
                     {kMicrokernelRows, panel_width_},
                     {std::min(room / 5 / tap_terms_, RowBoxes::kMaxRows),
-                     std::min(room * 2 / 5 / terms_, kMaxColumns)},
+                     kUsesTiles ? std::min(room * 2 / 5 / terms_, kMaxColumns) : kMaxColumns},
                     tasks_);
   }
 
@@ -273,9 +289,8 @@ class Int8Product final : public Int8Kernel<Int8Product<Arithmetic>> {
     }
   }
 
-  void MultiplyStrip(const Word* patch, std::span<const BoxRow> rows, std::size_t /*first_row*/,
-                     const Word* panels, std::int64_t columns,
-                     Word* sums) const requires kUsesTiles {
+  void MultiplyStrip(const Word* patch, std::span<const BoxRow> rows, const Word* panels,
+                     std::int64_t columns, Word* sums) const requires kUsesTiles {
     std::array<Site, kStripRows> sites;
     for (std::int64_t i = 0; i < std::ssize(rows); ++i)
       sites[i] = {rows[i].pixel * (tap_terms_ / kTermsPerWord), i * RoundUp(columns, panel_width_)};

@@ -73,26 +73,42 @@ void CopyLine(const Line& line, const PatchFormat& format) {
   }
 }
 
+// `from` is null for a line of padding.
+void LoadLine(const uint8_t* from, const PatchAxis& across, const PatchFormat& format,
+              uint8_t* to) {
+  for (std::int64_t piece = 0; piece < across.pieces;
+       ++piece, to += across.patch_dilation * format.pitch) {
+    const auto pad = [&](std::int64_t begin, std::int64_t end) {
+      if (begin < end)
+        std::memset(to + begin * format.pitch, format.padding, (end - begin) * format.pitch);
+    };
+    const Range inside = from != nullptr ? across.InsideOf(piece) : Range{0, 0};
+    const std::int64_t stride = across.source.stride;
+    pad(0, inside.begin);
+    if (inside.begin < inside.end) {
+      CopyLine({from + (across.StartOf(piece) + inside.begin) * stride, stride,
+                to + inside.begin * format.pitch, inside.end - inside.begin},
+               format);
+    }
+    pad(inside.end, across.length);
+  }
+}
+
 }  // namespace
 
 void LoadPatch(const void* a, const PatchSource& source, const PatchFormat& format,
                uint8_t* patch) {
-  const auto& [across, down] = source.inside;
-  const uint8_t* from = static_cast<const uint8_t*>(a) + source.offset;
-  for (std::int64_t y = 0; y < source.spans[1]; ++y, patch += source.width * format.pitch) {
-    const auto pad = [&](std::int64_t begin, std::int64_t end) {
-      if (begin < end)
-        std::memset(patch + begin * format.pitch, format.padding, (end - begin) * format.pitch);
-    };
-    if (y < down.begin || y >= down.end || across.begin == across.end) {
-      pad(0, source.spans[0]);
-      continue;
+  const PatchAxis& down = source.down;
+  for (std::int64_t piece = 0; piece < down.pieces; ++piece) {
+    const Range inside = down.InsideOf(piece);
+    for (std::int64_t y = 0; y < down.length; ++y) {
+      const bool is_inside = y >= inside.begin && y < inside.end;
+      LoadLine(is_inside ? static_cast<const uint8_t*>(a) + source.offset +
+                               (down.StartOf(piece) + y) * down.source.stride
+                         : nullptr,
+               source.across, format,
+               patch + (piece * down.patch_dilation + y) * source.width * format.pitch);
     }
-    pad(0, across.begin);
-    CopyLine({from + (y - down.begin) * source.strides[1], source.strides[0],
-              patch + across.begin * format.pitch, across.end - across.begin},
-             format);
-    pad(across.end, source.spans[0]);
   }
 }
 

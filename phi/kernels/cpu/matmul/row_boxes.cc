@@ -21,14 +21,15 @@ RowBoxes::RowBoxes(const Contraction& problem, std::int64_t most_rows)
 
 bool RowBoxes::Fits(std::int64_t pixel_bytes) const {
   constexpr std::int64_t kMaxBytes = 4 << 20;
-  return axes_[1].span(axes_[1].extent) <= kMaxBytes / pixel_bytes / patch_width();
+  return axes_[1].span() <= kMaxBytes / pixel_bytes / patch_width();
 }
 
 std::vector<std::int64_t> RowBoxes::TapPixels() const {
   std::vector<std::int64_t> pixels;
   for (std::int64_t y = 0; y < axes_[1].taps; ++y) {
     for (std::int64_t x = 0; x < axes_[0].taps; ++x)
-      pixels.push_back(y * axes_[1].dilation * patch_width() + x * axes_[0].dilation);
+      pixels.push_back(y * axes_[1].patch_dilation() * patch_width() +
+                       x * axes_[0].patch_dilation());
   }
   return pixels;
 }
@@ -36,7 +37,6 @@ std::vector<std::int64_t> RowBoxes::TapPixels() const {
 RowBoxes::Box RowBoxes::At(std::int64_t index, const Offsets& origin) const {
   Box box;
   PatchSource& source = box.source;
-  source.offset = origin.a;
   source.width = patch_width();
   std::array<std::int64_t, kWindowAxes> counts;
   Offsets corner = origin;
@@ -46,14 +46,17 @@ RowBoxes::Box RowBoxes::At(std::int64_t index, const Offsets& origin) const {
     index /= axis.boxes();
     counts[i] = std::min(axis.extent, axis.outputs.size - first);
     corner = corner.After(axis.outputs.step, first);
-    const std::int64_t start = first * axis.stride - axis.source.padding;
-    source.strides[i] = axis.source.stride;
-    source.spans[i] = axis.span(counts[i]);
-    const Range inside = source.inside[i] = Inside(start, 1, source.spans[i], axis.source.size);
-    if (inside.begin < inside.end) source.offset += (start + inside.begin) * axis.source.stride;
+    const std::int64_t pieces = axis.patch_dilation() < axis.dilation ? axis.taps : 1;
+    (i == 0 ? source.across : source.down) = {
+        axis.source,
+        first * axis.stride - axis.source.padding,
+        axis.reach(counts[i]) + (axis.taps - pieces) * axis.dilation,
+        pieces,
+        axis.dilation,
+        axis.patch_dilation()};
   }
   corner = corner.After(image_step_, index);
-  source.offset += index * image_step_.a;
+  source.offset = origin.a + index * image_step_.a;
 
   const BoxRow step = {axes_[0].stride, axes_[0].outputs.step.c, axes_[0].outputs.step.row_scale};
   BoxRow* row = box.storage.data();

@@ -17,14 +17,29 @@ struct BoxRow {
   std::int64_t row_scale;
 };
 
-/// The pixels of a that a box reads. Axes are [width, height].
+/// What a box reads of a along one axis: one piece, or one for each tap if those do not meet.
+struct PatchAxis {
+  /// The pixels of a piece that are not padding.
+  Range InsideOf(std::int64_t piece) const {
+    return Inside(StartOf(piece), 1, length, source.size);
+  }
+  std::int64_t StartOf(std::int64_t piece) const { return start + piece * dilation; }
+  std::int64_t span() const { return (pieces - 1) * patch_dilation + length; }
+
+  WindowAxis source;
+  std::int64_t start;
+  std::int64_t length;
+  std::int64_t pieces;
+  /// Between taps in a, and in the patch.
+  std::int64_t dilation;
+  std::int64_t patch_dilation;
+};
+
 struct PatchSource {
-  /// Of the first pixel that is not padding.
+  /// Of the image in a.
   std::int64_t offset;
-  std::array<std::int64_t, kWindowAxes> strides;
-  /// The patch's pixels that the box reads, and those among them that are not padding.
-  std::array<std::int64_t, kWindowAxes> spans;
-  std::array<Range, kWindowAxes> inside;
+  PatchAxis across;
+  PatchAxis down;
   /// From one line of the patch to the next.
   std::int64_t width;
 };
@@ -46,7 +61,7 @@ class RowBoxes {
   std::int64_t count() const { return images_ * axes_[1].boxes() * axes_[0].boxes(); }
   /// Whether a patch of such pixels is small enough for a task's scratch.
   bool Fits(std::int64_t pixel_bytes) const;
-  std::int64_t patch_pixels() const { return axes_[1].span(axes_[1].extent) * patch_width(); }
+  std::int64_t patch_pixels() const { return axes_[1].span() * patch_width(); }
   /// From a window's start to each tap, in the order of the terms.
   std::vector<std::int64_t> TapPixels() const;
 
@@ -56,9 +71,9 @@ class RowBoxes {
  private:
   struct Axis {
     std::int64_t boxes() const { return CeilDiv(outputs.size, extent); }
-    std::int64_t span(std::int64_t count) const {
-      return (count - 1) * stride + (taps - 1) * dilation + 1;
-    }
+    std::int64_t reach(std::int64_t count) const { return (count - 1) * stride + 1; }
+    std::int64_t patch_dilation() const { return std::min(dilation, reach(extent)); }
+    std::int64_t span() const { return reach(extent) + (taps - 1) * patch_dilation(); }
 
     ContractionDim outputs;
     WindowAxis source;
@@ -68,7 +83,7 @@ class RowBoxes {
     std::int64_t extent = 1;
   };
 
-  std::int64_t patch_width() const { return axes_[0].span(axes_[0].extent); }
+  std::int64_t patch_width() const { return axes_[0].span(); }
 
   std::array<Axis, kWindowAxes> axes_;
   std::int64_t images_;
