@@ -80,8 +80,8 @@ nb::object Run(const WithContext<Held>& self, const nb::args& inputs, nb::handle
 
 void Compile(Compiled* self, const Graph& graph, SharedContext* given, std::size_t cache_capacity,
              std::vector<std::string> skipped_passes) {
-  const Graph copy =
-      graph;  // NOLINT(performance-unnecessary-copy-initialization): other threads may add nodes.
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): other threads may add nodes.
+  const Graph copy = graph;
   const CompiledGraph compiled =
       (given != nullptr ? *given : DefaultContext(Device::Cpu())).Use([&](Context& context) {
         return CompiledGraph(context, copy, {cache_capacity, std::move(skipped_passes)});
@@ -93,8 +93,8 @@ void MakePlan(Planned* self, const Graph& graph, const nb::args& inputs,
               const std::vector<std::optional<TensorMeta>>& outputs, SharedContext* given,
               bool row_major_outputs) {
   const CallScope scope;
-  const Graph copy =
-      graph;  // NOLINT(performance-unnecessary-copy-initialization): other threads may add nodes.
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): other threads may add nodes.
+  const Graph copy = graph;
   Invocation call(inputs, nb::list(), given);
   std::vector<TensorMeta> metas;
   for (const Tensor& input : call.inputs()) metas.push_back(input.meta());

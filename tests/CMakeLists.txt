@@ -14,6 +14,9 @@ add_library(phi_test_support STATIC support/array.cc support/buffer.cc support/c
             support/list_ops.cc support/matmul_case.cc support/network.cc support/target.cc)
 target_link_libraries(phi_test_support PUBLIC phi_samples GTest::gtest_main ${CMAKE_DL_LIBS})
 target_compile_options(phi_test_support PUBLIC $<$<CONFIG:Release>:-O1>)
+target_precompile_headers(phi_test_support PRIVATE support/target.h)
+# The programs share that header only if they have the same flags.
+set_target_properties(phi_test_support PROPERTIES POSITION_INDEPENDENT_CODE OFF)
 
 # One program for each file, since a test that replaces operator new or a registry entry must be alone.
 function(phi_add_test source)
@@ -21,6 +24,8 @@ function(phi_add_test source)
   string(REPLACE "/" "_" name ${name})
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE phi_test_support)
+  target_precompile_headers(${name} REUSE_FROM phi_test_support)
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
   if(PHI_WITH_CUDA AND source MATCHES "cuda|memory")
     target_link_libraries(${name} PRIVATE CUDA::cudart_static)
     target_compile_definitions(${name} PRIVATE PHI_WITH_CUDA)

@@ -64,6 +64,7 @@ std::vector<Input> Operands::Inputs(const Plan& plan) const {
 
 std::vector<Tensor*> Operands::Outputs() {
   std::vector<Tensor*> pointers;
+  pointers.reserve(outputs.size());
   for (Tensor& output : outputs) pointers.push_back(output.defined() ? &output : nullptr);
   return pointers;
 }

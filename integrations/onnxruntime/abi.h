@@ -29,7 +29,7 @@ struct ValueInfo;
 
 inline constexpr int kCpuHardware = 0;
 enum ErrorCode : int { kFail = 1, kInvalidArgument = 2 };
-enum AttributeType : int { kInt = 1, kInts, kFloat, kFloats, kString, kTensor = 8 };
+enum AttributeType : int { kNoAttribute, kInt, kInts, kFloat, kFloats, kString, kTensor = 8 };
 
 using Table = void* const*;
 

@@ -72,6 +72,7 @@ Tensor Evaluator::Compute(const Program& program, ValueId value, const Dims& str
       continue;
     }
     std::vector<Input> inputs;
+    inputs.reserve(node.inputs.size());
     for (const ValueId input : node.inputs) {
       inputs.push_back(program.IsTensor(input) ? Input(tensor_of(input))
                        : input == kNoValue     ? Input(std::nullopt)

@@ -176,6 +176,7 @@ class Planner {
 
   void AddConcat(const Node& concat) {
     std::vector<Place> inputs;
+    inputs.reserve(concat.inputs.size());
     for (const ValueId input : concat.inputs) inputs.push_back(PlaceOf(input));
     const Place& largest = *std::ranges::max_element(
         inputs, {}, [](const Place& input) { return NumElements(input.meta.shape); });

@@ -108,10 +108,9 @@ TEST_P(Training, AddsGradientsInAConvolutionsEpilogue) {
 }
 
 TEST_P(Training, KeepsFewGradientsAtOnceWhateverTheOrderOfItsOutputs) {
-  std::vector<Term> sums;
+  std::vector<Term> sums(12);
   Term y = net_.Input({64, 256});
-  for (int i = 0; i < 12; ++i)
-    sums.push_back(net_("sum", {y = net_("softmax", {y})}, {{"axis", 0}}));
+  for (Term& sum : sums) sum = net_("sum", {y = net_("softmax", {y})}, {{"axis", 0}});
   for (int i = 11; i >= 0; --i) net_.Output(sums[i]);
   EXPECT_LT(Check(net_, context_, {}, 1e-5).workspace_bytes(), 3 * 64 * 256 * sizeof(float));
 }

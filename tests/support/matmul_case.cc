@@ -23,6 +23,7 @@ template <int kResult>
 Array Contract(const MatmulCase& c, const Array& first, const Array& second) {
   const auto reals = [](const Array& array) {
     std::vector<double> values;
+    values.reserve(array.values.size());
     for (const Value& value : array.values) values.push_back(static_cast<double>(value.real()));
     return values;
   };

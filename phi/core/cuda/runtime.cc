@@ -56,6 +56,7 @@ std::optional<DriverContext> EnterDevice(int index) {
   return device == index ? std::nullopt : std::optional<DriverContext>(context);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): EnterDevice has loaded the driver.
 void RestoreContext(DriverContext context) noexcept {
   Driver::Get().set_context(static_cast<CUcontext>(context));
 }

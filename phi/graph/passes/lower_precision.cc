@@ -13,6 +13,7 @@ std::vector<TensorMeta> WantedInputs(const Program& program, const Node& node,
   OpDef op = GlobalRegistry().FindOp(node.op);
   op.inputs = InputsOf(op, node.inputs.size());
   std::vector<TensorMeta> inputs;
+  inputs.reserve(node.inputs.size());
   for (const ValueId input : node.inputs)
     inputs.push_back(input == kNoValue ? TensorMeta::Absent() : program[input].meta);
   // A float32 weight does not pull an op up to float32, as a float32 activation does.

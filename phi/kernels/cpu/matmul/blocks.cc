@@ -36,7 +36,7 @@ BlockSize BlockFor(std::int64_t batch, BlockSize whole, BlockSize unit, BlockSiz
 
 std::shared_ptr<void> AllocateLines(Context& context, std::int64_t bytes) {
   constexpr std::int64_t kLine = 64;
-  const std::shared_ptr<void> memory =
+  std::shared_ptr<void> memory =
       AllocateShared(context.options().allocator, CheckedAdd(bytes, kLine), Device::Cpu(), nullptr);
   return {memory, AlignUp(memory.get(), kLine)};
 }

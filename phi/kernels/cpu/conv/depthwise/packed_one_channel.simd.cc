@@ -50,7 +50,8 @@ PHI_INLINE void AddRows(const Slide& slide, const TapRow*& row, const float* pat
           sums[i - tap] = MultiplyAdd(input, weights[tap], sums[i - tap]);
       }
     }
-  } while (++row != end && row->taps == kTaps);
+    ++row;
+  } while (row != end && row->taps == kTaps);
 }
 
 template <int kRun>
