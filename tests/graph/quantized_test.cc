@@ -43,6 +43,7 @@ class QuantizedGraphs : public TargetTest {
   void Expect(Edge output, const Ops& ops, bool is_symmetric = false) {
     graph_.Output(output);
     std::vector<TensorMeta> metas;
+    metas.reserve(inputs_.size());
     for (const Tensor& input : inputs_) metas.push_back(input.meta());
     const GraphPlan fused(context_, graph_, metas);
     const GraphPlan plain(context_, graph_, metas, {}, {.skipped_passes = GraphPasses()});
@@ -98,6 +99,18 @@ TEST_P(QuantizedGraphs, BytesInsideAChainStillSaturate) {
   const Edge x = Dequantized(Input(DType::kUInt8, {5, 70}), 0.1, 60);
   const Edge gate = Dequantized(Quantized(graph_.Apply("sigmoid", {x}), 0.002, 0), 0.002, 0);
   Expect(Quantized(graph_.Apply("multiply", {x, gate}), 0.03, 10), {"quantized_chain"}, true);
+}
+
+TEST_P(QuantizedGraphs, ZeroPointsMayBeLeftOut) {
+  const Edge x = graph_.Apply("dequantize_affine", {Input(DType::kUInt8, {9}), Scale(0.5)});
+  Expect(graph_.Apply("quantize_affine", {graph_.Apply("sqrt", {x}), Scale(0.1)}),
+         {"quantized_chain"}, true);
+}
+
+TEST_P(QuantizedGraphs, ATinyScaleIsTakenAsItIs) {
+  const Edge x = Dequantized(Input(DType::kInt8, {6, 16}), 1e-32, 0);
+  Expect(Quantized(graph_.Apply("matmul", {x, Weights({16, 8}, 1)}), 1e-32, 0, DType::kInt8),
+         {"qlinear_matmul"}, true);
 }
 
 TEST_P(QuantizedGraphs, AConcatRequantizesOnlyWhatDiffers) {

@@ -154,6 +154,26 @@ def test_a_quantized_model_runs_on_bytes(device, form, tmp_path, capfd):
         assert "fused_conv" not in steps
 
 
+def test_quantized_nodes_that_would_differ_are_left():
+    text = """
+    left (uint8[1, 40000] a, uint8[2, 3, 8] b) => (int32[1, 2] sums, uint8[2, 3, 5] product) {
+        sums = MatMulInteger(a, long, zero, zero)
+        product = QLinearMatMul(b, one, zero, stack, scales, zero, one, zero)
+    }"""
+    model = parse(
+        text,
+        long=np.full((40000, 2), 121, "uint8"),
+        stack=np.full((2, 8, 5), 121, "uint8"),
+        scales=np.abs(noise(2, 1, 5)),
+        one=np.array(1, "float32"),
+        zero=np.array(120, "uint8"),
+    )
+    session = phi.onnxruntime.session(model)
+    feed = {"a": np.full((1, 40000), 122, "uint8"), "b": np.full((2, 3, 8), 122, "uint8")}
+    expect_as_runtime(session, model, 0, **feed)
+    assert {node.op for node in session.left_nodes} == {"MatMulInteger", "QLinearMatMul"}
+
+
 DECODER = """
 decoder (float[N, 4, H, W] x) => (float[N, 6, H, W] y) {
     shape = Shape <start = 2> (x)

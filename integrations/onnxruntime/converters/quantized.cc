@@ -120,18 +120,32 @@ Values QLinearConcat(Conversion& c) {
   return {Quantized(c, c.Apply("concat", reals, {{"axis", c.node.Integer("axis")}}), 0)};
 }
 
-std::string ProductRefusal(const Node& node) {
-  const bool has_scales = !node.op.ends_with("Integer");
-  const std::size_t weights = has_scales ? 3 : 1;
-  const int rank = node.inputs[weights].rank.value_or(0);
-  if (node.op.find("Conv") != std::string::npos && rank != 3 && rank != 4)
-    return "its filter is not known to have 1 or 2 spatial dims";
-  if (node.has_input(weights + 2) && node.inputs[weights + 2].rank.value_or(0) > 1)
-    return "it has zero points for each matrix";
-  return has_scales && node.inputs[1].dtype != DType::kFloat32 ? "its scales are not float32" : "";
+// ONNX lets such a sum wrap, and the library refuses it.
+bool MayOverflow(const Node& node) {
+  constexpr std::int64_t kMaxTerms = INT32_MAX / (255 * 255);
+  if (node.inputs[1].constant == nullptr) return false;
+  const Dims shape = ViewOf(node.inputs[1].constant).shape();
+  if (node.op == "ConvInteger") return Conversion::Product(shape, 1) > kMaxTerms;
+  return !shape.empty() && shape[std::max(shape.size() - 2, 0)] > kMaxTerms;
 }
 
-std::string LayoutRefusal(const Node& node) {
+std::string ProductRefusal(const Node& node) {
+  const bool has_scales = !node.op.ends_with("Integer");
+  const int rank = node.inputs[has_scales ? 3 : 1].rank.value_or(0);
+  if (node.op.find("Conv") != std::string::npos && rank != 3 && rank != 4)
+    return "its filter is not known to have 1 or 2 spatial dims";
+  for (const std::size_t input : has_scales ? Integers{1, 2, 4, 5} : Integers{2, 3}) {
+    if (node.has_input(input) && node.inputs[input].rank.value_or(0) > 1)
+      return "it has scales or zero points for each matrix";
+  }
+  if (!has_scales) return MayOverflow(node) ? "its sums may not fit in int32" : "";
+  return node.inputs[1].dtype != DType::kFloat32 ? "its scales are not float32" : "";
+}
+
+std::string QLinearRefusal(const Node& node) {
+  // The quantized op counts the overhang in its mean, and the float op does not.
+  if (node.Integer("ceil_mode") != 0 && node.Integer("count_include_pad") != 0)
+    return "it has ceil_mode and count_include_pad together";
   return node.Integer("channels_last") != 0 ? "its channels are last" : "";
 }
 
@@ -155,7 +169,7 @@ void AddQuantizedConverters(Converters& converters) {
                                      {"GlobalAveragePool", 1},
                                      {"AveragePool", 1}})
     converters[std::string("com.microsoft.QLinear") + op] = {std::bind_front(QLinear, op, operands),
-                                                             kNumbers, SIZE_MAX, LayoutRefusal};
+                                                             kNumbers, SIZE_MAX, QLinearRefusal};
   converters["com.microsoft.QLinearConcat"] = {QLinearConcat};
 }
 

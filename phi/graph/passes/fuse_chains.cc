@@ -27,6 +27,10 @@ bool HasLiterals(const Program& program, const Node& affine) {
   });
 }
 
+std::span<const ValueId> OperandsOf(const Node& node) {
+  return std::span(node.inputs).first(IsAffine(node) ? 1 : node.inputs.size());
+}
+
 /// Null unless a chain can call the node's op.
 const ChainFunction* FunctionOf(const Program& program, const Node& node) {
   const auto* function = std::ranges::find(kChainFunctions, node.op, &ChainFunction::op);
@@ -53,7 +57,7 @@ class Chain {
       const int position = pending.extract(std::prev(pending.end())).value();
       const Node& node = program.node(schedule[position]);
       if (!Admit(node, position)) continue;
-      for (const ValueId input : node.inputs) {
+      for (const ValueId input : OperandsOf(node)) {
         if (const auto found = positions.find(program[input].producer); found != positions.end())
           pending.insert(found->second);
       }
@@ -75,11 +79,8 @@ class Chain {
     for (const int position : members_) {
       const Node& node = program_.node(schedule_[position]);
       std::vector<std::string> arguments;
-      for (const ValueId input : node.inputs) {
-        if (!IsAffine(node) || arguments.empty()) {
-          arguments.push_back(name_of(input));
-          continue;
-        }
+      for (const ValueId input : OperandsOf(node)) arguments.push_back(name_of(input));
+      for (const ValueId input : std::span(node.inputs).subspan(arguments.size())) {
         has_bytes = true;
         const double literal = program_.IsTensor(input) ? evaluator.NumberOf(program_, input) : 0;
         arguments.push_back(ToString(AttributeValue(literal)));
@@ -123,8 +124,7 @@ class Chain {
       return false;
     std::set<ValueId> inputs = inputs_;
     inputs.erase(result);
-    for (const ValueId input :
-         std::span(node.inputs).first(IsAffine(node) ? 1 : node.inputs.size())) {
+    for (const ValueId input : OperandsOf(node)) {
       if (program_.IsTensor(input)) inputs.insert(input);
     }
     if (inputs.size() > kMaxChainInputs) return false;

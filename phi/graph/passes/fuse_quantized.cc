@@ -21,6 +21,7 @@ class Fuser {
   ValueId Fuse(const Node& node) {
     if (node.op == "quantize_affine")
       return IsPerTensor(node) ? QuantizedEarlier(node.inputs[kData], node, 0) : kNoValue;
+    if (IsQLinear(node)) return WithoutZeros(node);
     if (IsRearrangement(node)) return DequantizedLater(node);
     if (node.op == "matmul" || ConvKindOf(node)) return OnBytes(node);
     if (const std::optional<ActivationCall> activation = ActivationOf(node))
@@ -60,8 +61,8 @@ class Fuser {
   }
 
   // The kernels skip their corrections where there is no zero point.
-  ValueId ZeroPointOf(const Node& affine) const {
-    const ValueId zero_point = affine.inputs[kZeroPoint];
+  ValueId ZeroPointOf(const Node& affine) const { return UnlessZero(affine.inputs[kZeroPoint]); }
+  ValueId UnlessZero(ValueId zero_point) const {
     if (!program_.IsTensor(zero_point)) return kNoValue;
     if (!program_.IsConstant(zero_point) || program_.dtype(zero_point) != DType::kInt8)
       return zero_point;
@@ -74,6 +75,14 @@ class Fuser {
   bool IsFast(const Node& affine, ValueId bytes) const {
     return !context_.device.is_cuda() ||
            (program_.dtype(bytes) == DType::kInt8 && ZeroPointOf(affine) == kNoValue);
+  }
+
+  ValueId WithoutZeros(const Node& layer) {
+    std::vector<ValueId> inputs = layer.inputs;
+    for (ValueId& input : std::span(inputs).subspan(kRowZeroPointInput)) {
+      if (input != kNoValue) input = UnlessZero(input);
+    }
+    return inputs != layer.inputs ? program_.Add(layer.op, inputs, layer.attributes) : kNoValue;
   }
 
   ValueId OnBytes(const Node& node) {

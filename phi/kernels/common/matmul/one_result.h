@@ -9,7 +9,8 @@ namespace phi::inline v1 {
 /// What an activated value is multiplied by before it is rounded to int8.
 PHI_INLINE float RequantizingFactor(const ContractionData& data) {
   if (data.out_scale == nullptr) return 1;
-  return data.unit / functors::NonzeroScale(*data.out_scale);
+  // Only an abs-max is kept away from zero.
+  return data.unit / (data.unit == 1 ? *data.out_scale : functors::NonzeroScale(*data.out_scale));
 }
 
 PHI_INLINE float ColumnScaleOf(const Scaling& scaling, const ContractionData& data,
