@@ -11,7 +11,7 @@ namespace {
 constexpr int kRowTaps = 3;
 constexpr int kLeadPixels = 6;
 /// The input channels whose sums the registers hold.
-constexpr int kInputs = kRegisters == 32 ? 8 : 2;
+constexpr int kInputs = std::min(kRegisters == 32 ? 8 : 2, kLanes);
 
 // Rows of the input, and the rows of the output gradient that meet them through one row of taps.
 struct Rows {
