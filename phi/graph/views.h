@@ -14,6 +14,9 @@ inline constexpr std::string_view kSlice = "view:slice";
 inline constexpr std::string_view kExpand = "view:expand";
 
 inline bool IsView(const Node& node) { return node.op.starts_with("view:"); }
+inline bool IsRearrangement(const Node& node) {
+  return node.op == kReshape || node.op == kTranspose;
+}
 inline std::string_view ShortName(std::string_view op) { return op.substr(op.find(':') + 1); }
 
 /// Checks the node's attributes. It accepts unknown dims.

@@ -2,23 +2,13 @@
 
 #include "tests/support/conv_case.h"
 #include "tests/support/matmul_case.h"
-#include "tests/support/target.h"
+#include "tests/support/trials_test.h"
 
 namespace phi::testing {
 namespace {
 
-class Int8 : public TargetTest {
+class Int8 : public TrialsTest {
  protected:
-  template <class Body>
-  void ForTrials(int trials, const Body& body) {
-    random_.seed(random_() + static_cast<int>(GetParam().isa));
-    for (int trial = 0; trial < Scaled(trials) && !HasFailure(); ++trial) {
-      layout_ =
-          OneOf<std::optional<Layout>>({Layout::kRowMajor, Layout::kChannelsLast, std::nullopt});
-      body();
-    }
-  }
-
   ConvCase RandomConv2d() {
     while (true) {
       ConvCase c =
@@ -36,7 +26,6 @@ class Int8 : public TargetTest {
     return array;
   }
 
-  Layout NextLayout() { return layout_ ? *layout_ : RandomLayout(random_); }
   Tensor Place(const Array& array, DType dtype = DType::kInt8) {
     return Upload(dtype, array, NextLayout());
   }
@@ -104,8 +93,6 @@ class Int8 : public TargetTest {
     ExpectScaled("quantized_matmul", {Place(x), Place(y)}, c.attributes(), c.Forward(x, y), c.terms,
                  rows, aligned, c.y_is_vector ? Dims() : Dims{c.columns});
   }
-
-  std::optional<Layout> layout_ = Layout::kRowMajor;
 };
 
 TEST_P(Int8, MatmulIsExact) {

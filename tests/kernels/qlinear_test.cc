@@ -2,12 +2,12 @@
 
 #include "tests/support/conv_case.h"
 #include "tests/support/matmul_case.h"
-#include "tests/support/target.h"
+#include "tests/support/trials_test.h"
 
 namespace phi::testing {
 namespace {
 
-class QLinear : public TargetTest {
+class QLinear : public TrialsTest {
  protected:
   struct Factor {
     /// The bytes less their zero points.
@@ -16,17 +16,6 @@ class QLinear : public TargetTest {
     Tensor zero_point;
   };
 
-  template <class Body>
-  void ForTrials(int trials, const Body& body) {
-    random_.seed(random_() + static_cast<int>(GetParam().isa));
-    for (int trial = 0; trial < Scaled(trials) && !HasFailure(); ++trial) {
-      layout_ =
-          OneOf<std::optional<Layout>>({Layout::kRowMajor, Layout::kChannelsLast, std::nullopt});
-      body();
-    }
-  }
-
-  Layout NextLayout() { return layout_ ? *layout_ : RandomLayout(random_); }
   static Real LowestOf(DType dtype) { return dtype == DType::kInt8 ? INT8_MIN : 0; }
 
   Array DrawBytes(DType dtype, const Dims& shape) {
@@ -96,8 +85,6 @@ class QLinear : public TargetTest {
                                   LowestOf(dtype), LowestOf(dtype) + 255);
     expect({dtype, sums, {0, 0.5001}});
   }
-
-  std::optional<Layout> layout_ = Layout::kRowMajor;
 };
 
 TEST_P(QLinear, MatmulIsRight) {

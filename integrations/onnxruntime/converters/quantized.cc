@@ -85,10 +85,8 @@ Value BiasAt(Conversion& c, std::size_t index) {
 }
 
 Values QLinearConv(Conversion& c) {
-  const auto attributes = ConvAttributes(c, c.input(3), {"activation", "identity"});
-  const std::string op = "fused_conv" + std::to_string(c.shape(c.input()).size() - 2) + "d_add_act";
-  return {Quantized(
-      c, c.Apply(op, {Dequantized(c, 0), Dequantized(c, 3), BiasAt(c, 8)}, attributes), 6)};
+  Conversion plain = c.With({Dequantized(c, 0), Dequantized(c, 3), BiasAt(c, 8)});
+  return {Quantized(c, AllConverters().at("Conv").convert(plain).front(), 6)};
 }
 
 Values QLinearMatMul(Conversion& c) {

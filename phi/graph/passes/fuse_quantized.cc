@@ -12,8 +12,6 @@ namespace {
 
 enum AffineInput : std::uint8_t { kData, kScale, kZeroPoint };
 
-bool IsRearrangement(const Node& node) { return node.op == kReshape || node.op == kTranspose; }
-
 class Fuser {
  public:
   Fuser(Program& program, const PassContext& context) : program_(program), context_(context) {}

@@ -11,15 +11,11 @@ namespace {
 
 constexpr std::size_t kMaxViews = 4;
 
-bool IsRearrangement(const Node* node) {
-  return node != nullptr && (node->op == kReshape || node->op == kTranspose);
-}
-
 // Only the views that `value` alone is made by, the last first.
 std::vector<const Node*> ViewsAfterALayer(const Program& program, ValueId value) {
   std::vector<const Node*> views;
   const Node* node = program.SoleProducer(value);
-  for (; IsRearrangement(node) && views.size() < kMaxViews;
+  for (; node != nullptr && IsRearrangement(*node) && views.size() < kMaxViews;
        node = program.SoleProducer(node->inputs[0]))
     views.push_back(node);
   // An op that has moved here already lies between the layer and its views.
