@@ -150,7 +150,12 @@ PHI_INLINE T WeightedSigmoid(T weight, T x) {
     const auto far = x < Constant<T>(-80);
     const T decay = Math<T>::Exp((far ? Constant<T>(32) : T{}) - Math<T>::Abs(x));
     const T scale = far ? Constant<T>(7.8962960182680695e13) : one + decay;  // exp(32)
-    return (x < T{} ? weight * decay : weight) / scale;
+    const T share = x < T{} ? weight * decay : weight;
+#ifdef __CUDA_ARCH__
+    // It is within 2 ulp for such a divisor, and a rounded division would double the cost.
+    if constexpr (std::same_as<T, float>) return __fdividef(share, scale);
+#endif
+    return share / scale;
   }
 }
 

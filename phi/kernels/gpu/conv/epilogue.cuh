@@ -1,18 +1,12 @@
 // Bias, residual and activation, for the kernels that compute a convolution's result.
 #pragma once
 
-#include <numbers>
-
 #include "phi/kernels/common/conv/problem.h"
 #include "phi/kernels/common/elementwise/unary_functors.h"
 #include "phi/kernels/gpu/arch/pack.cuh"
+#include "phi/kernels/gpu/arch/quick_sigmoid.cuh"
 
 namespace phi::inline v1::gpu {
-
-/// weight / (1 + exp(-x)) in two special-function instructions. It errs far less than a sum does.
-__device__ __forceinline__ float QuickSigmoid(float weight, float x) {
-  return __fdividef(weight, 1 + Math<float>::Exp2(-std::numbers::log2e_v<float> * x));
-}
 
 template <class Real, int kSize>
 __device__ __forceinline__ void Activate(const Epilogue& epilogue, Pack<Real, kSize>& values) {

@@ -6,7 +6,9 @@
 
 #include "phi/kernels/common/candidate.h"
 #include "phi/kernels/common/elementwise/unary_grad_functors.h"
+#include "phi/kernels/gpu/arch/async_copy.cuh"
 #include "phi/kernels/gpu/arch/divisor.h"
+#include "phi/kernels/gpu/arch/quick_sigmoid.cuh"
 #include "phi/kernels/gpu/reduce/team.cuh"
 #include "phi/kernels/gpu/register.h"
 
@@ -50,11 +52,7 @@ struct NormWork {
   SetRecord* records;
 };
 
-__device__ __forceinline__ NormSums Total(const Team& team, NormSums sums) {
-  return team.Combine(sums, [](NormSums a, NormSums b) { return a + b; });
-}
-
-// Only the relu is inlined, since each kernel would otherwise hold every activation many times.
+// Only the commonest activations are inlined, since each kernel holds those many times.
 template <class Values>
 __device__ __noinline__ Values Activated(Activation activation, double slope, Values values) {
   using Real = std::remove_cvref_t<decltype(values[0])>;
@@ -79,6 +77,46 @@ __device__ __noinline__ Pack<Real, kWidth> ThroughActivation(Activation activati
   return grads;
 }
 
+template <class Real, int kWidth>
+__device__ __forceinline__ void Activate(const ChannelNorm& norm, Pack<Real, kWidth>& values) {
+  const auto each = [&](auto activate) {
+#pragma unroll
+    for (Real& value : values.elements) value = activate(value);
+  };
+  if (norm.activation == Activation::kIdentity) return;
+  if (norm.activation == Activation::kRelu)
+    return each([](Real x) { return functors::Relu::Apply(x); });
+  if constexpr (std::same_as<Real, float> && kWidth > 1) {
+    if (norm.activation == Activation::kRelu6)
+      return each([](Real x) { return functors::Relu6::Apply(x); });
+    if (norm.activation == Activation::kSilu)
+      return each([](float x) { return QuickSigmoid(x, x); });
+  }
+  values = Activated(norm.activation, norm.leaky_slope, values);
+}
+
+template <class Real, int kWidth>
+__device__ __forceinline__ void ApplySlope(const ChannelNorm& norm, const Pack<Real, kWidth>& at,
+                                           Pack<Real, kWidth>& grads) {
+  const auto each = [&](auto differentiate) {
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) grads[i] = differentiate(at[i], grads[i]);
+  };
+  if (norm.activation == Activation::kRelu)
+    return each([](Real x, Real grad) { return functors::ReluGrad::Apply(x, grad); });
+  if constexpr (std::same_as<Real, float> && kWidth > 1) {
+    if (norm.activation == Activation::kRelu6)
+      return each([](Real x, Real grad) { return functors::Relu6Grad::Apply(x, grad); });
+    if (norm.activation == Activation::kSilu) {
+      return each([](float x, float grad) {
+        const float gate = QuickSigmoid(1, x);
+        return grad * (gate + gate * (1 - gate) * x);
+      });
+    }
+  }
+  grads = ThroughActivation(norm.activation, norm.leaky_slope, norm.slope_from_output, at, grads);
+}
+
 /// One thread's walk over its packs. An owner is a channel of a sample, or a pack of its channels.
 template <class T, int kWidth, bool kInterleaved, bool kGradient>
 class Walk {
@@ -88,9 +126,7 @@ class Walk {
   static constexpr int kChannels = kInterleaved ? kWidth : 1;
   static constexpr int kPack = kWidth;
   static constexpr bool kHasHalves = kIsHalf<T>;
-  static constexpr int kResidentBlocks = sizeof(T) == sizeof(double) ? 2
-                                         : kGradient || kInterleaved ? 3
-                                                                     : kTeamBlocks;
+  static constexpr int kResidentBlocks = sizeof(T) == sizeof(double) ? 2 : 3;
 
   __device__ Walk(const Team& team, const NormWork& work)
       : team_(team),
@@ -145,7 +181,7 @@ class Walk {
     return values;
   }
 
-  __device__ __forceinline__ static Values Load(const void* tensor, std::int64_t offset) {
+  __device__ __forceinline__ Values Load(const void* tensor, std::int64_t offset) const {
     return tensor != nullptr ? Decode(Fetch(tensor, offset)) : Values{};
   }
   __device__ __forceinline__ static void Store(void* tensor, std::int64_t offset,
@@ -185,7 +221,7 @@ class Walk {
   }
 
   __device__ std::int64_t stride() const { return kInterleaved ? norm_.channels : kWidth; }
-  __device__ __forceinline__ static Raw Fetch(const void* tensor, std::int64_t offset) {
+  __device__ __forceinline__ Raw Fetch(const void* tensor, std::int64_t offset) const {
     return LoadPack<Raw>(static_cast<const T*>(tensor) + offset);
   }
   __device__ __forceinline__ static Values Decode(const Raw& raw) {
@@ -194,13 +230,8 @@ class Walk {
 
   __device__ __forceinline__ Values Undone(const Values& x, const Values& other,
                                            Values grads) const {
-    if (norm_.activation == Activation::kIdentity) return grads;
-    const Values at = norm_.slope_from_output ? other : Normalized(x, other);
-    if (norm_.activation != Activation::kRelu)
-      return ThroughActivation(norm_.activation, norm_.leaky_slope, norm_.slope_from_output, at,
-                               grads);
-#pragma unroll
-    for (int i = 0; i < kWidth; ++i) grads[i] = functors::ReluGrad::Apply(at[i], grads[i]);
+    if (norm_.activation != Activation::kIdentity)
+      ApplySlope(norm_, norm_.slope_from_output ? other : Normalized(x, other), grads);
     return grads;
   }
 
@@ -223,20 +254,20 @@ struct Measure {
   using Sums = Pack<NormSums, W::kChannels>;
 
   template <class Sum, bool kHurries>
-  __device__ __forceinline__ static Sums Add(const W& walk, const Shifts& shifts) {
+  __device__ __forceinline__ static Sums Add(const W& walk, const Shifts& shifts, void* z_grad) {
     using Values = typename W::Values;
     Sum values[W::kChannels] = {};
     Sum products[W::kChannels] = {};
-    walk.template ForEach<kHurries>(
-        [&](std::int64_t /*offset*/, const Values& x, const Values& grads) {
+    walk.template ForEach<kHurries>([&](std::int64_t offset, const Values& x, const Values& grads) {
+      if constexpr (kGradient) W::Store(z_grad, offset, grads);
 #pragma unroll
-          for (int i = 0; i < W::kPack; ++i) {
-            const Sum gap = static_cast<Sum>(x[i]) - shifts[i % W::kChannels];
-            const Sum value = kGradient ? grads[i] : gap;
-            values[i % W::kChannels] += value;
-            products[i % W::kChannels] += value * gap;
-          }
-        });
+      for (int i = 0; i < W::kPack; ++i) {
+        const Sum gap = static_cast<Sum>(x[i]) - shifts[i % W::kChannels];
+        const Sum value = kGradient ? grads[i] : gap;
+        values[i % W::kChannels] += value;
+        products[i % W::kChannels] += value * gap;
+      }
+    });
     Sums sums;
 #pragma unroll
     for (int i = 0; i < W::kChannels; ++i) sums[i] = {values[i], products[i]};
@@ -257,12 +288,13 @@ struct Measure {
         shifts[i] = isfinite(first[i]) ? first[i] : 0;
       }
     }
-    Sums sums = Add<std::conditional_t<W::kHasHalves, float, double>, true>(walk, shifts);
+    Sums sums =
+        Add<std::conditional_t<W::kHasHalves, float, double>, true>(walk, shifts, norm.out.z_grad);
     if constexpr (W::kHasHalves) {
       double all = 0;
 #pragma unroll
       for (const NormSums& each : sums.elements) all += each.values + each.products;
-      if (!isfinite(all)) sums = Add<double, false>(walk, shifts);
+      if (!isfinite(all)) sums = Add<double, false>(walk, shifts, nullptr);
     }
     if constexpr (!kGradient) {
       const double count = team.count() * (W::kPack / W::kChannels);
@@ -273,11 +305,7 @@ struct Measure {
         sums[i] = {moved, sums[i].products + move * (sums[i].values + moved)};
       }
     }
-    sums = team.Combine(sums, [](Sums a, const Sums& b) {
-#pragma unroll
-      for (int i = 0; i < W::kChannels; ++i) a[i] = a[i] + b[i];
-      return a;
-    });
+    sums = team.CombineEach(sums, std::plus());
     if (team.leads())
       StorePack(work.partials + (walk.sample() * layout.parts + team.part()) * norm.channels +
                     walk.channel(0),
@@ -302,7 +330,7 @@ struct Apply {
     walk.ForEach([&](std::int64_t offset, const Values& x, const Values& other) {
       Values result;
       if constexpr (kGradient) {
-        result = W::Load(norm.in.residual_out_grad, offset);
+        result = walk.Load(norm.in.residual_out_grad, offset);
 #pragma unroll
         for (int i = 0; i < W::kPack; ++i) {
           const NormCoefficients<Real>& each = walk.coefficients(i);
@@ -311,12 +339,7 @@ struct Apply {
         W::Store(norm.out.z_grad, offset, other);
       } else {
         result = walk.Normalized(x, other);
-        if (norm.activation == Activation::kRelu) {
-#pragma unroll
-          for (Real& value : result.elements) value = functors::Relu::Apply(value);
-        } else if (norm.activation != Activation::kIdentity) {
-          result = Activated(norm.activation, norm.leaky_slope, result);
-        }
+        Activate(norm, result);
         W::Store(norm.out.residual_out, offset, x);
       }
       W::Store(norm.out.result, offset, result);
@@ -341,6 +364,11 @@ struct Settle {
     int sample = set * work.group.value;
     const int first = work.channels.Split(sample);
     const bool is_new = norm.measures && !norm.is_gradient;
+    // These are read last, one after another, and have not been touched for a whole step.
+    if (team.leads() && is_new && norm.in.running_mean != nullptr) {
+      PrefetchToL2(static_cast<const Real*>(norm.in.running_mean) + set);
+      PrefetchToL2(static_cast<const Real*>(norm.in.running_variance) + set);
+    }
     const double shift = is_new ? work.ShiftOf(set) : 0;
     NormSums sums = {};
     team.ForEach(
@@ -355,7 +383,7 @@ struct Settle {
           return NormSums{scale * more.values, scale * more.products};
         },
         [&](std::int64_t /*term*/, NormSums more) { sums = sums + more; });
-    sums = Total(team, sums);
+    sums = team.Combine(sums, std::plus());
     if (!team.leads()) return;
     const NormStatistics statistics = is_new ? norm.Measured(shift, sums) : norm.Given<Real>(set);
     if (norm.is_gradient && norm.spans_batch) {
@@ -383,7 +411,7 @@ struct SumParameterGrads {
           return NormSums{more.values, more.products * work.records[set].statistics.inverse};
         },
         [&](std::int64_t /*term*/, NormSums more) { sums = sums + more; });
-    sums = Total(team, sums);
+    sums = team.Combine(sums, std::plus());
     if (team.leads()) StoreParameterGrads<Real>(norm, channel, sums);
   }
 };
@@ -434,10 +462,16 @@ class ChannelNormKernel final : public Kernel {
     work.partials = static_cast<NormSums*>(args.workspace);
     work.records = reinterpret_cast<SetRecord*>(Advance(args.workspace, records_));
     const Stream stream = args.context.stream();
-    if (norm.needs_sums()) planned.measure(stream, work);
+    if (norm.needs_sums()) {
+      NormWork measured = work;
+      // z joins only after the statistics.
+      if (!norm.is_gradient) measured.norm.in.z = nullptr;
+      planned.measure(stream, measured);
+    }
     if (norm.needs_sums() || out.mean_out || out.variance_out || out.saved_mean ||
         out.saved_variance)
       planned.settle(stream, work);
+    if (norm.needs_sums() && out.z_grad) TakeSlopedGradient(work.norm);
     if (out.result || out.residual_out || out.z_grad) planned.apply(stream, work);
     if ((out.scale_grad || out.bias_grad) && !norm.spans_batch)
       planned.parameter_grads(stream, work);
@@ -454,6 +488,18 @@ class ChannelNormKernel final : public Kernel {
     TeamLaunch<NormWork> apply;
     TeamLaunch<NormWork> parameter_grads;
   };
+
+  // The first launch has written z_grad. Where that took no rounding, the last launch reads it in
+  // the place of both out_grad and what gave the activation's slope.
+  static void TakeSlopedGradient(ChannelNorm& norm) {
+    const void* const sloped = std::exchange(norm.out.z_grad, nullptr);
+    if (IsHalf(norm.dtype) && norm.activation != Activation::kRelu &&
+        norm.activation != Activation::kRelu6)
+      return;
+    norm.in.out_grad = sloped;
+    norm.in.z = norm.in.out = nullptr;
+    norm.activation = Activation::kIdentity;
+  }
 
   template <class T, int kPack>
   Planned Plan() const {

@@ -23,10 +23,12 @@ struct ReduceData {
   std::int64_t parts;
 };
 
-template <class Value>
-__device__ __noinline__ void StoreAs(DType dtype, void* out, std::int64_t index, Value value) {
-  const auto store = [&](auto type) {
-    static_cast<decltype(type)*>(out)[index] = Convert<decltype(type)>(value);
+template <class Value, int kCount>
+__device__ __noinline__ void StoreAs(DType dtype, void* out, std::int64_t first, std::int64_t step,
+                                     Pack<Value, kCount> values) {
+  const auto store = [&]<class T>(T) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) static_cast<T*>(out)[first + i * step] = Convert<T>(values[i]);
   };
   if (dtype == DType::kFloat32) return store(float{});
   if (dtype == DType::kFloat16) return store(Float16{});
@@ -52,20 +54,26 @@ struct Totals {
     }
   }
   __device__ static Total Start() { return Of(Reducer::template kIdentity<Lane>, 0); }
-  __device__ static Total Combine(const Team& team, Total total) {
-    return team.Combine(total, [](Total a, Total b) { return Reducer::Combine(a, b); });
-  }
 
-  __device__ static void Finish(const ReduceData& data, std::int64_t result, Total total) {
+  /// Of neighbours along the innermost dim that is kept.
+  template <int kCount>
+  __device__ static void Finish(const ReduceData& data, std::int64_t first,
+                                const Pack<Total, kCount>& totals) {
     const Reduction& reduction = data.reduction;
-    const std::int64_t place = reduction.kept.Locate(result).steps;
-    if constexpr (Reducer::kLocates) {
-      StoreAs(reduction.output_dtype, data.out, place, total.index);
-    } else if constexpr (std::integral<Lane>) {
-      StoreAs(reduction.output_dtype, data.out, place, total.value);
-    } else {
-      StoreAs(reduction.output_dtype, data.out, place, total.value / reduction.divisor);
-    }
+    const auto result_of = [&](const Total& total) {
+      if constexpr (Reducer::kLocates) {
+        return total.index;
+      } else if constexpr (std::integral<Lane>) {
+        return total.value;
+      } else {
+        return reduction.divisor == 1 ? total.value : total.value / reduction.divisor;
+      }
+    };
+    Pack<decltype(result_of(totals[0])), kCount> results;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) results[i] = result_of(totals[i]);
+    StoreAs(reduction.output_dtype, data.out, reduction.kept.Locate(first).steps,
+            reduction.kept.dims[0].step, results);
   }
 
   // The second launch.
@@ -76,8 +84,8 @@ struct Totals {
           return static_cast<const Total*>(data.partials)[part * layout.owners + team.owner()];
         },
         [&](std::int64_t /*part*/, Total more) { total = Reducer::Combine(total, more); });
-    total = Combine(team, total);
-    if (team.leads()) Finish(data, team.owner(), total);
+    total = team.Combine(total, [](Total a, Total b) { return Reducer::Combine(a, b); });
+    if (team.leads()) Finish(data, team.owner(), Pack<Total, 1>{total});
   }
 };
 
@@ -98,9 +106,9 @@ struct Fold {
     const Reduction& reduction = data.reduction;
     const std::int64_t first = team.owner() * kResults;
     const std::int64_t start = reduction.kept.Locate(first).offset;
-    typename Sums::Total totals[kResults];
+    Pack<typename Sums::Total, kResults> totals;
 #pragma unroll
-    for (auto& total : totals) total = Sums::Start();
+    for (auto& total : totals.elements) total = Sums::Start();
     team.ForEach(
         [&](std::int64_t term) -> Fetched {
           const ReduceDims::Place place = reduction.reduced.Locate(term * kTerms);
@@ -123,17 +131,13 @@ struct Fold {
                 Reducer::Combine(totals[i % kResults], Sums::Of(values[i], index));
           }
         });
+    totals = team.CombineEach(totals, [](auto a, auto b) { return Reducer::Combine(a, b); });
+    if (!team.leads()) return;
+    if (data.parts == 1) return Sums::Finish(data, first, totals);
+    auto* const partials = static_cast<typename Sums::Total*>(data.partials) +
+                           team.part() * reduction.kept.size + first;
 #pragma unroll
-    for (int i = 0; i < kResults; ++i) {
-      const auto total = Sums::Combine(team, totals[i]);
-      if (!team.leads()) continue;
-      if (data.parts == 1) {
-        Sums::Finish(data, first + i, total);
-      } else {
-        static_cast<typename Sums::Total*>(
-            data.partials)[team.part() * reduction.kept.size + first + i] = total;
-      }
-    }
+    for (int i = 0; i < kResults; ++i) partials[i] = totals[i];
   }
 };
 

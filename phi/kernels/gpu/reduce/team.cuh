@@ -10,22 +10,29 @@ namespace phi::inline v1::gpu {
 
 class Team {
  public:
-  __device__ explicit Team(const TeamLayout& layout)
-      : members_(1 << layout.member_bits), spread_(1 << layout.spread_bits) {
-    const int thread = threadIdx.x;
-    const int team = (thread >> layout.member_bits & ~(spread_ - 1)) + (thread & (spread_ - 1));
-    const auto owner_blocks = static_cast<unsigned>(layout.owner_blocks);
-    member_ = thread >> layout.spread_bits & (members_ - 1);
-    const unsigned block = layout.is_reversed ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
-    part_ = block / owner_blocks;
-    owner_ = std::int64_t{block % owner_blocks} * (kTeamBlockThreads >> layout.member_bits) + team;
+  __device__ explicit Team(const TeamLayout& layout) : layout_(layout) {
+    const int members = layout.members.value;
+    int team = member_ = threadIdx.x;
+    if (shares_warps()) {
+      member_ = layout.members.Split(team);
+    } else {
+      team = layout.teams.Split(member_);
+    }
+    part_ = layout.is_reversed ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
+    owner_ = std::int64_t{layout.owner_blocks.Split(part_)} * layout.teams.value + team;
     // A team past the last owner has no terms, but still takes part in Combine.
-    has_owner_ = owner_ < layout.owners;
-    first_ = part_ * layout.part_size + member_;
-    const std::int64_t end = std::min((part_ + 1) * layout.part_size, layout.terms);
-    count_ = has_owner_ ? static_cast<int>((end - first_ + members_ - 1) >> layout.member_bits) : 0;
-    step_ = layout.is_reversed ? -members_ : members_;
-    if (layout.is_reversed) first_ += std::int64_t{count_ - 1} * members_;
+    has_owner_ = owner_ < layout.owners && member_ < members;
+    int wave = part_;
+    const int turn = layout.wave.Split(wave);
+    const std::int64_t wave_size = layout.wave.value * layout.part_size;
+    step_ = layout.wave.value * members;
+    first_ = wave * wave_size + turn * members + member_;
+    const std::int64_t left = std::min((wave + 1) * wave_size, layout.terms) - first_;
+    count_ = has_owner_ && left > 0 ? static_cast<int>((left - 1) / step_) + 1 : 0;
+    if (layout.is_reversed) {
+      first_ += std::int64_t{count_ - 1} * step_;
+      step_ = -step_;
+    }
     if (!has_owner_) owner_ = 0;
   }
 
@@ -36,6 +43,7 @@ class Team {
   /// Of this thread's terms.
   __device__ int count() const { return count_; }
   __device__ std::int64_t first() const { return first_; }
+  __device__ int step() const { return step_; }
 
   /// Calls use(at, fetch(at)) for this thread's terms, with `kBatch` fetches in flight. `at` is
   /// start + term * stride.
@@ -60,31 +68,58 @@ class Team {
   /// Gives the leader the members' values, joined. The whole block must call it.
   template <class Value, class Join>
   __device__ __forceinline__ Value Combine(Value value, const Join& join) const {
-    const int span = spread_ * members_;
-    for (int distance = spread_; distance < span && distance < kWarpSize; distance *= 2) {
-      auto words = BitCast<Pack<unsigned, sizeof(Value) / 4>>(value);
+    constexpr int kWords = sizeof(Value) / 4;
+    using Words = Pack<unsigned, kWords>;
+    __shared__ unsigned shared[kWords][kTeamBlockThreads];
+    const int members = layout_.members.value;
+    const int spread = shares_warps() ? 1 : layout_.teams.value;
+    const int in_warp = shares_warps() ? min(members, kWarpSize) : 1;
+    if (members > in_warp) __syncthreads();
+    // Each step folds the upper half of the members onto the lower.
+    int half = 1 << (32 - __clz(members - 1)) >> 1;
+#pragma unroll 1
+    for (; half >= in_warp; half /= 2) {
+      auto words = BitCast<Words>(value);
+      if (member_ >= half && member_ < 2 * half) {
 #pragma unroll
-      for (unsigned& word : words.elements) word = __shfl_xor_sync(~0U, word, distance);
+        for (int i = 0; i < kWords; ++i) shared[i][threadIdx.x] = words[i];
+      }
+      __syncthreads();
+      if (member_ >= half || member_ + half >= members) continue;
+#pragma unroll
+      for (int i = 0; i < kWords; ++i) words[i] = shared[i][threadIdx.x + half * spread];
       value = join(value, BitCast<Value>(words));
     }
-    const int step = spread_ > kWarpSize ? spread_ : kWarpSize;
-    if (span <= step) return value;
-    __shared__ Value values[kTeamBlockThreads];
-    __syncthreads();
-    values[threadIdx.x] = value;
-    __syncthreads();
-    for (int other = step; member_ == 0 && other < span; other += step)
-      value = join(value, values[threadIdx.x + other]);
+#pragma unroll 1
+    for (; half > 0; half /= 2) {
+      auto words = BitCast<Words>(value);
+#pragma unroll
+      for (unsigned& word : words.elements) word = __shfl_xor_sync(~0U, word, half);
+      value = join(value, BitCast<Value>(words));
+    }
     return value;
   }
 
+  /// The same for each element of a pack, in one go.
+  template <class Value, int kSize, class Join>
+  __device__ __forceinline__ auto CombineEach(const Pack<Value, kSize>& values,
+                                              const Join& join) const {
+    return Combine(values, [&](Pack<Value, kSize> a, const Pack<Value, kSize>& b) {
+#pragma unroll
+      for (int i = 0; i < kSize; ++i) a[i] = join(a[i], b[i]);
+      return a;
+    });
+  }
+
  private:
-  int members_;
-  int spread_;
+  /// Whether the members are neighbouring threads, in which case their number is a power of two.
+  __device__ bool shares_warps() const { return layout_.adjacent == TeamLayout::Adjacent::kTerms; }
+
+  const TeamLayout& layout_;
   int member_;
   bool has_owner_;
   std::int64_t owner_;
-  std::int64_t part_;
+  int part_;
   std::int64_t first_;
   int count_;
   int step_;
@@ -116,8 +151,9 @@ class TeamLaunch {
  public:
   TeamLaunch() = default;
   template <class Op>
-  TeamLaunch(Op /*op*/, const TeamLayout& layout)
-      : layout_(layout), launch_(ForEachTeam<Op, Data>, Grid(layout.blocks()), kTeamBlockThreads) {}
+  TeamLaunch(Op /*op*/, const TeamLayout& layout, int shared_bytes = 0)
+      : layout_(layout),
+        launch_(ForEachTeam<Op, Data>, Grid(layout.blocks()), kTeamBlockThreads, shared_bytes) {}
 
   const TeamLayout& layout() const { return layout_; }
   void operator()(Stream stream, const Data& data) const {
