@@ -300,6 +300,14 @@ TEST_P(Separable, MaximaTakeInfinitiesAndNan) {
     EXPECT_TRUE(Holds(out, {NAN}));
     EXPECT_TRUE(Holds(mask, {static_cast<Real>(place)}));
   }
+  // Each channel has its first maximum, or its first NaN, at the place of its number.
+  Array x = FilledArray({1, 4, 2, 2}, -INFINITY);
+  for (const int place : {5, 7}) x.values[place] = NAN;
+  for (const int place : {10, 11, 15}) x.values[place] = 1;
+  Tensor maxima, places;
+  MaxPoolWithIndex(context_, Floats(x, Layout::kChannelsLast), {{2}}, &maxima, &places);
+  EXPECT_TRUE(Holds(maxima, {-INFINITY, NAN, 1, 1}));
+  EXPECT_TRUE(Holds(places, {0, 1, 2, 3}));
   EXPECT_TRUE(Holds(MaxPool(context_, Row({NAN, 1, 2, 3, NAN}), {{2}}), {NAN, 2, 3, NAN}));
 }
 

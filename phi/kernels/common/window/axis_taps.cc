@@ -35,6 +35,15 @@ AxisTaps::AxisTaps(const ResampleAxis& axis, bool transposed)
   weight_step_ = 1;
 }
 
+double AxisTaps::MeanTaps() const {
+  if (pools_ && !transposed_) return Times(max_taps_);
+  const std::int64_t forward =
+      !pools_          ? (resample_.method == Interpolation::kNearest ? 1 : 2 * radius())
+      : pool_.adaptive ? CeilDiv(pool_.input, pool_.output)
+                       : pool_.taps;
+  return Times(forward) * (transposed_ ? Times(sources_) / Times(results_) : 1);
+}
+
 std::int64_t AxisTaps::ReachOf(std::int64_t results) const {
   if (results == 1) return std::min(reach_, sources_);
   const bool is_strided = pools_ && !pool_.adaptive;

@@ -53,6 +53,8 @@ class AxisTaps {
   /// The same, for the taps of so many neighbouring results.
   std::int64_t ReachOf(std::int64_t results) const;
   PHI_INLINE std::int64_t max_taps() const { return max_taps_; }
+  /// Of a result far from the edges.
+  double MeanTaps() const;
 
   /// Of every TapList.
   std::int32_t step() const { return step_; }

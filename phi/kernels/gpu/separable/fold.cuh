@@ -14,6 +14,7 @@ __device__ __forceinline__ float MaxOrNan(float a, float b) {
 }
 
 /// Add takes in a term, which may be a fold of others, and which lies `place` pixels further on.
+/// Append takes in one element, which lies after all those before it.
 template <class Real>
 struct WeightedSum {
   using Value = Real;
@@ -24,6 +25,9 @@ struct WeightedSum {
   __device__ static Real ResultOf(Value total) { return total; }
   __device__ static Value Add(Value total, Value term, Real weight, int /*place*/) {
     return total + weight * term;
+  }
+  __device__ static Value Append(Value total, Real element, Real weight, int /*place*/) {
+    return total + weight * element;
   }
 };
 
@@ -36,6 +40,9 @@ struct Maximum : WeightedSum<Real> {
     } else {
       return term > total || isnan(term) ? term : total;
     }
+  }
+  __device__ static Real Append(Real total, Real element, Real weight, int place) {
+    return Add(total, element, weight, place);
   }
 };
 
@@ -50,6 +57,10 @@ struct FirstMaximum {
   __device__ static Value Add(Value total, Value term, Real /*weight*/, int place) {
     term.index = min(static_cast<unsigned>(term.index) + place, unsigned{INT32_MAX});
     return reducers::ArgExtreme<true>::Combine(total, term);
+  }
+  __device__ static Value Append(Value total, Real element, Real /*weight*/, int place) {
+    const bool wins = (!(element <= total.value) & !isnan(total.value)) | (total.index > place);
+    return {wins ? element : total.value, wins ? place : total.index};
   }
 };
 

@@ -8,6 +8,7 @@ namespace phi::inline v1::gpu {
 namespace {
 
 std::unique_ptr<const PlanesKernel> MakeFold(const Separable& problem, bool locates) {
+  if (auto direct = MakeDirectFold(problem, locates)) return direct;
   std::unique_ptr<const PlanesKernel> tiled = MakeTiledFold(problem, locates);
   return tiled ? std::move(tiled) : MakeTeamFold(problem, locates);
 }
