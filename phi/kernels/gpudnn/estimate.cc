@@ -12,6 +12,13 @@ namespace {
 
 constexpr std::int64_t kTile = 64;
 
+// Whether it packs several narrow groups into one tile.
+bool JoinsGroups(const ConvShape& shape) {
+  const std::int64_t width = shape.group_in_channels();
+  return shape.groups > 1 && width == shape.group_out_channels() && width < kTile &&
+         std::has_single_bit<std::uint64_t>(width);
+}
+
 // With the channels that fill up its tiles.
 double PaddedFlops(const ConvProblem& problem, bool has_tensor_cores) {
   const ConvShape& shape = problem.shape;
@@ -19,9 +26,7 @@ double PaddedFlops(const ConvProblem& problem, bool has_tensor_cores) {
   std::int64_t sources = shape.group_in_channels();
   std::int64_t results = shape.group_out_channels();
   if (problem.pass == ConvPass::kInputGrad) std::swap(sources, results);
-  const bool joins_groups = groups > 1 && sources == results && sources < kTile &&
-                            std::has_single_bit<std::uint64_t>(sources);
-  if (joins_groups) {
+  if (JoinsGroups(shape)) {
     groups = CeilDiv(groups * sources, kTile);
     sources = results = kTile;
   }
@@ -57,7 +62,9 @@ double EngineSeconds(const ConvProblem& problem, bool allow_tf32) {
   const double handicap = (has_tensor_cores && !has_vecs ? 4 : 1) * (shape.groups > 1 ? 1.4 : 1) *
                           (shape.axes[0].is_trivial() ? 1 : 1.2);
   const double start = has_tensor_cores ? 5e-6 : 20e-6;
-  return start + handicap * seconds + (filter_grad ? speeds.PassSeconds(0) : 0);
+  // Other groups that make no whole vectors may each get launches of their own.
+  const double launches = has_vecs || JoinsGroups(shape) ? 1 : Times(shape.groups);
+  return launches * start + handicap * seconds + (filter_grad ? speeds.PassSeconds(0) : 0);
 }
 
 }  // namespace phi::inline v1::gpudnn
