@@ -55,7 +55,11 @@ class Conv : public TargetTest {
     }
   }
 
-  Layout NextLayout() { return layout_ ? *layout_ : RandomLayout(random_); }
+  Layout NextLayout() {
+    if (layout_ == Layout::kSlicedChannelsLast && random_() % 3 == 0)
+      return random_() % 4 == 0 ? Layout::kShiftedSlice : Layout::kChannelsLast;
+    return layout_ ? *layout_ : RandomLayout(random_);
+  }
   Array Draw(const Dims& shape) { return RandomArray(random_, dtype_, shape); }
   Tensor Place(const Array& array) {
     return array.shape.empty() ? Tensor() : Upload(dtype_, array, NextLayout());
@@ -144,12 +148,14 @@ class Conv : public TargetTest {
           Exactly(1, c.FilterGrad(input, grad)));
   }
 
-  void CheckFused(const ConvCase& c) {
+  void CheckFused(const ConvCase& c, bool activates = true) {
     const Array input = Draw(c.input_shape());
     const Array filter = Draw(c.filter_shape());
     const Array bias = random_() % 4 == 0 ? Array{} : Draw({c.output_shape()[1]});
     const Array residual = random_() % 3 == 0 ? Array{} : Draw(c.output_shape());
-    const auto activation = static_cast<Activation>(random_() % 3 == 0 ? 1 : random_() % 9);
+    const auto activation = !activates
+                                ? Activation::kIdentity
+                                : static_cast<Activation>(random_() % 3 == 0 ? 1 : random_() % 9);
     Expectation expected = Exactly(0, c.Forward(input, filter));
     expected.scale += 1;
     expected.rounds_twice = Expectation::kAfterALibrary;
@@ -313,6 +319,25 @@ TEST_P(Conv, ChannelsFirstPointwiseMatchesTheReference) {
   }
 }
 
+TEST_P(Conv, ChannelsLastPointwiseAddsBiasAndResidual) {
+  layout_ = Layout::kChannelsLast;
+  for (int trial = 0; trial < Scaled(12); ++trial) {
+    dtype_ = kFloatDTypes[trial % kFloatDTypes.size()];
+    CheckFused({Flip(),
+                2,
+                1,
+                OneOf({19, 64}),
+                OneOf({1, 35, 72}),
+                {9, 14},
+                {1, 1},
+                {1, 1},
+                {1, 1},
+                {0, 0, 0, 0},
+                {0, 0}},
+               /*activates=*/false);
+  }
+}
+
 TEST_P(Conv, ChannelsFirstThinFilterGradientsMatchTheReference) {
   layout_ = Layout::kRowMajor;
   const std::array<ConvCase, 6> cases = {
@@ -354,6 +379,55 @@ TEST_P(Conv, LargeResultsMatchTheReference) {
     }
     for (Value& value : expected.values.values) value = Activate(Activation::kRelu, value.real());
     Check("fused_" + c.op() + "_add_act", {input, filter, {}, {}}, c.attributes(), expected);
+  }
+}
+
+// Hopper's kernel leaves these to TMA, which clips each box at the image's edges.
+TEST_P(Conv, ChannelsLastEpiloguesHoldAcrossTiles) {
+  if (!device().is_cuda()) GTEST_SKIP();
+  layout_ = Layout::kChannelsLast;
+  for (int trial = 0; trial < Scaled(16); ++trial) {
+    dtype_ = OneOf({DType::kFloat16, DType::kBFloat16});
+    const bool is_large = trial % 8 == 0;
+    const std::int64_t taps = is_large ? 1 : OneOf({1, 3});
+    const std::int64_t pad = taps / 2;
+    const std::int64_t groups = is_large ? 1 : OneOf({1, 1, 2});
+    CheckFused({Flip(),
+                OneOf({3, 5}),
+                groups,
+                is_large ? 8 : OneOf({32, 64}),
+                is_large ? 72 : OneOf({8, 64, 128, 136}),
+                is_large ? Dims{139, 101} : Dims{OneOf({1, 7, 18}), OneOf({7, 14, 24})},
+                {taps, taps},
+                {1, 1},
+                {1, 1},
+                {pad, pad, pad, pad},
+                {0, 0}});
+  }
+}
+
+// Graphs give these for the parts of a concat or a split.
+TEST_P(Conv, TakesSlicesOfChannels) {
+  layout_ = Layout::kSlicedChannelsLast;
+  for (int trial = 0; trial < Scaled(device().is_cuda() ? 36 : 3); ++trial) {
+    dtype_ = OneOf({DType::kFloat16, DType::kBFloat16, DType::kFloat32});
+    const bool is_depthwise = trial % 3 == 0;
+    const std::int64_t taps = trial % 3 == 1 ? 1 : 3;
+    const std::int64_t pad = taps / 2;
+    const auto channels = [&] { return OneOf({8, 12, 40, 64}); };
+    const ConvCase c{false,
+                     OneOf({1, 3}),
+                     is_depthwise ? channels() : 1,
+                     is_depthwise ? 1 : channels(),
+                     is_depthwise ? 1 : channels(),
+                     {OneOf({1, 9}), OneOf({1, 14, 14})},
+                     {taps, taps},
+                     {1, 1},
+                     {1, 1},
+                     {pad, pad, pad, pad},
+                     {0, 0}};
+    CheckAllPasses(c);
+    CheckFused(c, /*activates=*/Flip());
   }
 }
 

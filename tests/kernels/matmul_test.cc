@@ -47,7 +47,7 @@ TEST_P(Matmuls, FuseBiasResidualAndActivation) {
       const Array residual = Draw(c.out_shape());
       const bool has_bias = Flip();
       const bool has_residual = Flip();
-      const auto activation = static_cast<Activation>(random_() % 9);
+      const auto activation = static_cast<Activation>(Flip() ? 0 : random_() % 9);
       ExpectedOutput expected = Sums(c.Forward(x, y), c.terms + 2);
       for (std::size_t i = 0; i < expected.values.values.size(); ++i) {
         Value& value = expected.values.values[i];

@@ -11,6 +11,7 @@ constexpr std::int64_t kGuardElements = 256;
 Dims StridesOf(Dims shape, Layout layout) {
   const int rank = shape.size();
   if (rank == 0) return {};
+  if (layout == Layout::kShiftedSlice) layout = Layout::kSlicedChannelsLast;
   if (layout == Layout::kSliced) shape[rank - 1] += 3;
   if (layout == Layout::kSlicedChannelsLast) shape[std::min(1, rank - 1)] += 8;
   if (layout == Layout::kColumnMajor) {
@@ -46,8 +47,9 @@ void Buffer::Create(Device device, DType dtype, const Dims& shape, const Array* 
   const TensorMeta meta{dtype, shape, StridesOf(shape, layout)};
   const ByteRange range = ByteRangeOf(meta);
   const std::int64_t size = SizeOf(dtype);
-  const bool misaligned =
-      layout == Layout::kMisaligned || layout == Layout::kMisalignedChannelsLast;
+  const bool misaligned = layout == Layout::kMisaligned ||
+                          layout == Layout::kMisalignedChannelsLast ||
+                          layout == Layout::kShiftedSlice;
   first_ = kGuardElements - range.begin / size + (misaligned ? 1 : 0);
   const Tensor host = context_->Allocate({dtype, {range.size() / size + 2 * kGuardElements}});
   std::memset(host.data(), kPoison, host.numel() * size);

@@ -18,6 +18,8 @@ enum class Layout : std::uint8_t {
   kSliced,
   /// The first channels of a larger channels-last tensor.
   kSlicedChannelsLast,
+  /// The same, from its second channel on. It is not among kAllLayouts.
+  kShiftedSlice,
   /// Every stride is negative, and steps over an element.
   kReversed,
 };

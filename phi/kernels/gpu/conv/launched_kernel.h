@@ -33,10 +33,12 @@ class LaunchedKernel final : public ConvKernel {
         name_(std::move(name)),
         estimate_{SecondsOf(problem, cycles)} {}
 
-  /// `pack` comes first, and copies the filter to so many bytes of the workspace.
-  void PackFilterWith(const Launch<Params>& pack, std::int64_t bytes) {
+  /// `pack` comes first, and copies the filter to so many bytes of the workspace. It `is_rare` if
+  /// `Params::BindFilterInPlace` takes any aligned filter.
+  void PackFilterWith(const Launch<Params>& pack, std::int64_t bytes, bool is_rare = false) {
     pack_ = pack;
     packed_bytes_ = bytes;
+    if (is_rare) return;
     estimate_.packing_seconds = Speeds::Current().PassSeconds(Times(2, bytes));
     estimate_.seconds += estimate_.packing_seconds;
   }
@@ -58,7 +60,7 @@ class LaunchedKernel final : public ConvKernel {
     params.epilogue = args.Bind(epilogue_);
     params.filter = args.filter;
     params.workspace = packed_ ? const_cast<void*>(packed_.get()) : args.workspace;
-    if (pack_ && !packed_) (*pack_)(stream, params);
+    if (pack_ && !packed_ && !TakesFilterInPlace(params)) (*pack_)(stream, params);
     launch_(stream, params);
     if (split_k_) split_k_->Reduce(stream, args.workspace, args.result, args.alarm);
   }
@@ -82,6 +84,14 @@ class LaunchedKernel final : public ConvKernel {
   }
 
  private:
+  static bool TakesFilterInPlace(Params& params) {
+    if constexpr (requires { params.BindFilterInPlace(); }) {
+      return params.BindFilterInPlace();
+    } else {
+      return false;
+    }
+  }
+
   Params params_;
   Launch<Params> launch_;
   Epilogue epilogue_;

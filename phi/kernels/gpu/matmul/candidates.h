@@ -9,7 +9,7 @@ namespace phi::inline v1::gpu {
 /// What the fast kernels need of a pointer and of a pitch.
 inline constexpr int kLineAlignment = 16;
 
-/// Floats, as one strided batch of matrices.
+/// Floats, as one strided batch of matrices, with no activation.
 Offer OfferBlas(const Contraction& problem, Context& context);
 
 /// `prepare`'s kernels for the plain product, each followed by the problem's epilogue.

@@ -15,9 +15,10 @@ class BlasProduct final : public Kernel {
 
   void Run(const KernelArgs& args) const override {
     const ContractionData data = problem_.DataOf(args);
-    const bool is_aligned = AreAligned({data.a, data.b, data.c}, kLineAlignment);
+    const bool is_aligned =
+        AreAligned({data.a, data.b, data.c, data.epilogue.residual}, kLineAlignment);
     (is_aligned ? aligned_ : misaligned_)
-        ->Run(args.context, data.a, data.b, data.c, args.workspace);
+        ->Run(args.context, data.a, data.b, data.c, data.epilogue, args.workspace);
   }
   std::size_t workspace_bytes() const override { return aligned_->workspace_bytes(); }
   std::string variant() const override { return aligned_->variant(); }
@@ -52,6 +53,16 @@ Offer OfferBlas(const Contraction& problem, Context& context) {
                    {term.b, column.b, batch.b},
                    {row.c, column.c, batch.c},
                    kLineAlignment};
+  gemm.epilogue = problem.epilogue;
+  const auto follows_result = [](const ContractionDim& dim) {
+    return dim.size == 1 || dim.step.residual == dim.step.c;
+  };
+  if (problem.epilogue.has_residual &&
+      !std::ranges::all_of(std::array{problem.batch[0], problem.rows[0], problem.columns},
+                           follows_result))
+    return Offer::Decline("the residual does not lie as the result does");
+  if (problem.epilogue.has_bias && (column.channel != 1 || row.channel != 0 || batch.channel != 0))
+    return Offer::Decline("the bias does not follow the columns");
   // cuBLASLt does not promise to serve results that are interleaved.
   const std::int64_t result_span = (gemm.rows - 1) * row.c + (gemm.columns - 1) * column.c + 1;
   if (!problem.is_one_batch_of_matrices() || !IsMatrix(gemm.a, gemm.rows, gemm.depth) ||

@@ -3,6 +3,7 @@
 #include "phi/kernels/common/matmul/candidate.h"
 #include "phi/kernels/gpu/matmul/candidates.h"
 #include "phi/kernels/gpu/matmul/staging.h"
+#include "phi/kernels/gpu/runtime/cublaslt.h"
 
 namespace phi::inline v1::gpu {
 namespace {
@@ -19,6 +20,9 @@ Offer IfSymmetric(const Contraction& problem, Context& context) {
 }
 
 Offer OfferFinishedBlas(const Contraction& problem, Context& context) {
+  if (!problem.epilogue.empty() && IsGemmEpilogue(problem.epilogue)) {
+    if (Offer fused = OfferBlas(problem, context); !fused.kernels.empty()) return fused;
+  }
   return OfferWithEpiloguePass(problem, context, WithCopies<OfferBlas>);
 }
 

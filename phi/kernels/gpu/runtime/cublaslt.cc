@@ -4,6 +4,9 @@
 
 #include <numeric>
 
+#include "phi/core/arithmetic.h"
+#include "phi/core/cuda/status.h"
+#include "phi/kernels/gpu/arch/sizes.h"
 #include "phi/kernels/gpu/runtime/estimate.h"
 #include "phi/kernels/gpu/runtime/library_handle.h"
 #include "phi/kernels/gpu/runtime/shared_library.h"
@@ -95,6 +98,11 @@ struct Description {
         Describe(problem, problem.a, problem.rows, problem.depth, a));
     Set(Blas().set_operation, operation, CUBLASLT_MATMUL_DESC_TRANSB,
         Describe(problem, problem.b, problem.depth, problem.columns, b));
+    if (problem.epilogue.has_bias) {
+      Set(Blas().set_operation, operation, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+      if (problem.alignment > SizeOf(problem.dtype))
+        bias_bytes = problem.rows * SizeOf(problem.dtype);
+    }
     if (problem.keeps_sums) problem.dtype = ComputeDType(problem.dtype);
     Describe(problem, problem.c, problem.rows, problem.columns, c);
   }
@@ -116,8 +124,12 @@ struct Description {
     return as_it_is ? CUBLAS_OP_N : CUBLAS_OP_T;
   }
 
+  std::size_t bias_room() const { return RoundUp(bias_bytes, WorkspaceLayout::kAlignment); }
+
   bool is_double;
   bool is_transposed;
+  /// Of a bias that the algorithm may read in vectors, so that a misaligned one must be copied.
+  std::int64_t bias_bytes = 0;
   cublasLtMatmulDescOpaque_t operation{};
   cublasLtMatrixLayoutOpaque_t a{};
   cublasLtMatrixLayoutOpaque_t b{};
@@ -130,23 +142,38 @@ class BlasGemm final : public Gemm {
            int rank)
       : description_(std::move(description)), choice_(choice), rank_(rank) {}
 
-  void Run(Context& context, const void* a, const void* b, void* c,
+  void Run(Context& context, const void* a, const void* b, void* c, const Epilogue& epilogue,
            void* workspace) const override {
-    static constexpr std::array<float, 2> kFloats = {1, 0};
-    static constexpr std::array<double, 2> kDoubles = {1, 0};
+    static constexpr std::array<float, 2> kFloats = {0, 1};
+    static constexpr std::array<double, 2> kDoubles = {0, 1};
     Description& d = *description_;
-    const auto scale = [&](int i) -> const void* {
+    const auto stream = static_cast<cudaStream_t>(context.stream());
+    const auto factor = [&](int i) -> const void* {
       return d.is_double ? static_cast<const void*>(&kDoubles[i]) : &kFloats[i];
     };
     if (d.is_transposed) std::swap(a, b);
+    cublasLtMatmulDescOpaque_t operation = d.operation;
+    if (const void* bias = epilogue.bias; epilogue.has_bias) {
+      if (d.bias_bytes > 0 && !IsAligned(bias, kVecBytes)) {
+        cuda::Check(
+            cudaMemcpyAsync(workspace, bias, d.bias_bytes, cudaMemcpyDeviceToDevice, stream),
+            "copy a bias");
+        bias = workspace;
+      }
+      Set(Blas().set_operation, operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+    }
     const BorrowedHandle handle(CreateHandle);
-    Check(Blas().matmul(handle.get(), &d.operation, scale(0), a, &d.a, b, &d.b, scale(1), c, &d.c,
-                        c, &d.c, &choice_.algo, choice_.workspaceSize > 0 ? workspace : nullptr,
-                        choice_.workspaceSize, static_cast<cudaStream_t>(context.stream())),
+    Check(Blas().matmul(handle.get(), &operation, factor(1), a, &d.a, b, &d.b,
+                        factor(epilogue.has_residual ? 1 : 0),
+                        epilogue.has_residual ? epilogue.residual : c, &d.c, c, &d.c, &choice_.algo,
+                        choice_.workspaceSize > 0 ? Advance(workspace, d.bias_room()) : nullptr,
+                        choice_.workspaceSize, stream),
           "multiply matrices");
   }
 
-  std::size_t workspace_bytes() const override { return choice_.workspaceSize; }
+  std::size_t workspace_bytes() const override {
+    return description_->bias_room() + choice_.workspaceSize;
+  }
   std::string variant() const override { return StrCat("cublaslt#", rank_); }
 
  private:
@@ -201,7 +228,8 @@ double LibrarySeconds(const GemmProblem& problem, bool allow_tf32) {
       std::tie(problem.batch, problem.rows, problem.columns, problem.depth);
   const double bytes = Times(size, batch, rows, depth) +
                        Times(size, problem.b.batch > 0 ? batch : 1, columns, depth) +
-                       Times(problem.keeps_sums ? 4 : size, batch, rows, columns);
+                       Times(problem.keeps_sums ? 4 : size, batch, rows, columns,
+                             problem.epilogue.has_residual ? 2 : 1);
   const double flops = Times(2, batch, RoundUp(rows, 64), RoundUp(columns, 32), RoundUp(depth, 16));
   const bool splits = Times(batch, CeilDiv(rows, 64), CeilDiv(columns, 64)) < speeds.processors &&
                       Times(depth) > kLongestSum;
@@ -228,10 +256,14 @@ BasicOffer<Gemm> OfferGemm(const GemmProblem& problem, Context& context,
   const cuda::RelaxedCapture relaxed;
   if (!Blas().failure().empty()) return BasicOffer<Gemm>::Decline(Blas().failure());
   const auto description = std::make_shared<Description>(problem, context.options().allow_tf32);
-  cublasLtMatmulPreferenceOpaque_t preference = PreferenceFor(problem, workspace_limit);
+  Description& d = *description;
+  if (!IsGemmEpilogue(problem.epilogue) || (problem.epilogue.has_bias && !d.is_transposed) ||
+      d.bias_room() > workspace_limit)
+    return BasicOffer<Gemm>::Decline("cuBLASLt cannot apply the epilogue");
+  cublasLtMatmulPreferenceOpaque_t preference =
+      PreferenceFor(problem, workspace_limit - d.bias_room());
   std::array<cublasLtMatmulHeuristicResult_t, kAlgorithmsToTime> choices{};
   int count = 0;
-  Description& d = *description;
   if (Blas().heuristic(BorrowedHandle(CreateHandle).get(), &d.operation, &d.a, &d.b, &d.c, &d.c,
                        &preference, tuning ? kAlgorithmsToTime : 1, choices.data(),
                        &count) != CUBLAS_STATUS_SUCCESS)

@@ -1,7 +1,7 @@
 // Matrix products through cuBLASLt.
 #pragma once
 
-#include "phi/core/kernel.h"
+#include "phi/kernels/common/epilogue.h"
 
 namespace phi::inline v1::gpu {
 
@@ -22,18 +22,27 @@ struct GemmProblem {
   MatrixStrides a;
   MatrixStrides b;
   MatrixStrides c;
-  /// Of the three pointers, in bytes.
+  /// Of the matrices' pointers, in bytes.
   int alignment = 16;
   /// c has the dtype that the sums are computed in.
   bool keeps_sums = false;
+  /// It has a bias for each column, and a residual that lies as c does.
+  Epilogue epilogue = {};
 };
+
+/// Whether cuBLASLt can apply it. Its relu drops a NaN, and its gelu is the approximate one.
+inline bool IsGemmEpilogue(const Epilogue& epilogue) {
+  return epilogue.activation == Activation::kIdentity &&
+         (!epilogue.has_bias || epilogue.bias_stride == 1);
+}
 
 class Gemm {
  public:
   virtual ~Gemm() = default;
 
+  /// The bias may have any alignment.
   virtual void Run(Context& context, const void* a, const void* b, void* c,
-                   void* workspace) const = 0;
+                   const Epilogue& epilogue, void* workspace) const = 0;
   virtual std::size_t workspace_bytes() const = 0;
   virtual std::string variant() const = 0;
 };

@@ -27,7 +27,7 @@ __global__ void __launch_bounds__(Params::kThreads) Slide(const __grid_constant_
   const Source source(params.source, params.source.data, item, left * kStride - params.left_padding,
                       channel);
   const Result result(params.tiled, params.tiled.data, item, left, channel);
-  const Result residual(params.tiled, params.epilogue.residual, item, left, channel);
+  const Result residual(params.residual, params.epilogue.residual, item, left, channel);
 
   typename Source::Row rows[kStride];
   const auto load = [&](int turn) {

@@ -50,8 +50,9 @@ struct DepthwiseNhwcParams {
   }
 
   Image source;
-  /// The residual has its layout.
   Image tiled;
+  /// Its data is the epilogue's.
+  Image residual;
   int top_padding;
   int left_padding;
 

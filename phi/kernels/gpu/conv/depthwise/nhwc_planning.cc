@@ -84,19 +84,21 @@ class Planner {
   Params ParamsOf(const Design& design) const {
     const DepthwiseNhwcShape& shape = kDepthwiseNhwcShapes[design.shape];
     const auto& filter = conv_.filter.spatial;
-    Params p{.source = ImageOf(problem_.source(), problem_.dtype),
-             .tiled = ImageOf(TiledImage(problem_), problem_.dtype),
-             .top_padding = static_cast<int>(y_.axis.padding),
-             .left_padding = static_cast<int>(x_.axis.padding),
-             .vectors = Divisor(conv_.groups / shape.channels),
-             .strips = Divisor(CeilDiv(x_.axis.output, shape.columns)),
-             .segments = Divisor(CeilDiv(Rows(shape), design.segment_rows)),
-             .segment_rows = static_cast<int>(design.segment_rows),
-             .first_row = static_cast<int>(FirstRow()),
-             .filter_strides = {static_cast<int>(conv_.filter_group),
-                                static_cast<int>(y_.tap_step * filter[1]),
-                                static_cast<int>(x_.tap_step * filter[2])},
-             .first_tap = static_cast<int>(y_.first_tap * filter[1] + x_.first_tap * filter[2])};
+    Params p{
+        .source = ImageOf(problem_.source(), problem_.dtype),
+        .tiled = ImageOf(TiledImage(problem_), problem_.dtype),
+        .residual = ImageOf(filter_grad_ ? problem_.output : problem_.residual(), problem_.dtype),
+        .top_padding = static_cast<int>(y_.axis.padding),
+        .left_padding = static_cast<int>(x_.axis.padding),
+        .vectors = Divisor(conv_.groups / shape.channels),
+        .strips = Divisor(CeilDiv(x_.axis.output, shape.columns)),
+        .segments = Divisor(CeilDiv(Rows(shape), design.segment_rows)),
+        .segment_rows = static_cast<int>(design.segment_rows),
+        .first_row = static_cast<int>(FirstRow()),
+        .filter_strides = {static_cast<int>(conv_.filter_group),
+                           static_cast<int>(y_.tap_step * filter[1]),
+                           static_cast<int>(x_.tap_step * filter[2])},
+        .first_tap = static_cast<int>(y_.first_tap * filter[1] + x_.first_tap * filter[2])};
     p.tasks = static_cast<int>(conv_.batch * p.strips.value * p.segments.value *
                                (filter_grad_ ? 1 : p.vectors.value));
     p.job_vectors = Divisor(JobVectors(p.vectors.value));
@@ -188,14 +190,15 @@ ConvOffer OfferDepthwiseNhwc(const ConvProblem& problem, Context& context) {
   if (!z.is_trivial() || y.taps != x.taps || y.stride != x.stride || y.dilation > 1 ||
       x.dilation > 1 || (problem.pass == ConvPass::kInputGrad && x.stride > 1))
     return ConvOffer::Decline("it takes square 2-D windows with no gaps, and no phases");
-  if (!problem.input.IsPacked(ChannelOrder::kLast) ||
-      !problem.output.IsPacked(ChannelOrder::kLast) || problem.shape.groups < 8)
-    return ConvOffer::Decline("it takes packed channels-last images of 8 channels or more");
+  if (PixelPitch(problem.input) == 0 || PixelPitch(problem.output) == 0 || problem.shape.groups < 8)
+    return ConvOffer::Decline("it takes channels-last images of 8 channels or more");
 
-  return OfferStaged(
-      problem, context,
-      {ChannelOrder::kLast, std::nullopt, ChannelOrder::kLast, /*fuses_epilogue=*/true},
-      [](const ConvProblem& staged) { return Planner(staged).Offer(); });
+  return OfferStaged(problem, context,
+                     {.input = ChannelOrder::kLast,
+                      .output = ChannelOrder::kLast,
+                      .fuses_epilogue = true,
+                      .takes_slices = true},
+                     [](const ConvProblem& staged) { return Planner(staged).Offer(); });
 }
 
 }  // namespace phi::inline v1::gpu

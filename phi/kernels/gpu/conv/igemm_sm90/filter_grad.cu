@@ -319,13 +319,15 @@ ConvOffer OfferIgemmSm90FilterGrad(const ConvProblem& problem, Context& context)
   const auto& [z, y, x] = problem.shape.axes;
   if (y.taps != kTaps || x.taps != kTaps || std::max({z.stride, y.stride, x.stride}) > 1)
     return ConvOffer::Decline("of filter gradients, it takes 3x3 windows with stride 1");
-  return OfferStaged(problem, context, {ChannelOrder::kLast, std::nullopt, ChannelOrder::kLast},
-                     [](const ConvProblem& staged) {
-                       if (SplitK::MostParts(staged) < 1)
-                         return ConvOffer::Decline("its sums do not fit in the workspace limit");
-                       // It pads the output gradient with zeros.
-                       return WithNanRepair(staged, Planner(staged).Offer());
-                     });
+  return OfferStaged(
+      problem, context,
+      {.input = ChannelOrder::kLast, .output = ChannelOrder::kLast, .takes_slices = true},
+      [](const ConvProblem& staged) {
+        if (SplitK::MostParts(staged) < 1)
+          return ConvOffer::Decline("its sums do not fit in the workspace limit");
+        // It pads the output gradient with zeros.
+        return WithNanRepair(staged, Planner(staged).Offer());
+      });
 }
 
 }  // namespace phi::inline v1::gpu

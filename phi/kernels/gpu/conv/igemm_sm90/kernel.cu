@@ -87,13 +87,52 @@ __device__ __forceinline__ void FillRings(const Params& params, std::byte* share
     }
     if (weights.has_step(params) && barriers.weights.IsFree(weights.cursor)) {
       const int bytes = params.weight_bytes();
-      barriers.weights.full[weights.cursor.stage].Copy(
-          shared + params.weights_offset + weights.cursor.stage * bytes,
-          static_cast<const std::byte*>(params.workspace) + weights.weights * bytes, bytes);
+      Barrier& full = barriers.weights.full[weights.cursor.stage];
+      std::byte* const stage = shared + params.weights_offset + weights.cursor.stage * bytes;
+      if (params.reads_filter) {
+        const Params::Step& step = params.steps[weights.step];
+        full.Copy(stage, params.filter_map,
+                  {weights.chunk * Params::kChunk,
+                   params.group_sources.Divide(step.filter_offset) + step.x_tap,
+                   weights.tile.block * params.rows, 0, 0},
+                  bytes);
+      } else {
+        full.Copy(stage, static_cast<const std::byte*>(params.workspace) + weights.weights * bytes,
+                  bytes);
+      }
       weights.cursor.Advance(params.weight_stages);
       weights.Advance(params);
     }
   }
+}
+
+// One thread's work, in the place of the store warps'.
+__device__ __forceinline__ void MoveBoxes(const Params& params, std::byte* shared,
+                                          Barriers& barriers) {
+  const auto for_each_box = [&](int index, const auto& move) {
+    const Sm90Tile tile(params, index);
+    const auto at = [&](int dim) { return tile.box[dim] * params.extents[dim]; };
+    const bool swapped = params.batch_is_innermost;
+    const int channel = Sm90Block(params, tile.block).first_result;
+    for (int half = 0; half < params.rows / Params::kChunk; ++half)
+      move(shared + params.tile_offset + half * params.columns * Params::kLineBytes,
+           std::array{channel + half * Params::kChunk, swapped ? at(0) : at(3),
+                      swapped ? at(3) : at(0), at(2), at(1)});
+  };
+  const bool has_residual = params.epilogue.residual != nullptr;
+  std::uint32_t parity = 0;
+  for (int index = blockIdx.x; index < params.tiles; index += gridDim.x, parity ^= 1) {
+    for_each_box(index, [&](std::byte* lines, const auto& at) {
+      has_residual ? barriers.tile_free.Copy(lines, params.residual.map, at, params.box_bytes)
+                   : barriers.tile_free.Arrive();
+    });
+    barriers.tile_full.Await(parity);
+    for_each_box(index, [&](std::byte* lines, const auto& at) {
+      StoreBoxAsync(params.result.map, at, lines);
+    });
+    AwaitBoxReads<0>();
+  }
+  AwaitBoxStores();
 }
 
 template <class T>
@@ -126,8 +165,8 @@ class ProductWarp {
               min(ChannelOfRow(params_, first_row_ + half * 8 + lane_ / 4), block.results - 1));
     warpgroup::Sums sums = {};
     Multiply(params_.phases[tile.phase], sums);
-    barriers_.tile_free.Await(parity);
-    Finish(bias, sums);
+    Finish(bias, sums, parity);
+    PublishSharedMemory();
     barriers_.tile_full.Arrive();
   }
 
@@ -196,12 +235,14 @@ class ProductWarp {
     }
   }
 
-  __device__ __forceinline__ void Finish(const float (&bias)[2], warpgroup::Sums& sums) const {
+  __device__ __forceinline__ void Finish(const float (&bias)[2], warpgroup::Sums& sums,
+                                         std::uint32_t parity) const {
     if (params_.epilogue.bias != nullptr) {
 #pragma unroll
       for (int i = 0; i < Params::kMaxColumns / 2; ++i) sums[i] += bias[i / 2 % 2];
     }
     if (params_.epilogue.residual != nullptr) {
+      barriers_.tile_free.Await(parity);
       ForEachSquare([&](int first, std::uint32_t address) {
         const auto residual = Widen(BitCast<Pack<T, 8>>(LoadMatrices<true>(address)));
 #pragma unroll
@@ -209,6 +250,8 @@ class ProductWarp {
       });
     }
     Activate(params_.epilogue, sums);
+    // With no residual, the last tile has had until now to leave.
+    barriers_.tile_free.Await(parity);
     ForEachSquare([&](int first, std::uint32_t address) {
       Fragment pairs;
 #pragma unroll
@@ -234,11 +277,13 @@ __device__ __forceinline__ void PlayRole(const Params& params) {
   // The swizzle repeats every 8 lines.
   extern __shared__ __align__(8 * Params::kLineBytes) std::byte shared[];
   auto& barriers = *reinterpret_cast<Barriers*>(shared + params.barriers_offset);
+  // TMA cannot look for NaN.
+  const bool moves_boxes = params.moves_boxes && params.epilogue.alarm == nullptr;
   if (threadIdx.x == 0) {
     barriers.patches.Reset(/*copies=*/1, /*readers=*/kProductWarps);
     barriers.weights.Reset(/*copies=*/1, /*readers=*/kProductWarps);
     barriers.tile_full.Reset(kProductWarps * kWarpSize);
-    barriers.tile_free.Reset(kStoreWarps * kWarpSize);
+    barriers.tile_free.Reset(moves_boxes ? params.rows / Params::kChunk : kStoreWarps * kWarpSize);
     PublishSharedMemory();
   }
   __syncthreads();
@@ -258,6 +303,8 @@ __device__ __forceinline__ void PlayRole(const Params& params) {
       product.Compute(Sm90Tile(params, index), parity);
       if (!has_next_tile()) break;
     }
+  } else if (moves_boxes) {
+    if (threadIdx.x == kProductWarps * kWarpSize) MoveBoxes(params, shared, barriers);
   } else {
     const TileMover mover(params, shared + params.tile_offset, warp - kProductWarps, kStoreWarps);
     for (;; index += gridDim.x, parity ^= 1) {
@@ -269,6 +316,7 @@ __device__ __forceinline__ void PlayRole(const Params& params) {
       mover.template Store<T>(tile);
     }
   }
+  if (moves_boxes) return;
   // Nothing hides the last tile's stores, so all share them.
   barriers.tile_full.Await(parity);
   TileMover(params, shared + params.tile_offset, warp, kProductWarps + kStoreWarps)

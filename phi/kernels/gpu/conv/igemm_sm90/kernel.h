@@ -7,7 +7,7 @@
 //
 // A block's warps have fixed roles. Two warpgroups multiply, and leave a tile in shared memory. One
 // warp keeps a ring of patches and a ring of weights full. Three store the tile, in any layout,
-// while the next one is computed.
+// while the next one is computed. Where the tile is a box of a channels-last image, TMA does that.
 #pragma once
 
 #include "phi/kernels/gpu/arch/tma.h"
@@ -52,6 +52,8 @@ struct Sm90Params {
 
   /// The result, or the residual.
   struct Image {
+    /// Set if `moves_boxes`.
+    TensorMap map;
     std::uint16_t* data;
     IntDims strides;
     int channel_stride;
@@ -66,9 +68,20 @@ struct Sm90Params {
   };
 
   void Bind(const ConvImages& images);
+  /// Returns false if `filter` must be packed.
+  bool BindFilterInPlace();
   PHI_INLINE int weight_bytes() const { return rows * kLineBytes; }
 
   TensorMap source;
+  /// As [result channel][tap][source channel], if it `may_read_filter` where it lies.
+  TensorMap filter_map;
+  Image result;
+  Image residual;
+  bool may_read_filter;
+  bool reads_filter;
+  /// Whether TMA can move the tile, and the bytes of a box: the tile's lines for 64 channels.
+  bool moves_boxes;
+  int box_bytes;
   /// A patch's dims, innermost first, are width, batch, height and depth, or have the first two
   /// swapped.
   bool batch_is_innermost;
@@ -103,8 +116,6 @@ struct Sm90Params {
   IntDims pixel_steps;
   IntDims column_steps;
   IntDims result_sizes;
-  Image result;
-  Image residual;
 
   /// Shared memory holds the patches, the weights, the tile and the barriers, in that order.
   int patch_bytes;
@@ -136,6 +147,8 @@ struct Sm90Params {
   /// The packed weights: [block][phase][chunk][step][row][swizzled line].
   void* workspace;
 };
+
+static_assert(sizeof(Sm90Params) <= 4096);
 
 /// Unless it was compiled for sm_90a, no block of kThreads fits on a multiprocessor.
 KernelFunction<Sm90Params> Sm90Function(DType dtype);

@@ -76,6 +76,11 @@ struct Design {
   }
   double weight_lead() const { return weight_stages - 1; }
 
+  /// The dims of a patch or a tile, innermost first.
+  std::array<int, kBoxDims> dims() const {
+    return order == Order::kItems ? std::array{0, 3, 2, 1} : std::array{3, 0, 2, 1};
+  }
+
   BoxDims box_counts() const {
     BoxDims counts;
     for (int dim = 0; dim < kBoxDims; ++dim)
@@ -88,8 +93,7 @@ struct Design {
 bool AssignColumns(Design& design) {
   const Scheme& scheme = *design.scheme;
   std::int64_t lines = 1;
-  for (const int dim :
-       design.order == Order::kItems ? std::array{0, 3, 2, 1} : std::array{3, 0, 2, 1}) {
+  for (const int dim : design.dims()) {
     design.line_steps[dim] = lines;
     lines *= design.extents[dim] + scheme.margins[dim];
   }
@@ -225,6 +229,42 @@ class Planner {
     return static_cast<double>(CeilDiv(Tiles(design), limits_.processors));
   }
 
+  static bool HasVecs(const Scheme& scheme, const ConvTensor& image) {
+    const auto is_whole = [](std::int64_t channels) { return channels % kVecChannels == 0; };
+    return image.strides.channel == 1 && std::ranges::all_of(PixelDims(image.strides), is_whole) &&
+           is_whole(scheme.bundle_results) && is_whole(image.sizes.channel);
+  }
+
+  // The box of the result whose positions are the tile's columns, if there is one. Columns that are
+  // dropped must fall outside the image.
+  std::optional<BoxDims> ResultBox(const Design& design) const {
+    const Scheme& scheme = *design.scheme;
+    const auto takes_boxes = [&](const ConvTensor& image) {
+      for (int dim = 0; dim < kBoxDims; ++dim) {
+        if (PixelDims(image.strides)[dim] < (PixelDims(image.sizes)[dim] > 1 ? 1 : 0)) return false;
+      }
+      return HasVecs(scheme, image);
+    };
+    if (scheme.phases > 1 || scheme.fold() > 1 || PadsWindows(scheme) ||
+        (conv_.groups > 1 && scheme.bundle_results % scheme.rows != 0) ||
+        !takes_boxes(problem_.result()) ||
+        (problem_.epilogue.has_residual && !takes_boxes(problem_.residual())))
+      return std::nullopt;
+    BoxDims box = design.extents;
+    const std::array<int, kBoxDims> dims = design.dims();
+    std::int64_t outside = Volume(design.extents);
+    for (int i = 0; i < kBoxDims; ++i) {
+      const int dim = dims[i];
+      outside /= design.extents[dim];
+      if (outside > 1) box[dim] = design.column_steps[dims[i + 1]] / design.column_steps[dim];
+      if (scheme.axes[dim].result_step != 1 ||
+          (box[dim] > design.extents[dim] && design.extents[dim] < scheme.axes[dim].cells))
+        return std::nullopt;
+    }
+    return Volume(box) * scheme.rows <= 2 * kChunk * design.columns ? std::optional(box)
+                                                                    : std::nullopt;
+  }
+
   // For a tile of an average phase.
   static double ProductCycles(const Design& design) {
     const Scheme& scheme = *design.scheme;
@@ -310,6 +350,21 @@ class Planner {
         });
   }
 
+  // A box of a channels-last filter lands as the packed weights do, so they need not be made.
+  // Lines that straddle L2's would cost more than the packing does.
+  bool IsFilterReadable() const {
+    if (problem_.pass != ConvPass::kForward || conv_.groups > 1 || conv_.filter.channel != 1 ||
+        conv_.source_channels % kChunk != 0)
+      return false;
+    std::int64_t stride = conv_.source_channels;
+    for (int axis = kConvAxes - 1; axis >= 0; --axis) {
+      const std::int64_t taps = problem_.shape.axes[axis].taps;
+      if (taps > 1 && conv_.filter.spatial[axis] != stride) return false;
+      stride *= taps;
+    }
+    return conv_.filter.outer == stride;
+  }
+
   void DescribeFilter(const Scheme& scheme, Params& p) const {
     const ConvDims& strides = conv_.filter;
     // Each digit's stride in the filter, its size, and its place in Params::digits.
@@ -332,19 +387,35 @@ class Planner {
     p.filter_result_stride = static_cast<int>(strides.outer);
     p.filter_x_stride = static_cast<int>(strides.spatial[2]);
     p.x_taps = static_cast<int>(problem_.shape.axes.back().taps);
+    p.may_read_filter = IsFilterReadable();
+    if (!p.may_read_filter) return;
+    const std::int64_t sources = conv_.source_channels;
+    const std::int64_t taps = problem_.shape.taps();
+    p.filter_map = TensorMap(SizeOf(DType::kFloat16), sources,
+                             {{{taps, sources, 1, 1},
+                               {conv_.result_channels, taps * sources, scheme.rows, 1},
+                               {1, 0, 1, 1},
+                               {1, 0, 1, 1}}});
   }
 
   void DescribeImages(const Design& design, Params& p) const {
     const Scheme& scheme = *design.scheme;
-    const ConvTensor& source = problem_.source();
-    const auto dim_of = [&](int dim) {
-      return TensorMap::Dim{PixelDims(source.sizes)[dim], PixelDims(source.strides)[dim],
-                            design.extents[dim] + scheme.margins[dim], scheme.axes[dim].stride};
+    const auto map_of = [&](const ConvTensor& image, const BoxDims& box, const BoxDims& steps) {
+      std::array<TensorMap::Dim, kBoxDims> dims;
+      std::ranges::transform(design.dims(), dims.begin(), [&](int dim) {
+        return TensorMap::Dim{PixelDims(image.sizes)[dim], PixelDims(image.strides)[dim], box[dim],
+                              steps[dim]};
+      });
+      return TensorMap(SizeOf(DType::kFloat16), image.sizes.channel, dims);
     };
+    BoxDims patch;
+    BoxDims source_steps;
+    for (int dim = 0; dim < kBoxDims; ++dim) {
+      patch[dim] = design.extents[dim] + scheme.margins[dim];
+      source_steps[dim] = scheme.axes[dim].stride;
+    }
     p.batch_is_innermost = design.order == Order::kItems;
-    p.source = TensorMap(SizeOf(DType::kFloat16), source.sizes.channel,
-                         {dim_of(p.batch_is_innermost ? 0 : 3),
-                          dim_of(p.batch_is_innermost ? 3 : 0), dim_of(2), dim_of(1)});
+    p.source = map_of(problem_.source(), patch, source_steps);
     BoxDims pixels;
     for (int dim = 0; dim < kBoxDims; ++dim) {
       const Sm90Axis& axis = scheme.axes[dim];
@@ -356,15 +427,16 @@ class Planner {
     p.extents = ToInts(pixels);
     p.column_steps = ToInts(design.column_steps);
     p.result_sizes = ToInts(PixelDims(problem_.result().sizes));
-    const auto image = [&](const ConvTensor& tensor) {
-      const BoxDims strides = PixelDims(tensor.strides);
-      const auto is_whole = [](std::int64_t channels) { return channels % kVecChannels == 0; };
-      return Params::Image{nullptr, ToInts(strides), static_cast<int>(tensor.strides.channel),
-                           tensor.strides.channel == 1 && std::ranges::all_of(strides, is_whole) &&
-                               is_whole(scheme.bundle_results) && is_whole(tensor.sizes.channel)};
+    const std::optional<BoxDims> box = ResultBox(design);
+    p.moves_boxes = box.has_value();
+    p.box_bytes = box ? static_cast<int>(Volume(*box)) * kLineBytes : 0;
+    const auto describe = [&](const ConvTensor& image) {
+      return Params::Image{box ? map_of(image, *box, {1, 1, 1, 1}) : TensorMap(), nullptr,
+                           ToInts(PixelDims(image.strides)),
+                           static_cast<int>(image.strides.channel), HasVecs(scheme, image)};
     };
-    p.result = image(problem_.result());
-    p.residual = image(problem_.residual());
+    p.result = describe(problem_.result());
+    if (problem_.epilogue.has_residual) p.residual = describe(problem_.residual());
   }
 
   ConvOffer Build(const Design& design, double cost) const {
@@ -401,10 +473,11 @@ class Planner {
         cost + SharedCycles(),
         StrCat(Join(design.extents, "x"), "/",
                std::array{"rows", "items", "strip"}[static_cast<int>(design.order)], "/",
-               scheme.rows, "x", design.columns, "/", scheme.patches, "x", scheme.fold()));
+               scheme.rows, "x", design.columns, "/", scheme.patches, "x", scheme.fold(),
+               params.moves_boxes ? "/tma" : ""));
     kernel.PackFilterWith(
         {PackSm90WeightsFunction(), Grid(CeilDiv(params.packed_vecs, kPackThreads)), kPackThreads},
-        scheme.packed_bytes());
+        scheme.packed_bytes(), /*is_rare=*/params.may_read_filter);
     return PadsWindows(scheme) ? WithNanRepair(problem_, kernel.Offer()) : kernel.Offer();
   }
 
@@ -428,9 +501,18 @@ void Sm90Params::Bind(const ConvImages& images) {
   source.Bind(images.source);
   for (auto [image, data] :
        {std::pair(&result, images.tiled), std::pair(&residual, images.residual)}) {
+    if (data == nullptr) continue;
     image->data = static_cast<std::uint16_t*>(const_cast<void*>(data));
     image->has_vecs = image->has_vecs && IsAligned(data, kVecBytes);
+    moves_boxes = moves_boxes && image->has_vecs;
+    if (moves_boxes) image->map.Bind(data);
   }
+}
+
+bool Sm90Params::BindFilterInPlace() {
+  reads_filter = may_read_filter && IsAligned(filter, kVecBytes);
+  if (reads_filter) filter_map.Bind(filter);
+  return reads_filter;
 }
 
 ConvOffer OfferIgemmSm90(const ConvProblem& problem, Context& context) {
@@ -449,7 +531,7 @@ ConvOffer OfferIgemmSm90(const ConvProblem& problem, Context& context) {
       std::ranges::any_of(shape.axes,
                           [](const ConvAxis& axis) { return axis.stride > TensorMap::kMaxStep; }))
     return ConvOffer::Decline("there are too many phases or taps, or a stride is too large");
-  Demands demands{.fuses_epilogue = true};
+  Demands demands{.fuses_epilogue = true, .takes_slices = true};
   (problem.pass == ConvPass::kForward ? demands.input : demands.output) = ChannelOrder::kLast;
   return OfferStaged(problem, context, demands,
                      [](const ConvProblem& staged) { return Planner(staged).Offer(); });

@@ -28,6 +28,7 @@ struct Staging {
   Demands demands;
   ConvProblem inner;
   std::size_t bytes = 0;
+  bool has_slices = false;
   std::shared_ptr<const ConvKernel> fallback;
 };
 
@@ -117,23 +118,36 @@ Staging PlanStaging(const ConvProblem& problem, const Demands& demands) {
   ConvShape& shape = inner.shape;
   shape.in_channels = RoundUp(shape.in_channels, demands.channel_multiple);
   shape.out_channels = RoundUp(shape.out_channels, demands.channel_multiple);
+  const auto lies_well = [&](const ConvTensor& tensor, ChannelOrder order, bool is_image) {
+    if (tensor.IsPacked(order)) return true;
+    const std::int64_t pitch = PixelPitch(tensor);
+    const bool is_slice =
+        demands.takes_slices && is_image && order == ChannelOrder::kLast && pitch > 0 &&
+        (pitch | tensor.sizes.channel) * SizeOf(problem.dtype) % kStagedAlignment == 0;
+    staging.has_slices |= is_slice;
+    return is_slice;
+  };
   const auto meet = [&](ConvTensor& tensor, std::int64_t outer, std::int64_t channels,
                         std::optional<ChannelOrder> order, std::optional<Stage>& stage) {
     if (!order) return;
     const ConvTensor given = tensor;
     tensor = ConvTensor::Packed({outer, channels, given.sizes.spatial}, *order);
-    const bool serves = given.sizes == tensor.sizes && given.IsPacked(*order);
-    const auto reserve = [&] { return layout.Reserve(tensor.elements() * SizeOf(problem.dtype)); };
-    if (&tensor != &inner.result()) {
-      if (!serves) stage = Stage{reserve(), Relayout(problem.dtype, given, tensor)};
+    const bool is_result = &tensor == &inner.result();
+    // The residual may be the result, so a kernel that does not read it must not write there.
+    if (given.sizes == tensor.sizes && lies_well(given, *order, &tensor != &inner.filter) &&
+        !(is_result && has_residual &&
+          !(demands.fuses_epilogue && lies_well(residual, *order, true)))) {
+      if (!given.IsPacked(*order)) tensor = given;
+      if (is_result && residual.IsPacked(*order))
+        inner.residual_layout = ConvTensor::Packed(tensor.sizes, *order);
       return;
     }
-    // The residual may be the result, so a kernel that does not read it must not write there.
-    if (!serves || (has_residual && !(demands.fuses_epilogue && residual.IsPacked(*order)))) {
+    const std::int64_t offset = layout.Reserve(tensor.elements() * SizeOf(problem.dtype));
+    if (is_result) {
       staging.result =
-          Stage{reserve(), Relayout(problem.dtype, tensor, given, problem.epilogue, residual)};
+          Stage{offset, Relayout(problem.dtype, tensor, given, problem.epilogue, residual)};
     } else {
-      inner.residual_layout = tensor;
+      stage = Stage{offset, Relayout(problem.dtype, given, tensor)};
     }
   };
   meet(inner.input, shape.batch, shape.in_channels, demands.input, staging.input);
@@ -164,7 +178,34 @@ void AddCopies(const Staging& staging, Estimate& estimate) {
                                        (staging.epilogue.has_residual ? 1.5 : 1));
 }
 
+// Nothing says where a slice starts, and graphs make many, so one that is misaligned must be quick.
+std::shared_ptr<const ConvKernel> ForMisalignedCalls(ConvProblem problem, Context& context,
+                                                     bool has_slices, std::size_t bytes_at_hand) {
+  problem.tuning = false;
+  if (has_slices) {
+    for (const auto offerer : {OfferDepthwiseTiled, OfferIgemmMultistage}) {
+      if (const ConvOffer offer = offerer(problem, context); !offer.kernels.empty())
+        return offer.kernels.front();
+    }
+  }
+  problem.workspace_limit = bytes_at_hand;
+  return OfferFallbackConv(problem, context).kernels.front();
+}
+
 }  // namespace
+
+std::int64_t PixelPitch(const ConvTensor& image) {
+  const BoxDims sizes = PixelDims(image.sizes);
+  const BoxDims strides = PixelDims(image.strides);
+  std::int64_t pitch = image.sizes.channel;
+  std::int64_t pixels = 1;
+  for (int dim = kBoxDims - 1; dim >= 0; pixels *= sizes[dim--]) {
+    if (sizes[dim] == 1) continue;
+    if (pixels == 1) pitch = strides[dim];
+    if (strides[dim] != pitch * pixels) return 0;
+  }
+  return image.strides.channel == 1 && pitch >= image.sizes.channel ? pitch : 0;
+}
 
 ConvOffer OfferStaged(const ConvProblem& problem, Context& context, const Demands& demands,
                       const std::function<ConvOffer(const ConvProblem&)>& offer) {
@@ -194,10 +235,9 @@ ConvOffer OfferStaged(const ConvProblem& problem, Context& context, const Demand
   ConvOffer result = offer(staging->inner);
   if (result.kernels.empty()) return result;
   AddCopies(*staging, result.estimate);
-  // The fallback makes do with the workspace that is there anyway.
-  ConvProblem general = problem;
-  general.workspace_limit = staging->bytes + result.kernels.front()->workspace_bytes();
-  staging->fallback = OfferFallbackConv(general, context).kernels.front();
+  staging->fallback =
+      ForMisalignedCalls(problem, context, staging->has_slices,
+                         staging->bytes + result.kernels.front()->workspace_bytes());
   for (auto& kernel : result.kernels) kernel = std::make_shared<StagedKernel>(staging, kernel);
   return result;
 }

@@ -12,15 +12,22 @@ inline constexpr int kStagedAlignment = 16;
 
 /// What a kernel demands. A tensor with no order is passed on as it is.
 struct Demands {
-  std::optional<ChannelOrder> input;
-  std::optional<ChannelOrder> filter;
-  std::optional<ChannelOrder> output;
+  std::optional<ChannelOrder> input = {};
+  std::optional<ChannelOrder> filter = {};
+  std::optional<ChannelOrder> output = {};
   /// Otherwise it is given no epilogue, and a pass of its own applies that.
   bool fuses_epilogue = false;
   /// Channels of zeros are added up to a multiple of this. It needs all three orders, and one
   /// group.
   int channel_multiple = 1;
+  /// A channels-last image may be some whole vectors of a wider one's channels, as the parts of a
+  /// concat or a split are.
+  bool takes_slices = false;
 };
+
+/// The elements from each pixel to the next, if the image is a run of a packed channels-last one's
+/// channels. Otherwise 0.
+std::int64_t PixelPitch(const ConvTensor& image);
 
 /// `offer`'s kernels for the problem that meets `demands`, each between the copies that it takes.
 /// A call with a misaligned pointer goes to the fallback.

@@ -49,7 +49,7 @@ class LoweredKernel final : public ConvKernel {
                         : lower(lowering_.b, filter_grad ? args.input : args.filter, offsets_.b);
     const void* a = lower(lowering_.a, filter_grad ? args.output : args.source(), offsets_.a);
     void* c = lowering_.c ? Advance(args.workspace, offsets_.c) : args.result;
-    gemm_->Run(args.context, a, b, c,
+    gemm_->Run(args.context, a, b, c, args.Bind(lowering_.product.epilogue),
                Advance(args.workspace, static_cast<std::int64_t>(offsets_.end)));
     if (lowering_.c) lowering_.c->run(stream, c, args.result, args.Bind(epilogue_));
   }
@@ -78,15 +78,18 @@ class LoweredKernel final : public ConvKernel {
 
 }  // namespace
 
-GemmProblem ProductOfWindows(const ConvProblem& problem) {
+GemmProblem ProductOfWindows(const ConvProblem& problem, std::int64_t input_pitch,
+                             std::int64_t output_pitch) {
   const std::int64_t pixels = problem.shape.batch * problem.shape.output_pixels();
   const std::int64_t window = problem.shape.taps() * problem.shape.in_channels;
   const std::int64_t outputs = problem.shape.out_channels;
+  const MatrixStrides input{std::max(input_pitch, window), 1};
+  const MatrixStrides output{std::max(output_pitch, outputs), 1};
   if (problem.pass == ConvPass::kForward)
-    return {problem.dtype, 1, pixels, outputs, window, {window, 1}, {1, window}, {outputs, 1}};
+    return {problem.dtype, 1, pixels, outputs, window, input, {1, window}, output};
   if (problem.pass == ConvPass::kInputGrad)
-    return {problem.dtype, 1, pixels, window, outputs, {outputs, 1}, {window, 1}, {window, 1}};
-  return {problem.dtype, 1, outputs, window, pixels, {1, outputs}, {window, 1}, {window, 1}};
+    return {problem.dtype, 1, pixels, window, outputs, output, {window, 1}, input};
+  return {problem.dtype, 1, outputs, window, pixels, {1, output.row}, input, {window, 1}};
 }
 
 ConvOffer OfferLowered(const ConvProblem& problem, Context& context, const Lowering& lowering) {

@@ -30,14 +30,17 @@ struct Lowering {
 
   /// The source times the filter; or for a filter gradient, the output gradient times the input.
   GemmProblem product;
-  /// A tensor with no pass is its matrices as it lies. Only the result's pass applies the epilogue.
+  /// A tensor with no pass is its matrices as it lies. The result's pass applies the epilogue,
+  /// or else the product does.
   std::optional<Pass> a = {};
   std::optional<Pass> b = {};
   std::optional<Pass> c = {};
 };
 
 /// For one group, a channels-last filter and output, and an input that has a row for each window.
-GemmProblem ProductOfWindows(const ConvProblem& problem);
+/// The rows of each are a pitch apart, where 0 stands for packed ones.
+GemmProblem ProductOfWindows(const ConvProblem& problem, std::int64_t input_pitch = 0,
+                             std::int64_t output_pitch = 0);
 
 ConvOffer OfferLowered(const ConvProblem& problem, Context& context, const Lowering& lowering);
 

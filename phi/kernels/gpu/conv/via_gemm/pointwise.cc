@@ -36,6 +36,26 @@ ConvOffer OfferChannelsFirst(const ConvProblem& problem, Context& context) {
   return OfferLowered(problem, context, {.product = product, .c = reduce});
 }
 
+ConvOffer OfferChannelsLast(const ConvProblem& problem, Context& context) {
+  constexpr ChannelOrder kLast = ChannelOrder::kLast;
+  const auto offer_with = [&](bool fuses_epilogue) {
+    const Demands demands{kLast, kLast, kLast, fuses_epilogue, 1, /*takes_slices=*/true};
+    return OfferStaged(problem, context, demands, [&](const ConvProblem& staged) {
+      if (staged.epilogue.has_residual &&
+          PixelPitch(staged.residual()) != PixelPitch(staged.result()))
+        return ConvOffer::Decline("its residual must lie as its result does");
+      GemmProblem product =
+          ProductOfWindows(staged, PixelPitch(staged.input), PixelPitch(staged.output));
+      product.epilogue = staged.epilogue;
+      return OfferLowered(staged, context, {product});
+    });
+  };
+  if (!problem.epilogue.empty() && IsGemmEpilogue(problem.epilogue)) {
+    if (ConvOffer fused = offer_with(true); !fused.kernels.empty()) return fused;
+  }
+  return offer_with(false);
+}
+
 bool CanStayChannelsFirst(const ConvProblem& problem) {
   return problem.output.order() == ChannelOrder::kFirst &&
          (problem.pass != ConvPass::kFilterGrad ||
@@ -47,18 +67,12 @@ bool CanStayChannelsFirst(const ConvProblem& problem) {
 ConvOffer OfferPointwise(const ConvProblem& problem, Context& context) {
   if (problem.shape.groups > 1 || !problem.shape.is_pointwise())
     return ConvOffer::Decline("it takes one group and one tap, with no stride or padding");
-  const auto offer_in = [&](ChannelOrder order) {
-    return OfferStaged(problem, context, {order, ChannelOrder::kLast, order},
-                       [&](const ConvProblem& staged) {
-                         return order == ChannelOrder::kFirst
-                                    ? OfferChannelsFirst(staged, context)
-                                    : OfferLowered(staged, context, {ProductOfWindows(staged)});
-                       });
-  };
-  if (!CanStayChannelsFirst(problem)) return offer_in(ChannelOrder::kLast);
+  ConvOffer other = OfferChannelsLast(problem, context);
+  if (!CanStayChannelsFirst(problem)) return other;
+  ConvOffer offer = OfferStaged(
+      problem, context, {ChannelOrder::kFirst, ChannelOrder::kLast, ChannelOrder::kFirst},
+      [&](const ConvProblem& staged) { return OfferChannelsFirst(staged, context); });
   // A change of layout can cost less than small or unaligned products do.
-  ConvOffer offer = offer_in(ChannelOrder::kFirst);
-  ConvOffer other = offer_in(ChannelOrder::kLast);
   if (!other.kernels.empty() &&
       (offer.kernels.empty() || other.estimate.seconds < offer.estimate.seconds))
     std::swap(offer, other);
