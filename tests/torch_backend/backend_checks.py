@@ -38,7 +38,8 @@ def three_ways(model, batches, autocast=None, **options):
     compiled = torch.compile(ours, backend=backend, **options)
     for inputs in batches:
         results = (
-            step(wide.double(), [x.double() for x in inputs]),
+            # With the channels last, a GPU's padded average pooling has a wrong gradient.
+            step(wide.double(), [x.double().contiguous() for x in inputs]),
             step(eager, inputs, autocast),
             step(ours, inputs, autocast, compiled),
         )

@@ -95,7 +95,8 @@ def test_results_have_eagers_strides(device, layout):
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_autocast(device, dtype):
-    check(Block().to(device), images(device, 8), autocast=dtype)
+    # Rounding flips a few maxima and signs on either side, and it takes many to even out.
+    check(Block().to(device), images(device, 32, 32), autocast=dtype)
 
 
 def test_float64(device):

@@ -18,6 +18,7 @@ from phi_kernels.torch._claims import (
     is_ours,
     is_view,
     mark_private,
+    readers_of,
     reason_to_leave,
 )
 from phi_kernels.torch._converter import is_item, op_of
@@ -177,6 +178,16 @@ class _Recomputer:
             )
 
 
+def _save_variances(graph: Graph) -> None:
+    """PyTorch saves an inverse deviation. Our gradients take the variance, as our norms give it."""
+    for item in filter(is_item, graph.nodes):
+        norm = item.args[0]
+        is_spread = item.args[1] == 2 and op_of(norm) in ("native_group_norm", "native_layer_norm")
+        if is_spread and item.meta.get("phi_keeps_dtype"):
+            for node in norm, *readers_of(item):
+                node.meta.update(phi_has_variance=True, phi_epsilon=norm.args[-1])
+
+
 def partition(joint: GraphModule, inputs: Any, **options: Any) -> tuple[GraphModule, GraphModule]:
     """Cuts AOTAutograd's joint graph into the forward and the backward one."""
     _drop_unread_statistics(joint.graph)
@@ -184,5 +195,6 @@ def partition(joint: GraphModule, inputs: Any, **options: Any) -> tuple[GraphMod
     _Recomputer(joint.graph).run()
     claim(joint.graph)
     mark_private(joint.graph)
+    _save_variances(joint.graph)
     joint.recompile()
     return default_partition(joint, inputs, **options)

@@ -2,6 +2,7 @@
 
 import copy
 import ctypes
+import itertools
 import mmap
 import threading
 import weakref
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch._C._dynamo import guards
 from torch.fx import Node
 
 from phi_kernels._core import Context, Graph, GraphPlan, TensorMeta
@@ -68,9 +70,22 @@ def _ask_for_huge_pages(tensors: list[Tensor]) -> None:
             _madvise(start, stop - start, mmap.MADV_HUGEPAGE)
 
 
+_Layout = tuple[tuple[int, ...], tuple[int, ...], torch.dtype]
+
+
+def _allocate(layouts: list[_Layout], device: torch.device) -> list[Tensor]:
+    """As PyTorch's own compiler does, past the dispatcher: a step has hundreds of results."""
+    if device.type == "cuda":
+        with torch.cuda._DeviceGuard(device.index):
+            return list(itertools.starmap(guards._empty_strided_cuda, layouts))
+    tensors = list(itertools.starmap(guards._empty_strided_cpu, layouts))
+    _ask_for_huge_pages(tensors)
+    return tensors
+
+
 class _Plan(NamedTuple):
     run: GraphPlan
-    outputs: list[tuple[Sequence[int], Sequence[int], torch.dtype]]
+    outputs: list[_Layout]
 
 
 @dataclass
@@ -124,12 +139,7 @@ class Segment:
             plan = weights.plans[key] = self._plan(weights, sizes, tensors, context)
             for old in list(weights.plans)[:-CACHED_SIZES]:
                 weights.plans.pop(old, None)
-        outputs = [
-            torch.empty_strided(shape, strides, dtype=dtype, device=self._device)
-            for shape, strides, dtype in plan.outputs
-        ]
-        if self._device.type == "cpu":
-            _ask_for_huge_pages(outputs)
+        outputs = _allocate(plan.outputs, self._device)
         plan.run(*tensors, out=outputs, context=context)
         return outputs
 

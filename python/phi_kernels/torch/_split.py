@@ -17,6 +17,12 @@ from phi_kernels.torch._sizes import Sizes, is_symbolic, sources
 _BACKWARD_PARTS = 8
 """A segment holds its inputs until it ends, so a backward graph releases them in so many parts."""
 
+_HEAD_START = 1 / 10
+"""A GPU runs this share of a forward graph while the host gets the rest's operands ready."""
+
+_LEAST_HEAD_START_BYTES = 1 << 28
+"""With results of less, it would end before the host had paid for a second segment."""
+
 
 def _bytes_of(node: Node, sizes: Sizes) -> int:
     value = node.meta["val"]
@@ -31,8 +37,29 @@ def _device_of(node: Node) -> torch.device:
     return base_of(_tensor_inputs(node)[0]).meta["val"].device
 
 
+def _is_product(node: Node) -> bool:
+    """A segment may end before one, since no fusion reaches back across its start."""
+    return op_of(node) in ("addmm", "convolution", "convolution_backward", "mm")
+
+
 def _write_back(targets: list[torch.Tensor], values: list[torch.Tensor]) -> None:
     torch._foreach_copy_(targets, values)
+
+
+def _count_up(counters: list[torch.Tensor]) -> None:
+    torch._foreach_add_(counters, 1)
+
+
+def _is_increment(node: Node) -> bool:
+    """Whether it only adds 1 to a counter in place, such as a batch norm's count of batches."""
+    return (
+        op_of(node) == "add"
+        and node.args[1:] == (1,)
+        and not node.kwargs
+        and node.meta["val"].dtype == torch.int64
+        and [(op_of(user), user.args, len(user.users)) for user in node.users]
+        == [("copy_", (node.args[0], node), 0)]
+    )
 
 
 class Splitter:
@@ -51,6 +78,7 @@ class Splitter:
         written = {node.args[0] for node in module.graph.nodes if op_of(node) == "copy_"}
         self._frozen = {self._inputs[index] for index in frozen} - written
         self._saved = self._bytes_saved() if is_backward else {}
+        self._second_start = None if is_backward else self._end_of_head_start()
         self._outer = Graph()
         self._placed: dict[Node, Node] = {}
         """Each node's counterpart in the outer graph."""
@@ -59,6 +87,7 @@ class Splitter:
         self._products: set[str] = set()
         self._held = 0
         self._writes: list[Node] = []
+        self._counters: list[Node] = []
 
     def run(self) -> Callable[[list[Any]], Any]:
         """The result empties its list of arguments, so that each is freed after its last use."""
@@ -68,6 +97,8 @@ class Splitter:
         self._sizes = self._bind_sizes()
         for node in self._module.graph.nodes:
             if node in self._placed or node in self._open or self._is_made_on_demand(node):
+                continue
+            if _is_increment(node):
                 continue
             if is_ours(node):
                 self._extend(node)
@@ -87,6 +118,17 @@ class Splitter:
             for node in self._inputs
             if any(map(is_ours, readers_of(node))) and torch.is_tensor(node.meta["val"])
         }
+
+    def _end_of_head_start(self) -> Node | None:
+        calls = [node for node in self._module.graph.nodes if is_ours(node) and not is_view(node)]
+        written = 0
+        for index, node in enumerate(calls[: len(calls) // 2]):
+            is_enough = index >= len(calls) * _HEAD_START and written >= _LEAST_HEAD_START_BYTES
+            if is_enough and _is_product(node):
+                return node
+            if torch.is_tensor(node.meta["val"]) and node.meta["val"].is_cuda:
+                written += _bytes_of(node, self._traced)
+        return None
 
     def _bind_sizes(self) -> Node:
         found = list(sources(self._module.graph))
@@ -126,12 +168,10 @@ class Splitter:
     def _extend(self, node: Node) -> None:
         self._flush_writes()
         products = kind_of_products(node)
-        # No fusion reaches back across the start of a product.
-        is_full = op_of(node) in ("convolution_backward", "mm") and (
-            self._held * _BACKWARD_PARTS > sum(self._saved.values())
-        )
+        is_full = _is_product(node) and self._held * _BACKWARD_PARTS > sum(self._saved.values())
         if self._open and (
             is_full
+            or node is self._second_start
             or _device_of(node) != _device_of(next(iter(self._open)))
             or (products and self._products - {products})
         ):
@@ -146,6 +186,9 @@ class Splitter:
         has_effects = node.op == "output" or node.is_impure(impure_random=False)
         if has_effects or any(base_of(each) in self._open for each in _tensor_inputs(node)):
             self._close()
+        if op_of(node) == "copy_" and _is_increment(node.args[1]):
+            self._counters.append(self._place(node.args[0]))
+            return
         if (
             op_of(node) == "copy_"
             and not node.users
@@ -166,7 +209,9 @@ class Splitter:
         for _, group in itertools.groupby(sorted(self._writes, key=kind), kind):
             pairs = [[self._place(each) for each in write.args[:2]] for write in group]
             self._outer.call_function(_write_back, tuple(map(list, zip(*pairs, strict=True))))
-        self._writes = []
+        if self._counters:
+            self._outer.call_function(_count_up, (self._counters,))
+        self._writes, self._counters = [], []
 
     def _close(self) -> None:
         if not self._open:

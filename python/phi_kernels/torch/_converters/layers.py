@@ -90,13 +90,18 @@ register_pooling(2)
 register_pooling(3)
 
 
-def resampling(x: Any, size: Any, scales: Any, mode: str, corners: bool) -> dict[str, Any]:
+def resampling(
+    g: Builder, x: Any, size: Any, scales: Any, mode: str, corners: bool
+) -> dict[str, Any]:
     attributes: dict[str, Any] = {"align_corners": corners, "align_mode": 0}
     attributes.update(zip(("out_d", "out_h", "out_w")[-len(size) :], size, strict=True))
     if scales is not None:
-        # PyTorch copies an axis whose size stays, whatever its scale.
-        axes = zip(scales, x.shape[2:], size, strict=True)
-        attributes["scale"] = [1 if old == new else scale for scale, old, new in axes]
+        # PyTorch copies an axis whose size stays, whatever its scale. A GPU's weighted modes
+        # do so only if every size stays.
+        stays = [old == new for old, new in zip(x.shape[2:], size, strict=True)]
+        copies = all(stays) or "nearest" in mode or not g.node.meta["val"].is_cuda
+        axes = zip(scales, stays, strict=True)
+        attributes["scale"] = [1 if copies and same else scale for scale, same in axes]
     if mode == "nearest-exact":
         attributes["coordinate_mode"] = "half_pixel"
     return attributes
@@ -105,13 +110,13 @@ def resampling(x: Any, size: Any, scales: Any, mode: str, corners: bool) -> dict
 @converts("phi_kernels::resample")
 def resample(g: Builder, x: Any, size: Any, scales: Any, mode: str, corners: bool) -> Any:
     op = f"{mode.removesuffix('-exact')}_interp"
-    return g.call(op, x, **resampling(x, size, scales, mode, corners))
+    return g.call(op, x, **resampling(g, x, size, scales, mode, corners))
 
 
 @converts("phi_kernels::resample_backward")
 def resample_backward(g: Builder, grad: Any, x: Any, scales: Any, mode: str, corners: bool) -> Any:
     op = f"{mode.removesuffix('-exact')}_interp_grad"
-    return g.call(op, x, grad, **resampling(x, grad.shape[2:], scales, mode, corners))
+    return g.call(op, x, grad, **resampling(g, x, grad.shape[2:], scales, mode, corners))
 
 
 def reduce(op: str, g: Builder, x: Any, dims: Any, keeps_dims: bool, *_: Any) -> Any:

@@ -43,28 +43,30 @@ def batch_norm_backward(g: Builder, grad: Any, x: Any, scale: Any, *rest: Any) -
     )
 
 
-def inverse_deviation(g: Builder, variance: Any, epsilon: float) -> Any:
-    """What PyTorch saves in place of the variance."""
-    return g.rsqrt(g.add(variance, epsilon))
+def spread_of(g: Builder, variance: Any, epsilon: float) -> Any:
+    """PyTorch's result is the inverse deviation. If only our gradient reads it, it is not made."""
+    return variance if g.node.meta.get("phi_has_variance") else g.rsqrt(g.add(variance, epsilon))
 
 
-def variance_of(g: Builder, inverse: Any, epsilon: float) -> Any:
-    return g.subtract(g.reciprocal(g.square(g.widened(inverse))), epsilon)
+def variance_of(g: Builder, spread: Any) -> tuple[Any, float]:
+    """Any epsilon gives the same gradient, but only the forward op's lets the two be fused."""
+    epsilon = g.node.meta.get("phi_epsilon", 0.0)
+    if g.node.meta.get("phi_has_variance"):
+        return spread, epsilon
+    return g.subtract(g.reciprocal(g.square(g.widened(spread))), epsilon), epsilon
 
 
 @converts("native_group_norm")
 def group_norm(g: Builder, x: Any, scale: Any, bias: Any, *rest: Any) -> Any:
     groups, epsilon = rest[-2:]
     out, mean, variance = g.group_norm(x, scale, bias, epsilon, groups)
-    return out, mean, inverse_deviation(g, variance, epsilon)
+    return out, mean, spread_of(g, variance, epsilon)
 
 
 @converts("native_group_norm_backward")
-def group_norm_backward(g: Builder, grad: Any, x: Any, mean: Any, inverse: Any, *rest: Any) -> Any:
+def group_norm_backward(g: Builder, grad: Any, x: Any, mean: Any, spread: Any, *rest: Any) -> Any:
     scale, *_, groups, _ = rest
-    # Any epsilon gives the same gradient, but only the forward op's lets the two be fused.
-    epsilon = g.node.meta.get("phi_epsilon", 0.0)
-    variance = variance_of(g, inverse, epsilon)
+    variance, epsilon = variance_of(g, spread)
     return g.group_norm_grad(
         x, scale, bias_like(g, scale), None, mean, variance, grad, epsilon, groups
     )
@@ -78,18 +80,19 @@ def layer_norm(g: Builder, x: Any, row: list[int], scale: Any, bias: Any, epsilo
         x, g.shaped(scale, flat), g.shaped(bias, flat), epsilon, axis
     )
     kept = x.shape[:axis] + (1,) * len(row)
-    return out, g.shaped(mean, kept), g.shaped(inverse_deviation(g, variance, epsilon), kept)
+    return out, g.shaped(mean, kept), g.shaped(spread_of(g, variance, epsilon), kept)
 
 
 @converts("native_layer_norm_backward")
 def layer_norm_backward(g: Builder, grad: Any, x: Any, row: list[int], *rest: Any) -> Any:
-    mean, inverse, scale, bias, _ = rest
+    mean, spread, scale, bias, _ = rest
+    variance, epsilon = variance_of(g, spread)
     flat = (math.prod(row),)
     axis = len(x.shape) - len(row)
     x_grad, *others = g.layer_norm_grad(
         x,
         *(g.shaped(each, flat) for each in (scale, bias)),
-        *(g.shaped(each, x.shape[:axis]) for each in (mean, variance_of(g, inverse, 0))),
-        *(grad, 0, axis),
+        *(g.shaped(each, x.shape[:axis]) for each in (mean, variance)),
+        *(grad, epsilon, axis),
     )
     return x_grad, *(g.shaped(each, tuple(row)) for each in others)
