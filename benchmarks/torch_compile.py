@@ -7,6 +7,7 @@ autocast, infers with 16-bit weights, and is timed by replaying CUDA graphs and 
 import argparse
 import copy
 import multiprocessing
+import os
 import re
 import statistics
 import sys
@@ -27,7 +28,9 @@ SMALLER_BATCHES = {"unet": 8, "deeplabv3": 8, "vae_decoder": 64}
 """What the batch is divided by, for the models whose images are large."""
 
 
-def make_step(side: str, exact: torch.nn.Module, x: torch.Tensor, options: Any) -> Step:
+def make_step(
+    side: str, exact: torch.nn.Module, x: torch.Tensor, options: Any, *, learns: bool = True
+) -> Step:
     dtype = getattr(torch, options.dtype)
     layout = torch.contiguous_format if options.channels_first else torch.channels_last
     style = {"dtype": dtype if options.inference else torch.float32, "memory_format": layout}
@@ -38,15 +41,19 @@ def make_step(side: str, exact: torch.nn.Module, x: torch.Tensor, options: Any) 
     # With a rate of 0, every step has the same numbers to work on.
     optimizer = torch.optim.SGD(network.parameters(), lr=0, foreach=True)
 
+    def forward() -> torch.Tensor:
+        is_mixed = dtype != style["dtype"]
+        with torch.autocast(options.device, dtype, is_mixed, cache_enabled=False):
+            return model(x)
+
     def train() -> torch.Tensor:
-        with torch.autocast(options.device, dtype, dtype != torch.float32, cache_enabled=False):
-            result = model(x)
+        result = forward()
         result.float().square().mean().backward()
         optimizer.step()
         optimizer.zero_grad()
         return result.detach()
 
-    return torch.no_grad()(lambda: model(x)) if options.inference else train
+    return train if learns and not options.inference else torch.no_grad()(forward)
 
 
 def wall_clock(step: Step, device: str) -> Clock:
@@ -71,6 +78,14 @@ def peak_megabytes(step: Step) -> float:
     return (torch.cuda.max_memory_allocated() - before) / 1e6
 
 
+def first_result(step: Step) -> torch.Tensor:
+    torch.manual_seed(0)
+    result = step().float()
+    # The other models' processes share the GPU's memory.
+    torch.cuda.empty_cache()
+    return result
+
+
 def checked_steps(name: str, model: Model, batch: int, options: Any) -> list[Step]:
     """Our result must be as close to eager float32's as eager's in the same dtype is."""
     exact = model.build(options.device)
@@ -81,15 +96,14 @@ def checked_steps(name: str, model: Model, batch: int, options: Any) -> list[Ste
     x = torch.randn(batch, *model.shape, device=options.device)
     steps = {side: make_step(side, exact, x, options) for side in ("ours", *options.peers)}
     full = argparse.Namespace(**{**vars(options), "dtype": "float32"})
-    results = []
-    for step in (
-        make_step("eager", exact, x, full),
-        make_step("eager", exact, x, options),
-        *steps.values(),
-    ):
-        torch.manual_seed(0)
-        results.append(step().float())
-    eager, ours = ((each - results[0]).norm() / results[0].norm() for each in results[1:3])
+    result, *_ = map(first_result, steps.values())
+    # These need no timing of cuDNN's kernels. They come last, since PyTorch keeps its first choice.
+    with torch.backends.cudnn.flags(enabled=True, benchmark=False):
+        best, rounded = (
+            first_result(make_step("eager", exact, x, each, learns=False))
+            for each in (full, options)
+        )
+    eager, ours = ((each - best).norm() / best.norm() for each in (rounded, result))
     if not ours <= max(2 * eager, 1e-3):
         raise ValueError(f"{name} is off by {ours:.2g}, and eager PyTorch by {eager:.2g}")
     return list(steps.values())
@@ -122,6 +136,7 @@ def contest(name: str, batch: int, options: Any, compiled: Any, turn: Any) -> di
             print(f"{name:24}{batch:6}  {method:12}{ours * 1e3:9.2f}{cells}", flush=True)
             for peer, other in zip(options.peers, others, strict=True):
                 speedups[f"beside {peer}, by {method}"] = other / ours
+        torch.cuda.empty_cache()
     return speedups
 
 
@@ -160,6 +175,7 @@ def main() -> None:
     peers = "".join(f"{peer:>11}{'ratio':>6}" for peer in options.peers)
     print(f"{'ms':24}{'batch':>6}{'':14}{'ours':>9}{peers}", flush=True)
     together = len(names) if options.device == "cuda" else 1
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = str(len(os.sched_getaffinity(0)) // together + 1)
     processes = multiprocessing.get_context("spawn")
     with processes.Manager() as manager, processes.Pool(together, maxtasksperchild=1) as pool:
         shared = options.batch, options, manager.Barrier(together), manager.Lock()
