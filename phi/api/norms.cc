@@ -102,6 +102,11 @@ void BatchNormGrad(Context& context, const Tensor& x, const SavedStatistics& sav
   }
 }
 
+std::vector<Tensor> FoldBatchNorms(Context& context, List<Tensor> x, DType dtype, double epsilon) {
+  return Call(context, "fold_batch_norms", std::vector<Input>(x.begin(), x.end()),
+              {{"epsilon", epsilon}, {"dtype", dtype}});
+}
+
 void GroupNorm(Context& context, const Tensor& x, const GroupNormOptions& options, Tensor* out,
                SavedStatistics* saved) {
   if (IsFused(options)) {
@@ -164,6 +169,23 @@ void LayerNormGrad(Context& context, const Tensor& x, const SavedStatistics& sav
                    const NormGradients& gradients) {
   Call(context, "layer_norm_grad",
        {x, options.scale, options.bias, saved.mean, saved.variance, out_grad},
+       LayerAttributes(options), {gradients.x, gradients.scale, gradients.bias});
+}
+
+void MixedLayerNorm(Context& context, const Tensor& x, const Tensor& residual, DType dtype,
+                    const RowNormOptions& options, Tensor* out, Tensor* residual_out,
+                    SavedStatistics* saved) {
+  const auto [epsilon, axis] = LayerAttributes(options);
+  Call(context, "mixed_layer_norm", {x, options.scale, options.bias, residual},
+       {epsilon, axis, {"dtype", dtype}}, {out, residual_out, MeanOf(saved), VarianceOf(saved)});
+}
+
+void MixedLayerNormGrad(Context& context, const Tensor& residual_out, const SavedStatistics& saved,
+                        const Tensor& out_grad, const Tensor& residual_out_grad,
+                        const RowNormOptions& options, const NormGradients& gradients) {
+  Call(context, "mixed_layer_norm_grad",
+       {residual_out, options.scale, options.bias, saved.mean, saved.variance, out_grad,
+        residual_out_grad},
        LayerAttributes(options), {gradients.x, gradients.scale, gradients.bias});
 }
 

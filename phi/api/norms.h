@@ -51,6 +51,11 @@ PHI_API void BatchNormGrad(Context& context, const Tensor& x, const SavedStatist
                            const Tensor& out_grad, const BatchNormOptions& options,
                            const NormGradients& gradients);
 
+/// `x` lists each layer's weights, which have the channels in dim 0, and then its norm's mean,
+/// variance, scale and bias. Gives each layer's new weights and bias.
+PHI_API std::vector<Tensor> FoldBatchNorms(Context& context, List<Tensor> x, DType dtype,
+                                           double epsilon = 1e-5);
+
 /// out = activation(norm(x + residual) * scale + bias).
 struct GroupNormOptions {
   std::int64_t groups = 1;
@@ -102,6 +107,17 @@ PHI_API Tensor LayerNorm(Context& context, const Tensor& x, const RowNormOptions
 PHI_API void LayerNormGrad(Context& context, const Tensor& x, const SavedStatistics& saved,
                            const Tensor& out_grad, const RowNormOptions& options,
                            const NormGradients& gradients);
+
+/// The layer norm of float32 x plus `residual`, which may be undefined. The float32 sum goes to
+/// `residual_out`, and both `residual` and `out` have the 16-bit `dtype`.
+PHI_API void MixedLayerNorm(Context& context, const Tensor& x, const Tensor& residual, DType dtype,
+                            const RowNormOptions& options, Tensor* out, Tensor* residual_out,
+                            SavedStatistics* saved = nullptr);
+/// `residual_out_grad` may be undefined.
+PHI_API void MixedLayerNormGrad(Context& context, const Tensor& residual_out,
+                                const SavedStatistics& saved, const Tensor& out_grad,
+                                const Tensor& residual_out_grad, const RowNormOptions& options,
+                                const NormGradients& gradients);
 
 PHI_API void RmsNorm(Context& context, const Tensor& x, const RowNormOptions& options, Tensor* out,
                      SavedStatistics* saved = nullptr);

@@ -3,6 +3,13 @@
 #include "phi/api/typed_calls.h"
 
 namespace phi::inline v1 {
+namespace {
+
+std::string_view DTypeAskedBy(const Tensor* out) {
+  return out != nullptr && out->defined() ? ToString(out->dtype()) : "undefined";
+}
+
+}  // namespace
 
 void Where(Context& context, const Tensor& condition, const Input& x, const Input& y, Tensor* out) {
   Call(context, "where", {condition, x, y}, {}, {out});
@@ -91,12 +98,29 @@ Tensor Prelu(Context& context, const Tensor& x, const Tensor& alpha, std::string
 }
 
 void ElementwiseChain(Context& context, List<Input> x, std::string_view expression, Tensor* out) {
-  const std::string_view dtype =
-      out != nullptr && out->defined() ? ToString(out->dtype()) : "undefined";
-  Call(context, "elementwise_chain", x, {{"expression", expression}, {"dtype", dtype}}, {out});
+  Call(context, "elementwise_chain", x, {{"expression", expression}, {"dtype", DTypeAskedBy(out)}},
+       {out});
 }
 Tensor ElementwiseChain(Context& context, List<Input> x, std::string_view expression) {
   return Returned([&](Tensor* out) { ElementwiseChain(context, x, expression, out); });
+}
+
+void SummedChain(Context& context, List<Input> x, std::string_view expression, const Dims& axes,
+                 Tensor* out, Tensor* sum) {
+  Call(context, "summed_chain", x,
+       {{"expression", expression},
+        {"sum_axis", axes},
+        {"dtype", DTypeAskedBy(out)},
+        {"sum_dtype", DTypeAskedBy(sum)}},
+       {out, sum});
+}
+
+Tensor QuantizedChain(Context& context, List<Input> x, std::string_view expression, DType dtype) {
+  return Call(context, "quantized_chain", x, {{"expression", expression}, {"dtype", dtype}})[0];
+}
+
+std::vector<Tensor> CastEach(Context& context, List<Tensor> x, DType dtype) {
+  return Call(context, "cast_each", std::vector<Input>(x.begin(), x.end()), {{"dtype", dtype}});
 }
 
 }  // namespace phi::inline v1

@@ -113,6 +113,8 @@ PHI_API Tensor Where(Context& context, const Tensor& condition, const Input& x, 
 /// With the same dtype, a copy: `out` may have any strides.
 PHI_API void Cast(Context& context, const Tensor& x, DType dtype, Tensor* out);
 PHI_API Tensor Cast(Context& context, const Tensor& x, DType dtype);
+/// Many tensors of one dtype, which on a GPU take one launch together.
+PHI_API std::vector<Tensor> CastEach(Context& context, List<Tensor> x, DType dtype);
 
 /// x * scale + bias.
 PHI_API void Scale(Context& context, const Tensor& x, Scalar scale, Scalar bias, Tensor* out);
@@ -160,5 +162,11 @@ PHI_API Tensor Prelu(Context& context, const Tensor& x, const Tensor& alpha,
 PHI_API void ElementwiseChain(Context& context, List<Input> x, std::string_view expression,
                               Tensor* out);
 PHI_API Tensor ElementwiseChain(Context& context, List<Input> x, std::string_view expression);
+/// The same, and the result's sum over `axes`, which keep a size of 1. Either may be null.
+PHI_API void SummedChain(Context& context, List<Input> x, std::string_view expression,
+                         const Dims& axes, Tensor* out, Tensor* sum);
+/// The same as ElementwiseChain, but it may dequantize its inputs and quantize its result.
+PHI_API Tensor QuantizedChain(Context& context, List<Input> x, std::string_view expression,
+                              DType dtype);
 
 }  // namespace phi::inline v1

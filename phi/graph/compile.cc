@@ -4,6 +4,7 @@
 #include "phi/core/overlap.h"
 #include "phi/dispatch/tuning/tuner.h"
 #include "phi/graph/arena.h"
+#include "phi/graph/batching.h"
 #include "phi/graph/layout.h"
 #include "phi/graph/passes/passes.h"
 
@@ -123,6 +124,7 @@ std::shared_ptr<const Executable> Compile(Context& context, Program program,
   settings.mixed_precision = {};
   Context planner(settings);
   ChooseLayouts(program, planner, evaluator, *graph);
+  if (graph->device.is_cuda()) BatchSmallSteps(*graph);
   SelectKernels(*graph, planner);
   LayOutArena(*graph);
   return graph;

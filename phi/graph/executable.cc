@@ -10,11 +10,13 @@
 namespace phi::inline v1::graph {
 namespace {
 
+std::intptr_t DataAddress(const Tensor& tensor) {
+  return reinterpret_cast<std::intptr_t>(tensor.data<const void>());
+}
+
 bool Overlaps(const Tensor& a, const Tensor& b) {
-  const auto address = [](const Tensor& tensor) {
-    return reinterpret_cast<std::intptr_t>(tensor.data<const void>());
-  };
-  return a.numel() > 0 && b.numel() > 0 && Overlap(a.meta(), b.meta(), address(b) - address(a));
+  return a.numel() > 0 && b.numel() > 0 &&
+         Overlap(a.meta(), b.meta(), DataAddress(b) - DataAddress(a));
 }
 
 [[noreturn]] void RejectOperand(const std::string& what, const TensorMeta& given,
@@ -50,9 +52,36 @@ class Frame {
       if (!IsAsPlanned(given.meta(), planned))
         RejectOperand(StrCat("output ", index), given.meta(), planned);
       if (given.is_read_only()) Reject("output ", index, " is read-only");
-      if (OverlapsAnOperand(given)) Reject("output ", index, " overlaps another operand");
     }
     outputs_.push_back(given.defined() ? given : context_.Allocate(planned));
+  }
+
+  /// A training step has hundreds of operands, so only those whose spans meet are compared.
+  void RequireSeparateOutputs() const {
+    struct Span {
+      std::intptr_t begin;
+      std::intptr_t end;
+      const Tensor* tensor;
+      /// Negative for an input.
+      std::ptrdiff_t output;
+    };
+    std::pmr::vector<Span> spans(&StateOf(context_).operand_lists);
+    spans.reserve(inputs_.size() + outputs_.size());
+    const auto add = [&](const Tensor& tensor, std::ptrdiff_t output) {
+      const ByteRange range = ByteRangeOf(tensor.meta());
+      spans.push_back(
+          {DataAddress(tensor) + range.begin, DataAddress(tensor) + range.end, &tensor, output});
+    };
+    for (const Tensor& input : inputs_) add(input, -1);
+    for (std::ptrdiff_t i = 0; i < std::ssize(outputs_); ++i) add(outputs_[i], i);
+    std::ranges::sort(spans, {}, &Span::begin);
+    for (auto a = spans.begin(); a != spans.end(); ++a) {
+      for (auto b = a + 1; b != spans.end() && b->begin < a->end; ++b) {
+        const std::ptrdiff_t output = std::max(a->output, b->output);
+        if (output >= 0 && Overlaps(*a->tensor, *b->tensor))
+          Reject("output ", output, " overlaps another operand");
+      }
+    }
   }
 
   void SetWorkspace(std::span<std::byte> given) {
@@ -145,6 +174,7 @@ void Executable::Run(Context& context, List<Tensor> given_inputs, List<Tensor*> 
       Reject("output ", i, " is the same tensor as an earlier output");
     frame.AddOutput(*given_outputs[i]);
   }
+  frame.RequireSeparateOutputs();
   frame.SetWorkspace(workspace);
   for (const Launch& launch : launches) frame.Run(launch, context);
   // The caller sees a new output only once the whole run has succeeded.

@@ -14,6 +14,8 @@ namespace {
 
 using Base = Place::Base;
 
+constexpr int kMaxLookAhead = 16;
+
 Place Moved(Place place, const StridedView& view) {
   place.offset += view.offset * SizeOf(view.meta.dtype);
   place.meta = view.meta;
@@ -125,9 +127,15 @@ class Planner {
   }
 
   // For the input of a reshape: the output that it leads to, if that is row-major too.
-  Place RowMajorHome(const Node& reshape, const TensorMeta& dense) {
+  Place RowMajorHome(const Node& reshape, const TensorMeta& dense, int depth) {
     const auto output = unwritten_.find(reshape.output());
-    if (output == unwritten_.end()) return NewBuffer(dense);
+    if (output == unwritten_.end()) {
+      const std::vector<NodeId>& users = program_[reshape.output()].users;
+      const Node& next = program_.node(users.front());
+      return users.size() == 1 && next.op == kReshape && depth < kMaxLookAhead
+                 ? RowMajorHome(next, dense, depth + 1)
+                 : NewBuffer(dense);
+    }
     const TensorMeta reshaped = MetaOf(reshape.output());
     return SameLayout(OutputPlace(output->second, reshaped).meta, reshaped)
                ? Place{dense, Base::kOutput, output->second}
@@ -136,7 +144,6 @@ class Planner {
 
   // Where to write `value`, whose producer would give it the layout `natural`.
   Place HomeOf(ValueId value, const TensorMeta& natural, int depth = 0) {
-    constexpr int kMaxLookAhead = 16;
     const std::vector<NodeId>& users = program_[value].users;
     if (NumElements(natural.shape) == 0 || depth == kMaxLookAhead) return NewBuffer(natural);
     const Node& first = program_.node(users.front());
@@ -152,7 +159,7 @@ class Planner {
     if (users.size() == 1 && first.op == kReshape) {
       const TensorMeta dense = RowMajor(natural);
       if (ViewOf(first, natural) && !SameLayout(natural, dense)) return NewBuffer(natural);
-      return RowMajorHome(first, dense);
+      return RowMajorHome(first, dense, depth);
     }
     const auto concat =
         std::ranges::find_if(users, [&](NodeId id) { return program_.node(id).op == "concat"; });

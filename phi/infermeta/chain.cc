@@ -5,6 +5,7 @@
 #include "phi/core/text.h"
 #include "phi/infermeta/elementwise.h"
 #include "phi/infermeta/quantize.h"
+#include "phi/infermeta/reduce.h"
 
 namespace phi::inline v1 {
 namespace {
@@ -102,6 +103,15 @@ class Parser {
   std::vector<ChainOperand> statements_;
 };
 
+DType FloatDType(const AttributeMap& attributes, const char* name, DType usual) {
+  const std::string& given = attributes.at(name).name();
+  if (given == "undefined") return usual;
+  const DType dtype = ParseDType(given);
+  if (ComputeDType(dtype) != DType::kFloat32)
+    Reject(name, " must be float32, float16 or bfloat16, got ", dtype);
+  return dtype;
+}
+
 // Between steps every value is a float, so bytes enter and leave only by the affine functions.
 void CheckBytes(const std::vector<ChainStep>& steps, List<TensorMeta> inputs, DType result) {
   for (const ChainStep& step : steps) {
@@ -129,12 +139,16 @@ std::vector<ChainStep> ParseChain(std::string_view expression, std::size_t input
 TensorMeta InferChain(List<TensorMeta> inputs, const AttributeMap& attributes) {
   ParseChain(attributes.at("expression").name(), inputs.size());
   TensorMeta out = InferElementwise(inputs, attributes);
-  if (const std::string& dtype = attributes.at("dtype").name(); dtype != "undefined") {
-    out.dtype = ParseDType(dtype);
-    if (ComputeDType(out.dtype) != DType::kFloat32)
-      Reject("dtype must be float32, float16 or bfloat16, got ", out.dtype);
-  }
+  out.dtype = FloatDType(attributes, "dtype", out.dtype);
   return out;
+}
+
+std::vector<TensorMeta> InferSummedChain(List<TensorMeta> inputs, const AttributeMap& attributes) {
+  const TensorMeta out = InferChain(
+      inputs, {{"expression", attributes.at("expression")}, {"dtype", attributes.at("dtype")}});
+  TensorMeta sum = InferMean({out}, {{"axis", attributes.at("sum_axis")}, {"keepdim", true}})[0];
+  sum.dtype = FloatDType(attributes, "sum_dtype", out.dtype);
+  return {out, sum};
 }
 
 TensorMeta InferQuantizedChain(List<TensorMeta> inputs, const AttributeMap& attributes) {

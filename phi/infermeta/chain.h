@@ -57,6 +57,14 @@ inline constexpr auto kChainFunctions = std::to_array<ChainFunction>({
     {"softplus", 1, {"beta", "threshold"}},
     {"mish", 1, {"threshold"}},
     {"elu", 1, {"alpha"}},
+    {"relu_grad", 2},
+    {"relu6_grad", 2},
+    {"leaky_relu_grad", 2, {"negative_slope"}},
+    {"sigmoid_grad", 2},
+    {"tanh_grad", 2},
+    {"silu_grad", 3},
+    {"gelu_grad", 2, {}, "approximate", false},
+    {"hardswish_grad", 2},
     {"dequantize_affine", 3},
     {"quantize_affine", 3},
 });
@@ -79,6 +87,7 @@ struct ChainStep {
 std::vector<ChainStep> ParseChain(std::string_view expression, std::size_t inputs);
 
 TensorMeta InferChain(List<TensorMeta> inputs, const AttributeMap& attributes);
+std::vector<TensorMeta> InferSummedChain(List<TensorMeta> inputs, const AttributeMap& attributes);
 TensorMeta InferQuantizedChain(List<TensorMeta> inputs, const AttributeMap& attributes);
 
 }  // namespace phi::inline v1

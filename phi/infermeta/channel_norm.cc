@@ -131,4 +131,26 @@ InferMetaFunction InferChannelNorm(NormKind kind, const OpDef& op) {
   };
 }
 
+std::vector<TensorMeta> InferFoldedBatchNorms(List<TensorMeta> inputs,
+                                              const AttributeMap& attributes) {
+  if (inputs.size() % 5 != 0)
+    Reject("x must list each layer's weights, mean, variance, scale and bias, got ", inputs.size(),
+           " tensors");
+  const DType dtype = ParseDType(attributes.at("dtype").name());
+  if (ComputeDType(dtype) != DType::kFloat32)
+    Reject("dtype must be float32, float16 or bfloat16, got ", dtype);
+  std::vector<TensorMeta> outputs;
+  for (std::size_t first = 0; first < inputs.size(); first += 5) {
+    const TensorMeta& weights = inputs[first];
+    if (weights.rank() == 0) Reject("x[", first, "] must have a dim for its channels");
+    for (std::size_t i = first + 1; i < first + 5; ++i) {
+      if (inputs[i].rank() != 1 || !MayBeEqual(inputs[i].shape[0], weights.shape[0]))
+        Reject("x[", i, "] must have shape [", weights.shape[0], "], got ", inputs[i].shape);
+    }
+    for (const TensorMeta& like : {weights, inputs[first + 1]})
+      outputs.emplace_back(DenseLike(like)).dtype = dtype;
+  }
+  return outputs;
+}
+
 }  // namespace phi::inline v1

@@ -43,6 +43,10 @@ bool SlopeFollowsFromOutput(Activation activation, double leaky_slope);
 /// For an op whose inputs are those of `op`, and whose outputs are too.
 InferMetaFunction InferChannelNorm(NormKind kind, const OpDef& op);
 
+/// Takes five inputs for each layer, and gives two.
+std::vector<TensorMeta> InferFoldedBatchNorms(List<TensorMeta> inputs,
+                                              const AttributeMap& attributes);
+
 /// The place of each input in `op`, or -1.
 ChannelNormInputs<int> PlacesOfInputs(NormKind kind, const OpDef& op);
 

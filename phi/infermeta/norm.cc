@@ -27,6 +27,10 @@ bool Quantizes(const AttributeMap& attributes) {
   return true;
 }
 
+void RequireHalf(std::string_view name, DType dtype) {
+  if (!IsHalf(dtype)) Reject(name, " must be float16 or bfloat16, got ", dtype);
+}
+
 }  // namespace
 
 void RequireEpsilon(const AttributeMap& attributes) {
@@ -59,6 +63,28 @@ std::vector<TensorMeta> InferRowNorm(List<TensorMeta> inputs, const AttributeMap
     outputs.push_back({ComputeDType(x.dtype), Dims(std::span(x.shape.begin(), split))});
   }
   return outputs;
+}
+
+std::vector<TensorMeta> InferMixedLayerNorm(List<TensorMeta> inputs,
+                                            const AttributeMap& attributes) {
+  std::vector<TensorMeta> outputs = InferRowNorm(inputs.first(3), attributes);
+  const DType narrow = ParseDType(attributes.at("dtype").name());
+  RequireHalf("dtype", narrow);
+  const TensorMeta& residual = inputs.back();
+  RequireShape("residual", residual, inputs[0].shape);
+  if (residual.is_tensor() && residual.dtype != narrow)
+    Reject("residual must be ", narrow, ", as dtype is, got ", residual.dtype);
+  outputs.insert(outputs.begin(), {narrow, inputs[0].shape});
+  return outputs;
+}
+
+InferMetaFunction InferMixedLayerNormGrad(InferMetaFunction plain) {
+  return [plain = std::move(plain)](List<TensorMeta> inputs, const AttributeMap& attributes) {
+    const List<TensorMeta> usual = inputs.first(inputs.size() - 1);
+    RequireHalf("out_grad", usual.back().dtype);
+    RequireShape("residual_out_grad", inputs.back(), inputs[0].shape);
+    return plain(usual, attributes);
+  };
 }
 
 std::vector<TensorMeta> InferFusedLayerNorm(List<TensorMeta> inputs,

@@ -23,5 +23,9 @@ std::vector<TensorMeta> InferFusedLayerNorm(List<TensorMeta> inputs,
                                             const AttributeMap& attributes);
 /// Of layer_norm, or with two inputs of rms_norm.
 std::vector<TensorMeta> InferRowNorm(List<TensorMeta> inputs, const AttributeMap& attributes);
+std::vector<TensorMeta> InferMixedLayerNorm(List<TensorMeta> inputs,
+                                            const AttributeMap& attributes);
+/// From layer_norm_grad's, whose inputs it has before its last.
+InferMetaFunction InferMixedLayerNormGrad(InferMetaFunction plain);
 
 }  // namespace phi::inline v1

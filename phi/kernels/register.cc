@@ -40,7 +40,9 @@ void RegisterKernels(Registry& registry) {
   gpu::RegisterMathKernels(registry);
   gpu::RegisterBinaryGradKernels(registry);
   gpu::RegisterCastKernels(registry);
+  gpu::RegisterMultiTensorKernels(registry);
   gpu::RegisterChainKernels(registry);
+  gpu::RegisterSummedChainKernels(registry);
   gpu::RegisterQuantizeKernels(registry);
   gpu::RegisterConvKernels(registry);
   gpu::RegisterMatmulKernels(registry);

@@ -21,6 +21,19 @@ void DefineChainOp(Registry& registry) {
        .samples = {
            "x[0]=float32[2,3] x[1]=float32[3] expression=add(x0,x1);multiply(t0,sigmoid(t0))"}});
   registry.AddOp(
+      {.name = "summed_chain",
+       .inputs = {{.name = "x", .is_list = true}},
+       .outputs = {{"out"}, {"sum"}},
+       .attributes = {{"expression", AttributeType::kName, "relu(x0)"},
+                      {"sum_axis", AttributeType::kList, Dims{}},
+                      {"dtype", AttributeType::kName, "undefined"},
+                      {"sum_dtype", AttributeType::kName, "undefined"}},
+       .infer_meta = InferSummedChain,
+       .promotion = Promotion::kTableAdmittingZeroDim,
+       .elementwise = true,
+       .summary = "An elementwise_chain, and the sum of its result over some axes.",
+       .samples = {"x[0]=float32[2,3] x[1]=float32[3] expression=multiply(x0,x1) sum_axis=0"}});
+  registry.AddOp(
       {.name = "quantized_chain",
        .inputs = {{.name = "x", .role = InputRole::kFixed, .is_list = true}},
        .outputs = {{"out"}},

@@ -103,6 +103,20 @@ void DefineBatchNorms(Registry& registry) {
          saved, {"x", "z", "scale", "bias"});
 }
 
+void DefineFoldBatchNorms(Registry& registry) {
+  registry.AddOp(
+      {.name = "fold_batch_norms",
+       .inputs = {{.name = "x", .is_list = true}},
+       .outputs = {{.name = "out", .is_list = true}},
+       .attributes = {Epsilon(), {"dtype", AttributeType::kName, DType::kFloat32}},
+       .infer_meta = InferFoldedBatchNorms,
+       .precision = PrecisionClass::kExempt,
+       .layout = OperandLayout::kDense,
+       .summary = "The weights and the bias of each layer, with its batch norm folded in.",
+       .samples = {"x[0]=float32[2,3] x[1]=float32[2] x[2]=float32[2] x[3]=float32[2] "
+                   "x[4]=float32[2]"}});
+}
+
 void DefineGroupNorms(Registry& registry) {
   const InputDef scale = Parameter("scale");
   const InputDef bias = Parameter("bias");
@@ -156,6 +170,7 @@ void DefineGroupNorms(Registry& registry) {
 
 void DefineChannelNormOps(Registry& registry) {
   DefineBatchNorms(registry);
+  DefineFoldBatchNorms(registry);
   DefineGroupNorms(registry);
 }
 

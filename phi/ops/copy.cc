@@ -63,6 +63,25 @@ void DefineConcat(Registry& registry) {
   registry.AddOp(grad);
 }
 
+void DefineCastEach(Registry& registry) {
+  registry.AddOp({.name = "cast_each",
+                  .inputs = {{.name = "x", .is_list = true}},
+                  .outputs = {{.name = "out", .is_list = true}},
+                  .attributes = {{"dtype", AttributeType::kName, DType::kFloat32}},
+                  .infer_meta =
+                      [](List<TensorMeta> inputs, const AttributeMap& attributes) {
+                        Metas outputs(inputs.size());
+                        std::ranges::transform(inputs, outputs.begin(), DenseLike);
+                        for (TensorMeta& out : outputs)
+                          out.dtype = ParseDType(attributes.at("dtype").name());
+                        return outputs;
+                      },
+                  .precision = PrecisionClass::kExempt,
+                  .layout = OperandLayout::kDense,
+                  .summary = "Each of the tensors x in another dtype.",
+                  .samples = {"x[0]=float32[2,3] x[1]=float32[5] dtype=float16"}});
+}
+
 void DefineSplit(Registry& registry, std::string name, const AttributeDef& sizes,
                  std::string summary, const std::string& sample_sizes) {
   const OpDef split{.name = std::move(name),
@@ -120,6 +139,7 @@ void DefineShuffle(Registry& registry, bool to_pixels) {
 void DefineCopyOps(Registry& registry) {
   DefinePadding(registry);
   DefineConcat(registry);
+  DefineCastEach(registry);
   DefineSplit(registry, "split", {"sections", AttributeType::kIntegerList, Dims{}},
               "x, cut along an axis into parts of the given sizes.", "sections=[1,-1]");
   DefineSplit(registry, "split_with_num", {"num", AttributeType::kInteger, 1},

@@ -2,6 +2,33 @@
 #include "phi/ops/definitions.h"
 
 namespace phi::inline v1 {
+namespace {
+
+// The float32 layer norm between the 16-bit branches of a transformer.
+void DefineMixedLayerNorm(Registry& registry, const OpDef& layer) {
+  OpDef mixed = layer;
+  mixed.name = "mixed_layer_norm";
+  mixed.inputs.push_back({"residual", InputRole::kFixed, /*optional=*/true});
+  mixed.outputs = {{"out"}, {"residual_out"}, {"mean"}, {"variance"}};
+  mixed.attributes.push_back({"dtype", AttributeType::kName, DType::kBFloat16});
+  mixed.infer_meta = InferMixedLayerNorm;
+  mixed.summary = "The layer norm of float32 x plus a 16-bit residual, in 16 bits.";
+  mixed.samples[0] += " residual=float16[6,8] dtype=float16";
+  registry.AddOp(mixed);
+
+  OpDef grad = registry.FindOp("layer_norm_grad");
+  grad.name = "mixed_layer_norm_grad";
+  grad.inputs.back().role = InputRole::kFixed;
+  grad.inputs.push_back(Follower("residual_out_grad", /*optional=*/true));
+  grad.infer_meta = InferMixedLayerNormGrad(grad.infer_meta);
+  grad.summary = "The gradients of mixed_layer_norm, whose residual_out is x here.";
+  grad.samples = {layer.samples[0] +
+                  " mean=float32[6] variance=float32[6] out_grad=float16[6,8] "
+                  "residual_out_grad=float32[6,8]"};
+  registry.AddOp(grad);
+}
+
+}  // namespace
 
 void DefineRowNormOps(Registry& registry) {
   const AttributeDef epsilon{"epsilon", AttributeType::kReal, 1e-5};
@@ -26,6 +53,8 @@ void DefineRowNormOps(Registry& registry) {
        Follower("out_grad")},
       {"x", "scale", "bias"},
       {layer.samples[0] + " mean=float32[6] variance=float32[6] out_grad=float32[6,8]"}));
+
+  DefineMixedLayerNorm(registry, layer);
 
   const OpDef rms{.name = "rms_norm",
                   .inputs = {{"x"}, Parameter("scale")},

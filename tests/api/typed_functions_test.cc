@@ -168,6 +168,10 @@ class TypedFunctions : public ::testing::Test {
     EXPECT_EQ(FusedMatmul(context_, x, x, {.bias = Ones({2}), .residual = x}).data<float>()[0], 4);
     MatmulGrad(context_, x, x, x, {}, &a, nullptr);
     FusedBiasResidualLayerNorm(context_, x);
+    SavedStatistics saved;
+    Tensor halves, stream_grad;
+    MixedLayerNorm(context_, x, {}, DType::kFloat16, {}, &halves, nullptr, &saved);
+    MixedLayerNormGrad(context_, x, saved, halves, x, {}, {&stream_grad});
     EXPECT_EQ(ElementwiseChain(context_, {x, 2}, "square(add(x0, x1))").data<float>()[0], 9);
     AbsMax(context_, x);
     DequantizeLinear(context_, QuantizeLinear(context_, x, scale), scale);
@@ -177,7 +181,11 @@ class TypedFunctions : public ::testing::Test {
     QLinearMatmul(context_, image, image, {{scale}, {scale}});
     for (const Tensor& each : {image, image.AsStrided({1, 1, 1}, {0, 0, 0})})
       QLinearConv(context_, each, each, {.out_dtype = DType::kInt32});
-    Call(context_, "quantized_chain", {image});
+    QuantizedChain(context_, {image}, "dequantize_affine(x0,1,0)", DType::kFloat32);
+    Tensor sum;
+    SummedChain(context_, {x}, "relu(x0)", {}, nullptr, &sum);
+    CastEach(context_, {x, x}, DType::kFloat16);
+    FoldBatchNorms(context_, std::vector(5, x.AsStrided({1}, {1})), DType::kFloat16);
   }
 
   std::set<std::string> called_;

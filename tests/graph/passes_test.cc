@@ -116,16 +116,25 @@ TEST_P(Passes, FoldNoScaleOfAnotherDimOrPastAnActivation) {
   ExpectUnchanged(net_.BatchNorm(net_("relu", {y})), {"conv2d", "multiply", kConv, "batch_norm"});
 }
 
-TEST_P(Passes, FoldANormIntoChangingWeightsOnlyIfTheyAreSmall) {
-  const auto layer = [&](const Term& x) {
-    return net_("batch_norm",
-                {net_("conv2d", {x, net_.Input({8, 8, 1, 1})}), net_.Input({8}),
-                 net_.Input({8}, 0.5, 2), net_.Input({8}), net_.Input({8})},
-                {{"is_test", true}});
+TEST_P(Passes, FoldANormIntoChangingWeightsWhereThatPays) {
+  const auto normalized = [&](const Term& x) {
+    const Dims own = {x.shape()[1]};
+    return net_(
+        "relu",
+        {net_("batch_norm",
+              {x, net_.Input(own), net_.Input(own, 0.5, 2), net_.Input(own), net_.Input(own)},
+              {{"is_test", true}})});
   };
-  net_.Output(net_("relu", {layer(x_)}));
-  ExpectSteps(net_("relu", {layer(net_.Input({2, 8, 70, 60}))}), "fold_scales",
-              {"conv2d", "fused_batch_norm_act", kChain, "multiply", kChain, kConv});
+  const Term image = net_.Input({2, 8, 70, 70});
+  const Term filter = net_.Input({8, 8, 1, 1});
+  net_.Output(normalized(net_("conv2d", {x_, filter})));
+  net_.Output(normalized(net_("conv2d", {image, filter})));
+  const Ops start = device().is_cuda()
+                        ? Ops{"fold_batch_norms", kConv, kConv}
+                        : Ops{"conv2d", "fused_batch_norm_act", "fold_batch_norms", kConv};
+  Ops ops = {kChain, "multiply", kChain, "fused_conv2d_transpose_add_act"};
+  ops.insert(ops.begin(), start.begin(), start.end());
+  ExpectSteps(normalized(net_("conv2d_transpose", {image, filter})), "fold_scales", ops);
 }
 
 TEST_P(Passes, FoldNoBatchNormThatTrains) {

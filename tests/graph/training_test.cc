@@ -156,6 +156,80 @@ TEST_P(Training, FoldsTheCastsAroundANorm) {
   }
 }
 
+TEST_P(Training, FusesALayerNormWithItsResidualStream) {
+  constexpr DType kHalf = DType::kBFloat16;
+  const Dims shape = {5, 24};
+  Graph graph;
+  std::vector<Tensor> inputs;
+  std::vector<TensorMeta> metas;
+  const auto input = [&](DType dtype, const Dims& dims) {
+    metas.push_back(inputs.emplace_back(Upload(dtype, RandomArray(random_, dtype, dims))).meta());
+    const Graph::Value given = graph.Input(dtype, dims);
+    return dtype == kHalf ? graph.Apply("cast", {given}, {{"dtype", DType::kFloat32}}) : given;
+  };
+  const Graph::Value scale = input(DType::kFloat32, {24});
+  const Graph::Value sum = graph.Apply("add", {input(kHalf, shape), input(DType::kFloat32, shape)});
+  const std::vector<Graph::Value> norm = graph.Call("layer_norm", {sum, scale});
+  const std::vector<Graph::Value> grads =
+      graph.Call("layer_norm_grad", {sum, scale, {}, norm[1], norm[2], input(kHalf, shape)});
+  graph.Output(graph.Apply("cast", {norm[0]}, {{"dtype", kHalf}}));
+  graph.Output(graph.Apply("add", {input(DType::kFloat32, shape), grads[0]}));
+  graph.Output(grads[1]);
+  const GraphPlan fused(context_, graph, metas);
+  const GraphPlan plain(context_, graph, metas, {}, {.skipped_passes = {"fuse_layer_norms"}});
+  EXPECT_EQ(OpsOf(fused), (Ops{"mixed_layer_norm", "mixed_layer_norm_grad"}));
+  for (const int output : {0, 1, 2}) {
+    EXPECT_TRUE(Near(Download(fused.Run(context_, inputs)[output]),
+                     Download(plain.Run(context_, inputs)[output]),
+                     {output == 0 ? 8e-3 : 1e-5, 1e-5}));
+  }
+}
+
+TEST_P(Training, SumsABiasGradientWhileItMakesTheTerms) {
+  const Term sloped = net_("gelu_grad", {x_, grad_});
+  const Term rows = net_.Reshape(net_.Transpose(sloped, {0, 2, 3, 1}), {126, 8});
+  const Term gate = net_("sum", {net_("multiply", {x_, grad_})}, {{"axis", Dims{2, 3}}});
+  EXPECT_EQ(Steps({sloped, net_("sum", {rows}, {{"axis", 0}}), gate}),
+            (Ops{"summed_chain", "summed_chain"}));
+}
+
+TEST_P(Training, LeavesASumWhoseDimsAViewHasMixed) {
+  const Term mixed = net_.Reshape(net_("exp", {x_}), {3, 7, 8, 6});
+  const Term swapped = net_.Transpose(net_("tanh", {x_}), {1, 0, 2, 3});
+  EXPECT_EQ(Steps({net_("sum", {mixed}, {{"axis", Dims{0, 2, 3}}}),
+                   net_("sum", {swapped}, {{"axis", Dims{2, 3}}})}),
+            (Ops{"exp", "sum", "tanh", "sum"}));
+}
+
+TEST_P(Training, ScalesAPooledGradientBeforeItIsSpread) {
+  const Term spread = net_.Expand(net_.Input({3, 8, 1, 1}), x_.shape());
+  EXPECT_EQ(Steps({net_("add", {net_("divide", {spread, net_.Number(42)}), grad_})}),
+            (Ops{"divide", "add"}));
+}
+
+TEST_P(Training, SumsHalvesAsTheyAreAndCastsParametersTogether) {
+  Graph graph;
+  const auto cast = [&](Graph::Value x, DType to) {
+    return graph.Apply("cast", {x}, {{"dtype", to}});
+  };
+  std::vector<Tensor> inputs;
+  std::vector<TensorMeta> metas;
+  for (int i = 1; i <= 3; ++i) {
+    const Graph::Value narrow = cast(graph.Input(DType::kFloat32, {257, i}), DType::kBFloat16);
+    const Graph::Value terms =
+        cast(graph.Apply("pad", {narrow}, {{"paddings", Dims{0, 1, 0, 0}}}), DType::kFloat32);
+    graph.Output(
+        cast(cast(graph.Apply("sum", {terms}, {{"axis", 0}}), DType::kBFloat16), DType::kFloat32));
+    metas.push_back(
+        inputs.emplace_back(Upload(DType::kFloat32, FilledArray({257, i}, 1.001))).meta());
+  }
+  const GraphPlan plan(context_, graph, metas);
+  // Each rounding shows: the terms become 1, and their sum 256.
+  for (const Tensor& sums : plan.Run(context_, inputs))
+    EXPECT_TRUE(Near(Download(sums), FilledArray(sums.shape(), 256)));
+  EXPECT_EQ(plan.steps().size(), device().is_cuda() ? 8U : 12U) << plan.Describe();
+}
+
 PHI_TEST_ON_BOTH_DEVICES(Training);
 
 }  // namespace

@@ -1,6 +1,7 @@
 // elementwise_chain, beside the ops that it calls.
 #include "phi/infermeta/chain.h"
 
+#include "phi/core/text.h"
 #include "tests/support/target.h"
 
 namespace phi::testing {
@@ -39,7 +40,7 @@ TEST_P(Chains, GiveEachFunctionTheBitsOfItsOp) {
   const Tensor x = Upload(DType::kFloat32, RandomArray(random_, DType::kFloat32, {1000}, -8, 8));
   const Tensor y = Upload(DType::kFloat32, RandomArray(random_, DType::kFloat32, {1000}));
   for (const ChainFunction& function : kFunctions) {
-    const Operand call = Apply(function, {{"x0", x}, {"x1", y}});
+    const Operand call = Apply(function, {{"x0", x}, {"x1", y}, {"x1", y}});
     EXPECT_TRUE(
         Near(Download(ElementwiseChain(context_, {x, y}, call.text)), Download(call.reference)))
         << call.text;
@@ -71,7 +72,7 @@ TEST_P(Chains, MatchTheirOpsOnAnyLayoutsAndDtypes) {
         return Flip() ? operands.back() : operands[random_() % operands.size()];
       };
       const Operand call =
-          Apply(kFunctions[random_() % (Flip() ? 6 : kFunctions.size())], {pick(), pick()});
+          Apply(kFunctions[random_() % (Flip() ? 6 : kFunctions.size())], {pick(), pick(), pick()});
       expression += (step > 0 ? "; " : "") + call.text;
       operands.push_back({"t" + std::to_string(step), call.reference});
     }
@@ -80,6 +81,46 @@ TEST_P(Chains, MatchTheirOpsOnAnyLayoutsAndDtypes) {
     ElementwiseChain(context_, inputs, expression, &out.tensor());
     EXPECT_TRUE(Near(out.Read(), Download(Cast(context_, operands.back().reference, dtype))))
         << expression;
+  }
+}
+
+// Small integers, so that every product and every sum is exact.
+TEST_P(Chains, SumTheirResultOverAnyAxes) {
+  constexpr std::array kDTypes = {DType::kFloat32, DType::kFloat16, DType::kBFloat16};
+  for (int trial = 0; trial < Scaled(100) && !HasFailure(); ++trial) {
+    const Dims shape = {OneOf({1, 3, 9}), OneOf({1, 5, 49, 130}), OneOf({1, 7, 24, 96, 272})};
+    const Dims axes = OneOf<Dims>({{0, 1}, {0, 1}, {1}, {1}, {0}, {2}, {0, 2}, {0, 1, 2}});
+    const bool is_plain = random_() % 4 != 0;
+    const auto layout = [&] { return is_plain ? Layout::kRowMajor : RandomLayout(random_); };
+    std::vector<Input> inputs;
+    std::vector<Array> arrays;
+    for (int i = 0; i < 3; ++i) {
+      Dims own = shape;
+      for (std::int64_t& size : own) size = i > 0 && random_() % 3 == 0 ? 1 : size;
+      const Array array = RandomArray(random_, DType::kInt8, own, -4, 4);
+      arrays.push_back(BroadcastTo(array, shape));
+      inputs.emplace_back(
+          Upload(kDTypes[(trial + (i == 2 ? trial / 3 % 2 : 0)) % 3], array, layout()));
+    }
+    Dims kept = shape;
+    for (const std::int64_t axis : axes) kept[static_cast<int>(axis)] = 1;
+    Array terms = arrays[0];
+    Array sums = FilledArray(kept, 0);
+    for (std::int64_t i = 0; i < std::ssize(terms.values); ++i) {
+      terms.values[i] = arrays[0].values[i] * arrays[1].values[i] + arrays[2].values[i];
+      const std::int64_t row = i / shape[2];
+      sums.values[(row / shape[1] % kept[0] * kept[1] + row % kept[1]) * kept[2] + i % kept[2]] +=
+          terms.values[i];
+    }
+    Buffer out(context_, device(), kDTypes[trial % 3], shape, layout());
+    Buffer sum(context_, device(), DType::kFloat32, kept, layout());
+    const bool keeps_terms = Flip();
+    SummedChain(context_, inputs, "add(multiply(x0,x1),x2)", axes,
+                keeps_terms ? &out.tensor() : nullptr, &sum.tensor());
+    EXPECT_TRUE(Near(sum.Read(), sums)) << StrCat(shape, axes);
+    if (keeps_terms) {
+      EXPECT_TRUE(Near(out.Read(), terms)) << StrCat(shape, axes);
+    }
   }
 }
 

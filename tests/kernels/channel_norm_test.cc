@@ -297,6 +297,45 @@ TEST_P(ChannelNorms, ANanStaysInItsSetAndEmptyTensorsHaveZeroGradients) {
   }
 }
 
+TEST_P(ChannelNorms, FoldIntoTheWeightsOfManyLayers) {
+  ForEachTrial(12, [&] {
+    if (dtype_ == DType::kFloat64) return;
+    const DType to = OneOf({DType::kFloat32, DType::kFloat16, DType::kBFloat16});
+    const bool is_plain = random_() % 4 != 0;
+    std::vector<Tensor> tensors;
+    std::vector<std::optional<ExpectedOutput>> expected;
+    for (int left = OneOf({1, 32, 45}); left > 0; --left) {
+      const std::int64_t channels = OneOf({1, 3, 16});
+      Array weights = Draw({channels, OneOf({1, 5, 100}), OneOf({1, 3}), OneOf({1, 3})});
+      const Array mean = Draw({channels}), variance = Draw({channels}, 0.5, 2);
+      const Array scale = Draw({channels});
+      Array bias = Draw({channels});
+      tensors.push_back(is_plain ? Upload(dtype_, weights, Layout::kChannelsLast) : Given(weights));
+      for (const Array& each : {mean, variance, scale, bias}) tensors.push_back(Given(each));
+      const std::int64_t row = NumElements(weights.shape) / channels;
+      for (std::int64_t c = 0; c < channels; ++c) {
+        const Value factor = scale.values[c] / std::sqrt(variance.values[c] + Real{kEpsilon});
+        for (std::int64_t i = 0; i < row; ++i) weights.values[c * row + i] *= factor;
+        bias.values[c] -= mean.values[c] * factor;
+      }
+      for (const Array& each : {weights, bias}) expected.emplace_back(RoundedOnce(to, each, 2));
+    }
+    ExpectFromEveryKernel("fold_batch_norms", tensors, {{"epsilon", kEpsilon}, {"dtype", to}},
+                          expected);
+  });
+  const Tensor pair = Floats({{2}, {1, 1}});
+  EXPECT_TRUE(Refuses(
+      [&] {
+        FoldBatchNorms(context_, {pair, pair}, DType::kFloat32);
+      },
+      {"mean, variance", "got 2"}));
+  EXPECT_TRUE(Refuses(
+      [&] {
+        FoldBatchNorms(context_, {Floats({{1}, {1}}), pair, pair, pair, pair}, DType::kFloat32);
+      },
+      {"x[1] must have shape [1]"}));
+}
+
 PHI_TEST_ON_ALL_TARGETS(ChannelNorms);
 
 }  // namespace

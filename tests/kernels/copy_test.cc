@@ -165,6 +165,20 @@ TEST_P(Copies, PadsOneSideAndRefusesTooWideABorder) {
       {"pad_value", "int8"}));
 }
 
+TEST_P(Copies, CastEachTensorOfALongList) {
+  ForEachTrial(8, [&] {
+    const DType to = OneOf({DType::kFloat32, DType::kFloat16, DType::kBFloat16, DType::kInt8});
+    std::vector<Tensor> tensors;
+    std::vector<std::optional<ExpectedOutput>> expected;
+    for (int left = OneOf({3, 128, 300}); left > 0; --left) {
+      const Array x = Integers({OneOf({0, 1, 3, 8, 8}), OneOf({1, 4, 5, 520})});
+      tensors.push_back(Given(x));
+      expected.emplace_back(ExpectedOutput{to, x});
+    }
+    ExpectFromEveryKernel("cast_each", tensors, {{"dtype", to}}, expected);
+  });
+}
+
 TEST_P(Copies, KeepChannelsLastInMemory) {
   const Tensor x = Floats(FilledArray({1, 4, 3, 3}, 1), Layout::kChannelsLast);
   EXPECT_EQ(Concat(context_, {Floats(FilledArray({1, 1, 3, 3}, 1)), x}, 1).strides()[1], 1);

@@ -75,7 +75,7 @@ TEST_P(Elementwise, EveryOpHasARow) {
   for (const std::string& name : GlobalRegistry().OpNames()) {
     const OpDef& op = GlobalRegistry().FindOp(name);
     if (op.elementwise && op.forward_op.empty() && name != "cast" && name != "prelu" &&
-        name != "elementwise_chain") {
+        !name.ends_with("_chain")) {
       EXPECT_GT(std::ranges::count(ElementwiseTable(), name, &ElementwiseRow::op), 0) << name;
     }
   }

@@ -69,6 +69,24 @@ TEST_P(RowNorms, MatchTheReferenceBothWays) {
     inputs.insert(inputs.end(), saved.begin(), saved.end());
     inputs.push_back(Given(out_grad));
     ExpectFromEveryKernel(op + "_grad", inputs, attributes, gradients, NextLayout());
+    if (!centres || !IsHalf(dtype_)) return;
+
+    // The mixed forms take the same x as a sum, and add the same array to x's gradient.
+    const bool adds = Flip();
+    const Array more = adds ? Draw(shape) : FilledArray(shape, 0);
+    Array rest = x;
+    for_each([&](auto i, auto, auto) {
+      rest.values[i] -= more.values[i];
+      x_grad.values[i] += more.values[i];
+    });
+    outputs.insert(outputs.begin() + 1, RoundedOnce(wide, x, 4));
+    ExpectFromEveryKernel("mixed_layer_norm",
+                          {Floats(rest), inputs[1], inputs[2], adds ? Given(more) : Tensor()},
+                          {attributes[0], attributes[1], {"dtype", dtype_}}, outputs, NextLayout());
+    inputs[0] = Floats(x, NextLayout());
+    inputs.push_back(adds ? Floats(more) : Tensor());
+    gradients[0] = RoundedOnce(wide, x_grad, 10);
+    ExpectFromEveryKernel("mixed_layer_norm_grad", inputs, attributes, gradients, NextLayout());
   });
 }
 

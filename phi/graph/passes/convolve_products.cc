@@ -1,5 +1,5 @@
-// On a GPU, a 16-bit product by constant weights that has an epilogue becomes a 1x1 convolution.
-// cuBLASLt's result takes a second pass for the epilogue, and our implicit GEMMs apply it in
+// On a GPU, a 16-bit product by a matrix of weights that has an epilogue becomes a 1x1 convolution.
+// cuBLASLt's result takes a second pass for an activation, and our implicit GEMMs apply it in
 // registers. A convolution's candidates include cuBLASLt too, so the estimates still choose.
 #include "phi/graph/passes/draft.h"
 #include "phi/graph/passes/passes.h"
@@ -17,10 +17,11 @@ void ConvolveProducts(Program& program, const PassContext& context) {
     Draft draft(product);
     const ValueId x = draft.input("x");
     const ValueId y = draft.input("y");
-    const bool has_epilogue =
-        draft.has_activation() || draft.has_residual() || draft.input("bias") != kNoValue;
-    if (!has_epilogue || !program.IsConstant(y) || program.shape(y).size() != 2 ||
-        NumElements(program.shape(y)) == 0)
+    // Weights that change are packed in each run, which only an activation repays.
+    const bool gains =
+        draft.has_activation() ||
+        (program.IsConstant(y) && (draft.has_residual() || draft.input("bias") != kNoValue));
+    if (!gains || program.shape(y).size() != 2 || NumElements(program.shape(y)) == 0)
       return kNoValue;
     const auto reshaped = [&](ValueId value, const Dims& shape) {
       return program.Add(kReshape, {value}, {{"shape", shape}});

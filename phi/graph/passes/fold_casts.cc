@@ -1,5 +1,6 @@
 // Mixed precision widens a layer's 16-bit data and rounds its result again. These layers compute in
 // float32 whatever they read, so they take the 16-bit data as it is, and give the same result.
+// A sum likewise reads one dtype and writes another.
 #include "phi/api/global_registry.h"
 #include "phi/graph/passes/draft.h"
 #include "phi/graph/passes/passes.h"
@@ -37,10 +38,47 @@ ValueId Fold(Program& program, const Node& cast) {
   return draft.Emit(program);
 }
 
+ValueId FoldIntoSum(Program& program, const Node& node) {
+  const Node* before = node.op == "sum"    ? program.ProducerOf(node.inputs[0])
+                       : node.op == "cast" ? program.SoleProducer(node.inputs[0])
+                                           : nullptr;
+  if (before == nullptr || KindOf(program.dtype(before->inputs[0])) != DTypeKind::kFloat)
+    return kNoValue;
+  const DType from = program.dtype(before->inputs[0]);
+  const DType between = program.dtype(before->output());
+  const DType to = program.dtype(node.output());
+  // A rounding that the caller asked for stays.
+  const bool folds =
+      node.op == "sum"
+          ? before->op == "cast" && IsHalf(from) && between == DType::kFloat32
+          : before->op == "sum" && (before->attributes.at("dtype").name() == "undefined" ||
+                                    SizeOf(to) < SizeOf(between));
+  if (!folds) return kNoValue;
+  AttributeMap attributes = (node.op == "sum" ? node : *before).attributes;
+  attributes["dtype"] = to;
+  return program.Add("sum", before->inputs, attributes);
+}
+
+// A norm would cast these itself, on each call. As nodes, they are folded or share a launch.
+void WidenParameters(Program& program, Node& node) {
+  if (IsView(node) || !IsHalf(program.dtype(node.output())) || !program.GivesOneResult(node))
+    return;
+  const OpDef& op = GlobalRegistry().FindOp(node.op);
+  if (!op.forward_op.empty()) return;
+  for (std::size_t i = 0; i < std::min(op.inputs.size(), node.inputs.size()); ++i) {
+    const ValueId input = node.inputs[i];
+    if (op.inputs[i].role == InputRole::kScale && program.IsTensor(input) &&
+        IsHalf(program.dtype(input)))
+      program.SetInput(node, i, program.Cast(input, DType::kFloat32));
+  }
+}
+
 }  // namespace
 
 void FoldCasts(Program& program, const PassContext& /*context*/) {
   Rewrite(program, [&](const Node& node) { return Fold(program, node); });
+  Rewrite(program, [&](const Node& node) { return FoldIntoSum(program, node); });
+  for (const NodeId id : program.Schedule()) WidenParameters(program, program.node(id));
 }
 
 }  // namespace phi::inline v1::graph

@@ -1,6 +1,6 @@
 // A constant factor or shift for each channel, an inference batch norm among them, goes into the
 // weights and the bias of the convolution, product or norm before it. Where weights change between
-// runs, a batch norm is folded in each run, if they are much smaller than the result.
+// runs, a batch norm is folded in each run, if that takes less time than the norm would.
 #include "phi/graph/passes/draft.h"
 #include "phi/graph/passes/passes.h"
 #include "phi/graph/views.h"
@@ -51,9 +51,10 @@ struct Affine {
 
 class Folder {
  public:
-  Folder(Program& program, const Node& root)
+  Folder(Program& program, const Node& root, Device device)
       : program_(program),
         root_(root),
+        device_(device),
         shape_(program.shape(root.output())),
         wide_(ComputeDType(program.dtype(root.output()))) {}
 
@@ -66,8 +67,14 @@ class Folder {
     Draft& draft = layer->draft;
     ValueId& weights = draft.inputs[layer->weights];
     ValueId& bias = draft.inputs.try_emplace("bias", kNoValue).first->second;
-    may_vary_ = IsBatchNorm(root_) && weights != kNoValue &&
-                NumElements(shape_) / 2 > NumElements(program_.shape(weights)) + kElementsPerStep;
+    if (IsBatchNorm(root_) && weights != kNoValue) {
+      if (!IsFixedNorm(layer->channel_dim)) return kNoValue;
+      const std::int64_t saved = NumElements(shape_) / 2 - NumElements(program_.shape(weights));
+      may_vary_ = saved > kElementsPerStep;
+      const bool pays = may_vary_ || (device_.is_cuda() && saved + kElementsPerLaunch > 0);
+      if (pays && layer->weight_dim == 0 && bias == kNoValue && FoldInOneStep(weights, bias))
+        return draft.Emit(program_);
+    }
     const Affine affine = IsBatchNorm(root_) ? Normalization(layer->channel_dim)
                                              : Arithmetic(side, layer->channel_dim);
     if ((affine.factor == kNoValue && affine.shift == kNoValue) || !CanFold(bias)) return kNoValue;
@@ -85,6 +92,8 @@ class Folder {
  private:
   /// About what a pass over memory gets through in the time that a few small steps take to start.
   static constexpr std::int64_t kElementsPerStep = 1 << 15;
+  /// The same for the norm's own launch on a GPU, where the folds of all layers share one.
+  static constexpr std::int64_t kElementsPerLaunch = 1 << 20;
 
   bool CanFold(ValueId value) const { return may_vary_ || program_.IsConstant(value); }
 
@@ -127,13 +136,37 @@ class Folder {
                                      : Affine{};
   }
 
+  bool IsFixedNorm(int dim) const {
+    return UsesRunningStatistics(root_.attributes) && !Draft(root_).has_activation() &&
+           Image({.shape = shape_}, root_.attributes).channel_dim == dim;
+  }
+
+  // For a convolution's filter that changes between runs.
+  bool FoldInOneStep(ValueId& filter, ValueId& bias) {
+    if (program_.shape(filter).size() < 3 || program_.IsConstant(filter) ||
+        wide_ != DType::kFloat32)
+      return false;
+    const Node* rounding = program_.SoleProducer(filter, "cast");
+    std::vector<ValueId> inputs = {rounding != nullptr ? rounding->inputs[0] : filter};
+    const DType dtype = program_.dtype(inputs[0]);
+    if (dtype != wide_ && dtype != program_.dtype(filter)) return false;
+    for (const char* name : {"mean", "variance", "scale", "bias"}) {
+      const ValueId input = inputs.emplace_back(Draft(root_).input(name));
+      if (input == kNoValue || program_.dtype(input) != dtype) return false;
+    }
+    const Node& fold = program_.AddNamed(
+        {}, "fold_batch_norms", inputs,
+        {{"epsilon", root_.attributes.at("epsilon")}, {"dtype", program_.dtype(filter)}});
+    filter = fold.outputs[0];
+    bias = fold.outputs[1];
+    return true;
+  }
+
   Affine Normalization(int dim) {
     const Draft norm(root_);
     const AttributeMap& attributes = root_.attributes;
-    if (!UsesRunningStatistics(attributes) || norm.has_activation() ||
-        Image({.shape = shape_}, attributes).channel_dim != dim ||
-        !std::all_of(root_.inputs.begin() + 1, root_.inputs.end(),
-                     [&](ValueId each) { return CanFold(each); }))
+    if (!IsFixedNorm(dim) || !std::all_of(root_.inputs.begin() + 1, root_.inputs.end(),
+                                          [&](ValueId each) { return CanFold(each); }))
       return {};
     const ValueId epsilon = program_.AddNumber(attributes.at("epsilon").number());
     Affine affine{.factor = program_.Add("rsqrt", {Apply("add", norm.input("variance"), epsilon)})};
@@ -147,6 +180,7 @@ class Folder {
 
   Program& program_;
   const Node& root_;
+  Device device_;
   Dims shape_;
   DType wide_;
   bool may_vary_ = false;
@@ -154,13 +188,14 @@ class Folder {
 
 }  // namespace
 
-void FoldScales(Program& program, const PassContext& /*context*/) {
+void FoldScales(Program& program, const PassContext& context) {
   Rewrite(program, [&](const Node& node) {
     const bool is_arithmetic =
         std::ranges::any_of(std::array{"add", "subtract", "multiply", "divide"},
                             [&](const char* op) { return IsBinary(node, op); });
     if (!is_arithmetic && !IsBatchNorm(node)) return kNoValue;
-    return Folder(program, node).Fold(is_arithmetic && program.IsConstant(node.inputs[0]) ? 1 : 0);
+    return Folder(program, node, context.device)
+        .Fold(is_arithmetic && program.IsConstant(node.inputs[0]) ? 1 : 0);
   });
 }
 

@@ -1,10 +1,12 @@
 // Elementwise ops whose intermediates nothing else reads become one elementwise_chain, or one
-// quantized_chain if bytes go in or come out.
+// quantized_chain if bytes go in or come out. A sum of the result joins them, in a summed_chain.
 #include <set>
 
 #include "phi/graph/passes/passes.h"
+#include "phi/graph/views.h"
 #include "phi/infermeta/broadcast.h"
 #include "phi/infermeta/chain.h"
+#include "phi/infermeta/reduce.h"
 
 namespace phi::inline v1::graph {
 namespace {
@@ -46,6 +48,56 @@ bool IsFloatCast(const Program& program, const Node& node) {
   return node.op == "cast" && IsOnFloats(program, node);
 }
 
+// The dim of a reshape's or a transpose's input that is `dim` of its result, or -1.
+int DimBefore(const Program& program, const Node& view, int dim) {
+  if (view.op == kTranspose) return static_cast<int>(view.attributes.at("order").list()[dim]);
+  const auto outside = [](const Dims& shape, int end) {
+    return NumElements(Dims(std::span(shape.begin(), end)));
+  };
+  const Dims& before = program.shape(view.inputs[0]);
+  const Dims& after = program.shape(view.output());
+  for (int own = 0; own < before.size(); ++own) {
+    if (before[own] == after[dim] && outside(before, own) == outside(after, dim)) return own;
+  }
+  return -1;
+}
+
+struct Sum {
+  ValueId result;
+  /// Of the value that is summed, before any view of it.
+  Dims axes;
+};
+
+// By the value whose elements they add up.
+std::map<ValueId, Sum> FindSums(const Program& program, const std::vector<NodeId>& schedule) {
+  std::map<ValueId, Sum> sums;
+  for (const NodeId id : schedule) {
+    const Node& sum = program.node(id);
+    if (sum.op != "sum" || !IsOnFloats(program, sum) ||
+        NumElements(program.shape(sum.inputs[0])) <= 1)
+      continue;
+    ValueId terms = sum.inputs[0];
+    const DimSet reduced = ReducedDims(program[terms].meta, sum.attributes);
+    std::vector<int> kept;
+    for (int dim = 0; dim < program.shape(terms).size(); ++dim) {
+      if (!reduced[dim] && program.shape(terms)[dim] > 1) kept.push_back(dim);
+    }
+    const auto is_traced = [&] { return std::ranges::count(kept, -1) == 0; };
+    for (const Node* view = program.ProducerOf(terms);
+         view != nullptr && IsRearrangement(*view) && is_traced();
+         view = program.ProducerOf(terms = view->inputs[0])) {
+      for (int& dim : kept) dim = DimBefore(program, *view, dim);
+    }
+    Dims axes;
+    for (int dim = 0; dim < program.shape(terms).size(); ++dim) {
+      if (std::ranges::count(kept, dim) == 0) axes.push_back(dim);
+    }
+    if (is_traced() && std::ranges::is_sorted(kept) && !axes.empty())
+      sums.emplace(terms, Sum{sum.output(), axes});
+  }
+  return sums;
+}
+
 // Grows from its last node towards the inputs.
 class Chain {
  public:
@@ -66,7 +118,12 @@ class Chain {
 
   bool is_worthwhile() const { return members_.size() > 1 && calls_ > 0; }
 
-  ValueId Emit(Evaluator& evaluator) {
+  bool can_sum() const {
+    const auto is_affine = [&](NodeId id) { return IsAffine(program_.node(id)); };
+    return !members_.empty() && std::ranges::none_of(ids_, is_affine);
+  }
+
+  void Emit(Evaluator& evaluator, const Sum* sum) {
     std::vector<ValueId> inputs;
     std::vector<std::string> statements;
     std::map<ValueId, std::string> names;
@@ -101,9 +158,22 @@ class Chain {
       names[node.output()] = StrCat("t", statements.size());
       statements.push_back(call);
     }
-    return program_.Add(
-        has_bytes ? "quantized_chain" : "elementwise_chain", inputs,
-        {{"expression", Join(statements, ";")}, {"dtype", program_.dtype(root_.output())}});
+    if (statements.empty()) statements.push_back("multiply(x0,1)");
+    const ValueId result = root_.output();
+    AttributeMap attributes = {{"expression", Join(statements, ";")},
+                               {"dtype", program_.dtype(result)}};
+    if (sum == nullptr)
+      return program_.Replace(
+          result,
+          program_.Add(has_bytes ? "quantized_chain" : "elementwise_chain", inputs, attributes));
+    attributes["sum_axis"] = sum->axes;
+    attributes["sum_dtype"] = program_.dtype(sum->result);
+    Node& fused = program_.AddNamed({}, "summed_chain", inputs, attributes);
+    for (const NodeId id : ids_)
+      fused.origins.insert(program_.node(id).origins.begin(), program_.node(id).origins.end());
+    program_.Replace(sum->result, program_.Add(kReshape, {fused.outputs[1]},
+                                               {{"shape", program_.shape(sum->result)}}));
+    if (!program_[result].users.empty()) program_.Replace(result, fused.output());
   }
 
  private:
@@ -151,11 +221,16 @@ void FuseChains(Program& program, const PassContext& context) {
   const std::vector<NodeId> schedule = program.Schedule();
   std::map<NodeId, int> positions;
   for (const NodeId id : schedule) positions.emplace(id, positions.size());
+  const std::map<ValueId, Sum> sums = FindSums(program, schedule);
   for (int position = static_cast<int>(schedule.size()) - 1; position >= 0; --position) {
     const ValueId result = program.node(schedule[position]).output();
     if (program[result].users.empty()) continue;  // A later chain has taken it.
-    if (Chain chain(program, schedule, positions, position); chain.is_worthwhile())
-      program.Replace(result, chain.Emit(context.evaluator));
+    Chain chain(program, schedule, positions, position);
+    if (const auto sum = sums.find(result); sum != sums.end() && chain.can_sum()) {
+      chain.Emit(context.evaluator, &sum->second);
+    } else if (chain.is_worthwhile()) {
+      chain.Emit(context.evaluator, nullptr);
+    }
   }
 }
 

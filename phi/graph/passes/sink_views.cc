@@ -1,5 +1,6 @@
 // An elementwise op on a reshape or a transpose of a layer's result moves in front of that view,
-// where the later passes can fold or fuse it into the layer.
+// where the later passes can fold or fuse it into the layer. One on an expanded tensor and
+// numbers moves in front too, where it has fewer elements.
 #include "phi/api/global_registry.h"
 #include "phi/graph/passes/draft.h"
 #include "phi/graph/passes/passes.h"
@@ -52,7 +53,21 @@ ValueId BeforeView(Program& program, const Node& view, ValueId operand) {
   return is_row ? reshaped({count}) : kNoValue;
 }
 
+ValueId SinkExpand(Program& program, const Node& node, std::size_t side) {
+  const Node* expand = program.ProducerOf(node.inputs[side]);
+  const auto is_tensor = [&](ValueId each) { return program.IsTensor(each); };
+  if (expand == nullptr || expand->op != kExpand ||
+      std::ranges::count_if(node.inputs, is_tensor) > 1)
+    return kNoValue;
+  std::vector<ValueId> inputs = node.inputs;
+  inputs[side] = expand->inputs[0];
+  const ValueId moved = program.Add(node.op, inputs, node.attributes);
+  program.node(program[moved].producer).origins = node.origins;
+  return program.Add(kExpand, {moved}, expand->attributes);
+}
+
 ValueId SinkAt(Program& program, const Node& node, std::size_t side) {
+  if (const ValueId moved = SinkExpand(program, node, side); moved != kNoValue) return moved;
   const std::vector<const Node*> views = ViewsAfterALayer(program, node.inputs[side]);
   if (views.empty() || !AreAlike(program, node.inputs[side], node.output())) return kNoValue;
   std::vector<ValueId> inputs = node.inputs;
@@ -80,7 +95,7 @@ ValueId SinkAt(Program& program, const Node& node, std::size_t side) {
 
 void SinkViews(Program& program, const PassContext& /*context*/) {
   Rewrite(program, [&](const Node& node) {
-    if (IsView(node) || node.inputs.size() > 2 || node.op == "prelu" ||
+    if (IsView(node) || node.inputs.size() > 2 || node.op == "prelu" || node.outputs.size() > 1 ||
         !GlobalRegistry().FindOp(node.op).elementwise || BroadcastAxis(node.attributes) != -1)
       return kNoValue;
     for (std::size_t side = 0; side < node.inputs.size(); ++side) {

@@ -11,7 +11,9 @@ void RegisterUnaryKernels(Registry& registry);
 void RegisterMathKernels(Registry& registry);
 void RegisterBinaryGradKernels(Registry& registry);
 void RegisterCastKernels(Registry& registry);
+void RegisterMultiTensorKernels(Registry& registry);
 void RegisterChainKernels(Registry& registry);
+void RegisterSummedChainKernels(Registry& registry);
 void RegisterQuantizeKernels(Registry& registry);
 
 void RegisterConvKernels(Registry& registry);

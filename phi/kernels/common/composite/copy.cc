@@ -146,6 +146,10 @@ void RegisterCopyComposites(Registry& registry, Backend backend) {
   add({"split", "split_with_num"}, [](Composer& composer) {
     Cut(composer, InferSplit(composer.problem().inputs, composer.problem().attributes));
   });
+  add({"cast_each"}, [](Composer& composer) {
+    for (int i = 0; i < std::ssize(composer.problem().inputs); ++i)
+      composer.Copy(composer.Input(i), composer.Output(i));
+  });
   add({"pad", "pad3d"}, Pad);
   AddComposite(registry, backend, {"pad_grad", "pad3d_grad"}, kFloatDTypes, PadGrad);
   add({"pixel_shuffle", "pixel_unshuffle_grad"},

@@ -1,7 +1,8 @@
-// The gradients of reductions, which are broadcasts, and global pooling, which is a reduction.
+// The gradients of reductions, which are broadcasts, and the ops that end in a reduction.
 #include "phi/infermeta/reduce.h"
 
 #include "phi/infermeta/arguments.h"
+#include "phi/infermeta/chain.h"
 #include "phi/infermeta/pool.h"
 #include "phi/kernels/common/composite/composite.h"
 #include "phi/kernels/common/numeric/element_type.h"
@@ -49,6 +50,21 @@ void ExtremeGrad(Composer& composer, std::string_view marking_op) {
   composer.Add("relu_grad", {marks, Repeated(shares, x.meta, problem.attributes)}, {marks});
 }
 
+void SumChain(Composer& composer) {
+  const Problem& problem = composer.problem();
+  const AttributeMap& attributes = problem.attributes;
+  std::vector<View> inputs(problem.inputs.size());
+  for (int i = 0; i < std::ssize(inputs); ++i) inputs[i] = composer.Input(i);
+  View out = composer.Output(0);
+  if (!out.meta.is_tensor()) {
+    const TensorMeta natural = Validated(InferSummedChain(problem.inputs, attributes)[0]);
+    out = composer.Temporary(natural.dtype, natural.shape).As(natural.shape, natural.strides);
+  }
+  composer.Add("elementwise_chain", inputs, {out}, {{"expression", attributes.at("expression")}});
+  composer.Add("sum", {out}, {composer.Output(1)},
+               {{"axis", attributes.at("sum_axis")}, {"keepdim", true}});
+}
+
 Offer PrepareGlobalPool(const Registry& registry, const Problem& problem, Context& context) {
   const PoolGeometry pool(problem.inputs[0], problem.attributes);
   const bool is_gradient = !problem.op->forward_op.empty();
@@ -77,6 +93,8 @@ void RegisterReduceComposites(Registry& registry, Backend backend) {
   const auto add = [&](List<std::string_view> ops, Composition compose) {
     AddComposite(registry, backend, ops, kFloatDTypes, compose);
   };
+  AddComposite(registry, backend, {"summed_chain"},
+               {DType::kFloat32, DType::kFloat16, DType::kBFloat16}, SumChain);
   add({"sum_grad"}, SumGrad);
   add({"mean_grad"}, [](Composer& composer) {
     SpreadEvenly(composer, composer.Input(1), composer.problem().attributes);

@@ -14,6 +14,7 @@ NormProblem::NormProblem(const Problem& problem) {
   rows = NumElements(Dims(std::span(x.shape.begin(), split)));
   columns = NumElements(Dims(std::span(split, x.shape.end())));
   epsilon = real("epsilon");
+  if (problem.op->name == "mixed_layer_norm") return;
   residual_alpha = real("residual_alpha");
   normalizes = Normalizes(problem.inputs);
   quantizes = problem.outputs[kNormOut].dtype == DType::kInt8;

@@ -31,12 +31,13 @@ template <class Real>
 struct RowNormGradData {
   static RowNormGradData Of(const RowNorm& norm, const KernelArgs& args) {
     const auto reals = [&](std::size_t i) { return static_cast<const Real*>(args.inputs[i]); };
-    const std::size_t last = args.inputs.size() - 1;
+    const std::size_t last = norm.centres ? 5 : 3;
     return {args.inputs[0],
             reals(1),
             norm.centres ? reals(last - 2) : nullptr,
             reals(last - 1),
             args.inputs[last],
+            args.inputs.size() > last + 1 ? args.inputs[last + 1] : nullptr,
             args.outputs[0],
             static_cast<Real*>(args.outputs[1]),
             norm.centres ? static_cast<Real*>(args.outputs[2]) : nullptr};
@@ -56,6 +57,8 @@ struct RowNormGradData {
   /// The layer norm's variance, or the RMS norm's invvar.
   const Real* spread;
   const void* out_grad;
+  /// mixed_layer_norm_grad adds it to x_grad.
+  const void* residual_out_grad;
   void* x_grad;
   Real* scale_grad;
   Real* bias_grad;

@@ -3,7 +3,7 @@
 #include <cstdlib>
 
 #include "phi/core/arithmetic.h"
-#include "phi/kernels/gpu/elementwise/chain.h"
+#include "phi/kernels/gpu/elementwise/chain_program.h"
 
 namespace phi::inline v1::gpu {
 namespace {

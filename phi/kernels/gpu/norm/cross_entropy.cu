@@ -47,6 +47,8 @@ class Targets {
 
 template <class T>
 struct LossOfLine : WholeRowOp<T> {
+  static constexpr bool kTakesShortRows = true;
+
   template <class RowReducer>
   __device__ __forceinline__ void operator()(RowReducer& reducer) const {
     using Real = typename RowReducer::Real;
@@ -106,10 +108,13 @@ struct LossOfLine : WholeRowOp<T> {
 /// `x` is the forward op's result.
 template <class T>
 struct GradOfLine : WholeRowOp<T> {
+  static constexpr bool kTakesShortRows = true;
+
   template <class RowReducer>
   __device__ __forceinline__ void operator()(RowReducer& reducer) const {
-    const auto pass = reducer.ReadTensor(this->x, /*filler=*/0);
-    softmax.form == Form::kCrossEntropy ? OfLoss(reducer, pass) : OfSoftmax(reducer, pass);
+    const bool is_of_loss = softmax.form == Form::kCrossEntropy;
+    const auto pass = reducer.ReadTensor(this->x, /*filler=*/0, is_of_loss ? nullptr : grad);
+    is_of_loss ? OfLoss(reducer, pass) : OfSoftmax(reducer, pass);
   }
 
   template <class RowReducer, class Pass>

@@ -9,10 +9,12 @@
 namespace phi::inline v1::gpu {
 namespace {
 
-template <class T>
+/// The residual and the result are of type `Branch`.
+template <class T, class Branch>
 struct NormOfRow {
   static constexpr bool kTakesParts = false;
   static constexpr bool kTakesRaggedRows = false;
+  static constexpr bool kTakesShortRows = false;
   using Real = ComputeType<T>;
 
   struct Moments {
@@ -93,22 +95,23 @@ struct NormOfRow {
 
   template <class RowReducer>
   __device__ __forceinline__ auto ReadSum(RowReducer& reducer) const {
-    using Addends = Pack<typename RowReducer::Raw, 2>;
+    using Addends = std::pair<typename RowReducer::Raw, decltype(RowReducer::Fetch(data.residual))>;
     return reducer.Read(
         [this, &reducer](std::int64_t column) {
-          Addends raw = {RowReducer::Fetch(data.x + reducer.OffsetOf(column))};
+          Addends raw = {RowReducer::Fetch(data.x + reducer.OffsetOf(column)), {}};
           if (data.residual != nullptr)
-            raw[1] = RowReducer::Fetch(data.residual + reducer.OffsetOf(column));
+            raw.second = RowReducer::Fetch(data.residual + reducer.OffsetOf(column));
           return raw;
         },
         [this](std::int64_t column, const Addends& raw) {
-          auto sum = RowReducer::Decode(raw[0]);
+          auto sum = RowReducer::Decode(raw.first);
           if (data.bias != nullptr)
             Update(sum, RowReducer::Decode(RowReducer::Fetch(data.bias + column)), std::plus());
           if (data.residual != nullptr)
-            Update(sum, RowReducer::Decode(raw[1]), [&](Real value, Real residual) {
-              return std::fma(residual_alpha, residual, value);
-            });
+            Update(sum, RowReducer::template Decode<Branch>(raw.second),
+                   [&](Real value, Real residual) {
+                     return std::fma(residual_alpha, residual, value);
+                   });
           return sum;
         });
   }
@@ -122,7 +125,8 @@ struct NormOfRow {
     if (data.norm_bias != nullptr) biases = LoadPack<Values>(data.norm_bias + column);
     if (data.norm_weight != nullptr) Update(values, weights, std::multiplies());
     if (data.norm_bias != nullptr) Update(values, biases, std::plus());
-    if (!quantizes) return StorePack(static_cast<T*>(data.out) + offset, Narrow<T>(values));
+    if (!quantizes)
+      return StorePack(static_cast<Branch*>(data.out) + offset, Narrow<Branch>(values));
 #pragma unroll
     for (Real& value : values.elements) value *= quant_factor;
     StorePack(static_cast<std::int8_t*>(data.out) + offset,
@@ -137,7 +141,7 @@ struct NormOfRow {
     for (int i = 0; i < kWidth; ++i) values[i] = join(values[i], others[i]);
   }
 
-  NormData<T, Real> data = {};
+  NormData<T, Real, Branch> data = {};
   Real per_column;
   Real epsilon;
   Real residual_alpha;
@@ -149,13 +153,13 @@ struct NormOfRow {
   bool ties_away;
 };
 
-template <class T>
+template <class T, class Branch = T>
 class LayerNorm final : public Kernel {
  public:
   explicit LayerNorm(const Problem& problem) : LayerNorm(NormProblem(problem)) {}
 
   void Run(const KernelArgs& args) const override {
-    NormOfRow<T> op = op_;
+    NormOfRow<T, Branch> op = op_;
     const auto& data = op.data = decltype(op.data)::Of(args);
     launch_(args.context.stream(), op,
             {data.x, data.bias, data.residual, data.norm_weight, data.norm_bias, data.out,
@@ -165,14 +169,17 @@ class LayerNorm final : public Kernel {
  private:
   explicit LayerNorm(const NormProblem& norm) : op_(norm), launch_({norm.rows, norm.columns, 1}) {}
 
-  NormOfRow<T> op_;
-  RowLaunch<T, NormOfRow<T>> launch_;
+  NormOfRow<T, Branch> op_;
+  RowLaunch<T, NormOfRow<T, Branch>> launch_;
 };
 
 }  // namespace
 
 void RegisterLayerNormKernels(Registry& registry) {
   AddRowReducerCandidate<LayerNorm>(registry, {"fused_bias_residual_layernorm"});
+  AddMixedRowReducerCandidate<LayerNorm>(registry, "mixed_layer_norm", [](const Problem& problem) {
+    return ParseDType(problem.attributes.at("dtype").name());
+  });
 }
 
 }  // namespace phi::inline v1::gpu

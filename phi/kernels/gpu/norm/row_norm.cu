@@ -73,7 +73,7 @@ class RmsNorm final : public Kernel {
   RowLaunch<T, RmsOfRow<T>> launch_;
 };
 
-template <class T>
+template <class T, class Grad>
 struct GradOfRow : WholeRowOp<T> {
   using Real = ComputeType<T>;
 
@@ -85,7 +85,8 @@ struct GradOfRow : WholeRowOp<T> {
     const Real inverse = data.InverseOf(row, norm.epsilon);
     const auto pass = reducer.ReadTensor(this->x, /*filler=*/0);
     const auto grads_at = [&](auto column) {
-      return Scaled(reducer.Load(static_cast<const T*>(data.out_grad), column), data.scale, column);
+      return Scaled(reducer.Load(static_cast<const Grad*>(data.out_grad), column), data.scale,
+                    column);
     };
     typename RowReducer::Total grad_sum = 0;
     typename RowReducer::Total product_sum = 0;
@@ -101,11 +102,18 @@ struct GradOfRow : WholeRowOp<T> {
     const Real tilt = reducer.Sum(product_sum) / norm.columns;
     pass([&](auto column, Values& values) {
       const Values grads = grads_at(column);
+      const Values more =
+          adds() ? reducer.Load(static_cast<const T*>(data.residual_out_grad), column) : Values{};
 #pragma unroll
       for (int i = 0; i < RowReducer::kWidth; ++i)
-        values[i] = (grads[i] - mean_grad - (values[i] - mean) * inverse * tilt) * inverse;
+        values[i] =
+            (grads[i] - mean_grad - (values[i] - mean) * inverse * tilt) * inverse + more[i];
       reducer.Write(static_cast<T*>(data.x_grad), column, values);
     });
+  }
+
+  __device__ bool adds() const {
+    return !std::same_as<Grad, T> && data.residual_out_grad != nullptr;
   }
 
   RowNorm norm;
@@ -128,15 +136,16 @@ __device__ __forceinline__ void StoreColumn(const RowNormGradData<Real>& data, s
 }
 
 /// An owner is a pack of columns, and its terms are the rows.
-template <class T, int kWidth>
+template <class T, class Grad, int kWidth>
 struct SumColumns {
   using Real = ComputeType<T>;
   using Raw = Word<kWidth * sizeof(T)>;
+  using RawGrads = Word<kWidth * sizeof(Grad)>;
   static constexpr int kResidentBlocks = 3;
 
   struct Row {
     Raw x;
-    Raw grads;
+    RawGrads grads;
     Real mean;
     Real spread;
   };
@@ -145,32 +154,35 @@ struct SumColumns {
                              const ColumnWork<Real>& work) {
     const auto& data = work.data;
     const std::int64_t first = team.owner() * kWidth;
-    std::conditional_t<kIsHalf<T>, float, double> values[kWidth] = {}, products[kWidth] = {};
+    std::conditional_t<kIsHalf<Grad>, float, double> values[kWidth] = {}, products[kWidth] = {};
     team.ForEach<kWidth == 1 ? 4 : 3>(
         [&](std::int64_t row) {
           const std::int64_t offset = row * work.norm.columns + first;
           return Row{LoadPack<Raw>(static_cast<const T*>(data.x) + offset),
-                     LoadPack<Raw>(static_cast<const T*>(data.out_grad) + offset), data.MeanOf(row),
-                     data.spread[row]};
+                     LoadPack<RawGrads>(static_cast<const Grad*>(data.out_grad) + offset),
+                     data.MeanOf(row), data.spread[row]};
         },
         [&](std::int64_t /*row*/, const Row& row) {
           const Real inverse = data.Inverse(row.spread, work.norm.epsilon);
           const auto x = Widen(BitCast<Pack<T, kWidth>>(row.x));
-          const auto grads = Widen(BitCast<Pack<T, kWidth>>(row.grads));
+          const auto grads = Widen(BitCast<Pack<Grad, kWidth>>(row.grads));
 #pragma unroll
           for (int i = 0; i < kWidth; ++i) {
             values[i] += grads[i];
             products[i] += grads[i] * ((x[i] - row.mean) * inverse);
           }
         });
+    Pack<NormSums, kWidth> sums;
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) sums[i] = {values[i], products[i]};
+    sums = team.CombineEach(sums, std::plus());
+    if (!team.leads()) return;
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) {
-      const NormSums sums = team.Combine(NormSums{values[i], products[i]}, std::plus());
-      if (!team.leads()) continue;
       if (layout.parts == 1) {
-        StoreColumn(data, first + i, sums);
+        StoreColumn(data, first + i, sums[i]);
       } else {
-        work.partials[team.part() * work.norm.columns + first + i] = sums;
+        work.partials[team.part() * work.norm.columns + first + i] = sums[i];
       }
     }
   }
@@ -190,7 +202,7 @@ struct SumParts {
   }
 };
 
-template <class T>
+template <class T, class Grad = T>
 class RowNormGrad final : public Kernel {
  public:
   explicit RowNormGrad(const Problem& problem) : norm_(problem), scalar_(PlanColumns<1>()) {
@@ -209,7 +221,7 @@ class RowNormGrad final : public Kernel {
     const Stream stream = args.context.stream();
     if (rows_ && data.x_grad != nullptr)
       (*rows_)(stream, {{static_cast<const T*>(data.x)}, norm_, data},
-               {data.x, data.scale, data.out_grad, data.x_grad});
+               {data.x, data.scale, data.out_grad, data.residual_out_grad, data.x_grad});
     if (data.scale_grad == nullptr && data.bias_grad == nullptr) return;
     const ColumnWork<Real> work{norm_, data, static_cast<NormSums*>(args.workspace)};
     const Columns& columns =
@@ -230,7 +242,7 @@ class RowNormGrad final : public Kernel {
 
   template <int kWidth>
   Columns PlanColumns() const {
-    using Op = SumColumns<T, kWidth>;
+    using Op = SumColumns<T, Grad, kWidth>;
     const TeamLayout layout(norm_.columns / kWidth, norm_.rows, TeamLayout::Adjacent::kOwners,
                             /*may_cut=*/true, Op::kResidentBlocks);
     return {{Op(), layout.Reversed()},
@@ -239,7 +251,7 @@ class RowNormGrad final : public Kernel {
   }
 
   RowNorm norm_;
-  std::optional<RowLaunch<T, GradOfRow<T>>> rows_;
+  std::optional<RowLaunch<T, GradOfRow<T, Grad>>> rows_;
   Columns scalar_;
   std::optional<Columns> vector_;
 };
@@ -249,6 +261,9 @@ class RowNormGrad final : public Kernel {
 void RegisterRowNormKernels(Registry& registry) {
   AddRowReducerCandidate<RmsNorm>(registry, {"rms_norm"});
   AddRowReducerCandidate<RowNormGrad>(registry, {"layer_norm_grad", "rms_norm_grad"});
+  AddMixedRowReducerCandidate<RowNormGrad>(
+      registry, "mixed_layer_norm_grad",
+      [](const Problem& problem) { return problem.inputs[5].dtype; });
 }
 
 }  // namespace phi::inline v1::gpu

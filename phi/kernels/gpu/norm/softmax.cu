@@ -10,6 +10,7 @@ template <class T>
 struct SoftmaxOfRow {
   static constexpr bool kTakesParts = false;
   static constexpr bool kTakesRaggedRows = true;
+  static constexpr bool kTakesShortRows = true;
 
   template <class RowReducer>
   __device__ __forceinline__ void Prefetch(const RowReducer& reducer) const {

@@ -11,6 +11,7 @@ template <class T>
 struct AbsMaxOfRow {
   static constexpr bool kTakesParts = true;
   static constexpr bool kTakesRaggedRows = true;
+  static constexpr bool kTakesShortRows = false;
   using Real = ComputeType<T>;
   /// Without their signs, floats are in the order of their bits, and NaN is last.
   using Bits = std::conditional_t<sizeof(Real) == 4, unsigned, unsigned long long>;

@@ -7,6 +7,7 @@
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/common/reduce/axis_view.h"
 #include "phi/kernels/gpu/arch/async_copy.cuh"
+#include "phi/kernels/gpu/reduce/short_row.cuh"
 #include "phi/kernels/gpu/runtime/launch.h"
 
 namespace phi::inline v1::gpu {
@@ -69,12 +70,20 @@ class RowReducer {
   __device__ bool leads() const { return first_ <= 0 && size_ >= 0; }
   __device__ std::int64_t OffsetOf(std::int64_t column) const { return start_ + column * step(); }
 
-  __device__ static Raw Fetch(const T* from) { return LoadPack<Raw>(from); }
-  __device__ static Values Decode(const Raw& raw) { return Widen(BitCast<Pack<T, kWidth>>(raw)); }
+  /// Another tensor's elements may be narrower than T.
+  template <class Element>
+  __device__ static auto Fetch(const Element* from) {
+    return LoadPack<Word<sizeof(Element) * kWidth>>(from);
+  }
+  template <class Element = T>
+  __device__ static Values Decode(const Word<sizeof(Element) * kWidth>& raw) {
+    return Widen(BitCast<Pack<Element, kWidth>>(raw));
+  }
 
   /// A pack of another tensor, which is not held. Rows must not be ragged.
-  __device__ Values Load(const T* other, std::int64_t column) const {
-    return Decode(Fetch(other + OffsetOf(column)));
+  template <class Element>
+  __device__ Values Load(const Element* other, std::int64_t column) const {
+    return Decode<Element>(Fetch(other + OffsetOf(column)));
   }
 
   /// Returns a function that makes a pass over this thread's part of the row: it calls its argument
@@ -100,8 +109,10 @@ class RowReducer {
     }
   }
 
-  /// The same, for the elements of one tensor. Those of other rows read as `filler`.
-  __device__ __forceinline__ auto ReadTensor(const T* x, Real filler) {
+  /// The same, for the elements of one tensor. Those of other rows read as `filler`. An op that
+  /// takes short rows names the tensor that it will Load from too.
+  __device__ __forceinline__ auto ReadTensor(const T* x, Real filler,
+                                             const T* /*other*/ = nullptr) {
     return Read(
         [this, x](Index column) {
           const std::int64_t offset = OffsetOf(column);
@@ -127,10 +138,9 @@ class RowReducer {
   }
 
   /// Starts this thread's packs on their way to L2.
-  __device__ __forceinline__ void Prefetch(const T* x) const {
-    ForEachHeld([&](int, int column) {
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(x + OffsetOf(column)));
-    });
+  template <class Element>
+  __device__ __forceinline__ void Prefetch(const Element* x) const {
+    ForEachHeld([&](int, int column) { PrefetchToL2(x + OffsetOf(column)); });
   }
 
   /// Gives every member the members' values, joined. The whole block must call it.
@@ -203,6 +213,7 @@ template <class T>
 struct WholeRowOp {
   static constexpr bool kTakesParts = false;
   static constexpr bool kTakesRaggedRows = false;
+  static constexpr bool kTakesShortRows = false;
 
   template <class RowReducer>
   __device__ __forceinline__ void Prefetch(const RowReducer& reducer) const {
@@ -228,6 +239,15 @@ __global__ void __launch_bounds__(kMaxTeamThreads)
   params.op(reducer);
 }
 
+template <class Op, class Row>
+__global__ void __launch_bounds__(kShortRowThreads)
+    ForEachShortRow(const __grid_constant__ RowParams<Op> params) {
+  Row row(params.layout.rows, static_cast<int>(params.layout.size), params.layout.step);
+  AwaitPriorKernels();
+  params.op(row);
+  row.Flush();
+}
+
 /// Runs `Op`, a function of a RowReducer that also has a Prefetch, on each row along the middle dim
 /// of a view. With `Op::kTakesParts`, a long row is cut up, and otherwise it is read once for each
 /// pass.
@@ -238,6 +258,12 @@ class RowLaunch {
     constexpr int kWidth = kVectorBytes / sizeof(T);
     constexpr int kHeldBytes = 128;
     constexpr int kHeldPacks = kHeldBytes / sizeof(ComputeType<T>) / kWidth;
+    if constexpr (Op::kTakesShortRows) {
+      if (view.size <= kMaxShortRow && (view.inner > 1 || view.size % kWidth != 0)) {
+        vector_ = view.inner > 1 ? PlanShortRows<false>(view) : PlanShortRows<true>(view);
+        return;
+      }
+    }
     if (view.inner > 1) return;
     if (view.size % kWidth == 0) {
       vector_ = Plan<kWidth, kHeldPacks, false>(view);
@@ -265,6 +291,15 @@ class RowLaunch {
 
   const Planned& Choose(std::initializer_list<const void*> pointers) const {
     return vector_ && AreAligned(pointers, kVectorBytes) ? *vector_ : scalar_;
+  }
+
+  template <bool kIsStaged>
+  static Planned PlanShortRows(const AxisView& view) {
+    const RowLayout layout{view.outer * view.inner, view.size, view.inner};
+    return {layout,
+            {ForEachShortRow<Op, ShortRow<T, kIsStaged>>,
+             Grid(CeilDiv(layout.rows, kShortRowThreads)), kShortRowThreads,
+             kIsStaged ? static_cast<int>(2 * kShortRowThreads * view.size * sizeof(T)) : 0}};
   }
 
   template <int kWidth, int kHeldPacks, bool kRagged>
@@ -308,8 +343,20 @@ class RowLaunch {
   std::optional<Planned> vector_;
 };
 
+/// Registers `KernelFor<float, Half>`, for the 16-bit dtype that `half_of` finds in a Problem.
+template <template <class, class> class KernelFor>
+void AddMixedRowReducerCandidate(Registry& registry, const char* op,
+                                 DType (*half_of)(const Problem&)) {
+  const auto prepare = [half_of](const Problem& problem, Context& /*context*/) {
+    return half_of(problem) == DType::kFloat16
+               ? Offer::Accept(std::make_shared<KernelFor<float, Float16>>(problem))
+               : Offer::Accept(std::make_shared<KernelFor<float, BFloat16>>(problem));
+  };
+  registry.AddCandidate({op, Backend::kGpu, DType::kFloat32}, {"rows", prepare, /*priority=*/1});
+}
+
 /// Registers `KernelFor<T>`, which is made from a Problem, for each float dtype.
-template <template <class> class KernelFor>
+template <template <class...> class KernelFor>
 void AddRowReducerCandidate(Registry& registry, List<std::string_view> ops) {
   AddCandidates(registry, Backend::kGpu, "rows", ops, kFloatDTypes,
                 [](const Problem& problem, Context& /*context*/) {

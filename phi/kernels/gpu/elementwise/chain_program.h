@@ -20,10 +20,24 @@ struct ChainInstruction {
 };
 
 /// Input i is decoded into slot i, and the first into the accumulator too.
-struct ChainParams : BasicMapParams<kMaxChainInputs, kMaxChainInputs> {
+struct ChainProgram {
+  ChainProgram() = default;
+  ChainProgram(const std::vector<ChainStep>& calls, int input_count);
+
+  /// Whether 8 elements for each thread leave enough threads resident to keep memory busy.
+  bool may_be_wide() const { return slots <= 8; }
+  int SharedBytesOfThread(int width) const {
+    return slots * width * static_cast<int>(sizeof(float));
+  }
+
   int inputs;
   int steps;
-  ChainInstruction program[kMaxChainSteps];
+  int slots;
+  ChainInstruction instructions[kMaxChainSteps];
+};
+
+struct ChainParams : BasicMapParams<kMaxChainInputs, kMaxChainInputs> {
+  ChainProgram program;
 };
 
 }  // namespace phi::inline v1::gpu
