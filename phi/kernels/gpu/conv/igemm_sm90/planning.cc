@@ -473,8 +473,7 @@ class Planner {
         cost + SharedCycles(),
         StrCat(Join(design.extents, "x"), "/",
                std::array{"rows", "items", "strip"}[static_cast<int>(design.order)], "/",
-               scheme.rows, "x", design.columns, "/", scheme.patches, "x", scheme.fold(),
-               params.moves_boxes ? "/tma" : ""));
+               scheme.rows, "x", design.columns, "/", scheme.patches, "x", scheme.fold()));
     kernel.PackFilterWith(
         {PackSm90WeightsFunction(), Grid(CeilDiv(params.packed_vecs, kPackThreads)), kPackThreads},
         scheme.packed_bytes(), /*is_rare=*/params.may_read_filter);

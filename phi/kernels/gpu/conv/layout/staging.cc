@@ -66,9 +66,11 @@ class StagedKernel final : public ConvKernel {
     return std::max(staging_->bytes + inner_->workspace_bytes(),
                     staging_->fallback->workspace_bytes());
   }
+  // Tuning files hold this name, which marks any image that is not packed as the kernel wants it.
   std::string variant() const override {
-    return inner_->variant() +
-           (staging_->input || staging_->output || staging_->result ? ",staged" : "");
+    const Staging& staging = *staging_;
+    const bool is_marked = staging.input || staging.output || staging.result || staging.has_slices;
+    return inner_->variant() + (is_marked ? ",staged" : "");
   }
 
   std::shared_ptr<const ConvKernel> WithPackedFilter(Packer& packer,
