@@ -290,6 +290,37 @@ def test_an_activation_after_a_norm_saves_nothing(device):
     assert saved_bytes(compiled, x) < 0.4 * saved_bytes(model, x)
 
 
+class Branches(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv, self.first, self.second = (
+            nn.Conv2d(8, 8, 1),
+            nn.BatchNorm2d(8),
+            nn.BatchNorm2d(8),
+        )
+
+    def forward(self, x):
+        return f.relu(self.first(x) + self.second(self.conv(x)))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        Branches,
+        lambda: nn.Sequential(nn.Linear(10, 10), nn.GELU()),
+        lambda: nn.Sequential(nn.Linear(10, 10), nn.LayerNorm(10)),
+    ],
+)
+def test_every_network_saves_less_than_in_eager(device, make):
+    model = nn.Sequential(nn.Conv2d(3, 8, 3), *(make() for _ in range(4))).to(device)
+    x = images(device)
+    compiled = torch.compile(model, backend=Backend())
+    compiled(x)
+    assert saved_bytes(compiled, x) < 0.97 * saved_bytes(model, x)
+    ours, eager = (step(model, [x], call=call)["gradient of input 0"] for call in (compiled, model))
+    assert distance([ours], [eager]) < 1e-4
+
+
 def test_a_residual_block_is_fused_in_both_directions(device, capsys):
     _, model, compiled = twins(device, list_steps=True)
     step(model, [images(device)], call=compiled)

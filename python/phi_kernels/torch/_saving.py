@@ -5,7 +5,6 @@ casts, and the input of an activation that follows a norm.
 """
 
 import operator
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -22,6 +21,8 @@ from phi_kernels.torch._claims import (
     reason_to_leave,
 )
 from phi_kernels.torch._converter import is_item, op_of
+from phi_kernels.torch._joint import NORMS, add_like, escapes, passes, without_updates
+from phi_kernels.torch._room import make_room, saved_bytes
 from phi_kernels.torch._sizes import Sizes
 
 aten = torch.ops.aten
@@ -31,13 +32,6 @@ _SLOPES = tuple(
     for name in ("gelu", "hardswish", "hardtanh", "leaky_relu", "silu", "threshold")
 )
 """The gradients that the library fuses with a norm's."""
-
-_NORMS = {
-    "_native_batch_norm_legit": "native_batch_norm_backward",
-    "_native_batch_norm_legit_functional": "native_batch_norm_backward",
-    "_native_batch_norm_legit_no_training": "native_batch_norm_backward",
-    "native_group_norm": "native_group_norm_backward",
-}
 
 
 def _drop_unread_statistics(graph: Graph) -> None:
@@ -68,15 +62,6 @@ def _original(node: Node) -> Node:
     return node
 
 
-def _escapes(node: Node) -> bool:
-    """Whether the caller gets it, or a view of it."""
-    return any(user.op == "output" or (_may_alias(user) and _escapes(user)) for user in node.users)
-
-
-def _may_alias(node: Node) -> bool:
-    return getattr(node.target, "is_view", False) or op_of(node) == "_unsafe_view" or is_item(node)
-
-
 def _is_free(node: Node) -> bool:
     """The caller may write to a tensor of its own, which is why a copy of it was saved."""
     if is_view(node):
@@ -85,7 +70,7 @@ def _is_free(node: Node) -> bool:
     if not _is_copy(node):
         return False
     base = base_of(node.args[0])
-    return base.op == "call_function" and not _escapes(base)
+    return base.op == "call_function" and not escapes(base)
 
 
 def _activated(slope: Node) -> Node | None:
@@ -108,9 +93,7 @@ def _sole_reader(node: Node) -> Node | None:
 class _Recomputer:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        nodes = list(graph.nodes)
-        forward = [i for i, n in enumerate(nodes) if n.meta.get("partitioner_tag") == "is_forward"]
-        self._backward = nodes[max(forward, default=0) + 1 :]
+        self._backward = passes(graph)[1]
         self._in_backward = set(self._backward)
         self._rebuilt: dict[Node, Node] = {}
 
@@ -127,17 +110,14 @@ class _Recomputer:
                     node.replace_input_with(each, self._rebuild(each))
         self._graph.eliminate_dead_code()
 
-    def _add(self, like: Node, target: Any, args: Sequence[Any], kwargs: Any = None) -> Node:
-        node = self._graph.call_function(target, tuple(args), kwargs)
-        node.meta = {"val": like.meta["val"], "partitioner_tag": "is_backward"}
-        return node
-
     def _rebuild(self, node: Node) -> Node:
         """The same value, from a node that stands in the backward graph."""
         if node not in self._rebuilt and _is_free(node):
             source = self._rebuild(node.args[0])
             if source is not node.args[0] or node not in self._in_backward:
-                copy = self._add(node, node.target, (source, *node.args[1:]), node.kwargs)
+                copy = add_like(
+                    self._graph, node, node.target, (source, *node.args[1:]), node.kwargs
+                )
                 self._rebuilt[node] = copy
         return self._rebuilt.get(node, node)
 
@@ -147,22 +127,23 @@ class _Recomputer:
         if point is None or reader is None or not (is_item(point) and point.args[1] == 0):
             return
         norm = point.args[0]
-        if not (is_ours(norm) and is_ours(reader) and op_of(reader) == _NORMS.get(op_of(norm))):
+        if not (is_ours(norm) and is_ours(reader) and op_of(reader) == NORMS.get(op_of(norm))):
             return
         if _original(reader.args[1]) is not _original(norm.args[0]):
             return
-        target, args = norm.target, list(norm.args)
-        if op_of(norm) == "_native_batch_norm_legit_functional":
-            if not args[5]:
-                return
-            target, args[3:5] = aten._native_batch_norm_legit.no_stats, ()
-        elif op_of(norm) == "native_group_norm":
+        if (call := without_updates(norm)) is None:
+            return
+        target, args = call
+        if op_of(norm) == "native_group_norm":
             reader.meta["phi_epsilon"] = args[-1]
         reader.update_arg(1, args[0])
-        again = self._add(
-            norm, target, [self._rebuild(each) if isinstance(each, Node) else each for each in args]
+        again = add_like(
+            self._graph,
+            norm,
+            target,
+            [self._rebuild(each) if isinstance(each, Node) else each for each in args],
         )
-        slope.update_arg(1, self._add(point, operator.getitem, (again, 0)))
+        slope.update_arg(1, add_like(self._graph, point, operator.getitem, (again, 0)))
 
     def _forget_pooled(self, grad: Node) -> None:
         """A pooling's gradient reads only the shape of x."""
@@ -172,8 +153,12 @@ class _Recomputer:
             options = {"dtype": x.dtype, "device": x.device}
             grad.update_arg(
                 1,
-                self._add(
-                    grad.args[1], aten.empty_permuted.default, (list(x.shape), order), options
+                add_like(
+                    self._graph,
+                    grad.args[1],
+                    aten.empty_permuted.default,
+                    (list(x.shape), order),
+                    options,
                 ),
             )
 
@@ -192,7 +177,9 @@ def partition(joint: GraphModule, inputs: Any, **options: Any) -> tuple[GraphMod
     """Cuts AOTAutograd's joint graph into the forward and the backward one."""
     _drop_unread_statistics(joint.graph)
     claim(joint.graph)
+    eager_bytes = sum(saved_bytes(joint.graph).values())
     _Recomputer(joint.graph).run()
+    make_room(joint.graph, eager_bytes)
     claim(joint.graph)
     mark_private(joint.graph)
     _save_variances(joint.graph)

@@ -54,6 +54,16 @@ class Sizes:
     def of_all(self, numbers: Iterable[Any]) -> tuple[int, ...]:
         return tuple(map(self.of, numbers))
 
+    def bytes_of(self, node: Node) -> int:
+        """0 unless its result is a tensor whose size follows from the inputs' shapes."""
+        value = node.meta.get("val")
+        if not isinstance(value, torch.Tensor):
+            return 0
+        try:
+            return torch.Size(self.of_all(value.shape)).numel() * value.element_size()
+        except UnknownSizeError:
+            return 0
+
     def knows(self, node: Node) -> bool:
         """Whether the node's result is a number that follows from the inputs' shapes."""
         try:

@@ -11,22 +11,9 @@ from torch.fx import Graph, GraphModule, Node
 
 from phi_kernels.torch._claims import base_of, is_ours, is_view, readers_of
 from phi_kernels.torch._converter import op_of
+from phi_kernels.torch._cuts import first_calls
 from phi_kernels.torch._segment import CACHED_SIZES, Segment, kind_of_products
 from phi_kernels.torch._sizes import Sizes, is_symbolic, sources
-
-_BACKWARD_PARTS = 8
-"""A segment holds its inputs until it ends, so a backward graph releases them in so many parts."""
-
-_HEAD_START = 1 / 10
-"""A GPU runs this share of a forward graph while the host gets the rest's operands ready."""
-
-_LEAST_HEAD_START_BYTES = 1 << 28
-"""With results of less, it would end before the host had paid for a second segment."""
-
-
-def _bytes_of(node: Node, sizes: Sizes) -> int:
-    value = node.meta["val"]
-    return torch.Size(sizes.of_all(value.shape)).numel() * value.element_size()
 
 
 def _tensor_inputs(node: Node) -> list[Node]:
@@ -35,11 +22,6 @@ def _tensor_inputs(node: Node) -> list[Node]:
 
 def _device_of(node: Node) -> torch.device:
     return base_of(_tensor_inputs(node)[0]).meta["val"].device
-
-
-def _is_product(node: Node) -> bool:
-    """A segment may end before one, since no fusion reaches back across its start."""
-    return op_of(node) in ("addmm", "convolution", "convolution_backward", "mm")
 
 
 def _write_back(targets: list[torch.Tensor], values: list[torch.Tensor]) -> None:
@@ -74,18 +56,15 @@ class Splitter:
         self._module = module
         self._list_steps = list_steps
         self._inputs = module.graph.find_nodes(op="placeholder")
-        self._traced = Sizes.as_traced(module.graph)
         written = {node.args[0] for node in module.graph.nodes if op_of(node) == "copy_"}
         self._frozen = {self._inputs[index] for index in frozen} - written
-        self._saved = self._bytes_saved() if is_backward else {}
-        self._second_start = None if is_backward else self._end_of_head_start()
+        self._first_calls = first_calls(module.graph, is_backward)
         self._outer = Graph()
         self._placed: dict[Node, Node] = {}
         """Each node's counterpart in the outer graph."""
         self._open: dict[Node, None] = {}
         """The calls of the segment that is growing."""
         self._products: set[str] = set()
-        self._held = 0
         self._writes: list[Node] = []
         self._counters: list[Node] = []
 
@@ -111,24 +90,6 @@ class Splitter:
 
         call._boxed_call = True  # type: ignore[attr-defined]
         return call
-
-    def _bytes_saved(self) -> dict[Node, int]:
-        return {
-            node: _bytes_of(node, self._traced)
-            for node in self._inputs
-            if any(map(is_ours, readers_of(node))) and torch.is_tensor(node.meta["val"])
-        }
-
-    def _end_of_head_start(self) -> Node | None:
-        calls = [node for node in self._module.graph.nodes if is_ours(node) and not is_view(node)]
-        written = 0
-        for index, node in enumerate(calls[: len(calls) // 2]):
-            is_enough = index >= len(calls) * _HEAD_START and written >= _LEAST_HEAD_START_BYTES
-            if is_enough and _is_product(node):
-                return node
-            if torch.is_tensor(node.meta["val"]) and node.meta["val"].is_cuda:
-                written += _bytes_of(node, self._traced)
-        return None
 
     def _bind_sizes(self) -> Node:
         found = list(sources(self._module.graph))
@@ -168,16 +129,13 @@ class Splitter:
     def _extend(self, node: Node) -> None:
         self._flush_writes()
         products = kind_of_products(node)
-        is_full = _is_product(node) and self._held * _BACKWARD_PARTS > sum(self._saved.values())
         if self._open and (
-            is_full
-            or node is self._second_start
+            node in self._first_calls
             or _device_of(node) != _device_of(next(iter(self._open)))
             or (products and self._products - {products})
         ):
             self._close()
         self._products.update([products] if products else ())
-        self._held += sum(self._saved.get(base_of(each), 0) for each in node.all_input_nodes)
         items = () if torch.is_tensor(node.meta["val"]) else node.users
         self._open.update(dict.fromkeys([node, *items]))
 
@@ -239,4 +197,4 @@ class Splitter:
             results = self._call(segment, self._sizes, *map(self._place, inputs))
             for index, node in enumerate(outputs):
                 self._placed[node] = self._outer.call_function(operator.getitem, (results, index))
-        self._open, self._products, self._held = {}, set(), 0
+        self._open, self._products = {}, set()
