@@ -161,12 +161,14 @@ class Planner {
       if (ViewOf(first, natural) && !SameLayout(natural, dense)) return NewBuffer(natural);
       return RowMajorHome(first, dense, depth);
     }
-    const auto concat =
-        std::ranges::find_if(users, [&](NodeId id) { return program_.node(id).op == "concat"; });
-    if (concat == users.end() ||
-        !std::ranges::all_of(users, [&](NodeId id) { return TakesAnyStrides(program_.node(id)); }))
-      return NewBuffer(natural);
-    const Node& join = program_.node(*concat);
+    // The whole of a concat lives as long as its parts do, so of several it takes the last.
+    NodeId concat = kNoNode;
+    for (const NodeId id : users) {
+      if (!TakesAnyStrides(program_.node(id))) return NewBuffer(natural);
+      if (program_.node(id).op == "concat") concat = std::max(concat, id);
+    }
+    if (concat == kNoNode) return NewBuffer(natural);
+    const Node& join = program_.node(concat);
     if (program_.dtype(join.output()) != natural.dtype) return NewBuffer(natural);
     const auto index = std::ranges::find(join.inputs, value) - join.inputs.begin();
     return PartsOf(join, WholeOf(join, natural, depth))[index];

@@ -187,6 +187,18 @@ TEST_P(Passes, WriteStraightIntoConcatsAndOutputs) {
   ExpectUnchanged(net_.Transpose(y, {0, 3, 1, 2}), {"conv2d", kConv, "conv2d", "conv2d"});
 }
 
+TEST_P(Passes, HoldOnlyTheLastOfConcatsThatShareTheirParts) {
+  std::vector<Term> parts = {net_("exp", {x_})};
+  while (parts.size() < 16) {
+    const Term mean =
+        net_("mean", {net_("concat", parts, {{"axis", 1}})}, {{"axis", 1}, {"keepdim", true}});
+    parts.push_back(net_("add", {x_, mean}));
+  }
+  net_.Output(net_("mean", {net_("concat", parts, {{"axis", 1}})}));
+  const std::size_t part_bytes = NumElements(x_.shape()) * sizeof(float);
+  EXPECT_LT(Check(net_, context_, {}, 1e-5).workspace_bytes(), 48 * part_bytes);
+}
+
 TEST_P(Passes, KeepChannelsLastBetweenConvolutions) {
   Term y = net_("layer_norm", {net_.Transpose(net_.Conv(x_, 8), {0, 2, 3, 1})},
                 {{"begin_norm_axis", 3}});
