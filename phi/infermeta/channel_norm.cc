@@ -136,6 +136,7 @@ std::vector<TensorMeta> InferFoldedBatchNorms(List<TensorMeta> inputs,
   if (inputs.size() % 5 != 0)
     Reject("x must list each layer's weights, mean, variance, scale and bias, got ", inputs.size(),
            " tensors");
+  RequireEpsilon(attributes);
   const DType dtype = ParseDType(attributes.at("dtype").name());
   if (ComputeDType(dtype) != DType::kFloat32)
     Reject("dtype must be float32, float16 or bfloat16, got ", dtype);

@@ -324,6 +324,8 @@ TEST_P(ChannelNorms, FoldIntoTheWeightsOfManyLayers) {
                           expected);
   });
   const Tensor pair = Floats({{2}, {1, 1}});
+  EXPECT_TRUE(Refuses([&] { FoldBatchNorms(context_, std::vector(5, pair), DType::kFloat32, -5); },
+                      {"epsilon"}));
   EXPECT_TRUE(Refuses(
       [&] {
         FoldBatchNorms(context_, {pair, pair}, DType::kFloat32);

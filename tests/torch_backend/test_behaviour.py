@@ -321,6 +321,44 @@ def test_every_network_saves_less_than_in_eager(device, make):
     assert distance([ours], [eager]) < 1e-4
 
 
+class Drifting(nn.Module):
+    """Changes what its norm reads, after the norm has read it."""
+
+    def __init__(self, trains):
+        super().__init__()
+        self.trains = trains
+        self.first, self.rest = (
+            nn.Conv2d(3, 8, 3),
+            nn.Sequential(*(nn.Conv2d(8, 8, 1) for _ in range(4))),
+        )
+        for name in "mean", "variance", "bias":
+            self.register_buffer(name, torch.rand(8) + 0.5)
+
+    def forward(self, x):
+        h = self.first(x)
+        level = h.square().mean()
+        statistics = (None, None) if self.trains else (self.mean, self.variance)
+        h = f.batch_norm(
+            h if self.trains else h.detach(), *statistics, None, self.bias, bool(self.trains)
+        )
+        if self.trains:
+            self.bias.sub_(1)
+        return self.rest(h.relu() if self.trains == "activated" else h) + level
+
+
+@pytest.mark.parametrize("trains", [False, True, "activated"])
+def test_nothing_is_recomputed_from_a_buffer_that_changes(device, trains):
+    eager, x = Drifting(trains).to(device), images(device)
+    model = copy.deepcopy(eager)
+    for each, call in (eager, eager), (model, torch.compile(model, backend=Backend())):
+        loss = call(x).square().sum()
+        f.batch_norm(torch.randn(4, 8, device=device), each.mean, each.variance, training=True)
+        loss.backward()
+    for name in "first.weight", "rest.0.weight":
+        ours, expected = (each.get_parameter(name).grad for each in (model, eager))
+        assert distance([ours], [expected]) < 1e-4, name
+
+
 def test_a_residual_block_is_fused_in_both_directions(device, capsys):
     _, model, compiled = twins(device, list_steps=True)
     step(model, [images(device)], call=compiled)

@@ -44,13 +44,17 @@ def add_like(
     return node
 
 
-def without_updates(norm: Node) -> Call | None:
-    """A call with the same first result, which takes no statistics that the norm has changed."""
-    if op_of(norm) != "_native_batch_norm_legit_functional":
-        return norm.target, list(norm.args)
-    trains = norm.args[5]
-    return (
-        (torch.ops.aten._native_batch_norm_legit.no_stats, [*norm.args[:3], *norm.args[5:]])
-        if trains
-        else None
-    )
+def is_written(node: Node) -> bool:
+    """Whether it is an input that the forward pass changes."""
+    return any(op_of(user) == "copy_" and user.args[0] is node for user in node.users)
+
+
+def as_repeated(node: Node) -> Call | None:
+    """A call for the backward pass with the same first result, unless its inputs have changed."""
+    target, args = node.target, list(node.args)
+    if op_of(node) == "_native_batch_norm_legit_functional":
+        if not args[5]:
+            return None
+        target, args[3:5] = torch.ops.aten._native_batch_norm_legit.no_stats, ()
+    is_stale = any(isinstance(each, Node) and is_written(each) for each in args)
+    return None if is_stale else (target, args)

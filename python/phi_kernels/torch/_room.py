@@ -15,10 +15,10 @@ from phi_kernels.torch._joint import (
     NORMS,
     Call,
     add_like,
+    as_repeated,
     escapes,
     may_alias,
     passes,
-    without_updates,
 )
 from phi_kernels.torch._sizes import Sizes
 
@@ -49,6 +49,8 @@ def _sources(node: Node) -> list[Node] | None:
     inputs = node.all_input_nodes
     if is_view(node) or (is_item(node) and node.args[1] == 0):
         return inputs[:1]
+    if op_of(node) == "_native_batch_norm_legit_no_training":
+        return None  # PyTorch would not notice if its running statistics changed.
     if op_of(node) in (*NORMS, "native_layer_norm"):
         return inputs[:1] if all(each.op == "placeholder" for each in inputs[1:]) else None
     is_cheap = not is_item(node) and torch.Tag.pointwise in node.target.tags
@@ -64,7 +66,7 @@ def _recipe(value: Node, saved: Collection[Node]) -> dict[Node, Call] | None:
             return True
         if depth > _MOST_RECOMPUTED_CALLS or not is_ours(node):
             return False
-        call, sources = without_updates(node), _sources(node)
+        call, sources = as_repeated(node), _sources(node)
         if call is None or sources is None or not all(add(each, depth + 1) for each in sources):
             return False
         calls[node] = call

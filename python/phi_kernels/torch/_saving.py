@@ -21,7 +21,7 @@ from phi_kernels.torch._claims import (
     reason_to_leave,
 )
 from phi_kernels.torch._converter import is_item, op_of
-from phi_kernels.torch._joint import NORMS, add_like, escapes, passes, without_updates
+from phi_kernels.torch._joint import NORMS, add_like, as_repeated, escapes, is_written, passes
 from phi_kernels.torch._room import make_room, saved_bytes
 from phi_kernels.torch._sizes import Sizes
 
@@ -65,8 +65,7 @@ def _original(node: Node) -> Node:
 def _is_free(node: Node) -> bool:
     """The caller may write to a tensor of its own, which is why a copy of it was saved."""
     if is_view(node):
-        base = base_of(node)
-        return not any(op_of(user) == "copy_" and user.args[0] is base for user in base.users)
+        return not is_written(base_of(node))
     if not _is_copy(node):
         return False
     base = base_of(node.args[0])
@@ -131,7 +130,7 @@ class _Recomputer:
             return
         if _original(reader.args[1]) is not _original(norm.args[0]):
             return
-        if (call := without_updates(norm)) is None:
+        if (call := as_repeated(norm)) is None:
             return
         target, args = call
         if op_of(norm) == "native_group_norm":
