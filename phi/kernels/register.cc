@@ -27,6 +27,7 @@ std::string DescribeGpuLibraries() {
 void RegisterKernels(Registry& registry) {
   cpu::RegisterElementwiseKernels(registry);
   cpu::RegisterChainKernels(registry);
+  cpu::RegisterLineCopyKernels(registry);
   cpu::RegisterConvKernels(registry);
   cpu::RegisterMatmulKernels(registry);
   cpu::RegisterNormKernels(registry);

@@ -130,6 +130,39 @@ TEST_P(Copies, ConcatAndSplitUndoEachOther) {
   });
 }
 
+// Each is checked against the same call on tensors that no kernel takes a line at a time.
+TEST_P(Copies, LongLinesGiveWhatStridedCopiesDo) {
+  ForEachTrial(48, [&] {
+    const Layout layout = OneOf({Layout::kRowMajor, Layout::kChannelsLast});
+    const auto expect = [&](const char* op, const std::vector<Array>& arrays,
+                            List<Attribute> attributes) {
+      std::vector<Tensor> packed;
+      std::vector<Tensor> held;
+      for (const Array& array : arrays) {
+        packed.push_back(Upload(dtype_, array, layout));
+        held.push_back(Upload(dtype_, array, Layout::kReversed));
+      }
+      std::vector<std::optional<ExpectedOutput>> expected;
+      for (const Tensor& each :
+           Call(context_, op, std::vector<Input>(held.begin(), held.end()), attributes))
+        expected.emplace_back(ExpectedOutput{dtype_, Download(each)});
+      ExpectFromEveryKernel(op, packed, attributes, expected, layout);
+      return expected[0]->values;
+    };
+    const Dims shape = {OneOf({1, 3}), OneOf({1, 2, 33}), OneOf({4, 35}), 36};
+    const std::int64_t axis = Between(random_, 1, 3);
+    Dims other = shape;
+    other[static_cast<int>(axis)] = OneOf({1, 40});
+    const Array x = Draw(shape);
+    const Array whole = expect("concat", {x, Draw(other), x}, {{"axis", axis}});
+    expect("split", {whole}, {{"axis", axis}, {"sections", Dims{1, -1}}});
+    const auto width = [&] { return Between(random_, 0, 3); };
+    expect("pad3d", {x},
+           {{"paddings", Dims{width(), width(), width(), width()}},
+            {"mode", OneOf({"reflect", "replicate", "circular"})}});
+  });
+}
+
 TEST_P(Copies, ConcatTakesEmptyInputsInAnyPlace) {
   for (const Dims& shape : {Dims{2, 0}, Dims{0}}) {
     for (int place = 0; place <= 2; ++place) {

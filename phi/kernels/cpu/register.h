@@ -6,6 +6,7 @@ namespace phi::inline v1::cpu {
 
 void RegisterElementwiseKernels(Registry& registry);
 void RegisterChainKernels(Registry& registry);
+void RegisterLineCopyKernels(Registry& registry);
 void RegisterConvKernels(Registry& registry);
 void RegisterMatmulKernels(Registry& registry);
 void RegisterNormKernels(Registry& registry);

@@ -1,0 +1,183 @@
+// concat, split and padding of packed tensors, a line at a time.
+//
+// A copy for each part or border would pass over the whole tensor once for each, and use only some
+// of every page and cache line. These kernels write each line whole.
+#include <cstring>
+
+#include "phi/infermeta/arguments.h"
+#include "phi/infermeta/copy.h"
+#include "phi/kernels/cpu/register.h"
+#include "phi/kernels/cpu/runtime/parallel.h"
+#include "phi/kernels/cpu/runtime/work_sizes.h"
+
+namespace phi::inline v1::cpu {
+namespace {
+
+// Shorter runs are quicker as strided copies, and fewer lines share out badly.
+constexpr std::int64_t kLeastRunBytes = 64;
+constexpr std::int64_t kLeastLines = 32;
+
+bool IsPacked(const TensorMeta& x) {
+  return x.is_tensor() && NumElements(x.shape) > 0 && SameLayout(x, Validated(DenseLike(x)));
+}
+
+// Whether both are packed, with their dims in one order.
+bool LieAlike(const TensorMeta& part, const TensorMeta& whole) {
+  return part.rank() == whole.rank() && IsPacked(part) &&
+         SameLayout(part,
+                    Validated(DenseLike({part.dtype, part.shape, whole.strides, part.device})));
+}
+
+int TasksToMove(const TensorMeta& x, const Context& context) {
+  return TasksFor(0, Times(2, NumElements(x.shape)), context.options().threads);
+}
+
+/// A line of the whole is a run of each part.
+class Interleave final : public Kernel {
+ public:
+  static Offer Prepare(const Problem& problem, Context& context, bool joins) {
+    const TensorMeta& whole = joins ? problem.outputs[0] : problem.inputs.back();
+    const std::vector<TensorMeta>& parts = joins ? problem.inputs : problem.outputs;
+    if (!IsPacked(whole) ||
+        !std::ranges::all_of(parts, [&](const TensorMeta& part) { return LieAlike(part, whole); }))
+      return Offer::Decline("it takes packed tensors that lie alike");
+    const int dim = AxisOf(whole, problem.attributes);
+    const std::int64_t step = whole.strides[dim] * SizeOf(whole.dtype);
+    const std::int64_t line_bytes = whole.shape[dim] * step;
+    if (whole.shape[dim] == 1 || line_bytes < kLeastRunBytes * std::ssize(parts) ||
+        NumElements(whole.shape) * SizeOf(whole.dtype) < kLeastLines * line_bytes)
+      return Offer::Decline("its lines are short or few");
+    const auto kernel = std::make_shared<Interleave>();
+    for (const TensorMeta& part : parts) kernel->runs_.push_back(part.shape[dim] * step);
+    kernel->line_bytes_ = line_bytes;
+    kernel->lines_ = NumElements(whole.shape) * SizeOf(whole.dtype) / line_bytes;
+    kernel->tasks_ = TasksToMove(whole, context);
+    kernel->joins_ = joins;
+    return Offer::Accept(kernel);
+  }
+
+  void Run(const KernelArgs& args) const override {
+    ParallelRanges(args.context, tasks_, lines_, [&](int /*task*/, Range lines) {
+      std::int64_t place = lines.begin * line_bytes_;
+      for (std::int64_t line = lines.begin; line < lines.end; ++line) {
+        for (std::size_t part = 0; part < runs_.size(); place += runs_[part++]) {
+          const std::int64_t own = line * runs_[part];
+          std::memcpy(joins_ ? Advance(args.outputs[0], place) : Advance(args.outputs[part], own),
+                      joins_ ? Advance(args.inputs[part], own) : Advance(args.inputs.back(), place),
+                      runs_[part]);
+        }
+      }
+    });
+  }
+
+ private:
+  /// In bytes.
+  std::vector<std::int64_t> runs_;
+  std::int64_t line_bytes_ = 0;
+  std::int64_t lines_ = 0;
+  int tasks_ = 1;
+  bool joins_ = false;
+};
+
+/// A line runs along the innermost dim that is padded, and a cell is all that lies inside that.
+class PadLines final : public Kernel {
+ public:
+  static Offer Prepare(const Problem& problem, Context& context) {
+    const TensorMeta& x = problem.inputs[0];
+    const TensorMeta& out = problem.outputs[0];
+    const Padding padding(x, problem.attributes);
+    if (padding.mode == PadMode::kConstant || !IsPacked(out) || !LieAlike(x, out))
+      return Offer::Decline("it repeats the elements of a packed tensor that lies as the result");
+    const auto kernel = std::make_shared<PadLines>();
+    std::vector<Axis>& axes = kernel->axes_;
+    for (int dim = 0; dim < x.rank(); ++dim) {
+      if (out.shape[dim] > 1)
+        axes.push_back({x.shape[dim], padding.before[dim], out.shape[dim],
+                        x.strides[dim] * SizeOf(x.dtype), out.strides[dim] * SizeOf(x.dtype)});
+    }
+    std::ranges::sort(axes, {}, &Axis::padded_stride);
+    axes.erase(axes.begin(), std::ranges::find_if(axes, [](const Axis& axis) {
+                 return axis.padded_size > axis.size;
+               }));
+    if (axes.empty() || axes[0].size * axes[0].padded_stride < kLeastRunBytes)
+      return Offer::Decline("its lines are short");
+    kernel->lines_ =
+        NumElements(out.shape) * SizeOf(x.dtype) / axes[0].padded_stride / axes[0].padded_size;
+    if (kernel->lines_ < kLeastLines) return Offer::Decline("its lines are few");
+    kernel->mode_ = padding.mode;
+    kernel->tasks_ = TasksToMove(out, context);
+    return Offer::Accept(kernel);
+  }
+
+  void Run(const KernelArgs& args) const override {
+    const Axis& along = axes_[0];
+    const std::int64_t cell = along.padded_stride;
+    ParallelRanges(args.context, tasks_, lines_, [&](int /*task*/, Range lines) {
+      for (std::int64_t line = lines.begin; line < lines.end; ++line) {
+        const std::byte* const from = Advance(args.inputs[0], SourceOf(line));
+        std::byte* const to = Advance(args.outputs[0], line * along.padded_size * cell);
+        const auto fill = [&](std::int64_t begin, std::int64_t end) {
+          for (std::int64_t i = begin; i < end; ++i)
+            std::memcpy(to + i * cell, from + along.Source(i, mode_) * cell, cell);
+        };
+        fill(0, along.before);
+        std::memcpy(to + along.before * cell, from, along.size * cell);
+        fill(along.before + along.size, along.padded_size);
+      }
+    });
+  }
+
+ private:
+  struct Axis {
+    std::int64_t Source(std::int64_t position, PadMode mode) const {
+      const std::int64_t i = position - before;
+      if (i >= 0 && i < size) return i;
+      if (mode == PadMode::kReflect) return i < 0 ? -i : 2 * (size - 1) - i;
+      if (mode == PadMode::kCircular) return i < 0 ? i + size : i - size;
+      return i < 0 ? 0 : size - 1;
+    }
+
+    std::int64_t size;
+    std::int64_t before;
+    std::int64_t padded_size;
+    /// In bytes.
+    std::int64_t stride;
+    std::int64_t padded_stride;
+  };
+
+  std::int64_t SourceOf(std::int64_t line) const {
+    std::int64_t offset = 0;
+    for (const Axis& axis : std::span(axes_).subspan(1)) {
+      offset += axis.Source(line % axis.padded_size, mode_) * axis.stride;
+      line /= axis.padded_size;
+    }
+    return offset;
+  }
+
+  /// From the lines' own outwards.
+  std::vector<Axis> axes_;
+  std::int64_t lines_ = 0;
+  PadMode mode_ = PadMode::kReflect;
+  int tasks_ = 1;
+};
+
+}  // namespace
+
+void RegisterLineCopyKernels(Registry& registry) {
+  const auto add = [&](List<const char*> ops, const auto& prepare) {
+    for (const char* op : ops) {
+      for (const DType dtype : kAllDTypes)
+        registry.AddCandidate({op, Backend::kCpu, dtype}, {"lines", prepare, /*priority=*/1});
+    }
+  };
+  const auto interleave = [](bool joins) {
+    return [joins](const Problem& problem, Context& context) {
+      return Interleave::Prepare(problem, context, joins);
+    };
+  };
+  add({"concat", "split_grad", "split_with_num_grad"}, interleave(/*joins=*/true));
+  add({"split", "split_with_num", "concat_grad"}, interleave(/*joins=*/false));
+  add({"pad3d"}, PadLines::Prepare);
+}
+
+}  // namespace phi::inline v1::cpu
