@@ -18,6 +18,14 @@ inline int AxisOf(const TensorMeta& x, const AttributeMap& attributes, const cha
   return DimOf(x, attributes.at(name).integer(), name);
 }
 
+/// The dtype that the attribute `name` holds, which must be one that is computed in float32.
+inline DType FloatDTypeOf(const AttributeMap& attributes, const char* name) {
+  const DType dtype = ParseDType(attributes.at(name).name());
+  if (ComputeDType(dtype) != DType::kFloat32)
+    Reject(name, " must be float32, float16 or bfloat16, got ", dtype);
+  return dtype;
+}
+
 /// Whether the op has the attribute `name`, and it is true.
 inline bool IsSet(const AttributeMap& attributes, std::string_view name) {
   const auto found = attributes.find(name);

@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "phi/core/text.h"
+#include "phi/infermeta/arguments.h"
 #include "phi/infermeta/elementwise.h"
 #include "phi/infermeta/quantize.h"
 #include "phi/infermeta/reduce.h"
@@ -104,12 +105,7 @@ class Parser {
 };
 
 DType FloatDType(const AttributeMap& attributes, const char* name, DType usual) {
-  const std::string& given = attributes.at(name).name();
-  if (given == "undefined") return usual;
-  const DType dtype = ParseDType(given);
-  if (ComputeDType(dtype) != DType::kFloat32)
-    Reject(name, " must be float32, float16 or bfloat16, got ", dtype);
-  return dtype;
+  return attributes.at(name).name() == "undefined" ? usual : FloatDTypeOf(attributes, name);
 }
 
 // Between steps every value is a float, so bytes enter and leave only by the affine functions.

@@ -137,9 +137,7 @@ std::vector<TensorMeta> InferFoldedBatchNorms(List<TensorMeta> inputs,
     Reject("x must list each layer's weights, mean, variance, scale and bias, got ", inputs.size(),
            " tensors");
   RequireEpsilon(attributes);
-  const DType dtype = ParseDType(attributes.at("dtype").name());
-  if (ComputeDType(dtype) != DType::kFloat32)
-    Reject("dtype must be float32, float16 or bfloat16, got ", dtype);
+  const DType dtype = FloatDTypeOf(attributes, "dtype");
   std::vector<TensorMeta> outputs;
   for (std::size_t first = 0; first < inputs.size(); first += 5) {
     const TensorMeta& weights = inputs[first];

@@ -67,16 +67,16 @@ class Folder {
     Draft& draft = layer->draft;
     ValueId& weights = draft.inputs[layer->weights];
     ValueId& bias = draft.inputs.try_emplace("bias", kNoValue).first->second;
+    if (IsBatchNorm(root_) && !IsFixedNorm(layer->channel_dim)) return kNoValue;
     if (IsBatchNorm(root_) && weights != kNoValue) {
-      if (!IsFixedNorm(layer->channel_dim)) return kNoValue;
       const std::int64_t saved = NumElements(shape_) / 2 - NumElements(program_.shape(weights));
       may_vary_ = saved > kElementsPerStep;
       const bool pays = may_vary_ || (device_.is_cuda() && saved + kElementsPerLaunch > 0);
       if (pays && layer->weight_dim == 0 && bias == kNoValue && FoldInOneStep(weights, bias))
         return draft.Emit(program_);
     }
-    const Affine affine = IsBatchNorm(root_) ? Normalization(layer->channel_dim)
-                                             : Arithmetic(side, layer->channel_dim);
+    const Affine affine =
+        IsBatchNorm(root_) ? Normalization() : Arithmetic(side, layer->channel_dim);
     if ((affine.factor == kNoValue && affine.shift == kNoValue) || !CanFold(bias)) return kNoValue;
     if (affine.factor != kNoValue) {
       if (layer->weight_dim < 0 || !CanFold(weights)) return kNoValue;
@@ -150,8 +150,9 @@ class Folder {
     std::vector<ValueId> inputs = {rounding != nullptr ? rounding->inputs[0] : filter};
     const DType dtype = program_.dtype(inputs[0]);
     if (dtype != wide_ && dtype != program_.dtype(filter)) return false;
+    const Draft norm(root_);
     for (const char* name : {"mean", "variance", "scale", "bias"}) {
-      const ValueId input = inputs.emplace_back(Draft(root_).input(name));
+      const ValueId input = inputs.emplace_back(norm.input(name));
       if (input == kNoValue || program_.dtype(input) != dtype) return false;
     }
     const Node& fold = program_.AddNamed(
@@ -162,11 +163,11 @@ class Folder {
     return true;
   }
 
-  Affine Normalization(int dim) {
+  Affine Normalization() {
     const Draft norm(root_);
     const AttributeMap& attributes = root_.attributes;
-    if (!IsFixedNorm(dim) || !std::all_of(root_.inputs.begin() + 1, root_.inputs.end(),
-                                          [&](ValueId each) { return CanFold(each); }))
+    if (!std::all_of(root_.inputs.begin() + 1, root_.inputs.end(),
+                     [&](ValueId each) { return CanFold(each); }))
       return {};
     const ValueId epsilon = program_.AddNumber(attributes.at("epsilon").number());
     Affine affine{.factor = program_.Add("rsqrt", {Apply("add", norm.input("variance"), epsilon)})};

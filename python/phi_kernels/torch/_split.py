@@ -12,6 +12,7 @@ from torch.fx import Graph, GraphModule, Node
 from phi_kernels.torch._claims import base_of, is_ours, is_view, readers_of
 from phi_kernels.torch._converter import op_of
 from phi_kernels.torch._cuts import first_calls
+from phi_kernels.torch._joint import is_written
 from phi_kernels.torch._segment import CACHED_SIZES, Segment, kind_of_products
 from phi_kernels.torch._sizes import Sizes, is_symbolic, sources
 
@@ -56,8 +57,7 @@ class Splitter:
         self._module = module
         self._list_steps = list_steps
         self._inputs = module.graph.find_nodes(op="placeholder")
-        written = {node.args[0] for node in module.graph.nodes if op_of(node) == "copy_"}
-        self._frozen = {self._inputs[index] for index in frozen} - written
+        self._frozen = {self._inputs[i] for i in frozen if not is_written(self._inputs[i])}
         self._first_calls = first_calls(module.graph, is_backward)
         self._outer = Graph()
         self._placed: dict[Node, Node] = {}
