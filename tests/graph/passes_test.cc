@@ -125,7 +125,7 @@ TEST_P(Passes, FoldANormIntoChangingWeightsWhereThatPays) {
               {x, net_.Input(own), net_.Input(own, 0.5, 2), net_.Input(own), net_.Input(own)},
               {{"is_test", true}})});
   };
-  const Term image = net_.Input({2, 8, 70, 70});
+  const Term image = net_.Input({2, 8, 70, 60});
   const Term filter = net_.Input({8, 8, 1, 1});
   net_.Output(normalized(net_("conv2d", {x_, filter})));
   net_.Output(normalized(net_("conv2d", {image, filter})));

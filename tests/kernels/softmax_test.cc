@@ -10,7 +10,7 @@ class Softmaxes : public LayerTest {
   template <class Body>
   void ForEachProblem(const Body& body) {
     for (const std::int64_t size :
-         {1, 2, 7, 19, 32, 33, 128, 200, 768, 1031, 4096, 8200, 16392, 20001}) {
+         {1, 2, 7, 16, 19, 32, 33, 128, 200, 768, 1031, 4096, 8200, 16392, 20001}) {
       ForEachTrial(8, [&] {
         const std::int64_t lines = Between(random_, 1, std::min<std::int64_t>(150, 25000 / size));
         Dims shape =
