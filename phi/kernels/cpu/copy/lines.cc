@@ -44,13 +44,13 @@ class Interleave final : public Kernel {
     const int dim = AxisOf(whole, problem.attributes);
     const std::int64_t step = whole.strides[dim] * SizeOf(whole.dtype);
     const std::int64_t line_bytes = whole.shape[dim] * step;
-    if (whole.shape[dim] == 1 || line_bytes < kLeastRunBytes * std::ssize(parts) ||
-        NumElements(whole.shape) * SizeOf(whole.dtype) < kLeastLines * line_bytes)
-      return Offer::Decline("its lines are short or few");
+    if (whole.shape[dim] == 1 || line_bytes < kLeastRunBytes * std::ssize(parts))
+      return Offer::Decline("its lines are short");
     const auto kernel = std::make_shared<Interleave>();
+    kernel->lines_ = NumElements(whole.shape) * SizeOf(whole.dtype) / line_bytes;
+    if (kernel->lines_ < kLeastLines) return Offer::Decline("its lines are few");
     for (const TensorMeta& part : parts) kernel->runs_.push_back(part.shape[dim] * step);
     kernel->line_bytes_ = line_bytes;
-    kernel->lines_ = NumElements(whole.shape) * SizeOf(whole.dtype) / line_bytes;
     kernel->tasks_ = TasksToMove(whole, context);
     kernel->joins_ = joins;
     return Offer::Accept(kernel);
