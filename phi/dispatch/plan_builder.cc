@@ -19,6 +19,15 @@ struct Operand {
 
 bool HasElements(const TensorMeta& meta) { return meta.is_tensor() && NumElements(meta.shape) > 0; }
 
+// No memory holds more, and it leaves planners room to multiply a size by a pitch.
+void RequireAddressable(const std::vector<TensorMeta>& operands) {
+  constexpr int kMaxElementBits = 48;
+  for (const TensorMeta& meta : operands) {
+    if (NumElements(meta.shape) > std::int64_t{1} << kMaxElementBits)
+      Reject("a plan takes tensors of at most 2^", kMaxElementBits, " elements, got ", meta.shape);
+  }
+}
+
 Operand AddTemporary(PlanState& plan, TensorMeta meta, DType dtype) {
   meta.dtype = dtype;
   plan.temporaries.push_back({Validated(meta)});
@@ -186,6 +195,8 @@ PlanState OutlinePlan(const Signature& signature, const ContextOptions& options)
     Reject("a plan needs every size, but input '", call.op->inputs[i].name, "' has shape ",
            call.inputs[i].shape);
   }
+  RequireAddressable(call.inputs);
+  RequireAddressable(call.outputs);
   // A dtype without a kernel is an error even if the tensors are empty.
   GlobalRegistry().Candidates(call.op->name, call.device.type, call.dtype);
   AddSteps(plan);
