@@ -28,6 +28,8 @@ class TiledFilterGrad {
     void* scratch;
     /// Of the larger image.
     Upcoming upcoming;
+    /// Otherwise the sums are to be overwritten, which only sums_in_place asks for.
+    bool adds;
   };
 
   TiledFilterGrad(const ConvProblem& given, int threads)
@@ -40,7 +42,10 @@ class TiledFilterGrad {
   /// Of Accumulate, for the largest box and block.
   virtual double BoxCycles() const = 0;
   virtual void StoreBlock(const Block& block, void* sums, const ConvArgs& args) const = 0;
+  virtual double StoreCycles() const { return Times(sums_size, 5.0 / kLanes); }
 
+  /// The block's first element in the result.
+  void* ResultOf(const Block& block, const ConvArgs& args) const;
   /// Whole cells: the pixels past the output's edge are zeros.
   BoxDims TileSizes(const Box& box) const;
   /// Chooses the splits, and cuts the boxes until `fits`.
@@ -59,6 +64,8 @@ class TiledFilterGrad {
   /// The patch then has the input's strides, and the tile the output's.
   bool reads_patch_in_place = false;
   bool reads_tile_in_place = false;
+  /// A block's sums are then its part of the result, which is neither cleared nor stored.
+  bool sums_in_place = false;
   BoxDims patch_strides = {};
   /// The elements of a block's sums.
   std::int64_t sums_size = 0;

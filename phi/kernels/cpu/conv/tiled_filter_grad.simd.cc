@@ -48,8 +48,9 @@ Estimate EstimateFor(const TiledFilterGrad& a) {
                                             PackedStrides(tiling.tile_sizes(), a.panel_width)});
   const double boxes = Times(Volume(tiling.cells())) / Times(Volume(tiling.extents()));
   // The sums are cleared, added up and stored.
-  const double sums = Times(a.sums_size, 2 * a.splits + 5) / kLanes + 300;
-  return EstimateOf(Times(a.blocks) * (cycles * boxes + sums), a.splits * a.blocks, a.tasks);
+  const double sums =
+      a.sums_in_place ? 0 : Times(a.sums_size, 2 * a.splits) / kLanes + a.StoreCycles();
+  return EstimateOf(Times(a.blocks) * (cycles * boxes + sums + 300), a.splits * a.blocks, a.tasks);
 }
 
 template <class Real>
@@ -64,7 +65,7 @@ class TiledFilterGradKernel final : public ConvKernel {
     tile_ = layout.Reserve(a.reads_tile_in_place ? 0
                                                  : Volume(a.tiling.tile_sizes()) * a.panels *
                                                        a.panel_width * kRealBytes);
-    sums_ = layout.Reserve(a.splits == 1 ? a.sums_size * kRealBytes : 0);
+    sums_ = layout.Reserve(a.splits == 1 && !a.sums_in_place ? a.sums_size * kRealBytes : 0);
     scratch_ = layout.Reserve(a.scratch_bytes);
     tasks_ = {a.tasks, layout};
   }
@@ -120,7 +121,11 @@ class TiledFilterGradKernel final : public ConvKernel {
                                sums, memory + scratch_};
     const Range inputs = work.block.inputs;
     const void* source = Advance(args.input, inputs.begin * input.channel * SizeOf(dtype));
-    std::memset(sums, 0, a.sums_size * kRealBytes);
+    if (a.sums_in_place) {
+      work.sums = a.ResultOf(work.block, args);
+    } else {
+      std::memset(sums, 0, a.sums_size * kRealBytes);
+    }
     const Range boxes = Share(a.tiling.boxes(), a.splits, item / a.blocks);
     for (std::int64_t index = boxes.begin; index < boxes.end; ++index) {
       const Box& box = work.box = a.tiling.BoxAt(index);
@@ -134,9 +139,10 @@ class TiledFilterGradKernel final : public ConvKernel {
       work.upcoming = index + 1 < boxes.end && a.blocks == 1
                           ? UpcomingOf(args, a.tiling.BoxAt(index + 1))
                           : Upcoming{};
+      work.adds = !a.sums_in_place || index > boxes.begin;
       a.Accumulate(work);
     }
-    if (a.splits == 1) a.StoreBlock(work.block, sums, args);
+    if (a.splits == 1 && !a.sums_in_place) a.StoreBlock(work.block, sums, args);
   }
 
   const void* Tile(const ConvArgs& args, const TiledFilterGrad::Work& work, std::byte* tile) const {
@@ -196,6 +202,13 @@ TiledFilterGrad::Block TiledFilterGrad::BlockAt(std::int64_t index) const {
   const Range inputs = take(group_inputs, block_inputs);
   return {{index * group_inputs + inputs.begin, index * group_inputs + inputs.end},
           {index * group_outputs + outputs.begin, index * group_outputs + outputs.end}};
+}
+
+void* TiledFilterGrad::ResultOf(const Block& block, const ConvArgs& args) const {
+  const ConvDims& strides = problem.filter.strides;
+  const std::int64_t input = block.inputs.begin % problem.shape.group_in_channels();
+  return Advance(args.result, (block.outputs.begin * strides.outer + input * strides.channel) *
+                                  SizeOf(problem.dtype));
 }
 
 BoxDims TiledFilterGrad::TileSizes(const Box& box) const {

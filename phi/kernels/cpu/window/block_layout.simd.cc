@@ -62,6 +62,7 @@ double MoveCycles(const BlockLayout& block, bool unpacks) {
   const Strand strand = LongestStrand(block, {}, outer);
   const std::int64_t channels = block.channels;
   const std::int64_t vectors = CeilDiv(channels, kLanes);
+  const double gathering = 15 + 1.5 * kLanes;
   double cycles = 0;
   if (strand.pitch == channels && strand.stride == channels &&
       (block.channel_stride == 1 || channels == 1)) {
@@ -72,8 +73,11 @@ double MoveCycles(const BlockLayout& block, bool unpacks) {
     const double all = Times(vectors, CeilDiv(strand.count, kLanes));
     cycles =
         channels == 3 && strand.pitch == 3 ? 10 * all : kLanes * (4 * whole + 9 * (all - whole));
+  } else if (strand.stride == 2 && block.channel_stride > 2 && !unpacks) {
+    const double whole = Times(channels / kLanes, strand.count / kLanes);
+    const double all = Times(vectors, CeilDiv(strand.count, kLanes));
+    cycles = kLanes * (6 * whole + gathering * (all - whole));
   } else {
-    const double gathering = 15 + 1.5 * kLanes;
     const double each = block.channel_stride == 1               ? 2
                         : block.channel_stride == 2 && !unpacks ? 4
                                                                 : gathering;

@@ -100,8 +100,10 @@ struct Mover {
     if constexpr (std::same_as<Real, float>) {
       if (Transposes(strand) && channels == 3 && strand.pitch == 3)
         return LoadThreePlanes(strand, from, to);
+      if (strand.stride == 2 && block.channel_stride > 2)
+        return LoadTransposed<2>(strand, from, to, written);
     }
-    if (Transposes(strand)) return LoadTransposed(strand, from, to, written);
+    if (Transposes(strand)) return LoadTransposed<1>(strand, from, to, written);
     const auto [channel_stride, stride, count] =
         std::tuple(block.channel_stride, strand.stride, strand.count);
     // The processor's own prefetcher does not follow pixels that lie far apart.
@@ -115,14 +117,20 @@ struct Mover {
         Store(place + c, Load(from + c));
       }
       if constexpr (std::same_as<Real, float>) {
-        // The second vector starts one early, so as to end on the last element that is wanted.
         for (; channel_stride == 2 && c + kWidth <= channels; c += kWidth)
-          Store(place + c, EvenLanes(Load(from + 2 * c), Load(from + 2 * c + kWidth - 1)));
+          Store(place + c, LoadEvery<2>(from + 2 * c));
       }
       for (; c < channels; c += kWidth)
         StoreFirst(place + c, Read(from + c * channel_stride, channel_stride, channels - c),
                    written - c);
     }
+  }
+
+  template <int kStride>
+  PHI_INLINE static V LoadEvery(const T* from) {
+    // The second vector starts one early, so as to end on the last element that is wanted.
+    if constexpr (kStride == 2) return EvenLanes(Load(from), Load(from + kWidth - 1));
+    return Load(from);
   }
 
   // Whole rows are contiguous on both sides.
@@ -157,6 +165,7 @@ struct Mover {
     }
   }
 
+  template <int kStride>
   void LoadTransposed(const Strand& strand, const T* from, Real* to, std::int64_t written) const {
     const auto [channels, channel_stride, count] =
         std::tuple(block.channels, block.channel_stride, strand.count);
@@ -165,15 +174,17 @@ struct Mover {
       ScratchCursor cursor(strand);
       for (std::int64_t pixel = 0; pixel < count; pixel += kWidth) {
         Square square;
-        const T* row = from + c * channel_stride + pixel;
+        const T* row = from + c * channel_stride + pixel * kStride;
         // Further along these rows, and then at the start of the next ones.
         const std::int64_t next =
-            pixel + lead < count ? lead : kWidth * channel_stride + lead - RoundUp(count, kWidth);
+            pixel + lead < count
+                ? lead * kStride
+                : kWidth * channel_stride + (lead - RoundUp(count, kWidth)) * kStride;
         if (c + kWidth <= channels && pixel + kWidth <= count) {
 #pragma GCC unroll 16
           for (int i = 0; i < kWidth; ++i, row += channel_stride) {
             Prefetch(row + next);
-            square.packet[i] = Load(row);
+            square.packet[i] = LoadEvery<kStride>(row);
           }
           packet::ptranspose(square);
 #pragma GCC unroll 16
@@ -183,7 +194,7 @@ struct Mover {
 #pragma GCC unroll 16
         for (int i = 0; i < kWidth; ++i)
           square.packet[i] =
-              c + i < channels ? LoadFirst(row + i * channel_stride, count - pixel) : V{};
+              c + i < channels ? Read(row + i * channel_stride, kStride, count - pixel) : V{};
         packet::ptranspose(square);
 #pragma GCC unroll 16
         for (int i = 0; i < kWidth; ++i) {

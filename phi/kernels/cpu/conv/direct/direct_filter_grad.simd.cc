@@ -13,10 +13,17 @@
 namespace phi::inline v1::cpu {
 namespace {
 
-// Each channel is then a row of the product as it lies.
-bool HasRowsOfPixels(const ConvProblem& problem, const ConvTensor& image) {
-  return !IsHalf(problem.dtype) && problem.shape.is_pointwise() &&
-         image.order() == ChannelOrder::kFirst;
+// Whether the product can read the input as it lies, about as fast as it would a copy.
+bool SuitsTheProduct(const ConvProblem& problem, const Tiling& tiling) {
+  if (IsHalf(problem.dtype) || tiling.has_padding()) return false;
+  // A few channels are read one at a time anyway, so their layout does not matter.
+  if (problem.shape.group_in_channels() < kLanes) return true;
+  // Each channel is then a row of the product.
+  if (problem.input.order() == ChannelOrder::kFirst) return problem.shape.is_pointwise();
+  // Pixels that lie a multiple of this apart share too few of the cache's sets.
+  constexpr std::int64_t kAliasingStep = 128;
+  return problem.input.strides.channel == 1 &&
+         problem.input.strides.spatial[2] * problem.shape.axes[2].stride % kAliasingStep != 0;
 }
 
 template <class Real, Terms kKind = Terms::kReals>
@@ -29,8 +36,10 @@ class DirectFilterGrad final : public TiledFilterGrad {
     const std::int64_t room = CoreCacheBytes() / std::int64_t{sizeof(Real)};
     const std::int64_t taps = given.shape.taps();
     panel_width = PanelWidth<Real>(outputs_);
+    reads_patch_in_place = SuitsTheProduct(given, tiling);
     // Each block loads its own channels of both images, so a block about as wide as long loads
-    // least.
+    // least. Channels that are read where they lie cost less than those that are copied.
+    const std::int64_t inputs_per_output = reads_patch_in_place ? 3 : 1;
     const auto block_size = [&] { return taps * block_inputs * panels * panel_width; };
     const auto input_vectors = CeilDiv(inputs_, kLanesOf<Real>);
     block_inputs = inputs_;
@@ -49,7 +58,8 @@ class DirectFilterGrad final : public TiledFilterGrad {
     };
     while ((block_size() > room / 3 || is_uneven()) &&
            (panels > 1 || block_inputs > kLanesOf<Real>)) {
-      if (panels > 1 && (panels * panel_width > block_inputs || block_inputs <= kLanesOf<Real>)) {
+      if (panels > 1 && (panels * panel_width * inputs_per_output > block_inputs ||
+                         block_inputs <= kLanesOf<Real>)) {
         panels = EvenPart(CeilDiv(outputs_, panel_width), panels - 1);
       } else {
         block_inputs =
@@ -63,10 +73,6 @@ class DirectFilterGrad final : public TiledFilterGrad {
     patch_pitch = block_inputs % 64 == 0 ? block_inputs + 16 : block_inputs;
     reads_tile_in_place = !IsHalf(given.dtype) && outputs_ == panels * panel_width &&
                           given.shape.groups == 1 && given.output.IsPacked(ChannelOrder::kLast);
-    // A few channels are read one at a time anyway, so their layout does not matter.
-    reads_patch_in_place =
-        HasRowsOfPixels(given, given.input) ||
-        (!IsHalf(given.dtype) && !tiling.has_padding() && inputs_ < kLanesOf<Real>);
     // Whole rows make a box one range of memory, which can be fetched ahead.
     const std::int64_t row_size =
         given.shape.axes[2].output * outputs_ +
@@ -76,7 +82,7 @@ class DirectFilterGrad final : public TiledFilterGrad {
       return CachedPixels(tiling, given.shape, reads_patch_in_place) * patch_pitch +
              Volume(tiling.tile_sizes()) * panels * panel_width;
     };
-    const std::int64_t box_room = room / (kPairs ? 3 : 4);
+    const std::int64_t box_room = kPairs ? room / 3 : room * 2 / 5;
     if constexpr (kPairs) {
       BoxDims extents = tiling.extents();
       const std::int64_t fitting = box_room / (2 * box_size() / extents[0]);
@@ -87,6 +93,11 @@ class DirectFilterGrad final : public TiledFilterGrad {
     }
     Cut([&] { return box_size() <= box_room; });
     taps_ = tiling.TapsOf({}, patch_strides);
+    // Parts of the result's rows stay in the cache less well than packed sums do, which matters
+    // once many boxes add to them.
+    sums_in_place = splits == 1 && !IsHalf(given.dtype) && taps == 1 &&
+                    given.filter.strides.outer == 1 && outputs_ % kLanesOf<Real> == 0 &&
+                    (tiling.boxes() <= 2 || panels * panel_width >= outputs_);
     const BoxDims extents = tiling.extents();
     scratch_bytes = taps * block_inputs * std::int64_t{sizeof(Site)} +
                     Volume(extents) / extents.back() * std::int64_t{sizeof(Segment)};
@@ -106,11 +117,13 @@ class DirectFilterGrad final : public TiledFilterGrad {
   void Accumulate(const Work& work) const override {
     auto* const rows = static_cast<Site*>(work.scratch);
     Site* row = rows;
+    const std::int64_t sums_pitch =
+        sums_in_place ? problem.filter.strides.channel : panels * panel_width;
     for (const Site& tap : taps_) {
       for (std::int64_t channel = 0; channel < work.block.inputs.end - work.block.inputs.begin;
            ++channel)
         *row++ = {tap.source + channel * (reads_patch_in_place ? problem.input.strides.channel : 1),
-                  (tap.result * block_inputs + channel) * panels * panel_width};
+                  (tap.result * block_inputs + channel) * sums_pitch};
     }
     const BoxDims steps = tiling.CellSteps(patch_strides);
     const BoxDims sizes = Paired(work.box.sizes);
@@ -135,7 +148,7 @@ class DirectFilterGrad final : public TiledFilterGrad {
                            work.block.outputs.end - work.block.outputs.begin,
                            {rows, row},
                            {segments, end},
-                           true,
+                           work.adds,
                            work.upcoming.start,
                            work.upcoming.bytes};
     if (reads_tile_in_place)
@@ -144,6 +157,15 @@ class DirectFilterGrad final : public TiledFilterGrad {
   }
 
   void StoreBlock(const Block& block, void* sums, const ConvArgs& args) const override {
+    UnpackBlock(LayoutOf(block), sums, ResultOf(block, args));
+  }
+
+  double StoreCycles() const override { return MoveCycles(LayoutOf(BlockAt(0)), true); }
+
+ private:
+  static constexpr bool kPairs = kKind == Terms::kBFloat16Pairs;
+
+  BlockLayout LayoutOf(const Block& block) const {
     const ConvDims& strides = problem.filter.strides;
     const std::int64_t pitch = panels * panel_width;
     BlockLayout layout{problem.dtype, block.outputs.end - block.outputs.begin, strides.outer,
@@ -151,13 +173,8 @@ class DirectFilterGrad final : public TiledFilterGrad {
     layout.scratch_strides = PackedStrides(layout.sizes, block_inputs * pitch);
     std::tie(layout.sizes[0], layout.strides[0], layout.scratch_strides[0]) =
         std::tuple(block.inputs.end - block.inputs.begin, strides.channel, pitch);
-    const std::int64_t first =
-        block.outputs.begin * strides.outer + block.inputs.begin % inputs_ * strides.channel;
-    UnpackBlock(layout, sums, Advance(args.result, first * SizeOf(problem.dtype)));
+    return layout;
   }
-
- private:
-  static constexpr bool kPairs = kKind == Terms::kBFloat16Pairs;
 
   static BoxDims Paired(BoxDims sizes) {
     if (kPairs) sizes[0] = CeilDiv(sizes[0], 2);
@@ -183,23 +200,22 @@ class DirectFilterGrad final : public TiledFilterGrad {
   std::vector<Site> taps_;
 };
 
-}  // namespace
-
-ConvOffer OfferDirectFilterGrad(const ConvProblem& problem, Context& context) {
-  const ConvShape& shape = problem.shape;
-  // Vectors run along the output's channels, so that should be the image that has enough of them.
-  const bool output_is_thin =
-      shape.out_channels < std::min<std::int64_t>(kLanes, shape.in_channels);
-  // That image is also the one that gets transposed, so otherwise it should be the smaller.
-  const bool input_is_cheaper = HasRowsOfPixels(problem, problem.output) &&
-                                shape.in_channels >= kLanes &&
-                                shape.in_channels < shape.out_channels;
-  if ((output_is_thin || input_is_cheaper) && CanSwapImages(shape))
-    return OfferSwappedAndRepaired(problem, context, OfferDirectFilterGrad);
+ConvOffer OfferAsGiven(const ConvProblem& problem, Context& context) {
   const int threads = context.options().threads;
   if (problem.dtype == DType::kFloat64)
     return OfferFilterGrad(std::make_shared<DirectFilterGrad<double>>(problem, threads));
   return OfferFilterGrad(std::make_shared<DirectFilterGrad<float>>(problem, threads));
+}
+
+}  // namespace
+
+// Which image the vectors run along decides how full they are, and what must be transposed.
+ConvOffer OfferDirectFilterGrad(const ConvProblem& problem, Context& context) {
+  ConvOffer given = OfferAsGiven(problem, context);
+  if (!CanSwapImages(problem.shape)) return given;
+  ConvOffer swapped = OfferSwappedAndRepaired(problem, context, OfferAsGiven);
+  const bool is_faster = given.kernels.empty() || swapped.estimate.seconds < given.estimate.seconds;
+  return !swapped.kernels.empty() && is_faster ? swapped : given;
 }
 
 ConvOffer OfferPairedFilterGrad(const ConvProblem& problem, Context& context) {
