@@ -77,7 +77,8 @@ class TiledConv {
   std::int64_t blocks() const { return CeilDiv(slab_results, block_results); }
   /// Of the result, for the compute type: its vectors can be written where they belong.
   bool CanWriteInPlace(int lanes) const;
-  /// For an algorithm that can add a bias and a residual, and clamp, as it writes in place.
+  /// For an algorithm that can add a bias and a residual, and clamp, as it writes any number of
+  /// channels in place.
   void FuseIfPossible(int lanes);
   bool CanReadInPlace() const;
   /// Whether the source's channels lie as a patch's do, with no conversion.

@@ -260,7 +260,7 @@ bool TiledConv::CanWriteInPlace(int lanes) const {
 void TiledConv::FuseIfPossible(int lanes) {
   const Epilogue& epilogue = problem.epilogue;
   fuses_epilogue = problem.dtype == DType::kFloat32 && conv.result.channel == 1 &&
-                   slab_results % lanes == 0 && problem.residual().strides == conv.result &&
+                   problem.residual().strides == conv.result &&
                    (!epilogue.has_bias || epilogue.bias_stride == 1);
   writes_in_place = fuses_epilogue || CanWriteInPlace(lanes);
   // An activation would read back what was streamed.

@@ -39,7 +39,7 @@ struct GemmArgs {
   const Real* b;
   std::int64_t panel_width;
   std::int64_t panel_stride;
-  /// Whole vectors are written.
+  /// Whole vectors are written, unless `ends_exactly`.
   Real* c;
   std::int64_t columns;
   std::span<const Site> rows;
@@ -63,6 +63,8 @@ struct GemmArgs {
   /// Null, or a value for each row.
   const Real* row_bias = nullptr;
   Clamp clamp = {};
+  /// C, the residual and the bias have nothing past their columns. C is not streamed then.
+  bool ends_exactly = false;
 };
 
 /// A GemmArgs's row_step.

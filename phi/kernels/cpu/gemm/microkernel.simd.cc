@@ -20,6 +20,28 @@ PHI_INLINE void AddProducts(Real a, VecOf<Real> b, VecOf<Real>& sum) {
   }
 }
 
+// StoreTile, for the last columns if they end within a vector.
+template <class Real, int kVectors>
+[[gnu::noinline]] void StoreLastColumns(const GemmArgs<Real>& product, std::span<const Site> sites,
+                                        std::int64_t column, const VecOf<Real>* sums) {
+  constexpr int kWidth = kLanesOf<Real>;
+  const Real* const addend = product.adds_to_c ? product.c : product.residual;
+  const auto [c, bias, row_bias, clamp] =
+      std::tuple(product.c, product.bias, product.row_bias, product.clamp);
+  const std::int64_t last = product.columns - column - (kVectors - 1) * kWidth;
+  for (const Site& site : sites) {
+    const std::int64_t start = site.result + column;
+    Unroll<kVectors>([&](auto i) __attribute__((always_inline)) {
+      const std::int64_t count = i + 1 < kVectors ? kWidth : last;
+      VecOf<Real> sum = *sums++;
+      if (addend != nullptr) sum += LoadFirst(addend + start + i * kWidth, count);
+      if (bias != nullptr) sum += LoadFirst(bias + column + i * kWidth, count);
+      if (row_bias != nullptr) sum += row_bias[&site - product.rows.data()];
+      StoreFirst(c + start + i * kWidth, clamp(sum), count);
+    });
+  }
+}
+
 template <class Real, int kRows, int kVectors>
 PHI_INLINE void StoreTile(const GemmArgs<Real>& product, const Site* sites, Real* c,
                           VecOf<Real> (&sums)[kRows][kVectors]) {
@@ -33,6 +55,11 @@ PHI_INLINE void StoreTile(const GemmArgs<Real>& product, const Site* sites, Real
     }
   };
   const std::int64_t column = c - product.c;
+  if (product.ends_exactly && column + kVectors * kLanesOf < Real >> product.columns) {
+    V copies[kRows * kVectors];  // Passing the sums themselves would keep them out of registers.
+    Unroll<kRows * kVectors>([&](auto i) { copies[i] = sums[i / kVectors][i % kVectors]; });
+    return StoreLastColumns<Real, kVectors>(product, {sites, kRows}, column, copies);
+  }
   if (const Real* const addend = product.adds_to_c ? product.c : product.residual)
     for_each([&](V& sum, std::int64_t row, int i) { sum += Load(addend + column + row + i); });
   if (const Real* const bias = product.bias)

@@ -215,8 +215,7 @@ class FloatGemm final : public Kernel {
                                .After(rows.step, first_row)
                                .After(columns.step, first_column);
     T* const c = static_cast<T*>(data.c) + origin.c;
-    const bool sums_in_c =
-        kIsReal && data.epilogue.empty() && columns.step.c == 1 && size.columns % kWidth == 0;
+    const bool sums_in_c = kIsReal && data.epilogue.empty() && columns.step.c == 1;
     const std::int64_t pitch = sums_in_c ? rows.step.c : block_.columns;
     std::array<Site, kMaxRows> sites;
     Segment segment{};
@@ -226,7 +225,8 @@ class FloatGemm final : public Kernel {
         .c = sums_in_c ? reinterpret_cast<Real*>(c) : BufferAt<Real>(scratch, sums_offset_),
         .columns = size.columns,
         .rows = std::span(sites).first(size.rows),
-        .segments = {&segment, 1}};
+        .segments = {&segment, 1},
+        .ends_exactly = sums_in_c};
     for (std::int64_t run = 0; run < problem_.terms.size(1); ++run) {
       for (std::int64_t term = 0; term < inner.size; term += chunk_) {
         const Offsets start = problem_.terms.Locate(origin, run, 1).After(inner.step, term);

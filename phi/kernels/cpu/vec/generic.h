@@ -96,6 +96,13 @@ PHI_INLINE BitVec LookUp(const std::uint8_t* table, BitVec indices) {
   return std::bit_cast<BitVec>(bytes);
 }
 
+/// Lane i of the result is lane `lanes[i]` of `values`.
+PHI_INLINE Vec Permute(Vec values, IntVec lanes) {
+  Vec permuted;
+  for (int lane = 0; lane < kLanes; ++lane) permuted[lane] = values[lanes[lane]];
+  return permuted;
+}
+
 /// For `count` below kLanes. The other lanes are zero.
 PHI_INLINE Vec LoadFirst(const float* from, std::int64_t count) {
   std::array<float, kLanes> elements{};

@@ -91,16 +91,26 @@ class DepthwisePacked final : public DepthwisePackedBase<kGroup> {
   std::vector<std::vector<Site>> taps_;
 };
 
+// The same filter, as if each input channel were repeated for every output channel that it feeds.
+ConvProblem WithRepeatedInputs(ConvProblem problem) {
+  problem.shape.groups *= problem.shape.out_channels / problem.shape.in_channels;
+  problem.shape.in_channels = problem.shape.out_channels;
+  return problem;
+}
+
 template <int kGroup>
 class DepthwisePackedFilterGrad final : public TiledFilterGrad {
  public:
   DepthwisePackedFilterGrad(const ConvProblem& given, int threads)
-      : TiledFilterGrad(given, threads), vector_size_(given.shape.taps() * kGroup * kLanes) {
-    patch_pitch = panel_width = SlabChannels(given);
-    blocks = CeilDiv(given.shape.in_channels, patch_pitch);
+      : TiledFilterGrad(given, threads),
+        repeated_(WithRepeatedInputs(given)),
+        multiplier_(given.shape.out_channels / given.shape.in_channels),
+        vector_size_(given.shape.taps() * kGroup * kLanes) {
+    patch_pitch = panel_width = SlabChannels(repeated_);
+    blocks = CeilDiv(given.shape.out_channels, patch_pitch);
     sums_size = patch_pitch / kLanes * vector_size_;
     reads_tile_in_place = given.dtype == DType::kFloat32 && given.output.strides.channel == 1 &&
-                          given.shape.in_channels == patch_pitch;
+                          given.shape.out_channels == patch_pitch;
     Cut([&] {
       return (Volume(tiling.patch_sizes()) + Volume(tiling.tile_sizes())) * patch_pitch *
                  std::int64_t{sizeof(float)} <=
@@ -111,14 +121,15 @@ class DepthwisePackedFilterGrad final : public TiledFilterGrad {
   }
 
   Block BlockAt(std::int64_t index) const override {
-    const Range channels{index * patch_pitch,
-                         std::min((index + 1) * patch_pitch, problem.shape.in_channels)};
-    return {channels, channels};
+    const Range outputs{index * patch_pitch,
+                        std::min((index + 1) * patch_pitch, problem.shape.out_channels)};
+    return {{outputs.begin / multiplier_, CeilDiv(outputs.end, multiplier_)}, outputs};
   }
 
   double BoxCycles() const override {
-    return Times(Volume(tiling.extents()), patch_pitch / kLanes, taps_.size(),
-                 std::max(0.7 * kGroup, 1.1));
+    return Times(patch_pitch / kLanes) *
+           (Times(Volume(tiling.extents()), taps_.size(), std::max(0.7 * kGroup, 1.1)) +
+            (multiplier_ > 1 ? Times(Volume(tiling.patch_sizes()), 2) : 0));
   }
 
   void Accumulate(const Work& work) const override {
@@ -133,9 +144,10 @@ class DepthwisePackedFilterGrad final : public TiledFilterGrad {
                          reads_tile_in_place ? PixelDims(problem.output.strides)
                                              : PackedStrides(work.box.sizes, panel_width),
                          static_cast<Site*>(work.scratch));
+    if (multiplier_ > 1) RepeatInputs(work);
     const std::int64_t batch = EvenPart(std::ssize(taps_), kTapBatch);
     for (std::size_t first = 0; first < sites.size(); first += kPixels) {
-      for (std::int64_t channel = 0; channel < work.block.inputs.end - work.block.inputs.begin;
+      for (std::int64_t channel = 0; channel < work.block.outputs.end - work.block.outputs.begin;
            channel += kLanes) {
         for (std::int64_t tap = 0; tap < std::ssize(taps_); tap += batch) {
           kSumTaps[std::min(batch, std::ssize(taps_) - tap) - 1](
@@ -152,9 +164,9 @@ class DepthwisePackedFilterGrad final : public TiledFilterGrad {
   void StoreBlock(const Block& block, void* sums, const ConvArgs& args) const override {
     const auto* from = static_cast<const float*>(sums);
     WithFloatType(problem.dtype, [&]<class T>(T) {
-      for (std::int64_t channel = block.inputs.begin; channel < block.inputs.end;
+      for (std::int64_t channel = block.outputs.begin; channel < block.outputs.end;
            channel += kLanes, from += vector_size_)
-        ForEachWeight<kGroup>(problem, channel, [&](std::int64_t offset, std::int64_t index) {
+        ForEachWeight<kGroup>(repeated_, channel, [&](std::int64_t offset, std::int64_t index) {
           static_cast<T*>(args.result)[offset] = Convert<T>(from[index]);
         });
     });
@@ -162,6 +174,23 @@ class DepthwisePackedFilterGrad final : public TiledFilterGrad {
 
  private:
   static constexpr int kTapBatch = kGroup == 1 ? 9 : kBatch<kGroup>;
+
+  // In the patch, which is a copy. The last vector comes first, so that none is read once written.
+  void RepeatInputs(const Work& work) const {
+    auto* const patch = static_cast<float*>(const_cast<void*>(work.patch));
+    const std::int64_t size = Volume(tiling.patch_sizes()) * patch_pitch;
+    const auto [inputs, outputs] = work.block;
+    for (std::int64_t place = RoundUp(outputs.end - outputs.begin, kLanes) - kLanes; place >= 0;
+         place -= kLanes) {
+      const std::int64_t first = (outputs.begin + place) / multiplier_;
+      IntVec lanes;
+      for (int lane = 0; lane < kLanes; ++lane)
+        lanes[lane] = static_cast<int>((outputs.begin + place + lane) / multiplier_ - first);
+      const float* const from = patch + (first - inputs.begin);
+      for (std::int64_t pixel = 0, pitch = patch_pitch; pixel < size; pixel += pitch)
+        Store(patch + place + pixel, isa::Permute(Load(from + pixel), lanes));
+    }
+  }
 
   template <int kTaps>
   static void SumTaps(const float* patch, const float* tile, std::span<const Site> sites,
@@ -185,6 +214,8 @@ class DepthwisePackedFilterGrad final : public TiledFilterGrad {
       Store(totals + i * kLanes, Load(totals + i * kLanes) + sums[i / kGroup][i % kGroup]);
   }
 
+  ConvProblem repeated_;
+  std::int64_t multiplier_;
   std::int64_t vector_size_;
   std::vector<Site> taps_;
 };
@@ -207,56 +238,15 @@ ConvOffer OfferForGroup(const ConvProblem& problem, int threads) {
   }
 }
 
-// With a channel multiplier, every so-manyth output channel makes a plain depthwise filter
-// gradient.
-class EachMultiple final : public ConvKernel {
- public:
-  EachMultiple(const ConvProblem& problem, std::shared_ptr<const ConvKernel> inner)
-      : multiplier_(problem.shape.group_out_channels()),
-        output_step_(problem.output.strides.channel * SizeOf(problem.dtype)),
-        filter_step_(problem.filter.strides.outer * SizeOf(problem.dtype)),
-        inner_(std::move(inner)) {}
-
-  void Run(const ConvArgs& args) const override {
-    for (std::int64_t i = 0; i < multiplier_; ++i) {
-      ConvArgs own = args;
-      own.output = Advance(args.output, i * output_step_);
-      own.result = Advance(args.result, i * filter_step_);
-      inner_->Run(own);
-    }
-  }
-  std::size_t workspace_bytes() const override { return inner_->workspace_bytes(); }
-  std::string variant() const override { return inner_->variant(); }
-
- private:
-  std::int64_t multiplier_;
-  /// In bytes.
-  std::int64_t output_step_;
-  std::int64_t filter_step_;
-  std::shared_ptr<const ConvKernel> inner_;
-};
-
-ConvOffer OfferEachMultiple(const ConvProblem& problem, int threads) {
-  const std::int64_t multiplier = problem.shape.group_out_channels();
-  ConvProblem one = problem;
-  one.shape.out_channels = one.output.sizes.channel = one.filter.sizes.outer = problem.shape.groups;
-  one.output.strides.channel *= multiplier;
-  one.filter.strides.outer *= multiplier;
-  ConvOffer offer = OfferForGroup(one, threads);
-  for (auto& kernel : offer.kernels) kernel = std::make_shared<EachMultiple>(problem, kernel);
-  offer.estimate.seconds *= static_cast<double>(multiplier);
-  return offer;
-}
-
 }  // namespace
 
 ConvOffer OfferDepthwisePacked(const ConvProblem& problem, Context& context) {
   if (problem.dtype == DType::kFloat64) return ConvOffer::Decline("it computes in float32");
   const ConvShape& shape = problem.shape;
-  if (shape.in_channels == shape.out_channels)
+  const bool has_multiplier = shape.groups > 1 && shape.group_in_channels() == 1;
+  if (shape.in_channels == shape.out_channels ||
+      (has_multiplier && problem.pass == ConvPass::kFilterGrad))
     return OfferForGroup(problem, context.options().threads);
-  if (problem.pass == ConvPass::kFilterGrad && shape.groups > 1 && shape.group_in_channels() == 1)
-    return OfferEachMultiple(problem, context.options().threads);
   return ConvOffer::Decline("the input and the output differ in channels");
 }
 

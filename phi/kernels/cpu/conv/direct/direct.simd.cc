@@ -49,7 +49,9 @@ class Direct final : public TiledConv {
           kLanesOf<Real>);
     }
     reads_in_place = CanReadInPlace() || (!regions_.empty() && IsSourceAsPatch());
-    if (conv.result_channels % kLanesOf<Real> == 0) FuseIfPossible(kLanesOf<Real>);
+    // Part of a vector cannot be streamed, and small groups would store little else.
+    if (conv.result_channels % kLanesOf<Real> == 0 || (slab_groups_ == 1 && !streams_result))
+      FuseIfPossible(kLanesOf<Real>);
     filter_parts = conv.groups * panels_;
     filter_bytes = CheckedMultiply(filter_parts * panel_size_, sizeof(Real));
     // A filter that stays in the cache needs no large box to pay for fetching it.
@@ -144,6 +146,7 @@ class Direct final : public TiledConv {
                            panel_size_,
                            static_cast<Real*>(work.tile) + group * conv.result_channels,
                            columns};
+    product.ends_exactly = writes_in_place && columns % kLanesOf<Real> != 0;
     // A filter that stays in the cache leaves the prefetches free for the next box.
     const bool fetches_source = blocks() == 1 && chunks_[0].size() == 1 && work.upcoming.bytes > 0;
     for (std::size_t phase = 0; phase < chunks_.size(); ++phase) {

@@ -96,7 +96,7 @@ class DirectFilterGrad final : public TiledFilterGrad {
     // Parts of the result's rows stay in the cache less well than packed sums do, which matters
     // once many boxes add to them.
     sums_in_place = splits == 1 && !IsHalf(given.dtype) && taps == 1 &&
-                    given.filter.strides.outer == 1 && outputs_ % kLanesOf<Real> == 0 &&
+                    given.filter.strides.outer == 1 &&
                     (tiling.boxes() <= 2 || panels * panel_width >= outputs_);
     const BoxDims extents = tiling.extents();
     scratch_bytes = taps * block_inputs * std::int64_t{sizeof(Site)} +
@@ -151,6 +151,7 @@ class DirectFilterGrad final : public TiledFilterGrad {
                            work.adds,
                            work.upcoming.start,
                            work.upcoming.bytes};
+    product.ends_exactly = sums_in_place;
     if (reads_tile_in_place)
       std::tie(product.panel_stride, product.b_step) = std::pair(panel_width, outputs_);
     MultiplyAs<kKind>(product);

@@ -87,6 +87,10 @@ PHI_INLINE auto Narrow(Vec values) {
 
 PHI_INLINE DoubleVec LoadDoubles(const float* from) { return _mm256_cvtps_pd(_mm_loadu_ps(from)); }
 
+PHI_INLINE Vec Permute(Vec values, IntVec lanes) {
+  return _mm256_permutevar8x32_ps(values, std::bit_cast<__m256i>(lanes));
+}
+
 PHI_INLINE Vec LoadFirst(const float* from, std::int64_t count) {
   return _mm256_maskload_ps(from, std::bit_cast<__m256i>(LaneNumbers() < static_cast<int>(count)));
 }

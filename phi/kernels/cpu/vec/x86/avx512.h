@@ -97,6 +97,10 @@ PHI_INLINE DoubleVec LoadDoubles(const float* from) {
   return _mm512_cvtps_pd(_mm256_loadu_ps(from));
 }
 
+PHI_INLINE Vec Permute(Vec values, IntVec lanes) {
+  return _mm512_permutexvar_ps(std::bit_cast<__m512i>(lanes), values);
+}
+
 PHI_INLINE Vec LoadFirst(const float* from, std::int64_t count) {
   return _mm512_maskz_loadu_ps((1U << count) - 1, from);
 }
