@@ -55,9 +55,10 @@ class Lines {
       ForEachVector<Real>(0, size_, [&](std::int64_t i, auto count) { visit(AlongAt(i, count)); });
     } else {
       for (std::int64_t i = 0; i < size_; ++i) {
-        ForEachColumn([&](int column) {
-          visit(LinePlace{start_ + i * step_ + column * kWidth, lines_ - column * kWidth, i, column,
-                          i * kColumns + column});
+        int column = 0;
+        ForEachVector<Real>(0, lines_, [&](std::int64_t line, auto count) {
+          visit(LinePlace{start_ + i * step_ + line, count, i, column, i * kColumns + column});
+          ++column;
         });
       }
     }
@@ -66,6 +67,17 @@ class Lines {
   template <class Visit>
   PHI_INLINE void ForEachColumn(const Visit& visit) const {
     for (int column = 0; column * kWidth < lines_; ++column) visit(column);
+  }
+
+  /// A block's rows are more streams than the processor follows by itself. Once for each cache
+  /// line, this calls `fetch` with the offset of a later one: some rows on, or in the next block.
+  template <class Fetch>
+  PHI_INLINE void FetchAhead(const LinePlace& at, const Fetch& fetch) const {
+    constexpr std::int64_t kRows = 4;
+    if (kAlong || at.column * sizeof(V) % kLineBytes != 0) return;
+    fetch(at.offset + (at.position + kRows < size_
+                           ? kRows * step_
+                           : kLines + std::min<std::int64_t>(kRows - size_, 0) * step_));
   }
 
   /// A NaN may be passed over.

@@ -11,6 +11,9 @@ namespace {
 
 using Form = SoftmaxProblem::Form;
 
+// What one pass over a block may leave on the stack for the next.
+constexpr std::size_t kKeptBytes = 64 << 10;
+
 template <class Real, bool kAlong>
 class Softmax final : public RowKernel {
  public:
@@ -24,16 +27,21 @@ class Softmax final : public RowKernel {
     const auto input = [&](int i) { return Data(args.inputs[i], softmax_.dtype); };
     const auto output = [&](int i) { return Data(args.outputs[i], softmax_.dtype); };
     ParallelRanges(args.context, tasks(), Block::BlocksOf(softmax_.view), [&](int, Range blocks) {
+      if (softmax_.is_gradient && !has_labels) {
+        return input(0).With([&]<class T>(const T* out) {
+          (softmax_.form == Form::kLogSoftmax
+               ? Differentiate<true, T>
+               : Differentiate<false, T>)(softmax_.view, blocks, out,
+                                          static_cast<const T*>(args.inputs[1]),
+                                          static_cast<T*>(args.outputs[0]));
+        });
+      }
       for (std::int64_t index = blocks.begin; index < blocks.end; ++index) {
         const Block block(softmax_.view, index);
         if (has_labels && softmax_.is_gradient) {
           LossGrad(block, Targets(softmax_, block, labels), input(1), input(2), output(0));
         } else if (has_labels) {
           Loss(block, Targets(softmax_, block, labels), input(0), output(0), output(1));
-        } else if (softmax_.is_gradient) {
-          softmax_.form == Form::kLogSoftmax
-              ? Differentiate<true>(block, input(0), input(1), output(0))
-              : Differentiate<false>(block, input(0), input(1), output(0));
         } else {
           Normalize(block, input(0), output(0), LargestOf(block, input(0)));
         }
@@ -85,9 +93,12 @@ class Softmax final : public RowKernel {
   }
 
   PHI_INLINE static V Read(const Data& data, const LinePlace& at) {
-    // A block's rows are more streams than the processor follows by itself.
-    if constexpr (!kAlong) data.Prefetch(at.offset + Block::kLines);
     return data.Load(at.offset, at.count);
+  }
+  // For the first pass over the data.
+  PHI_INLINE static V Fetch(const Block& block, const Data& data, const LinePlace& at) {
+    block.FetchAhead(at, [&](std::int64_t later) { data.Prefetch(later); });
+    return Read(data, at);
   }
   // A weight of 0 gives 0, even of an infinite value.
   PHI_INLINE static V Weighted(V weight, V value) { return weight == 0 ? V{} : weight * value; }
@@ -100,14 +111,14 @@ class Softmax final : public RowKernel {
 
   // A NaN reaches every result through the sum.
   [[gnu::flatten]] static Each LargestOf(const Block& block, const Data x) {
-    return block.Max([&](const LinePlace& at) { return Read(x, at); });
+    return block.Max([&](const LinePlace& at) { return Fetch(block, x, at); });
   }
 
   // Returns the sums of the exponentials.
   [[gnu::flatten, gnu::noinline]] Each Normalize(const Block block, const Data x, const Data out,
                                                  const Each& most) const {
     // The first exponentials are kept, so that they are not computed twice.
-    std::array<V, (64 << 10) / sizeof(V)> kept;
+    std::array<V, kKeptBytes / sizeof(V)> kept;
     const auto gap = [&](const LinePlace& at) { return Read(x, at) - most[at.column]; };
     const Each sums = block.Sum([&](const LinePlace& at) {
       const V weight = Exp(gap(at));
@@ -130,18 +141,35 @@ class Softmax final : public RowKernel {
     return sums;
   }
 
-  template <bool kOfLog>
-  [[gnu::flatten]] void Differentiate(const Block block, const Data out, const Data grad,
-                                      const Data x_grad) const {
-    const Each sums = block.Sum([&](const LinePlace& at) {
-      return kOfLog ? Read(grad, at) : Read(grad, at) * Read(out, at);
-    });
-    block.ForEach([&](const LinePlace& at) {
-      const V y = Read(out, at);
-      const V g = Read(grad, at);
-      x_grad.Store(at.offset, kOfLog ? g - Exp(y) * sums[at.column] : y * (g - sums[at.column]),
-                   at.count);
-    });
+  // It has so little arithmetic that a call for each short line, or a test of the dtype, would
+  // show.
+  template <bool kOfLog, class T>
+  [[gnu::flatten]] static void Differentiate(const AxisView view, Range blocks, const T* out,
+                                             const T* grad, T* x_grad) {
+    std::array<std::array<V, 2>, kKeptBytes / 2 / sizeof(V)> kept;
+    const auto is_kept = [&](const LinePlace& at) { return !kAlong && at.slot < std::ssize(kept); };
+    const auto read = [=](const LinePlace& at) {
+      return std::array{LoadFirst(out + at.offset, at.count),
+                        LoadFirst(grad + at.offset, at.count)};
+    };
+    for (std::int64_t index = blocks.begin; index < blocks.end; ++index) {
+      const Block block(view, index);
+      const Each sums = block.Sum([&](const LinePlace& at) {
+        block.FetchAhead(at, [&](std::int64_t later) {
+          Prefetch(out + later);
+          Prefetch(grad + later);
+          Prefetch(x_grad + at.offset);
+        });
+        const auto [y, g] = read(at);
+        if (is_kept(at)) kept[at.slot] = {y, g};
+        return kOfLog ? g : g * y;
+      });
+      block.ForEach([&](const LinePlace& at) {
+        const auto [y, g] = is_kept(at) ? kept[at.slot] : read(at);
+        StoreFirst(x_grad + at.offset,
+                   kOfLog ? g - Exp(y) * sums[at.column] : y * (g - sums[at.column]), at.count);
+      });
+    }
   }
 
   [[gnu::flatten]] void Loss(const Block block, const Targets& targets, const Data x,
@@ -169,7 +197,7 @@ class Softmax final : public RowKernel {
     Each grads;
     block.ForEachColumn([&](int i) { grads[i] = block.LoadEach(loss_grad, i); });
     block.ForEach([&](const LinePlace& at) {
-      const V p = Read(softmax, at);
+      const V p = Fetch(block, softmax, at);
       const V slope = normalizes ? Weighted(totals[at.column], p) - targets.At(at)
                                  : Weighted(targets.At(at), -1 / p);
       x_grad.Store(at.offset, Weighted(slope, grads[at.column]), at.count);

@@ -12,10 +12,14 @@ namespace phi::inline v1::cpu {
 template <bool kSquares, class T>
 PHI_INLINE void AddTerms(T a, T b, T shift, T& values, T& products) {
   const T gap = b - shift;
-  values += kSquares ? gap : a;
   if constexpr (std::same_as<T, double>) {
+    values += kSquares ? gap : a;
     products += (kSquares ? gap : a) * gap;
   } else {
+    // As a multiply-add, since on AMD's cores the conversions keep the adders busy.
+    auto one = std::bit_cast<Vec>(Broadcast(1.0));
+    isa::KeepInRegister(one);
+    values = MultiplyAdd(kSquares ? gap : a, std::bit_cast<T>(one), values);
     products = MultiplyAdd(kSquares ? gap : a, gap, products);
   }
 }

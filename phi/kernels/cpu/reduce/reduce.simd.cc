@@ -189,12 +189,14 @@ class Reduce final : public Kernel {
       };
       const std::int64_t whole = count / kWidth;
       const std::int64_t ahead = 2 * kRows * plan_.fold * dim.stride;
-      for (std::int64_t i = 0; i < whole; ++i) {
-        add(i, [=](const Lane* from) {
-          if (kRows > 1 && i * kWidth * sizeof(Lane) % kLineBytes == 0) Prefetch(from + ahead);
-          return LoadWide(from);
-        });
+      constexpr int kLine = kLineBytes / sizeof(Lane) / kWidth;
+      const auto load = [](const Lane* from) { return LoadWide(from); };
+      std::int64_t i = 0;
+      for (; kRows > 1 && i + kLine <= whole; i += kLine) {
+        Unroll<kRows>([&](int k) { Prefetch(lines[k] + i * kWidth + ahead); });
+        Unroll<kLine>([&](int next) __attribute__((always_inline)) { add(i + next, load); });
       }
+      for (; i < whole; ++i) add(i, load);
       if (count % kWidth == 0) return;
       add(whole, [&](const Lane* from) {
         V rest = Start().value;
