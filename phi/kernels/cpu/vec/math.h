@@ -19,22 +19,26 @@ struct Math<cpu::Vec> {
   PHI_INLINE static Vec Abs(Vec x) { return cpu::packet::pabs<cpu::Packet>(x); }
   PHI_INLINE static Vec Sqrt(Vec x) { return cpu::packet::psqrt<cpu::Packet>(x); }
 
-  PHI_INLINE static Vec Exp(Vec x) { return ModerateExp(Clamp(x, -104, 89)); }
-
-  /// For x from -104 to 89.
-  PHI_INLINE static Vec ModerateExp(Vec x) {
+  PHI_INLINE static Vec Exp(Vec x) {
+    x = Clamp(x, -104, 89);
     const Vec whole =
         MultiplyAdd(x, Constant(std::numbers::log2e), Constant(kRounder)) - Constant(kRounder);
     return ScaledExp(LessLn2Times(x, whole), whole);
   }
 
+  /// exp(x) + `addend`, for x from -87 to 88, where the power of two is a normal number.
+  PHI_INLINE static Vec ModerateExpPlus(Vec x, double addend) {
+    // With the exponent's bias in it, the rounded sum is one shift from that power.
+    const Vec rounder = Constant(kRounder + 127);
+    const Vec shifted = MultiplyAdd(x, Constant(std::numbers::log2e), rounder);
+    const Vec power = std::bit_cast<Vec>(std::bit_cast<cpu::BitVec>(shifted) << 23);
+    return MultiplyAdd(SmallExpm1(LessLn2Times(x, shifted - rounder)), power,
+                       power + Constant(addend));
+  }
+
   PHI_INLINE static Vec Expm1(Vec x) {
     // Past 16 the 1 no longer counts, and below -18 nothing else does.
-    const Vec moderate = Clamp(x, -18, 17);
-    const Vec shifted = MultiplyAdd(moderate, Constant(std::numbers::log2e), Constant(kRounder));
-    const Vec power = std::bit_cast<Vec>((std::bit_cast<cpu::BitVec>(shifted) + 127) << 23);
-    const Vec result = MultiplyAdd(SmallExpm1(LessLn2Times(moderate, shifted - Constant(kRounder))),
-                                   power, power - Constant(1));
+    const Vec result = ModerateExpPlus(Clamp(x, -18, 17), -1);
     const cpu::IntVec is_large = x > Constant(17);
     return WithSignOf(x, cpu::isa::Any(is_large) ? (is_large ? Exp(x) : result) : result);
   }
@@ -155,7 +159,7 @@ struct Math<cpu::Vec> {
 template <>
 PHI_INLINE cpu::Vec WeightedSigmoid(cpu::Vec weight, cpu::Vec x) {
   using Vectors = Math<cpu::Vec>;
-  const cpu::Vec plain = weight / (1 + Vectors::ModerateExp(-x));
+  const cpu::Vec plain = weight / Vectors::ModerateExpPlus(-x, 1);
   if (!cpu::isa::Any(Vectors::Abs(x) > 80)) [[likely]]
     return plain;
   const cpu::Vec tiny = weight * Vectors::Exp(x + 32) / 7.8962960182680695e13F;  // exp(32)
