@@ -22,6 +22,14 @@ Place Moved(Place place, const StridedView& view) {
   return place;
 }
 
+// Whether `next` is the slice of one tensor that follows `place` along `axis`.
+bool Continues(const Place& place, const Place& next, int axis) {
+  if (NumElements(place.meta.shape) == 0 || NumElements(next.meta.shape) == 0) return false;
+  StridedView after{place.meta, place.meta.shape[axis] * place.meta.strides[axis]};
+  after.meta.shape[axis] = next.meta.shape[axis];
+  return Moved(place, after) == next;
+}
+
 TensorMeta RowMajor(TensorMeta meta) {
   meta.strides = {};
   return Validated(meta);
@@ -193,8 +201,17 @@ class Planner {
       places_[concat.output()] = NewBuffer(MetaOf(concat.output()));
       return;
     }
-    const std::vector<Place> parts = PartsOf(concat, WholeOf(concat, largest.meta, 0));
-    for (std::size_t i = 0; i < parts.size(); ++i) Copy(inputs[i], parts[i], concat.names());
+    const Place whole = WholeOf(concat, largest.meta, 0);
+    const std::vector<Place> parts = PartsOf(concat, whole);
+    // Inputs that lie side by side already, in a later concat, are copied as one.
+    const int axis = AxisOf(concat);
+    for (std::size_t i = 0; i < parts.size();) {
+      auto [from, to] = std::pair(inputs[i], parts[i]);
+      to.meta.strides = whole.meta.strides;
+      for (++i; i < parts.size() && Continues(from, inputs[i], axis); ++i)
+        to.meta.shape[axis] = from.meta.shape[axis] += inputs[i].meta.shape[axis];
+      Copy(from, to, concat.names());
+    }
   }
 
   void AddCall(const Node& node) {

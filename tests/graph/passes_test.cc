@@ -196,7 +196,17 @@ TEST_P(Passes, HoldOnlyTheLastOfConcatsThatShareTheirParts) {
   }
   net_.Output(net_("mean", {net_("concat", parts, {{"axis", 1}})}));
   const std::size_t part_bytes = NumElements(x_.shape()) * sizeof(float);
-  EXPECT_LT(Check(net_, context_, {}, 1e-5).workspace_bytes(), 48 * part_bytes);
+  const GraphPlan plan = Check(net_, context_, {}, 1e-5);
+  EXPECT_LT(plan.workspace_bytes(), 48 * part_bytes);
+  EXPECT_LE(std::ranges::count(OpsOf(plan), "cast"), 16);
+}
+
+TEST_P(Passes, CopyNeighbouringSlicesIntoAConcatAsOne) {
+  const auto slice = [&](std::int64_t begin, std::int64_t end) {
+    return net_.Slice(x_, 1, begin, end - begin);
+  };
+  net_.Output(net_("concat", {slice(3, 4), slice(4, 6), slice(0, 2), slice(1, 3)}, {{"axis", 1}}));
+  EXPECT_LE(Check(net_, context_, {}, 0).steps().size(), 3);
 }
 
 TEST_P(Passes, KeepChannelsLastBetweenConvolutions) {
