@@ -1,12 +1,17 @@
 // Greedy by size: the largest buffer first, each at the lowest offset that is free while it lives.
+// One that would make the arena grow goes into an output that is not written until later, if it
+// can.
 #include "phi/graph/arena.h"
 
 #include <numeric>
 
 #include "phi/core/arithmetic.h"
+#include "phi/core/overlap.h"
 
 namespace phi::inline v1::graph {
 namespace {
+
+constexpr std::int64_t kAlignment = WorkspaceLayout::kAlignment;
 
 struct Lifetime {
   std::size_t first = SIZE_MAX;
@@ -32,32 +37,81 @@ std::vector<Lifetime> LifetimesOf(const Executable& graph) {
   return lifetimes;
 }
 
+// Memory that holds buffers: the arena, or an output.
+struct Region {
+  /// The lowest offset at which `wanted` bytes are free throughout `lifetime`.
+  std::int64_t Find(std::int64_t wanted, const Lifetime& lifetime) const {
+    std::int64_t offset = 0;
+    for (const auto& [begin, tenant] : tenants) {
+      if (!lifetime.Meets(tenant.lifetime)) continue;
+      if (begin - offset >= wanted) break;
+      offset = std::max(offset, RoundUp(tenant.end, kAlignment));
+    }
+    return offset;
+  }
+
+  bool HasRoom(std::int64_t wanted, const Lifetime& lifetime) const {
+    return lifetime.last < free_until && wanted <= bytes &&
+           Find(wanted, lifetime) <= bytes - wanted;
+  }
+
+  struct Tenant {
+    std::int64_t end;
+    Lifetime lifetime;
+  };
+
+  /// Less what it may take to align its start.
+  std::int64_t bytes = 0;
+  /// The step that first writes the output.
+  std::size_t free_until = SIZE_MAX;
+  /// By offset.
+  std::multimap<std::int64_t, Tenant> tenants = {};
+};
+
+std::vector<Region> RegionsInOutputs(const Executable& graph) {
+  std::vector<Region> regions;
+  for (const TensorMeta& output : graph.outputs) {
+    // Gaps between its elements are the caller's.
+    const ByteRange range = ByteRangeOf(output);
+    const bool is_solid =
+        range.begin == 0 && range.end == NumElements(output.shape) * SizeOf(output.dtype);
+    regions.push_back({is_solid ? range.end - kAlignment : 0});
+  }
+  for (std::size_t step = graph.launches.size(); step-- > 0;) {
+    for (const Place& place : graph.launches[step].outputs) {
+      if (place.base == Place::Base::kOutput) regions[place.index].free_until = step;
+    }
+  }
+  return regions;
+}
+
 }  // namespace
 
 void LayOutArena(Executable& graph) {
-  constexpr std::int64_t kAlignment = WorkspaceLayout::kAlignment;
   std::vector<Buffer>& buffers = graph.buffers;
   const std::vector<Lifetime> lifetimes = LifetimesOf(graph);
   std::vector<int> order(buffers.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(), [&](int index) { return buffers[index].bytes; });
 
-  const auto offset_of = [&](int index) { return buffers[index].offset; };
-  std::vector<int> placed;  // By offset.
-  std::int64_t size = 0;
+  Region arena;
+  std::vector<Region> outputs = RegionsInOutputs(graph);
   for (const int index : order) {
     Buffer& buffer = buffers[index];
     if (buffer.bytes == 0) break;
-    for (const int other : placed) {
-      if (!lifetimes[index].Meets(lifetimes[other])) continue;
-      if (buffers[other].offset - buffer.offset >= buffer.bytes) break;
-      buffer.offset = std::max(buffer.offset,
-                               RoundUp(buffers[other].offset + buffers[other].bytes, kAlignment));
-    }
-    placed.insert(std::ranges::upper_bound(placed, buffer.offset, {}, offset_of), index);
-    size = std::max(size, CheckedAdd(CheckedAdd(buffer.offset, buffer.bytes), kAlignment));
+    const Lifetime& lifetime = lifetimes[index];
+    const auto has_room = [&](const Region& region) {
+      return region.HasRoom(buffer.bytes, lifetime);
+    };
+    const auto host = has_room(arena) ? outputs.end() : std::ranges::find_if(outputs, has_room);
+    if (host != outputs.end()) buffer.host = static_cast<int>(host - outputs.begin());
+    Region& region = buffer.host ? *host : arena;
+    buffer.offset = region.Find(buffer.bytes, lifetime);
+    const std::int64_t end = CheckedAdd(buffer.offset, buffer.bytes);
+    region.tenants.insert({buffer.offset, {end, lifetime}});
+    region.bytes = std::max(region.bytes, end);
   }
-  graph.workspace_bytes = size;
+  graph.workspace_bytes = arena.bytes > 0 ? CheckedAdd(arena.bytes, kAlignment) : 0;
 }
 
 }  // namespace phi::inline v1::graph

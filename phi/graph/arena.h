@@ -5,7 +5,7 @@
 
 namespace phi::inline v1::graph {
 
-/// Gives each buffer an offset, such that no two that are in use at once overlap, and sizes the
+/// Gives each buffer a place, such that no two that are in use at once overlap, and sizes the
 /// workspace.
 void LayOutArena(Executable& graph);
 

@@ -104,7 +104,7 @@ class Frame {
     for (const Place& place : launch.inputs) operands.push_back(AddressOf(place));
     for (const Place& place : launch.outputs) operands.push_back(AddressOf(place));
     AboutNodes(launch.nodes, [&] {
-      RunChecked(*launch.plan, context, operands, arena_ + graph_.buffers[launch.workspace].offset);
+      RunChecked(*launch.plan, context, operands, AddressOf(graph_.buffers[launch.workspace]));
     });
   }
 
@@ -116,6 +116,11 @@ class Frame {
     return std::ranges::any_of(inputs_, overlaps) || std::ranges::any_of(outputs_, overlaps);
   }
 
+  std::byte* AddressOf(const Buffer& buffer) const {
+    if (!buffer.host) return arena_ + buffer.offset;
+    return AlignUp(outputs_[*buffer.host].data(), WorkspaceLayout::kAlignment) + buffer.offset;
+  }
+
   const void* BaseOf(const Place& place) const {
     switch (place.base) {
       case Place::Base::kInput:
@@ -123,7 +128,7 @@ class Frame {
       case Place::Base::kOutput:
         return outputs_[place.index].data();
       case Place::Base::kBuffer:
-        return arena_ + graph_.buffers[place.index].offset;
+        return AddressOf(graph_.buffers[place.index]);
       case Place::Base::kConstant:
         return graph_.constants[place.index]->weights().data<const void>();
       case Place::Base::kNumber:

@@ -33,10 +33,13 @@ struct Launch {
   int workspace = 0;
 };
 
-/// A part of the arena.
+/// A part of the arena, or of an output that has yet to be written.
 struct Buffer {
   std::int64_t bytes;
+  /// From the first aligned address of either.
   std::int64_t offset = 0;
+  /// The output.
+  std::optional<int> host = {};
 };
 
 struct Executable {

@@ -225,6 +225,16 @@ TEST_P(Passes, ReuseTheArena) {
   EXPECT_LE(Check(net_, context_, {}, 1e-5).workspace_bytes(), 2 * 64 * 256 * sizeof(float) + 1024);
 }
 
+TEST_P(Passes, BorrowAnOutputUntilItIsWritten) {
+  Term y = net_.Input({64, 256});
+  for (int i = 0; i < 4; ++i) y = net_("softmax", {y});
+  net_.Output(net_("add", {y, net_.Input({3, 64, 256})}));
+  for (const Layout layout : {Layout::kRowMajor, Layout::kMisaligned})
+    EXPECT_LE(Check(net_, context_, {}, 1e-5, layout).workspace_bytes(),
+              64 * 256 * sizeof(float) + 1024);
+  for (const Layout layout : kAllLayouts) Check(net_, context_, {}, 1e-5, layout);
+}
+
 TEST_P(Passes, LowerThePrecisionByTheLists) {
   Term y = net_.Conv(net_("subtract", {x_, net_.Number(0.5)}), 8);
   y = net_("softmax", {net_("multiply", {y, net_.Constant({6})})});
