@@ -220,6 +220,15 @@ TEST_P(Elementwise, DividesTheLargestComplexNumbers) {
   EXPECT_TRUE(Near(Download(Divide(context_, z, z)), FilledArray({1}, 1)));
 }
 
+TEST_P(Elementwise, ComplexSigmoidKeepsItsDigitsNearAPole) {
+  for (const Value z : {Value(0x1p-10F, 3.14F), Value(-0x1p-14F, -9.425F), Value(0, 3.1416F)}) {
+    const Tensor x = Upload(DType::kComplex64, FilledArray({1}, z));
+    const Value exact = Real{1} / (Real{1} + std::exp(-z));
+    EXPECT_TRUE(Near(Download(Sigmoid(context_, x)), FilledArray({1}, exact),
+                     {0, 1e-6 * static_cast<double>(std::abs(exact))}));
+  }
+}
+
 TEST_P(Elementwise, RefusesAnIntegerThatTheDTypeCannotHold) {
   const Tensor x = Upload(DType::kUInt8, {{2}, {5, 128}});
   Tensor out = Upload(DType::kUInt8, {{2}, {7, 7}});

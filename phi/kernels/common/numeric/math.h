@@ -144,8 +144,15 @@ template <class T>
 PHI_INLINE T WeightedSigmoid(T weight, T x) {
   const T one = Constant<T>(1);
   if constexpr (kIsComplex<T>) {
-    const T decay = Math<T>::Exp(x.re < 0 ? x : -x);
-    return (x.re < 0 ? weight * decay : weight) / (one + decay);
+    const T exponent = x.re < 0 ? x : -x;
+    const T decay = Math<T>::Exp(exponent);
+    T sum = one + decay;
+    if (sum.re < 0.5F) {
+      // Near a pole that sum cancels, and these two terms have one sign.
+      const auto half = std::cos(exponent.im / 2);
+      sum.re = 2 * half * half + std::expm1(exponent.re) * std::cos(exponent.im);
+    }
+    return (x.re < 0 ? weight * decay : weight) / sum;
   } else {
     const auto far = x < Constant<T>(-80);
     const T decay = Math<T>::Exp((far ? Constant<T>(32) : T{}) - Math<T>::Abs(x));
