@@ -79,10 +79,13 @@ TEST(ThreadPool, StartsAgainInAForkedChild) {
     Context context({.threads = threads});
     if (context.options().threads < 2) continue;
     ASSERT_TRUE(OnTwoThreads(context, [] {}));
-    const pid_t child = fork();
-    if (child == 0) _exit(OnTwoThreads(context, [] {}) ? 0 : 1);
     int status = -1;
-    waitpid(child, &status, 0);
+    // From the newest thread, since QEMU aborts if a child's thread takes the number of a parent's.
+    std::thread([&] {
+      const pid_t child = fork();
+      if (child == 0) _exit(OnTwoThreads(context, [] {}) ? 0 : 1);
+      waitpid(child, &status, 0);
+    }).join();
     EXPECT_EQ(status, 0);
   }
 }
