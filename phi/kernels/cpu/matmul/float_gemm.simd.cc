@@ -31,7 +31,7 @@ class FloatGemm final : public Kernel {
     rows_offset_ = layout.Reserve(block_.rows * pitch * kRealBytes);
     panels_offset_ = layout.Reserve(Elements(chunk_) * block_.columns * kRealBytes);
     wide_offset_ = layout.Reserve(kPairs ? chunk_ * panel_width_ * kRealBytes : 0);
-    sums_offset_ = layout.Reserve(block_.rows * block_.columns * kRealBytes);
+    sums_offset_ = layout.Reserve(SumsInC() ? 0 : block_.rows * block_.columns * kRealBytes);
     scratch_ = {tasks, layout};
   }
 
@@ -215,7 +215,8 @@ class FloatGemm final : public Kernel {
                                .After(rows.step, first_row)
                                .After(columns.step, first_column);
     T* const c = static_cast<T*>(data.c) + origin.c;
-    const bool sums_in_c = kIsReal && data.epilogue.empty() && columns.step.c == 1;
+    const Epilogue epilogue = EpilogueAt(data.epilogue, origin);
+    const bool sums_in_c = SumsInC();
     const std::int64_t pitch = sums_in_c ? rows.step.c : block_.columns;
     std::array<Site, kMaxRows> sites;
     Segment segment{};
@@ -226,6 +227,7 @@ class FloatGemm final : public Kernel {
         .columns = size.columns,
         .rows = std::span(sites).first(size.rows),
         .segments = {&segment, 1},
+        .residual = sums_in_c ? static_cast<const Real*>(epilogue.residual) : nullptr,
         .ends_exactly = sums_in_c};
     for (std::int64_t run = 0; run < problem_.terms.size(1); ++run) {
       for (std::int64_t term = 0; term < inner.size; term += chunk_) {
@@ -245,21 +247,44 @@ class FloatGemm final : public Kernel {
         } else {
           ProvideB(static_cast<const T*>(data.b) + start.b, terms, product, scratch);
         }
+        if (sums_in_c && run + 1 == problem_.terms.size(1) && term + terms == inner.size) {
+          product.bias = static_cast<const Real*>(epilogue.bias);
+          product.clamp = Clamp::Of(epilogue.activation);
+        }
         MultiplyAs<kKind>(product);
         product.adds_to_c = true;
       }
     }
-    if (!data.epilogue.empty()) return Finish(data.epilogue, origin, product.c, size, c);
-    if (!sums_in_c) StoreSums(product.c, size, c);
+    if (!sums_in_c)
+      return epilogue.empty() ? StoreSums(product.c, size, c)
+                              : Finish(epilogue, product.c, size, c);
+    if constexpr (std::same_as<T, float>) {
+      if (!IsClamp(epilogue.activation))
+        Activate(epilogue, nullptr, c, size.rows, pitch, size.columns);
+    }
   }
 
-  void Finish(Epilogue epilogue, const Offsets& origin, Real* sums, BlockSize size, T* c) const {
+  // The microkernel then applies all of the epilogue but an activation that is no clamp.
+  bool SumsInC() const {
+    const Epilogue& epilogue = problem_.epilogue;
     const Offsets& row = problem_.rows[0].step;
     const Offsets& column = problem_.columns.step;
+    return kIsReal && column.c == 1 && (std::same_as<T, float> || IsClamp(epilogue.activation)) &&
+           (!epilogue.has_bias || epilogue.bias_stride == 1) &&
+           (!epilogue.has_residual || (column.residual == 1 && row.residual == row.c));
+  }
+
+  static Epilogue EpilogueAt(Epilogue epilogue, const Offsets& origin) {
     if (epilogue.has_bias)
       epilogue.bias = static_cast<const T*>(epilogue.bias) + origin.channel * epilogue.bias_stride;
     if (epilogue.has_residual)
       epilogue.residual = static_cast<const T*>(epilogue.residual) + origin.residual;
+    return epilogue;
+  }
+
+  void Finish(const Epilogue& epilogue, Real* sums, BlockSize size, T* c) const {
+    const Offsets& row = problem_.rows[0].step;
+    const Offsets& column = problem_.columns.step;
     UnpackBlock({.dtype = problem_.dtype,
                  .channels = size.columns,
                  .channel_stride = column.c,
