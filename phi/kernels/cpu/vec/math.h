@@ -28,11 +28,9 @@ struct Math<cpu::Vec> {
 
   /// exp(x) + `addend`, for x from -87 to 88, where the power of two is a normal number.
   PHI_INLINE static Vec ModerateExpPlus(Vec x, double addend) {
-    // With the exponent's bias in it, the rounded sum is one shift from that power.
-    const Vec rounder = Constant(kRounder + 127);
-    const Vec shifted = MultiplyAdd(x, Constant(std::numbers::log2e), rounder);
-    const Vec power = std::bit_cast<Vec>(std::bit_cast<cpu::BitVec>(shifted) << 23);
-    return MultiplyAdd(SmallExpm1(LessLn2Times(x, shifted - rounder)), power,
+    const Vec shifted = MultiplyAdd(x, Constant(std::numbers::log2e), Constant(kBiasedRounder));
+    const Vec power = PowerOfTwo(shifted);
+    return MultiplyAdd(SmallExpm1(LessLn2Times(x, shifted - Constant(kBiasedRounder))), power,
                        power + Constant(addend));
   }
 
@@ -43,10 +41,13 @@ struct Math<cpu::Vec> {
     return WithSignOf(x, cpu::isa::Any(is_large) ? (is_large ? Exp(x) : result) : result);
   }
 
+  /// For x up to 127. A subnormal result may be 0.
   PHI_INLINE static Vec Exp2(Vec x) {
-    x = Clamp(x, -151, 129);
-    const Vec whole = (x + Constant(kRounder)) - Constant(kRounder);
-    return ScaledExp((x - whole) * Constant(std::numbers::ln2), whole);
+    x = AtLeast(x, Bound(-127));
+    const Vec shifted = x + Constant(kBiasedRounder);
+    const Vec rest = x - (shifted - Constant(kBiasedRounder));
+    return PowerOfTwo(shifted) * Polynomial(rest, 1, 0.693147203, 0.240226479, 0.0555033247,
+                                            0.00961843736, 0.00133988744, 0.000153533618);
   }
 
   PHI_INLINE static Vec Log(Vec x) {
@@ -75,7 +76,7 @@ struct Math<cpu::Vec> {
 
   // Minimax fits: of erf(x) / x up to 1, and of log2(1 - erf(x)) up to 4, where erf rounds to 1.
   PHI_INLINE static Vec Erf(Vec x) {
-    const Vec magnitude = Clamp(Abs(x), 0, 4);
+    const Vec magnitude = AtMost(Abs(x), Bound(4));
     const Vec near_zero =
         MultiplyAdd(magnitude,
                     Polynomial(magnitude * magnitude, 0.128379166, -0.376126271, 0.112836002,
@@ -122,11 +123,25 @@ struct Math<cpu::Vec> {
  private:
   // Adding this leaves a float's nearest integer in its low bits.
   static constexpr double kRounder = 0x1.8p23;
+  // This leaves the exponent of that power of two, which PowerOfTwo moves into its place.
+  static constexpr double kBiasedRounder = kRounder + 127;
   static constexpr double kShortLn2 = 0x1.62e4p-1;
 
+  // GCC compares and blends with a bound that it knows, and takes one instruction otherwise.
+  PHI_INLINE static Vec Bound(double value) {
+    Vec bound = Constant(value);
+    cpu::isa::KeepInRegister(bound);
+    return bound;
+  }
+  // NaN passes through.
+  PHI_INLINE static Vec AtLeast(Vec x, Vec low) { return low > x ? low : x; }
+  PHI_INLINE static Vec AtMost(Vec x, Vec high) { return high < x ? high : x; }
   PHI_INLINE static Vec Clamp(Vec x, double low, double high) {
-    x = Constant(low) > x ? Constant(low) : x;
-    return Constant(high) < x ? Constant(high) : x;
+    return AtMost(AtLeast(x, Bound(low)), Bound(high));
+  }
+
+  PHI_INLINE static Vec PowerOfTwo(Vec shifted) {
+    return std::bit_cast<Vec>(std::bit_cast<cpu::BitVec>(shifted) << 23);
   }
 
   [[gnu::noinline]] static Vec SineOfLanes(cpu::IntVec which, Vec x, int quarters, Vec others) {
