@@ -59,7 +59,7 @@ struct SumRows {
     };
     ChainMachine<kWidth> machine;
     typename Codec::Raw raw[kMaxChainInputs];
-    // A thread has few enough terms that float32 loses nothing of 16-bit ones.
+    // A thread has few enough terms that float32 rounds far less than their 16 bits did.
     Pack<std::conditional_t<std::same_as<Codec, FloatCodec>, double, float>, kWidth> own = {};
     auto next = static_cast<int>(team.first());
     // The first turn only fetches.
