@@ -17,7 +17,8 @@ void WithPlan(Context& context, std::string_view op, List<Input> inputs, List<At
     PlanCache& cache = StateOf(context).plans;
     const PlanCache::Key key = MakeCallKey(cache, op, inputs, attributes, outputs);
     if (const void* cached = cache.Find(key)) return run(*static_cast<const PlanState*>(cached));
-    const std::shared_ptr<const PlanState> plan = PlanForCall(context, describe());
+    const std::shared_ptr<const PlanState> plan =
+        PlanForCall(context, describe(), InPlace::kAllowed);
     cache.Insert(key, plan);
     run(*plan);
   });

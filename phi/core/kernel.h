@@ -26,6 +26,8 @@ struct Problem {
   std::size_t workspace_limit = 0;
   /// The kernels are about to be timed, so offer every variant that might win.
   bool tuning = false;
+  /// Otherwise no call gives an output the memory of an input.
+  bool may_run_in_place = true;
 };
 
 struct KernelArgs {

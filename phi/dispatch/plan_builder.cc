@@ -23,8 +23,9 @@ bool HasElements(const TensorMeta& meta) { return meta.is_tensor() && NumElement
 void RequireAddressable(const std::vector<TensorMeta>& operands) {
   constexpr int kMaxElementBits = 48;
   for (const TensorMeta& meta : operands) {
-    if (NumElements(meta.shape) > std::int64_t{1} << kMaxElementBits)
-      Reject("a plan takes tensors of at most 2^", kMaxElementBits, " elements, got ", meta.shape);
+    if (NumElements(meta.shape) <= std::int64_t{1} << kMaxElementBits) continue;
+    throw ResourceExhaustedError(StrCat("a plan takes tensors of at most 2^", kMaxElementBits,
+                                        " elements, got ", meta.shape));
   }
 }
 
@@ -205,9 +206,13 @@ PlanState OutlinePlan(const Signature& signature, const ContextOptions& options)
   return plan;
 }
 
-PlanState BuildPlan(Context& context, const Signature& signature) {
+PlanState BuildPlan(Context& context, const Signature& signature, InPlace in_place) {
   PlanState plan = OutlinePlan(signature, context.options());
   StateOf(context).RequireServes(plan.call.device);
+  if (in_place == InPlace::kNever) {
+    for (Separation& pair : plan.separations) pair.may_coincide = false;
+    for (Step& step : plan.steps) step.problem.may_run_in_place = false;
+  }
   for (Step& step : plan.steps) step.choice = Select(step, context);
   plan.problem = ToString(signature);
   plan.SumUpSteps();

@@ -83,9 +83,13 @@ struct PlanState : std::enable_shared_from_this<PlanState> {
   void SumUpSteps();
 };
 
+/// Whether a run may give an output the memory of an input. Some kernels keep scratch for that.
+enum class InPlace : std::uint8_t { kAllowed, kNever };
+
 /// A plan whose steps have no kernels yet.
 PlanState OutlinePlan(const Signature& signature, const ContextOptions& options);
-PlanState BuildPlan(Context& context, const Signature& signature);
+PlanState BuildPlan(Context& context, const Signature& signature,
+                    InPlace in_place = InPlace::kAllowed);
 
 /// The operands are known to match the plan.
 void RunPlan(const PlanState& plan, Context& context, List<Input> inputs, List<Tensor*> outputs,

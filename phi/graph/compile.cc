@@ -60,8 +60,9 @@ void SelectKernels(Executable& graph, Context& context) {
       const Signature signature = SignatureOf(launch);
       auto& plan = plans[ToString(signature)];
       if (!plan)
-        plan = WithProblemInErrors([&]() -> const Signature& { return signature; },
-                                   [&] { return PlanForCall(context, signature); });
+        plan =
+            WithProblemInErrors([&]() -> const Signature& { return signature; },
+                                [&] { return PlanForCall(context, signature, InPlace::kNever); });
       launch.plan = plan;
       for (int i = 0; i < std::ssize(launch.inputs); ++i) {
         if (const Place& input = launch.inputs[i]; input.base == Place::Base::kConstant)

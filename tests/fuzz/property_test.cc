@@ -92,9 +92,6 @@ TEST_P(Properties, AbsurdSizesAreRefusedBeforeAnyWork) {
            {"add x=float32[4294967296,1] y=float32[4294967296]", "overflows 64 bits"},
            {"relu x=float32[9223372036854775807]", "overflows 64 bits"},
            {"matmul x=float32[4294967296,1] y=float32[1,4294967296]", "overflows 64 bits"},
-           {"conv3d input=float32[2,2,262144,262144,262144] filter=float32[2,2,3,3,3]",
-            "at most 2^48 elements"},
-           {"add x=float32[33554432,1] y=float32[33554432]", "at most 2^48 elements"},
            {"conv2d input=float32[1,1,9,9] filter=float32[1,1,1,1] paddings=4611686018427387904",
             "paddings must be at most"},
            {"conv2d_transpose x=float32[1,1,9,9] filter=float32[1,1,1,1] "
@@ -102,6 +99,12 @@ TEST_P(Properties, AbsurdSizesAreRefusedBeforeAnyWork) {
             "strides must be at most"}})
     EXPECT_TRUE(Refuses([&] { Plan(context_, ParseProblem(each.first)); }, {each.second}))
         << each.first;
+  for (const char* problem :
+       {"conv3d input=float32[2,2,262144,262144,262144] filter=float32[2,2,3,3,3]",
+        "add x=float32[33554432,1] y=float32[33554432]"})
+    EXPECT_TRUE(Refuses<ResourceExhaustedError>([&] { Plan(context_, ParseProblem(problem)); },
+                                                {"at most 2^48 elements"}))
+        << problem;
 }
 
 TEST_P(Properties, AHugeFilterIsPlannedInLittleMemory) {

@@ -115,6 +115,20 @@ TEST_P(Planners, RoundNoSumBeforeItsEpilogue) {
   EXPECT_TRUE(Refuses<NotFoundError>([&] { Plan(context, fused); }, {"would round the sums"}));
 }
 
+// Three channels are padded, which needs a repair for NaN, and that needs the residual.
+TEST_P(Planners, KeepNoCopyOfAResidualInAGraph) {
+  const std::vector inputs = {OnGpu(DType::kBFloat16, {32, 3, 224, 224}, true),
+                              OnGpu(DType::kBFloat16, {64, 3, 3, 3}, true),
+                              OnGpu(DType::kBFloat16, {32, 64, 112, 112}, true)};
+  Graph graph;
+  const auto input = [&](int i) { return graph.Input(inputs[i].dtype, inputs[i].shape); };
+  graph.Output(graph.Apply("fused_conv2d_add_act", {input(0), input(1), {}, input(2)},
+                           {{"strides", 2}, {"paddings", 1}}));
+  Context context({.threads = 1});
+  const GraphPlan plan(context, graph, inputs, {inputs[2]});
+  EXPECT_LT(plan.workspace_bytes(), NumElements(inputs[2].shape) * SizeOf(DType::kBFloat16));
+}
+
 TEST_P(Planners, FitInt8ProductsAndConvolutions) {
   for (int trial = 0; trial < 100 && !HasFailure(); ++trial) {
     MatmulCase product = RandomMatmulCase(random_);

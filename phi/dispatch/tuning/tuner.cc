@@ -149,8 +149,9 @@ void Tune(PlanState& plan, Context& context) {
   plan.SumUpSteps();
 }
 
-std::shared_ptr<const PlanState> PlanForCall(Context& context, const Signature& signature) {
-  auto plan = std::make_shared<PlanState>(BuildPlan(context, signature));
+std::shared_ptr<const PlanState> PlanForCall(Context& context, const Signature& signature,
+                                             InPlace in_place) {
+  auto plan = std::make_shared<PlanState>(BuildPlan(context, signature, in_place));
   // Timing waits for the device, which a stream that is being captured forbids.
   if (!context.options().tuning || IsCapturing(plan->call.device, context.stream())) return plan;
   try {

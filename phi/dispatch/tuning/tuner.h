@@ -9,6 +9,7 @@ namespace phi::inline v1 {
 void Tune(PlanState& plan, Context& context);
 
 /// A new plan, which is tuned if the context's options ask for that.
-std::shared_ptr<const PlanState> PlanForCall(Context& context, const Signature& signature);
+std::shared_ptr<const PlanState> PlanForCall(Context& context, const Signature& signature,
+                                             InPlace in_place);
 
 }  // namespace phi::inline v1

@@ -93,6 +93,7 @@ ConvProblem Describe(const ConvOp& op, const Problem& problem, const TensorMeta&
   } else if (op.role == ConvRole::kFused) {
     pass.epilogue = Epilogue::Of(problem, problem.inputs[term.bias], problem.inputs[term.residual]);
     pass.residual_layout = view(term.residual, true);
+    pass.may_run_in_place = problem.may_run_in_place;
   }
   return pass;
 }

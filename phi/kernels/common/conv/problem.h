@@ -56,6 +56,8 @@ struct ConvProblem {
   std::size_t workspace_limit = 0;
   bool tuning = false;
   ConvTensor residual_layout = {};
+  /// Otherwise no call gives the result the residual's memory.
+  bool may_run_in_place = true;
 
   ConvTensor& result() {
     return pass == ConvPass::kForward ? output : pass == ConvPass::kInputGrad ? input : filter;

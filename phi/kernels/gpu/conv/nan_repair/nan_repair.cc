@@ -20,7 +20,7 @@ std::shared_ptr<const ConvKernel> MakeRepair(const ConvProblem& problem) {
                                                           : MakePixelRepair(problem);
 }
 
-// The workspace is the alarm, room for a copy of the residual, and then the inner kernel's.
+// The workspace is the alarm, any room for a copy of the residual, and then the inner kernel's.
 class RepairedKernel final : public ConvKernel {
  public:
   RepairedKernel(const ConvProblem& problem, std::shared_ptr<const ConvKernel> inner,
@@ -30,7 +30,7 @@ class RepairedKernel final : public ConvKernel {
         repair_(MakeRepair(problem)) {
     WorkspaceLayout layout;
     layout.Reserve(sizeof(*ConvArgs::alarm));
-    if (problem.epilogue.has_residual) {
+    if (problem.epilogue.has_residual && problem.may_run_in_place) {
       const ConvTensor& residual = problem.residual();
       ConvProblem with_copy = problem;
       const ConvTensor copy = ConvTensor::Packed(residual.sizes, residual.order());
