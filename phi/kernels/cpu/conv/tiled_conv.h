@@ -23,6 +23,16 @@ inline std::int64_t CachedPixels(const Tiling& tiling, const ConvShape& shape, b
   return in_place ? std::min(patch, Volume(tiling.extents()) * shape.taps()) : patch;
 }
 
+/// Of the taps of all the cells along an axis, those that meet the image and not its padding.
+inline double ShareInside(const TiledAxis& axis) {
+  double inside = 0;
+  for (const std::int64_t offset : axis.offsets) {
+    const Range cells = Inside(offset, axis.stride, axis.cells(), axis.source_size);
+    inside += Times(cells.end - cells.begin);
+  }
+  return inside / Times(axis.cells(), axis.offsets.size());
+}
+
 /// Memory that is read next, and that an algorithm may fetch while it computes.
 struct Upcoming {
   /// The part of a packed channels-last image from `offset` on that a box of `sizes` spans; or

@@ -249,7 +249,8 @@ class Bands {
     const BoxDims extents = tiling_.extents();
     const double steps = Times(Volume(extents) / extents[2], CeilDiv(extents[2], kBandRows),
                                CeilDiv(channels_, kLanes));
-    const double columns = Times(vector_size_ / kLanes) / taps_;
+    const double columns =
+        Times(vector_size_ / kLanes / taps_, ShareInside(tiling_[2]), ShareInside(tiling_[3]));
     const double each_column = std::max(0.5 * kBandRows * taps_, 1.0 * (kBandRows + 2 * taps_)) + 3;
     // Walks that take part of each pixel, or of the rows, defeat the processor's prefetcher.
     const bool is_scattered = walk_vectors_ * kLanes < channels_ || walk_columns_ != SIZE_MAX;

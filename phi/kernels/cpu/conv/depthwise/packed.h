@@ -72,13 +72,6 @@ class DepthwisePackedBase : public TiledConv {
 
   double PackingCycles() const override { return Times(problem.filter.elements(), 3); }
 
-  double BoxCycles() const override {
-    // Single channels share their loads along a row of taps.
-    const double each_tap = kGroup == 1 ? 0.7 : std::max(0.6 * kGroup, 1.5);
-    return Times(Volume(tiling.extents()), CeilDiv(slab_results, kLanes)) *
-           (Times(problem.shape.taps(), each_tap) + Times(conv.phases(), 3 + 2 * kGroup));
-  }
-
   const float* SlabFilter(const Work& work) const {
     return static_cast<const float*>(work.filter) + work.slab * slab_results / kLanes * vector_size;
   }

@@ -44,6 +44,12 @@ class DepthwisePacked final : public DepthwisePackedBase<kGroup> {
     }
   }
 
+  double BoxCycles() const override {
+    return Times(Volume(this->tiling.extents()), CeilDiv(this->slab_results, kLanes)) *
+           (Times(this->problem.shape.taps(), std::max(0.6 * kGroup, 1.5)) +
+            Times(this->conv.phases(), 3 + 2 * kGroup));
+  }
+
  private:
   template <int kPixels>
   [[gnu::noinline]] void SumPixels(const Work& work, std::span<const Site> sites,
@@ -127,9 +133,12 @@ class DepthwisePackedFilterGrad final : public TiledFilterGrad {
   }
 
   double BoxCycles() const override {
+    // No arithmetic hides the copy's wait for an image that is not in the core's cache.
+    const bool is_far = problem.input.elements() * SizeOf(problem.dtype) > tasks * CoreCacheBytes();
+    const int each_pixel = (is_far ? 2 : 0) + (multiplier_ > 1 ? 2 : 0);
     return Times(patch_pitch / kLanes) *
            (Times(Volume(tiling.extents()), taps_.size(), std::max(0.7 * kGroup, 1.1)) +
-            (multiplier_ > 1 ? Times(Volume(tiling.patch_sizes()), 2) : 0));
+            Times(Volume(tiling.patch_sizes()), each_pixel));
   }
 
   void Accumulate(const Work& work) const override {

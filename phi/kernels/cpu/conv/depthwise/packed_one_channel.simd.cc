@@ -132,6 +132,19 @@ class Depthwise final : public DepthwisePackedBase<1> {
     }
   }
 
+  double BoxCycles() const override {
+    const BoxDims extents = tiling.extents();
+    const int run = kRuns[BestRun(extents[3])];
+    double products = 0;
+    for (const std::vector<TapRow>& rows : rows_) {
+      for (const TapRow& row : rows)
+        products += 0.5 * Times(std::max(run * row.taps, run + 2 * row.taps)) + 3;
+    }
+    const double cycles = products * ShareInside(tiling[2]) + Times(rows_.size(), run + 30);
+    return cycles * Times(Volume(extents) / extents[3], CeilDiv(extents[3], run),
+                          CeilDiv(slab_results, kLanes));
+  }
+
  private:
   // A large filter on a small image has many rows of taps that meet only padding.
   std::span<const TapRow> RowsInImage(const Work& work, std::int64_t phase,

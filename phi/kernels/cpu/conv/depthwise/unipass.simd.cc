@@ -153,12 +153,11 @@ class DepthwiseUnipass final : public TiledConv {
     const std::int64_t vectors = tile_pitch / kLanes;
     // The weights, and what neighbouring windows share, come from the second cache if they are
     // many.
-    const double each = filter_bytes > 12 << 10 ? 1.3 : 1;
+    const double each = filter_bytes > 12 << 10 ? 1.55 : 1.2;
     const double tap = Times(vectors / kStepVectors, kStepVectors, each) +
-                       Times(CeilDiv(vectors % kStepVectors, 2), 2.5);
+                       Times(CeilDiv(vectors % kStepVectors, 2), 3);
     return Times(Volume(tiling.extents())) *
-           (Times(problem.shape.taps(), tap) +
-            Times(conv.phases(), 15 + (tiling[3].period > 1 ? 7 : 4) * vectors));
+           (Times(problem.shape.taps(), tap) + Times(conv.phases(), 15 + 4 * vectors));
   }
   double PackingCycles() const override { return MoveCycles(FilterLayout()); }
 
