@@ -254,8 +254,10 @@ class Bands {
     const double each_column = std::max(0.5 * kBandRows * taps_, 1.0 * (kBandRows + 2 * taps_)) + 3;
     // Walks that take part of each pixel, or of the rows, defeat the processor's prefetcher.
     const bool is_scattered = walk_vectors_ * kLanes < channels_ || walk_columns_ != SIZE_MAX;
+    // Pixels that lie half a page apart put a whole window in two of the first cache's sets.
+    const bool aliases = strides_[3] * kFloatBytes % 2048 == 0;
     return steps * (columns * each_column + Times(Volume(tiling_.phases()), 3 * kBandRows)) *
-           (is_scattered ? 1.3 : 1);
+           (is_scattered ? 1.3 : 1) * (aliases ? 1.5 : 1);
   }
 
   /// `patch` is where the box's patch would start, if it lay all in the image.

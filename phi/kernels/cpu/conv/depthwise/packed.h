@@ -19,6 +19,11 @@ inline std::int64_t SlabChannels(const ConvProblem& problem) {
   return EvenPart(CeilDiv(problem.shape.in_channels, kLanes), most / kLanes) * kLanes;
 }
 
+/// For each vector of a patch. No arithmetic hides a copy's wait for an image outside the caches.
+inline double WaitCycles(const ConvProblem& problem, int tasks) {
+  return problem.source().elements() * SizeOf(problem.dtype) > tasks * CoreCacheBytes() ? 2 : 0;
+}
+
 /// Calls visit(offset in the filter, index among [tap][swap][lane]) for a vector of source
 /// channels.
 template <int kGroup, class Visit>

@@ -133,9 +133,7 @@ class DepthwisePackedFilterGrad final : public TiledFilterGrad {
   }
 
   double BoxCycles() const override {
-    // No arithmetic hides the copy's wait for an image that is not in the core's cache.
-    const bool is_far = problem.input.elements() * SizeOf(problem.dtype) > tasks * CoreCacheBytes();
-    const int each_pixel = (is_far ? 2 : 0) + (multiplier_ > 1 ? 2 : 0);
+    const double each_pixel = WaitCycles(problem, tasks) + (multiplier_ > 1 ? 2 : 0);
     return Times(patch_pitch / kLanes) *
            (Times(Volume(tiling.extents()), taps_.size(), std::max(0.7 * kGroup, 1.1)) +
             Times(Volume(tiling.patch_sizes()), each_pixel));

@@ -141,8 +141,9 @@ class Depthwise final : public DepthwisePackedBase<1> {
         products += 0.5 * Times(std::max(run * row.taps, run + 2 * row.taps)) + 3;
     }
     const double cycles = products * ShareInside(tiling[2]) + Times(rows_.size(), run + 30);
-    return cycles * Times(Volume(extents) / extents[3], CeilDiv(extents[3], run),
-                          CeilDiv(slab_results, kLanes));
+    return Times(CeilDiv(slab_results, kLanes)) *
+           (Times(Volume(extents) / extents[3], CeilDiv(extents[3], run), cycles) +
+            Times(Volume(tiling.patch_sizes()), WaitCycles(problem, tasks)));
   }
 
  private:
