@@ -209,6 +209,18 @@ TEST_P(Passes, CopyNeighbouringSlicesIntoAConcatAsOne) {
   EXPECT_LE(Check(net_, context_, {}, 0).steps().size(), 3);
 }
 
+TEST_P(Passes, FoldTheGateOfOneImageIntoAFilter) {
+  for (const std::int64_t batch : {1, 2}) {
+    Network net(random_, DType::kFloat32);
+    const Term x = net.Input({batch, 8, 7, 6});
+    const Term gate = net("sigmoid", {net("mean", {x}, {{"axis", Dims{2, 3}}, {"keepdim", true}})});
+    net.Output(net.BatchNorm(net.Conv(net("multiply", {gate, x}), 5, 1)));
+    const std::vector<GraphStep> steps = Check(net, context_, {}, 1e-5).steps();
+    const std::size_t multiplied = steps[steps.size() - 2].bytes / sizeof(float);
+    EXPECT_EQ(multiplied, batch == 1 && !device().is_cuda() ? 5 * 8 : batch * 8 * 7 * 6);
+  }
+}
+
 TEST_P(Passes, KeepChannelsLastBetweenConvolutions) {
   Term y = net_("layer_norm", {net_.Transpose(net_.Conv(x_, 8), {0, 2, 3, 1})},
                 {{"begin_norm_axis", 3}});

@@ -24,6 +24,7 @@ void FoldScales(Program& program, const PassContext& context);
 void FuseEpilogues(Program& program, const PassContext& context);
 void LowerPrecision(Program& program, const PassContext& context);
 void FoldCasts(Program& program, const PassContext& context);
+void FoldGates(Program& program, const PassContext& context);
 void FuseLayerNorms(Program& program, const PassContext& context);
 void ConvolveProducts(Program& program, const PassContext& context);
 void FuseChains(Program& program, const PassContext& context);
@@ -45,6 +46,7 @@ inline constexpr auto kPasses = std::to_array<Pass>({
     {"fuse_epilogues", FuseEpilogues},
     {"lower_precision", LowerPrecision},
     {"fold_casts", FoldCasts},
+    {"fold_gates", FoldGates},
     {"fuse_layer_norms", FuseLayerNorms},
     {"convolve_products", ConvolveProducts},
     {"fuse_chains", FuseChains},
