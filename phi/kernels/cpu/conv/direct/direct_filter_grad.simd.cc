@@ -213,7 +213,10 @@ ConvOffer OfferAsGiven(const ConvProblem& problem, Context& context) {
 // Which image the vectors run along decides how full they are, and what must be transposed.
 ConvOffer OfferDirectFilterGrad(const ConvProblem& problem, Context& context) {
   ConvOffer given = OfferAsGiven(problem, context);
-  if (!CanSwapImages(problem.shape)) return given;
+  const ConvShape& shape = problem.shape;
+  // Swapped windows may need a repair after a NaN, which is quick only for a few output channels.
+  const bool is_thin = shape.out_channels < std::min<std::int64_t>(kLanes, shape.in_channels);
+  if (!CanSwapImages(shape) || (shape.taps() > 1 && !is_thin)) return given;
   ConvOffer swapped = OfferSwappedAndRepaired(problem, context, OfferAsGiven);
   const bool is_faster = given.kernels.empty() || swapped.estimate.seconds < given.estimate.seconds;
   return !swapped.kernels.empty() && is_faster ? swapped : given;
