@@ -209,11 +209,10 @@ PlanState OutlinePlan(const Signature& signature, const ContextOptions& options)
 PlanState BuildPlan(Context& context, const Signature& signature, InPlace in_place) {
   PlanState plan = OutlinePlan(signature, context.options());
   StateOf(context).RequireServes(plan.call.device);
-  if (in_place == InPlace::kNever) {
-    for (Separation& pair : plan.separations) pair.may_coincide = false;
-    for (Step& step : plan.steps) step.problem.may_run_in_place = false;
+  for (Step& step : plan.steps) {
+    step.problem.may_run_in_place = in_place == InPlace::kAllowed;
+    step.choice = Select(step, context);
   }
-  for (Step& step : plan.steps) step.choice = Select(step, context);
   plan.problem = ToString(signature);
   plan.SumUpSteps();
   return plan;

@@ -205,11 +205,13 @@ class Planner {
     const std::vector<Place> parts = PartsOf(concat, whole);
     // Inputs that lie side by side already, in a later concat, are copied as one.
     const int axis = AxisOf(concat);
-    for (std::size_t i = 0; i < parts.size();) {
+    const auto moves = [&](std::size_t i) { return i < parts.size() && inputs[i] != parts[i]; };
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+      if (!moves(i)) continue;
       auto [from, to] = std::pair(inputs[i], parts[i]);
       to.meta.strides = whole.meta.strides;
-      for (++i; i < parts.size() && Continues(from, inputs[i], axis); ++i)
-        to.meta.shape[axis] = from.meta.shape[axis] += inputs[i].meta.shape[axis];
+      for (; moves(i + 1) && Continues(from, inputs[i + 1], axis); ++i)
+        to.meta.shape[axis] = from.meta.shape[axis] += inputs[i + 1].meta.shape[axis];
       Copy(from, to, concat.names());
     }
   }

@@ -209,6 +209,18 @@ TEST_P(Passes, CopyNeighbouringSlicesIntoAConcatAsOne) {
   EXPECT_LE(Check(net_, context_, {}, 0).steps().size(), 3);
 }
 
+TEST_P(Passes, CopyNoPartOfAConcatThatIsInItsPlace) {
+  const Term row = net_.Input({1, 3});
+  const auto join = [&](const Term& a, const Term& b, int axis) {
+    return net_("concat", {a, b}, {{"axis", axis}});
+  };
+  const Term shared = net_("exp", {row});
+  const Term left = join(net_("sin", {row}), shared, 0);
+  net_.Output(join(left, join(shared, net_("cos", {row}), 0), 1));
+  const GraphPlan plan = Check(net_, context_, {}, 1e-5);
+  for (const GraphStep& step : plan.steps()) EXPECT_EQ(step.bytes, 3 * sizeof(float));
+}
+
 TEST_P(Passes, FoldTheGateOfOneImageIntoAFilter) {
   for (const std::int64_t batch : {1, 2}) {
     Network net(random_, DType::kFloat32);
@@ -219,6 +231,12 @@ TEST_P(Passes, FoldTheGateOfOneImageIntoAFilter) {
     const std::size_t multiplied = steps[steps.size() - 2].bytes / sizeof(float);
     EXPECT_EQ(multiplied, batch == 1 && !device().is_cuda() ? 5 * 8 : batch * 8 * 7 * 6);
   }
+}
+
+TEST_P(Passes, KeepAGateFromThePadding) {
+  const Term gated = net_("multiply", {net_.Input({1, 8, 7, 6}), net_.Input({1, 8, 1, 1})});
+  net_.Output(net_("conv2d", {gated, net_.Constant({5, 8, 1, 1})}, {{"paddings", 1}}));
+  EXPECT_EQ(Check(net_, context_, {}, 1e-5).steps()[0].bytes, 8 * 7 * 6 * sizeof(float));
 }
 
 TEST_P(Passes, KeepChannelsLastBetweenConvolutions) {

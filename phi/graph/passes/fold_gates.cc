@@ -21,10 +21,12 @@ ValueId FoldGate(Program& program, const Node& conv) {
   if (product == nullptr || !IsBinary(*product, "multiply") || IsHalf(program.dtype(filter)))
     return kNoValue;
   const TensorMeta& gated = program[product->output()].meta;
-  const std::int64_t weights = NumElements(program.shape(filter));
-  const std::int64_t channels = program.shape(filter)[1];
-  if (gated.dtype != program.dtype(filter) || weights != program.shape(filter)[0] * channels ||
-      NumElements(gated.shape) / kElementsPerWeight <= weights)
+  const Dims& shape = program.shape(filter);
+  const std::int64_t channels = shape[1];
+  // The zeros of a padding must not meet a gate that is not finite.
+  if (gated.dtype != program.dtype(filter) ||
+      !InferConv(*kind, gated, program[filter].meta, conv.attributes).shape.is_pointwise() ||
+      NumElements(gated.shape) / kElementsPerWeight <= NumElements(shape))
     return kNoValue;
   Dims of_image = Dims::Filled(gated.rank(), 1);
   Dims of_filter = of_image;
