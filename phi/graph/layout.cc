@@ -30,6 +30,16 @@ bool Continues(const Place& place, const Place& next, int axis) {
   return Moved(place, after) == next;
 }
 
+// The one slice that the places make up, if each continues the one before.
+std::optional<Place> Joined(std::span<const Place> places, int axis) {
+  Place joined = places.front();
+  for (const Place& next : places.subspan(1)) {
+    if (!Continues(joined, next, axis)) return std::nullopt;
+    joined.meta.shape[axis] += next.meta.shape[axis];
+  }
+  return joined;
+}
+
 TensorMeta RowMajor(TensorMeta meta) {
   meta.strides = {};
   return Validated(meta);
@@ -103,6 +113,13 @@ class Planner {
   static bool TakesAnyStrides(const Node& reader) {
     return !reader.op.empty() && !IsView(reader) &&
            GlobalRegistry().FindOp(reader.op).layout == OperandLayout::kAny;
+  }
+
+  // Whether a concat's result needs no memory but a slice like that.
+  bool MayBeASlice(ValueId whole, const TensorMeta& slice) const {
+    return !places_.contains(whole) && slice.dtype == program_.dtype(whole) &&
+           std::ranges::all_of(program_[whole].users,
+                               [&](NodeId id) { return TakesAnyStrides(program_.node(id)); });
   }
 
   int AxisOf(const Node& concat) const {
@@ -201,10 +218,15 @@ class Planner {
       places_[concat.output()] = NewBuffer(MetaOf(concat.output()));
       return;
     }
+    // Inputs that lie side by side already, in a later concat, are read there or copied as one.
+    const int axis = AxisOf(concat);
+    if (const std::optional<Place> joined = Joined(inputs, axis);
+        joined && MayBeASlice(concat.output(), joined->meta)) {
+      places_[concat.output()] = *joined;
+      return;
+    }
     const Place whole = WholeOf(concat, largest.meta, 0);
     const std::vector<Place> parts = PartsOf(concat, whole);
-    // Inputs that lie side by side already, in a later concat, are copied as one.
-    const int axis = AxisOf(concat);
     const auto moves = [&](std::size_t i) { return i < parts.size() && inputs[i] != parts[i]; };
     for (std::size_t i = 0; i < parts.size(); ++i) {
       if (!moves(i)) continue;

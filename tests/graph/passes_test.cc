@@ -197,8 +197,25 @@ TEST_P(Passes, HoldOnlyTheLastOfConcatsThatShareTheirParts) {
   net_.Output(net_("mean", {net_("concat", parts, {{"axis", 1}})}));
   const std::size_t part_bytes = NumElements(x_.shape()) * sizeof(float);
   const GraphPlan plan = Check(net_, context_, {}, 1e-5);
-  EXPECT_LT(plan.workspace_bytes(), 48 * part_bytes);
-  EXPECT_LE(std::ranges::count(OpsOf(plan), "cast"), 16);
+  EXPECT_LT(plan.workspace_bytes(), 24 * part_bytes);
+  EXPECT_EQ(std::ranges::count(OpsOf(plan), "cast"), 0);
+}
+
+TEST_P(Passes, NormalizeADenseBlockWithNoCopy) {
+  for (const bool nests : {false, true}) {
+    Network net(random_, DType::kFloat32);
+    std::vector<Term> parts = {net("exp", {net.Input({2, 8, 7, 6})})};
+    for (const char* activation : {"relu", "leaky_relu", "silu"}) {
+      const Term all = net("concat", parts, {{"axis", 1}});
+      if (nests) parts = {all};
+      parts.push_back(net.Conv(net(activation, {net.BatchNorm(all)}), 4));
+    }
+    net.Output(net.BatchNorm(net("concat", parts, {{"axis", 1}})));
+    EXPECT_EQ(OpsOf(Check(net, context_, {}, 1e-5)),
+              (Ops{"exp", kChain, "conv2d", kChain, "conv2d", kChain, "conv2d", "batch_norm"}));
+    const Ops copying = OpsOf(Check(net, context_, {.skipped_passes = {"spell_out_norms"}}, 1e-5));
+    EXPECT_GT(std::ranges::count(copying, "cast"), 0);
+  }
 }
 
 TEST_P(Passes, CopyNeighbouringSlicesIntoAConcatAsOne) {
