@@ -90,6 +90,8 @@ enum class OperandLayout : std::uint8_t {
   /// The same, but inputs of the first data input's rank have their channels innermost if it does.
   /// Those are dim 1, or the last dim if the op's `data_format` says so.
   kImages,
+  /// The same, but the first input may be some of a wider channels-last image's channels.
+  kImagesOrSlice,
 };
 
 /// Gives each output's shape, dtype and strides, from inputs that are already promoted and

@@ -62,8 +62,10 @@ Operand StageInput(PlanState& plan, int index) {
     copy_as(mixed);
   const DType promoted = call.promoted_dtypes[index];
   const bool kernel_widens = call.op->elementwise && ComputeDType(operand.meta.dtype) == promoted;
+  const bool takes_slice = call.op->layout == OperandLayout::kImagesOrSlice && index == 0 &&
+                           SlicePitch(operand.meta, call.attributes) > 0;
   const bool is_misplaced =
-      call.op->layout != OperandLayout::kAny && !SameLayout(operand.meta, packed);
+      call.op->layout != OperandLayout::kAny && !takes_slice && !SameLayout(operand.meta, packed);
   if (is_misplaced || (operand.meta.dtype != promoted && !kernel_widens)) copy_as(promoted);
   return operand;
 }

@@ -109,17 +109,19 @@ class Planner {
           {"cast", {{"dtype", to.meta.dtype}}, {from}, {to}, std::move(nodes)});
   }
 
-  // Whether the reader takes a slice of a larger tensor with no copy.
-  static bool TakesAnyStrides(const Node& reader) {
-    return !reader.op.empty() && !IsView(reader) &&
-           GlobalRegistry().FindOp(reader.op).layout == OperandLayout::kAny;
+  // Whether the reader takes `value` as a slice of a larger tensor, with no copy.
+  static bool TakesASlice(const Node& reader, ValueId value) {
+    if (reader.op.empty() || IsView(reader)) return false;
+    const OperandLayout layout = GlobalRegistry().FindOp(reader.op).layout;
+    return layout == OperandLayout::kAny ||
+           (layout == OperandLayout::kImagesOrSlice && reader.inputs[0] == value);
   }
 
   // Whether a concat's result needs no memory but a slice like that.
   bool MayBeASlice(ValueId whole, const TensorMeta& slice) const {
     return !places_.contains(whole) && slice.dtype == program_.dtype(whole) &&
            std::ranges::all_of(program_[whole].users,
-                               [&](NodeId id) { return TakesAnyStrides(program_.node(id)); });
+                               [&](NodeId id) { return TakesASlice(program_.node(id), whole); });
   }
 
   int AxisOf(const Node& concat) const {
@@ -189,7 +191,7 @@ class Planner {
     // The whole of a concat lives as long as its parts do, so of several it takes the last.
     NodeId concat = kNoNode;
     for (const NodeId id : users) {
-      if (!TakesAnyStrides(program_.node(id))) return NewBuffer(natural);
+      if (!TakesASlice(program_.node(id), value)) return NewBuffer(natural);
       if (program_.node(id).op == "concat") concat = std::max(concat, id);
     }
     if (concat == kNoNode) return NewBuffer(natural);

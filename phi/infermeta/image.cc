@@ -67,11 +67,26 @@ Dims Image::ShapeWith(const Dims& new_sizes) const {
   return result;
 }
 
+std::int64_t SlicePitch(const TensorMeta& x, const AttributeMap& attributes) {
+  const Image image(x, attributes);
+  if (image.channels() <= 1 || x.strides[image.channel_dim] != 1 || NumElements(x.shape) == 0)
+    return 0;
+  std::int64_t pitch = 0;
+  std::int64_t pixels = 1;
+  for (int dim = x.rank() - 1; dim >= 0; --dim) {
+    if (dim == image.channel_dim || x.shape[dim] == 1) continue;
+    if (pixels == 1) pitch = x.strides[dim];
+    if (x.strides[dim] % pixels != 0 || x.strides[dim] / pixels != pitch) return 0;
+    pixels *= x.shape[dim];
+  }
+  return pitch > image.channels() ? pitch : 0;
+}
+
 TensorMeta PackedAs(OperandLayout layout, TensorMeta meta, const TensorMeta& first,
                     const AttributeMap& attributes) {
   if (layout == OperandLayout::kAny || layout == OperandLayout::kDense) return DenseLike(meta);
   const bool is_image =
-      layout == OperandLayout::kImages && first.rank() > 2 && meta.rank() == first.rank();
+      layout != OperandLayout::kRowMajor && first.rank() > 2 && meta.rank() == first.rank();
   meta.strides = is_image ? Image(first, attributes).Like(meta.dtype, meta.shape).strides
                           : RowMajorStrides(meta.shape);
   return meta;

@@ -29,6 +29,10 @@ struct Image {
   bool channels_innermost;
 };
 
+/// The elements from each pixel to the next, if `x` is some of a wider, packed channels-last
+/// image's channels. Otherwise 0.
+std::int64_t SlicePitch(const TensorMeta& x, const AttributeMap& attributes);
+
 /// `meta`, packed as the kernels of an op with this layout and first data input take it.
 TensorMeta PackedAs(OperandLayout layout, TensorMeta meta, const TensorMeta& first,
                     const AttributeMap& attributes);

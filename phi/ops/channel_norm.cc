@@ -31,6 +31,8 @@ void Define(Registry& registry, NormKind kind, OpDef op, std::vector<InputDef> g
             List<std::string> variables) {
   op.layout = OperandLayout::kImages;
   OpDef grad = GradientOf(op, std::move(gradient_inputs), variables, {});
+  // A dense block normalises slices of its last concat.
+  if (kind == NormKind::kBatch) op.layout = OperandLayout::kImagesOrSlice;
   for (OutputDef& output : grad.outputs) {
     // The gradient of z exists whether or not z is given.
     if (output.name == "z_grad") output.gradient_of.reset();

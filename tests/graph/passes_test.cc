@@ -204,17 +204,17 @@ TEST_P(Passes, HoldOnlyTheLastOfConcatsThatShareTheirParts) {
 TEST_P(Passes, NormalizeADenseBlockWithNoCopy) {
   for (const bool nests : {false, true}) {
     Network net(random_, DType::kFloat32);
-    std::vector<Term> parts = {net("exp", {net.Input({2, 8, 7, 6})})};
+    std::vector<Term> parts = {net.Conv(net.Input({2, 3, 7, 6}), 8)};
     for (const char* activation : {"relu", "leaky_relu", "silu"}) {
       const Term all = net("concat", parts, {{"axis", 1}});
       if (nests) parts = {all};
       parts.push_back(net.Conv(net(activation, {net.BatchNorm(all)}), 4));
     }
-    net.Output(net.BatchNorm(net("concat", parts, {{"axis", 1}})));
-    EXPECT_EQ(OpsOf(Check(net, context_, {}, 1e-5)),
-              (Ops{"exp", kChain, "conv2d", kChain, "conv2d", kChain, "conv2d", "batch_norm"}));
-    const Ops copying = OpsOf(Check(net, context_, {.skipped_passes = {"spell_out_norms"}}, 1e-5));
-    EXPECT_GT(std::ranges::count(copying, "cast"), 0);
+    net.Output(net.Conv(net("concat", parts, {{"axis", 1}}), 1));
+    const GraphPlan plan = Check(net, context_, {}, 1e-5);
+    EXPECT_EQ(plan.steps().size(), 8);
+    for (const GraphStep& step : plan.steps())
+      EXPECT_EQ(step.kernel.find("cast"), std::string::npos);
   }
 }
 

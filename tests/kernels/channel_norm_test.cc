@@ -145,7 +145,10 @@ TEST_P(ChannelNorms, BatchNormsMatchTheReference) {
           Real{4};
     }
 
-    const Tensor x = Image(norm.x);
+    const Tensor x = random_() % 3 == 0
+                         ? Upload(dtype_, Formatted(norm.x),
+                                  OneOf({Layout::kSlicedChannelsLast, Layout::kShiftedSlice}))
+                         : Image(norm.x);
     const Tensor none;
     std::vector<Tensor> inputs = {x, scale_, bias_};
     inputs.insert(op == "batch_norm" ? inputs.begin() + 1 : inputs.end(),

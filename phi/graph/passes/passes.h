@@ -27,7 +27,6 @@ void FoldCasts(Program& program, const PassContext& context);
 void FoldGates(Program& program, const PassContext& context);
 void FuseLayerNorms(Program& program, const PassContext& context);
 void ConvolveProducts(Program& program, const PassContext& context);
-void SpellOutNorms(Program& program, const PassContext& context);
 void FuseChains(Program& program, const PassContext& context);
 
 struct Pass {
@@ -50,7 +49,6 @@ inline constexpr auto kPasses = std::to_array<Pass>({
     {"fold_gates", FoldGates},
     {"fuse_layer_norms", FuseLayerNorms},
     {"convolve_products", ConvolveProducts},
-    {"spell_out_norms", SpellOutNorms},
     {"fuse_chains", FuseChains},
 });
 

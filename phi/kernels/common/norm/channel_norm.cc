@@ -50,6 +50,7 @@ ChannelNorm::ChannelNorm(const Problem& problem) {
   pixels = NumElements(image.sizes);
   group = kind == NormKind::kGroup ? channels / attributes.at("groups").integer() : 1;
   interleaved = channels > 1 && (image.channels_innermost || pixels == 1);
+  x_pitch = std::max(channels, SlicePitch(problem.inputs[0], attributes));
   spans_batch = kind == NormKind::kBatch;
   if (spans_batch && (interleaved || channels == 1)) pixels *= std::exchange(samples, 1);
   measures = !UsesRunningStatistics(attributes);

@@ -88,14 +88,18 @@ struct ChannelNorm {
                        : measures;
   }
 
-  /// The statistics that the call was given.
+  /// The statistics that the call was given: the running ones, or those that were saved.
+  PHI_INLINE bool runs() const { return !measures && in.running_mean != nullptr; }
+  PHI_INLINE const void* given_means() const { return runs() ? in.running_mean : in.saved_mean; }
+  PHI_INLINE const void* given_spreads() const {
+    return runs() ? in.running_variance : in.saved_variance;
+  }
+  PHI_INLINE bool is_given_inverses() const { return !runs() && saves_inverse; }
   template <class Real>
   PHI_INLINE NormStatistics Given(std::int64_t set) const {
-    const bool runs = !measures && in.running_mean != nullptr;
-    const double mean = static_cast<const Real*>(runs ? in.running_mean : in.saved_mean)[set];
-    const double spread =
-        static_cast<const Real*>(runs ? in.running_variance : in.saved_variance)[set];
-    return {mean, spread, !runs && saves_inverse ? spread : 1 / std::sqrt(spread + epsilon)};
+    const double spread = static_cast<const Real*>(given_spreads())[set];
+    return {static_cast<const Real*>(given_means())[set], spread,
+            is_given_inverses() ? spread : 1 / std::sqrt(spread + epsilon)};
   }
 
   PHI_INLINE NormStatistics Measured(double shift, NormSums sums) const {
@@ -130,12 +134,15 @@ struct ChannelNorm {
     return in.scale != nullptr ? static_cast<const Real*>(in.scale)[channel] : 1;
   }
 
+  template <class Real>
+  PHI_INLINE Real BiasOf(std::int64_t channel) const {
+    return in.bias != nullptr ? static_cast<const Real*>(in.bias)[channel] : 0;
+  }
+
   /// A gradient's `weighted` are its set's sums, each channel's times its scale.
   template <class Real>
-  PHI_INLINE NormCoefficients<Real> CoefficientsOf(std::int64_t channel, NormStatistics statistics,
-                                                   NormSums weighted = {}) const {
-    const Real scale = ScaleOf<Real>(channel);
-    const double bias = in.bias != nullptr ? static_cast<const Real*>(in.bias)[channel] : 0;
+  PHI_INLINE NormCoefficients<Real> CoefficientsOf(NormStatistics statistics, NormSums weighted,
+                                                   Real scale = 1, Real bias = 0) const {
     const double factor = scale * statistics.inverse;
     const auto mean = static_cast<Real>(statistics.mean);
     const double share = measures ? 1 / set_size() : 0;
@@ -154,6 +161,8 @@ struct ChannelNorm {
   std::int64_t samples;
   std::int64_t channels;
   std::int64_t pixels;
+  /// From one interleaved pixel of x to the next. Only a forward batch norm's can have gaps.
+  std::int64_t x_pitch;
   /// The channels in a set.
   std::int64_t group;
   bool interleaved;

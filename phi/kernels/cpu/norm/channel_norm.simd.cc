@@ -179,8 +179,9 @@ class ChannelNormKernel final : public Kernel {
     void SetCoefficients(const Slab& slab, std::int64_t first, NormStatistics statistics,
                          NormSums weighted = {}) const {
       for (std::int64_t channel = first; channel < first + norm.group; ++channel) {
-        const auto own = std::bit_cast<std::array<Real, kCoefficients>>(
-            norm.CoefficientsOf<Real>(slab.first_channel + channel, statistics, weighted));
+        const auto own = std::bit_cast<std::array<Real, kCoefficients>>(norm.CoefficientsOf(
+            statistics, weighted, norm.ScaleOf<Real>(slab.first_channel + channel),
+            norm.BiasOf<Real>(slab.first_channel + channel)));
         const std::int64_t end = norm.interleaved ? kernel.slabs_.columns() : channel + 1;
         for (std::int64_t i = channel; i < end; i += norm.channels) {
           for (std::size_t k = 0; k < kCoefficients; ++k)
@@ -222,9 +223,21 @@ class ChannelNormKernel final : public Kernel {
     }
 
     const Real* ReadX(const NormRun& run) const {
+      if (norm.x_pitch > norm.channels) return ReadSlice(run);
       const Real* x = Read(norm.in.x, run, kX);
       if (norm.in.residual == nullptr) return x;
       Transform(std::plus<Number>(), run.size, buffer(kX), x, Read(norm.in.residual, run, kOther));
+      return buffer(kX);
+    }
+
+    const Real* ReadSlice(const NormRun& run) const {
+      const Elements<Real> x(norm.in.x, norm.dtype);
+      std::int64_t from = run.offset / norm.channels * norm.x_pitch + run.offset % norm.channels;
+      for (std::int64_t done = 0; done < run.size; done += norm.channels, from += norm.x_pitch) {
+        const std::int64_t count = std::min(norm.channels, run.size - done);
+        Real* const to = buffer(kX) + done;
+        if (const Real* pixel = x.Read(from, count, to); pixel != to) std::copy_n(pixel, count, to);
+      }
       return buffer(kX);
     }
 

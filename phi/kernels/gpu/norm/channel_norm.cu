@@ -17,9 +17,10 @@ namespace {
 
 using Adjacent = TeamLayout::Adjacent;
 
-struct SetRecord {
-  NormStatistics statistics;
-  NormSums weighted;
+/// A set's coefficients with no scale and no bias, so that a thread has little left to work out.
+template <class Real>
+struct alignas(kVecBytes) SetRecord {
+  NormCoefficients<Real> coefficients;
 };
 
 /// ChannelNorm's arithmetic on channels and sets, without its 64-bit divisions.
@@ -29,15 +30,22 @@ struct NormWork {
   }
   __device__ int ParameterOf(int channel) const { return repeats.Divide(channel); }
 
-  /// The value that a forward op's gaps are taken from: the set's first.
-  __device__ double ShiftOf(int set) const {
-    if (norm.set_size() == 0) return 0;
+  template <class Real>
+  __device__ SetRecord<Real>& RecordOf(int set) const {
+    return static_cast<SetRecord<Real>*>(records)[set];
+  }
+
+  /// The value that a forward op's gaps are taken from: the set's first. It must have one.
+  template <class Load>
+  __device__ __forceinline__ double ShiftOf(int set, const Load& load) const {
     int sample = set * group.value;
     const int channel = channels.Split(sample);
     const std::int64_t start =
         sample * norm.pixels * norm.channels + (norm.interleaved ? channel : channel * norm.pixels);
-    double shift = LoadReal(norm.dtype, norm.in.x, start);
-    if (norm.in.residual != nullptr) shift += LoadReal(norm.dtype, norm.in.residual, start);
+    const bool adds = norm.in.residual != nullptr;
+    const double x = load(norm.in.x, start);
+    const double other = load(adds ? norm.in.residual : norm.in.x, start);
+    const double shift = adds ? x + other : x;
     return isfinite(shift) ? shift : 0;
   }
 
@@ -49,7 +57,7 @@ struct NormWork {
   Divisor parts;
   /// [samples, parts, channels].
   NormSums* partials;
-  SetRecord* records;
+  void* records;
 };
 
 // Only the commonest activations are inlined, since each kernel holds those many times.
@@ -141,9 +149,41 @@ class Walk {
   __device__ int channel(int i) const { return channel_ + i; }
   __device__ int set(int i) const { return work_.SetOf(sample_, channel_ + i); }
 
-  __device__ __forceinline__ void Prepare(int i, const SetRecord& record) {
-    coefficients_[i] = norm_.CoefficientsOf<Real>(work_.ParameterOf(channel(i)), record.statistics,
-                                                  record.weighted);
+  /// From the records, or else from the statistics that the call was given. Every load comes
+  /// before the first branch on a value, so that they all take the time of one.
+  __device__ __forceinline__ void Prepare(bool has_records) {
+    const auto of_channels = [&](const void* vector, Real absent, auto index_of) {
+      Pack<Real, kChannels> values;
+#pragma unroll
+      for (int i = 0; i < kChannels; ++i)
+        values[i] = vector != nullptr ? static_cast<const Real*>(vector)[index_of(i)] : absent;
+      return values;
+    };
+    const auto parameter = [&](int i) { return work_.ParameterOf(channel(i)); };
+    const auto scales = of_channels(norm_.in.scale, 1, parameter);
+    const auto biases = of_channels(norm_.in.bias, 0, parameter);
+    if (has_records) {
+#pragma unroll
+      for (int i = 0; i < kChannels; ++i)
+        coefficients_[i] = LoadPack<SetRecord<Real>>(&work_.RecordOf<Real>(set(i))).coefficients;
+    } else {
+      const auto own_set = [&](int i) { return set(i); };
+      const auto means = of_channels(norm_.given_means(), 0, own_set);
+      const auto spreads = of_channels(norm_.given_spreads(), 0, own_set);
+#pragma unroll
+      for (int i = 0; i < kChannels; ++i) {
+        const Real inverse =
+            norm_.is_given_inverses() ? spreads[i] : rsqrt(spreads[i] + norm_.epsilon);
+        coefficients_[i] = {.mean = means[i], .inverse = inverse};
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < kChannels; ++i) {
+      NormCoefficients<Real>& each = coefficients_[i];
+      each.scale = scales[i];
+      each.factor = scales[i] * each.inverse;
+      each.offset = has_records ? biases[i] + scales[i] * each.offset : biases[i];
+    }
   }
   __device__ const NormCoefficients<Real>& coefficients(int lane) const {
     return coefficients_[lane % kChannels];
@@ -166,9 +206,8 @@ class Walk {
   /// This thread's first pack, with the residual added.
   __device__ __forceinline__ Values First() const {
     if (team_.count() == 0) return {};
-    const std::int64_t offset = start_ + team_.first() * stride();
-    Values x = Load(norm_.in.x, offset);
-    const Values residual = Load(norm_.in.residual, offset);
+    Values x = Load(norm_.in.x, start_ + team_.first() * x_stride());
+    const Values residual = Load(norm_.in.residual, start_ + team_.first() * stride());
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) x[i] += residual[i];
     return x;
@@ -181,8 +220,11 @@ class Walk {
     return values;
   }
 
-  __device__ __forceinline__ Values Load(const void* tensor, std::int64_t offset) const {
+  __device__ __forceinline__ static Values Load(const void* tensor, std::int64_t offset) {
     return tensor != nullptr ? Decode(Fetch(tensor, offset)) : Values{};
+  }
+  __device__ __forceinline__ static Real LoadElement(const void* tensor, std::int64_t offset) {
+    return static_cast<Real>(static_cast<const T*>(tensor)[offset]);
   }
   __device__ __forceinline__ static void Store(void* tensor, std::int64_t offset,
                                                const Values& values) {
@@ -193,6 +235,8 @@ class Walk {
   /// A pack as it was loaded. Unpacking it would wait for the load.
   using Raw = Pack<Word<kWidth * sizeof(T)>, kWidth * sizeof(T) / sizeof(Word<kWidth * sizeof(T)>)>;
 
+  static constexpr bool kMayBeSlice = kInterleaved && !kGradient;
+
   // The terms of so many tensors that keep memory busy.
   __device__ static constexpr int BatchOf(int tensors) {
     constexpr int kBytesInFlight = 64;
@@ -202,9 +246,13 @@ class Walk {
   template <int kBatch, class Visit>
   __device__ __forceinline__ void ForEachOf(const void* other, const Visit& visit) const {
     const auto& in = norm_.in;
+    const std::int64_t x_step = team_.step() * x_stride();
+    std::int64_t x_offset = start_ + team_.first() * x_stride() - x_step;
     team_.template ForEach<kBatch>(
         [&](std::int64_t offset) {
-          return Pack<Raw, 3>{{Fetch(in.x, offset), other != nullptr ? Fetch(other, offset) : Raw{},
+          x_offset += x_step;
+          return Pack<Raw, 3>{{Fetch(in.x, kMayBeSlice ? x_offset : offset),
+                               other != nullptr ? Fetch(other, offset) : Raw{},
                                kGradient ? Fetch(in.out_grad, offset) : Raw{}}};
         },
         [&](std::int64_t offset, const Pack<Raw, 3>& raw) {
@@ -221,7 +269,8 @@ class Walk {
   }
 
   __device__ std::int64_t stride() const { return kInterleaved ? norm_.channels : kWidth; }
-  __device__ __forceinline__ Raw Fetch(const void* tensor, std::int64_t offset) const {
+  __device__ std::int64_t x_stride() const { return kMayBeSlice ? norm_.x_pitch : stride(); }
+  __device__ __forceinline__ static Raw Fetch(const void* tensor, std::int64_t offset) {
     return LoadPack<Raw>(static_cast<const T*>(tensor) + offset);
   }
   __device__ __forceinline__ static Values Decode(const Raw& raw) {
@@ -279,15 +328,10 @@ struct Measure {
     W walk(team, work);
     const typename W::Values first = kGradient ? typename W::Values{} : walk.First();
     Shifts shifts;
+    if constexpr (kGradient) walk.Prepare(/*has_records=*/false);
 #pragma unroll
-    for (int i = 0; i < W::kChannels; ++i) {
-      if constexpr (kGradient) {
-        walk.Prepare(i, {norm.Given<Real>(walk.set(i)), {}});
-        shifts[i] = walk.coefficients(i).mean;
-      } else {
-        shifts[i] = isfinite(first[i]) ? first[i] : 0;
-      }
-    }
+    for (int i = 0; i < W::kChannels; ++i)
+      shifts[i] = kGradient ? walk.coefficients(i).mean : isfinite(first[i]) ? first[i] : 0;
     Sums sums =
         Add<std::conditional_t<W::kHasHalves, float, double>, true>(walk, shifts, norm.out.z_grad);
     if constexpr (W::kHasHalves) {
@@ -296,11 +340,11 @@ struct Measure {
       for (const NormSums& each : sums.elements) all += each.values + each.products;
       if (!isfinite(all)) sums = Add<double, false>(walk, shifts, nullptr);
     }
-    if constexpr (!kGradient) {
+    if (!kGradient && team.count() > 0) {
       const double count = team.count() * (W::kPack / W::kChannels);
 #pragma unroll
       for (int i = 0; i < W::kChannels; ++i) {
-        const double move = count > 0 ? shifts[i] - work.ShiftOf(walk.set(i)) : 0;
+        const double move = shifts[i] - work.ShiftOf(walk.set(i), &W::LoadElement);
         const double moved = sums[i].values + count * move;
         sums[i] = {moved, sums[i].products + move * (sums[i].values + moved)};
       }
@@ -323,10 +367,7 @@ struct Apply {
     if (team.count() == 0) return;
     const ChannelNorm& norm = work.norm;
     W walk(team, work);
-#pragma unroll
-    for (int i = 0; i < W::kChannels; ++i)
-      walk.Prepare(i, norm.measures ? work.records[walk.set(i)]
-                                    : SetRecord{norm.Given<Real>(walk.set(i)), {}});
+    walk.Prepare(/*has_records=*/norm.measures);
     walk.ForEach([&](std::int64_t offset, const Values& x, const Values& other) {
       Values result;
       if constexpr (kGradient) {
@@ -369,7 +410,10 @@ struct Settle {
       PrefetchToL2(static_cast<const Real*>(norm.in.running_mean) + set);
       PrefetchToL2(static_cast<const Real*>(norm.in.running_variance) + set);
     }
-    const double shift = is_new ? work.ShiftOf(set) : 0;
+    const auto load = [&](const void* tensor, std::int64_t at) {
+      return LoadReal(norm.dtype, tensor, at);
+    };
+    const double shift = is_new && norm.set_size() > 0 ? work.ShiftOf(set, load) : 0;
     NormSums sums = {};
     team.ForEach(
         [&](std::int64_t term) {
@@ -392,7 +436,7 @@ struct Settle {
           norm, set, {sums.values, norm.set_size() > 0 ? sums.products * statistics.inverse : 0});
       sums = {scale * sums.values, scale * sums.products};
     }
-    work.records[set] = {statistics, sums};
+    work.RecordOf<Real>(set) = {norm.CoefficientsOf<Real>(statistics, sums)};
     if (!norm.is_gradient) norm.Record<Real>(set, statistics);
   }
 };
@@ -408,7 +452,8 @@ struct SumParameterGrads {
         [&](std::int64_t term) {
           const NormSums more = LoadPack<NormSums>(work.partials + term * norm.channels + channel);
           const int set = work.SetOf(work.parts.Divide(static_cast<int>(term)), channel);
-          return NormSums{more.values, more.products * work.records[set].statistics.inverse};
+          return NormSums{more.values,
+                          more.products * work.RecordOf<Real>(set).coefficients.inverse};
         },
         [&](std::int64_t /*term*/, NormSums more) { sums = sums + more; });
     sums = team.Combine(sums, std::plus());
@@ -425,7 +470,7 @@ NormWork WorkOf(ChannelNorm norm) {
   if (norm.spans_batch && !norm.interleaved && norm.samples >= kLeastSamples && norm.pixels > 0 &&
       norm.pixels <= kMostPixels && norm.channels * norm.pixels <= INT32_MAX) {
     norm.group = repeats = norm.pixels;
-    norm.channels *= repeats;
+    norm.x_pitch = norm.channels *= repeats;
     norm.pixels = std::exchange(norm.samples, 1);
     norm.interleaved = true;
   }
@@ -441,10 +486,11 @@ class ChannelNormKernel final : public Kernel {
   template <class T>
   ChannelNormKernel(const NormWork& work, T /*element*/) : work_(work), scalar_(Plan<T, 1>()) {
     const ChannelNorm& norm = work.norm;
-    if ((norm.interleaved ? norm.channels : norm.pixels) % kWidth == 0) vector_ = Plan<T, kWidth>();
+    if ((norm.interleaved ? norm.channels | norm.x_pitch : norm.pixels) % kWidth == 0)
+      vector_ = Plan<T, kWidth>();
     const std::int64_t parts = std::max(scalar_.parts(), vector_ ? vector_->parts() : 0);
     workspace_.Reserve(norm.samples * parts * norm.channels * sizeof(NormSums));
-    records_ = workspace_.Reserve(norm.sets() * sizeof(SetRecord));
+    records_ = workspace_.Reserve(norm.sets() * sizeof(SetRecord<ComputeType<T>>));
   }
 
   std::size_t workspace_bytes() const override { return workspace_.size(); }
@@ -460,7 +506,7 @@ class ChannelNormKernel final : public Kernel {
     const Planned& planned = vector_ && is_aligned ? *vector_ : scalar_;
     work.parts = Divisor(planned.parts());
     work.partials = static_cast<NormSums*>(args.workspace);
-    work.records = reinterpret_cast<SetRecord*>(Advance(args.workspace, records_));
+    work.records = Advance(args.workspace, records_);
     const Stream stream = args.context.stream();
     if (norm.needs_sums()) {
       NormWork measured = work;
