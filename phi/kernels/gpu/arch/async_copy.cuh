@@ -67,6 +67,14 @@ __device__ __forceinline__ void PublishSharedMemory() {
 }
 
 #if __CUDA_ARCH__ >= 900
+/// True for one lane of a whole warp. The compiler then keeps its values in uniform registers.
+__device__ __forceinline__ bool IsElected() {
+  std::uint32_t is_elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }"
+               : "=r"(is_elected));
+  return is_elected != 0;
+}
+
 /// Starts the copy of a box to a tensor. What lies outside the tensor is dropped.
 __device__ __forceinline__ void StoreBoxAsync(const TensorMap& map,
                                               const std::array<int, TensorMap::kRank>& at,
@@ -99,6 +107,13 @@ class Barrier {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address()) : "memory");
   }
 
+  /// Arrives, and has the round wait for so many bytes more.
+  __device__ void Expect(int bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()),
+                 "r"(bytes)
+                 : "memory");
+  }
+
   /// For the end of the round of that parity. A new barrier has just ended an odd round.
   __device__ void Await(std::uint32_t parity) {
     asm volatile(
@@ -106,17 +121,6 @@ class Barrier {
         "bra again; }" ::"r"(address()),
         "r"(parity)
         : "memory");
-  }
-
-  __device__ bool HasEnded(std::uint32_t parity) {
-    std::uint32_t ended;
-    asm volatile(
-        "{ .reg .pred done; mbarrier.test_wait.parity.shared::cta.b64 done, [%1], %2; selp.u32 %0, "
-        "1, 0, done; }"
-        : "=r"(ended)
-        : "r"(address()), "r"(parity)
-        : "memory");
-    return ended != 0;
   }
 
   /// Each arrives, and starts a copy.
@@ -140,11 +144,6 @@ class Barrier {
 
  private:
   __device__ std::uint32_t address() const { return SharedAddress(&state_); }
-  __device__ void Expect(int bytes) {
-    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()),
-                 "r"(bytes)
-                 : "memory");
-  }
 
   std::uint64_t state_;
 };
@@ -172,9 +171,6 @@ struct Ring {
     }
   }
 
-  __device__ bool IsFree(const RingCursor& cursor) {
-    return free[cursor.stage].HasEnded(cursor.parity ^ 1);
-  }
   __device__ void AwaitFree(const RingCursor& cursor) {
     free[cursor.stage].Await(cursor.parity ^ 1);
   }

@@ -27,81 +27,57 @@ struct Barriers {
 };
 static_assert(sizeof(Barriers) == Params::kBarrierBytes);
 
-// The steps of all of a thread block's tiles, in the order of the products.
-struct Walk {
-  __device__ explicit Walk(const Params& params) : index(blockIdx.x), tile(params, index) {
-    Enter(params);
-  }
+// A box's coordinates for TMA, whose dims are in the order of a patch's.
+__device__ __forceinline__ std::array<int, TensorMap::kRank> BoxAt(const Params& params,
+                                                                   int channel, const IntDims& at) {
+  const bool swapped = params.batch_is_innermost;
+  return {channel, swapped ? at[0] : at[3], swapped ? at[3] : at[0], at[2], at[1]};
+}
 
-  __device__ bool has_step(const Params& params) const { return index < params.tiles; }
-
-  __device__ __forceinline__ void Advance(const Params& params) {
-    const Params::Phase& phase = params.phases[tile.phase];
-    ++weights;
-    if (++step < phase.first_step + phase.steps) return;
-    step = phase.first_step;
-    if (++chunk < params.chunks) return;
-    tile = Sm90Tile(params, index += gridDim.x);
-    Enter(params);
-  }
-
-  // A phase may have no taps.
-  __device__ __forceinline__ void Enter(const Params& params) {
-    while (has_step(params) && params.phases[tile.phase].steps == 0)
-      tile = Sm90Tile(params, index += gridDim.x);
-    chunk = 0;
-    step = params.phases[tile.phase].first_step;
-    weights = (tile.block * params.step_count + step) * params.chunks;
-  }
-
-  int index;
-  Sm90Tile tile;
-  int chunk;
-  int step;
-  /// The step's place in the packed weights.
-  int weights;
-  RingCursor cursor;
-};
-
-// Polls both rings, since each may run ahead of the other.
+// One thread fills both rings, in the order of the products. Each instruction counts, since a
+// narrow tile's step is over in a few hundred cycles.
 __device__ __forceinline__ void FillRings(const Params& params, std::byte* shared,
                                           Barriers& barriers) {
-  Walk patches(params);
-  Walk weights = patches;
-  while (patches.has_step(params) || weights.has_step(params)) {
-    if (patches.has_step(params) && barriers.patches.IsFree(patches.cursor)) {
-      const auto at = [&](int dim) {
-        return patches.tile.box[dim] * params.source_steps[dim] +
-               (dim == 0 ? 0 : params.steps[patches.step].origin[dim - 1]);
-      };
-      const bool swapped = params.batch_is_innermost;
-      const int channel =
-          Sm90Block(params, patches.tile.block).first_source + patches.chunk * Params::kChunk;
-      barriers.patches.full[patches.cursor.stage].Copy(
-          shared + patches.cursor.stage * params.patch_pitch, params.source,
-          {channel, swapped ? at(0) : at(3), swapped ? at(3) : at(0), at(2), at(1)},
-          params.patch_bytes);
-      patches.cursor.Advance(params.patch_stages);
-      do patches.Advance(params);
-      while (patches.has_step(params) && !params.steps[patches.step].opens_patch);
-    }
-    if (weights.has_step(params) && barriers.weights.IsFree(weights.cursor)) {
-      const int bytes = params.weight_bytes();
-      Barrier& full = barriers.weights.full[weights.cursor.stage];
-      std::byte* const stage = shared + params.weights_offset + weights.cursor.stage * bytes;
-      if (params.reads_filter) {
-        const Params::Step& step = params.steps[weights.step];
-        full.Copy(stage, params.filter_map,
-                  {weights.chunk * Params::kChunk,
-                   params.group_sources.Divide(step.filter_offset) + step.x_tap,
-                   weights.tile.block * params.rows, 0, 0},
-                  bytes);
-      } else {
-        full.Copy(stage, static_cast<const std::byte*>(params.workspace) + weights.weights * bytes,
-                  bytes);
+  const int bytes = params.weight_bytes();
+  RingCursor patch;
+  RingCursor weights;
+#pragma unroll 1
+  for (int index = blockIdx.x; index < params.tiles; index += gridDim.x) {
+    const Sm90Tile tile(params, index);
+    const int first = params.phases[tile.phase].first_step;
+    const int end = first + params.phases[tile.phase].steps;
+    const int first_source = Sm90Block(params, tile.block).first_source;
+    const std::byte* packed = static_cast<const std::byte*>(params.workspace) +
+                              (tile.block * params.step_count + first) * params.chunks * bytes;
+#pragma unroll 1
+    for (int channel = 0; channel < params.bundle_sources; channel += Params::kChunk) {
+#pragma unroll 1
+      for (int i = first; i < end; ++i, packed += bytes) {
+        const Params::Step& step = params.steps[i];
+        if (step.opens_patch) {
+          IntDims at;
+#pragma unroll
+          for (int dim = 0; dim < kBoxDims; ++dim)
+            at[dim] =
+                tile.box[dim] * params.source_steps[dim] + (dim > 0 ? step.origin[dim - 1] : 0);
+          barriers.patches.AwaitFree(patch);
+          barriers.patches.full[patch.stage].Copy(
+              shared + patch.stage * params.patch_pitch, params.source,
+              BoxAt(params, first_source + channel, at), params.patch_bytes);
+          patch.Advance(params.patch_stages);
+        }
+        Barrier& full = barriers.weights.full[weights.stage];
+        std::byte* const stage = shared + params.weights_offset + weights.stage * bytes;
+        barriers.weights.AwaitFree(weights);
+        if (params.reads_filter) {
+          const int tap = params.group_sources.Divide(step.filter_offset) + step.x_tap;
+          full.Copy(stage, params.filter_map, {channel, tap, tile.block * params.rows, 0, 0},
+                    bytes);
+        } else {
+          full.Copy(stage, packed, bytes);
+        }
+        weights.Advance(params.weight_stages);
       }
-      weights.cursor.Advance(params.weight_stages);
-      weights.Advance(params);
     }
   }
 }
@@ -111,13 +87,13 @@ __device__ __forceinline__ void MoveBoxes(const Params& params, std::byte* share
                                           Barriers& barriers) {
   const auto for_each_box = [&](int index, const auto& move) {
     const Sm90Tile tile(params, index);
-    const auto at = [&](int dim) { return tile.box[dim] * params.extents[dim]; };
-    const bool swapped = params.batch_is_innermost;
+    IntDims at;
+#pragma unroll
+    for (int dim = 0; dim < kBoxDims; ++dim) at[dim] = tile.box[dim] * params.extents[dim];
     const int channel = Sm90Block(params, tile.block).first_result;
     for (int half = 0; half < params.rows / Params::kChunk; ++half)
       move(shared + params.tile_offset + half * params.columns * Params::kLineBytes,
-           std::array{channel + half * Params::kChunk, swapped ? at(0) : at(3),
-                      swapped ? at(3) : at(0), at(2), at(1)});
+           BoxAt(params, channel + half * Params::kChunk, at));
   };
   const bool has_residual = params.epilogue.residual != nullptr;
   std::uint32_t parity = 0;
@@ -291,7 +267,7 @@ __device__ __forceinline__ void PlayRole(const Params& params) {
   // The shuffle tells the compiler that the warp agrees.
   const int warp = __shfl_sync(~0U, threadIdx.x / kWarpSize, 0);
   if (warp == kCopyWarp) {
-    if (threadIdx.x % kWarpSize == 0) FillRings(params, shared, barriers);
+    if (IsElected()) FillRings(params, shared, barriers);
     return;
   }
   int index = blockIdx.x;
@@ -304,7 +280,7 @@ __device__ __forceinline__ void PlayRole(const Params& params) {
       if (!has_next_tile()) break;
     }
   } else if (moves_boxes) {
-    if (threadIdx.x == kProductWarps * kWarpSize) MoveBoxes(params, shared, barriers);
+    if (warp == kProductWarps && IsElected()) MoveBoxes(params, shared, barriers);
   } else {
     const TileMover mover(params, shared + params.tile_offset, warp - kProductWarps, kStoreWarps);
     for (;; index += gridDim.x, parity ^= 1) {

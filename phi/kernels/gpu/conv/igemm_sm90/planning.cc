@@ -219,7 +219,7 @@ class Planner {
     // Most designs lose on their products alone.
     if (!shortlist.MayTake(family, Waves(design) * ProductCycles(design), problem_.tuning)) return;
     if (AssignStages(design, limits_.shared_bytes_per_block) && Tiles(design) <= INT32_MAX / 2)
-      shortlist.Consider(family, Cost(design), design);
+      shortlist.Consider(family, Cost(design) + (problem_.tuning ? 0 : Stalls(design)), design);
   }
 
   static std::int64_t Tiles(const Design& design) {
@@ -295,6 +295,19 @@ class Planner {
         stores;
     return Waves(design) * (std::max(products, traffic) + 0.15 * std::min(products, traffic)) +
            stores;
+  }
+
+  // Where a step's barriers, or the store warps, take longer than the rest of a tile does. Tuning
+  // leaves this out, since it must go on offering the designs that tuning files name.
+  double Stalls(const Design& design) const {
+    constexpr double kStepCycles = 420;
+    constexpr double kStoredLineCycles = 17;
+    const Scheme& scheme = *design.scheme;
+    const double steps = kStepCycles * Times(scheme.steps, scheme.chunks()) / Times(scheme.phases);
+    const bool stores_vecs = problem_.result().strides.channel == 1 && !ResultBox(design);
+    const double lines = Times(Volume(design.extents), scheme.rows / kChunk);
+    const double stores = stores_vecs ? kStoredLineCycles * lines * (Waves(design) - 1) : 0;
+    return std::max(std::max(Waves(design) * steps, stores) - Cost(design), 0.0);
   }
 
   // What no design changes: filling the pipelines, and storing channels that make no whole vectors.
