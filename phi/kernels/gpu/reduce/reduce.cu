@@ -6,6 +6,7 @@
 
 #include "phi/kernels/common/candidate.h"
 #include "phi/kernels/common/reduce/reduction.h"
+#include "phi/kernels/gpu/reduce/column_sums.h"
 #include "phi/kernels/gpu/reduce/team.cuh"
 #include "phi/kernels/gpu/register.h"
 
@@ -145,7 +146,9 @@ class Reduce final : public Kernel {
  public:
   template <class Reducer, class T>
   Reduce(const Reduction& reduction, Reducer /*reducer*/, T /*element*/)
-      : reduction_(reduction), scalar_(Plan<Reducer, T, 1, 1>(reduction, GoesAcross(reduction))) {
+      : reduction_(reduction),
+        columns_(ColumnSums::Of(reduction)),
+        scalar_(Plan<Reducer, T, 1, 1>(reduction, GoesAcross(reduction))) {
     if constexpr (!std::integral<T>) {
       constexpr int kWidth = kVecBytes / sizeof(T);
       const bool across = GoesAcross(reduction);
@@ -162,7 +165,10 @@ class Reduce final : public Kernel {
   }
 
   void Run(const KernelArgs& args) const override {
-    const Planned& planned = vector_ && IsAligned(args.inputs[0], kVecBytes) ? *vector_ : scalar_;
+    const bool is_aligned = IsAligned(args.inputs[0], kVecBytes);
+    if (columns_ && is_aligned)
+      return columns_->Run(args.context.stream(), args.inputs[0], args.outputs[0]);
+    const Planned& planned = vector_ && is_aligned ? *vector_ : scalar_;
     ReduceData data{planned.folded, args.inputs[0], args.outputs[0], args.workspace, planned.parts};
     planned.fold(args.context.stream(), data);
     data.reduction = reduction_;
@@ -231,6 +237,7 @@ class Reduce final : public Kernel {
   }
 
   Reduction reduction_;
+  std::optional<ColumnSums> columns_;
   Planned scalar_;
   std::optional<Planned> vector_;
 };
