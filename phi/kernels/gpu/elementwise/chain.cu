@@ -10,34 +10,52 @@
 namespace phi::inline v1::gpu {
 namespace {
 
-template <class Codec, bool kRegular>
+template <class Codec, bool kRegular, int kPacks>
 __global__ void __launch_bounds__(kMapThreads) Chain(const __grid_constant__ ChainParams params) {
   constexpr int kWidth = Codec::kWidth;
-  const std::uint32_t first = (blockIdx.x * blockDim.x + threadIdx.x) * kWidth;
+  using Packs = Pack<Pack<float, kWidth>, kPacks>;
+  std::uint32_t firsts[kPacks];
+#pragma unroll
+  for (int k = 0; k < kPacks; ++k) {
+    // A pack past the end repeats the first.
+    firsts[k] = ((blockIdx.x * kPacks + k) * blockDim.x + threadIdx.x) * kWidth;
+    if (firsts[k] >= params.count) firsts[k] = firsts[0];
+  }
   AwaitPriorKernels();
-  if (first >= params.count) return;
-  typename Codec::Raw raw[kMaxChainInputs];
+  if (firsts[0] >= params.count) return;
+  typename Codec::Raw raw[kMaxChainInputs][kPacks];
 #pragma unroll
   for (int i = 0; i < kMaxChainInputs; ++i) {
     if (i == params.program.inputs) break;
-    raw[i] = FetchArgument<Codec, kRegular>(params, i, first);
+#pragma unroll
+    for (int k = 0; k < kPacks; ++k)
+      raw[i][k] = FetchArgument<Codec, kRegular>(params, i, firsts[k]);
   }
-  ChainMachine<kWidth> machine;
+  ChainMachine<kWidth * kPacks> machine(params.program);
 #pragma unroll
   for (int i = 0; i < kMaxChainInputs; ++i) {
     if (i == params.program.inputs) break;
-    machine.SetInput(i, DecodeArgument<Codec>(params.arguments[i], raw[i]));
+    Packs values;
+#pragma unroll
+    for (int k = 0; k < kPacks; ++k)
+      values[k] = DecodeArgument<Codec>(params.arguments[i], raw[i][k]);
+    machine.SetInput(i, BitCast<Pack<float, kWidth * kPacks>>(values));
   }
-  Codec::Store(LocateResult<kWidth, kRegular>(params, first), machine.Run(params.program));
+  const auto results = BitCast<Packs>(machine.Run());
+#pragma unroll
+  for (int k = 0; k < kPacks; ++k)
+    Codec::Store(LocateResult<kWidth, kRegular>(params, firsts[k]), results[k]);
 }
 
 template <class Codec>
 std::shared_ptr<const Kernel> MakeChainWith(const IterationSpace& space,
                                             const ChainParams& params) {
+  // 16-bit data leaves half the time for an element, so a step is decoded for two packs.
+  constexpr int kPacks = std::same_as<Codec, HalfCodec<>> ? 2 : 1;
   return MakeMapKernel(
       space,
-      MapFunction<ChainParams>{Chain<Codec, false>, Chain<Codec, true>, Codec::kWidth,
-                               params.program.SharedBytesOfThread(Codec::kWidth)},
+      MapFunction<ChainParams>{Chain<Codec, false, 1>, Chain<Codec, true, kPacks>, Codec::kWidth,
+                               params.program.SharedBytesOfThread(Codec::kWidth), kPacks},
       params);
 }
 

@@ -1,6 +1,6 @@
 // The accumulator machine that interprets a chain of elementwise ops.
 //
-// A thread decodes each step once for its 4 or 8 elements. The running value stays in registers.
+// A thread decodes each step once for its 4 to 16 elements. The running value stays in registers.
 // The others lie in the thread's own slots of shared memory, since registers cannot be indexed at
 // run time. Every branch is uniform.
 #pragma once
@@ -33,23 +33,28 @@ class ChainMachine {
  public:
   using Values = Pack<float, kWidth>;
 
+  __device__ explicit ChainMachine(const ChainProgram& program) : program_(program) {}
+
   __device__ __forceinline__ void SetInput(int index, const Values& values) {
-    Keep(index, values);
+    Keep(program_.input_slots[index], values);
     if (index == 0) accumulator_ = values;
   }
 
-  __device__ __forceinline__ const Values& Run(const ChainProgram& program) {
+  __device__ __forceinline__ const Values& Run() {
 #pragma unroll 1
-    for (int index = 0; index < program.steps; ++index) {
-      const ChainInstruction& step = program.instructions[index];
+    for (int index = 0; index < program_.steps; ++index) {
+      const ChainInstruction& step = program_.instructions[index];
+      if (step.sources[0] != ChainInstruction::kAccumulator) accumulator_ = Read(step, 0);
       Dispatch<0, std::tuple_size_v<functors::ChainFunctors>>(step);
-      if (step.kept != ChainInstruction::kNotKept) Keep(step.kept, accumulator_);
+      Keep(step.kept, accumulator_);
     }
     return accumulator_;
   }
 
  private:
   static constexpr int kQuads = kWidth / 4;
+  /// From `add` to `clip`, copying a number for each element would cost as much as the op.
+  static constexpr int kShortFunctions = 8;
 
   // Neighbouring threads have neighbouring quads, so no access has a bank conflict.
   __device__ static float4& Quad(int slot, int quad) {
@@ -57,27 +62,32 @@ class ChainMachine {
     return slots[(slot * kQuads + quad) * blockDim.x + threadIdx.x];
   }
 
-  __device__ void Keep(int slot, const Values& values) const {
+  __device__ __forceinline__ void Keep(int slot, const Values& values) const {
+    if (slot == ChainInstruction::kNotKept) return;
     const auto quads = BitCast<Pack<float4, kQuads>>(values);
 #pragma unroll
     for (int i = 0; i < kQuads; ++i) Quad(slot, i) = quads[i];
   }
 
+  template <bool kIsNumber = false>
   __device__ __forceinline__ Values Read(const ChainInstruction& step, int operand) const {
-    const int source = step.sources[operand];
-    if (source == ChainInstruction::kAccumulator) return accumulator_;
     Pack<float4, kQuads> quads;
-    const float number = step.numbers[operand];
+    if (const int source = step.sources[operand]; !kIsNumber && source >= 0) {
 #pragma unroll
-    for (int i = 0; i < kQuads; ++i)
-      quads[i] = source >= 0 ? Quad(source, i) : make_float4(number, number, number, number);
+      for (int i = 0; i < kQuads; ++i) quads[i] = Quad(source, i);
+    } else {
+      const float number = step.numbers[operand];
+#pragma unroll
+      for (float4& quad : quads.elements) quad = {number, number, number, number};
+    }
     return BitCast<Values>(quads);
   }
 
-  template <class F, int... kIndex>
+  template <class F, bool kTakesNumbers, int... kIndex>
   __device__ __forceinline__ void Apply(const ChainInstruction& step,
                                         std::integer_sequence<int, kIndex...> /*reads*/) {
-    accumulator_ = ApplyToPacks<F>(Read(step, kIndex)...);
+    accumulator_ =
+        ApplyToPacks<F>((kIndex == 0 ? accumulator_ : Read<kTakesNumbers>(step, kIndex))...);
   }
 
   // A binary search for the step's functor.
@@ -85,7 +95,10 @@ class ChainMachine {
   __device__ __forceinline__ void Dispatch(const ChainInstruction& step) {
     if constexpr (kEnd - kBegin == 1) {
       using F = std::tuple_element_t<kBegin, functors::ChainFunctors>;
-      Apply<F>(step, typename F::Reads{});
+      if constexpr (kBegin < kShortFunctions) {
+        if (step.takes_numbers) return Apply<F, true>(step, typename F::Reads{});
+      }
+      Apply<F, false>(step, typename F::Reads{});
     } else if (constexpr int kMiddle = (kBegin + kEnd) / 2; step.function < kMiddle) {
       Dispatch<kBegin, kMiddle>(step);
     } else {
@@ -93,6 +106,7 @@ class ChainMachine {
     }
   }
 
+  const ChainProgram& program_;
   Values accumulator_;
 };
 

@@ -135,12 +135,13 @@ class MapKernel final : public Kernel {
       }
       // Small blocks spread a small problem over more of the GPU.
       const int threads = params.count / width_ < kSmallThreadCount ? kMapThreads / 2 : kMapThreads;
-      const dim3 grid = Grid(CeilDiv(params.count, std::int64_t{threads} * width_));
-      const int shared_bytes = threads * function.shared_bytes_per_thread;
-      Part& part = parts_.emplace_back(
-          Part{params, piece.offsets, {function.function, grid, threads, shared_bytes}});
+      const auto launch = [&](KernelFunction<Params> kernel, int packs) {
+        return Launch<Params>(kernel, Grid(CeilDiv(params.count, threads * packs * width_)),
+                              threads, threads * packs * function.shared_bytes_per_pack);
+      };
+      Part& part = parts_.emplace_back(Part{params, piece.offsets, launch(function.function, 1)});
       if (function.regular != nullptr && FillRegularTerms(part.params, width_))
-        part.regular.emplace(function.regular, grid, threads, shared_bytes);
+        part.regular = launch(function.regular, function.regular_packs);
     }
   }
 

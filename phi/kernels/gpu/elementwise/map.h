@@ -33,9 +33,10 @@ struct MapFunction {
   KernelFunction<Params> function;
   /// Optional. It takes whole vectors only, a dense result, and at most kRegularTerms an argument.
   KernelFunction<Params> regular;
-  /// Elements a thread.
+  /// Of a pack of elements. A thread takes one, or `regular_packs` in the regular kernel.
   int width;
-  int shared_bytes_per_thread = 0;
+  int shared_bytes_per_pack = 0;
+  int regular_packs = 1;
 };
 
 /// The fields that `Params` adds to BasicMapParams are taken from `extras`.

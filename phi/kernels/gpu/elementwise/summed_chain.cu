@@ -57,7 +57,7 @@ struct SumRows {
         return place;
       }
     };
-    ChainMachine<kWidth> machine;
+    ChainMachine<kWidth> machine(work.program);
     typename Codec::Raw raw[kMaxChainInputs];
     // A thread has few enough terms that float32 rounds far less than their 16 bits did.
     Pack<std::conditional_t<std::same_as<Codec, FloatCodec>, double, float>, kWidth> own = {};
@@ -76,7 +76,7 @@ struct SumRows {
         raw[i] = Codec::Fetch(locate(work.operands[i], next));
       }
       if (turn == 0) continue;
-      const auto& values = machine.Run(work.program);
+      const auto& values = machine.Run();
       if (work.operands[kOut].data != nullptr)
         Codec::Store(locate(work.operands[kOut], next - team.step()), values);
 #pragma unroll
