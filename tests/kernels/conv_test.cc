@@ -80,8 +80,9 @@ class Conv : public TargetTest {
   void AddSomeVariants(const Signature& signature, std::vector<std::string>& kernels) {
     ContextOptions options = Options();
     options.tuning = true;
-    for (const char* candidate : {"depthwise_nhwc", "depthwise_toeplitz", "depthwise_tiled",
-                                  "igemm_multistage", "igemm_sm90", "igemm_small_filter"}) {
+    for (const char* candidate :
+         {"depthwise_nhwc", "depthwise_toeplitz", "depthwise_tiled", "igemm_multistage",
+          "igemm_sliced_k", "igemm_sm90", "igemm_small_filter"}) {
       options.force_kernel = candidate;
       Context context(options);
       for (const Verdict& verdict : Explain(context, signature)) {
@@ -218,7 +219,7 @@ TEST_P(Conv, FilterGradientMatchesTheReference) {
   UntilEveryCandidateRan(
       "conv2d_grad", kFloatDTypes,
       {"depthwise_unipass", "gemm_col2im", "planar", "pointwise_nchw", "scatter",
-       "depthwise_large_stride", "depthwise_toeplitz"},
+       "depthwise_large_stride", "depthwise_toeplitz", "igemm_sliced_k"},
       [&] {
         ForRandomCases(Trials(), [&](const ConvCase& c) { CheckFilterGrad(c); });
         // Groups that are one vector wide.
@@ -428,6 +429,62 @@ TEST_P(Conv, TakesSlicesOfChannels) {
                      {0, 0}};
     CheckAllPasses(c);
     CheckFused(c, /*activates=*/Flip());
+  }
+}
+
+// Long sums over few pixels, which warps and clusters share.
+TEST_P(Conv, LayersOfOneSmallImageMatchTheReference) {
+  for (int trial = 0; trial < Scaled(device().is_cuda() ? 40 : 2); ++trial) {
+    dtype_ = OneOf({DType::kFloat16, DType::kBFloat16});
+    layout_ = OneOf({Layout::kChannelsLast, Layout::kSlicedChannelsLast, Layout::kRowMajor});
+    const std::int64_t taps = OneOf({1, 1, 3});
+    const std::int64_t pad = taps / 2;
+    const ConvCase c{false,
+                     1,
+                     OneOf({1, 1, 2}),
+                     taps == 1 ? OneOf({10, 136, 1000}) : OneOf({10, 136}),
+                     OneOf({6, 40, 136}),
+                     {OneOf({1, 7}), OneOf({1, 5, 10})},
+                     {taps, taps},
+                     {1, 1},
+                     {1, 1},
+                     {pad, pad, pad, pad},
+                     {0, 0}};
+    CheckAllPasses(c);
+    CheckFused(c);
+  }
+}
+
+TEST_P(Conv, DepthwiseFiltersOfEverySideMatchTheReference) {
+  layout_ = Layout::kChannelsLast;
+  for (const std::int64_t taps : {1, 3, 5, 7}) {
+    for (const std::int64_t groups : {8, 44}) {
+      dtype_ = OneOf({DType::kFloat16, DType::kBFloat16, DType::kFloat32});
+      const std::int64_t stride = taps == 5 && groups == 8 ? 2 : 1;
+      const std::int64_t pad = taps / 2;
+      const ConvCase c{false,
+                       2,
+                       groups,
+                       1,
+                       1,
+                       {9, 16},
+                       {taps, taps},
+                       {stride, stride},
+                       {1, 1},
+                       {pad, pad, pad, pad},
+                       {0, 0}};
+      CheckAllPasses(c);
+      CheckFused(c);
+    }
+  }
+}
+
+// Its parts are added in vectors.
+TEST_P(Conv, ALargeFilterGradientMatchesTheReference) {
+  dtype_ = DType::kBFloat16;
+  for (const Layout layout : {Layout::kChannelsLast, Layout::kMisalignedChannelsLast}) {
+    layout_ = layout;
+    CheckFilterGrad({false, 1, 1, 120, 128, {8, 9}, {3, 3}, {1, 1}, {1, 1}, {1, 1, 1, 1}, {0, 0}});
   }
 }
 

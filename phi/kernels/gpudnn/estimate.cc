@@ -3,6 +3,7 @@
 #include "phi/kernels/gpudnn/estimate.h"
 
 #include <bit>
+#include <cmath>
 #include <numeric>
 
 #include "phi/kernels/gpu/conv/estimate.h"
@@ -38,6 +39,12 @@ double PaddedFlops(const ConvProblem& problem, bool has_tensor_cores) {
   return Times(2, groups, shape.batch, shape.output_pixels(), RoundUp(results, tile), terms);
 }
 
+// With few results its large tiles leave multiprocessors idle, though not as many as they could.
+double LastWavePenalty(const ConvProblem& problem, int processors) {
+  const double waves = Times(problem.result().elements()) / Times(4, kTile, kTile, processors);
+  return std::min(std::sqrt(std::ceil(waves) / waves), 2.0);
+}
+
 }  // namespace
 
 double EngineSeconds(const ConvProblem& problem, bool allow_tf32) {
@@ -48,7 +55,8 @@ double EngineSeconds(const ConvProblem& problem, bool allow_tf32) {
   const bool filter_grad = problem.pass == ConvPass::kFilterGrad;
   const double products = (IsHalf(problem.dtype) ? 1.7 : 2.2) * (filter_grad ? 1.2 : 1) *
                           PaddedFlops(problem, has_tensor_cores) /
-                          speeds.FlopsPerSecond(problem.dtype, allow_tf32);
+                          speeds.FlopsPerSecond(problem.dtype, allow_tf32) *
+                          (filter_grad ? 1 : LastWavePenalty(problem, speeds.processors));
   const double terms = filter_grad
                            ? Times(shape.batch, shape.output_pixels())
                            : Times(problem.source().sizes.channel / shape.groups, shape.taps());
@@ -59,9 +67,11 @@ double EngineSeconds(const ConvProblem& problem, bool allow_tf32) {
   const bool has_vecs = std::gcd(shape.group_in_channels(), shape.group_out_channels()) *
                             SizeOf(problem.dtype) % 16 ==
                         0;
-  const double handicap = (has_tensor_cores && !has_vecs ? 4 : 1) * (shape.groups > 1 ? 1.4 : 1) *
-                          (shape.axes[0].is_trivial() ? 1 : 1.2);
-  const double start = has_tensor_cores ? 5e-6 : 20e-6;
+  const bool has_phases = problem.pass == ConvPass::kInputGrad && shape.taps() > 1 &&
+                          shape.input_pixels() > 2 * shape.output_pixels();
+  const double handicap = (has_tensor_cores && !has_vecs ? 7 : 1) * (has_phases ? 1.4 : 1) *
+                          (shape.groups > 1 ? 1.4 : 1) * (shape.axes[0].is_trivial() ? 1 : 1.2);
+  const double start = !has_tensor_cores ? 20e-6 : has_vecs ? 6.5e-6 : 8e-6;
   // Other groups that make no whole vectors may each get launches of their own.
   const double launches = has_vecs || JoinsGroups(shape) ? 1 : Times(shape.groups);
   return launches * start + handicap * seconds + (filter_grad ? speeds.PassSeconds(0) : 0);

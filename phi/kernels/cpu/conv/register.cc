@@ -1,7 +1,7 @@
 #include "phi/kernels/cpu/register.h"
 
 #include "phi/kernels/common/conv/candidate.h"
-#include "phi/kernels/cpu/conv/crop_filter.h"
+#include "phi/kernels/common/conv/crop_filter.h"
 #include "phi/kernels/cpu/conv/fallback.h"
 #include "phi/kernels/cpu/runtime/routines.h"
 

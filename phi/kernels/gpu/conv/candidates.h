@@ -28,6 +28,9 @@ ConvOffer OfferIgemmMultistage(const ConvProblem& problem, Context& context);
 /// The same for a packed channels-last filter gradient, which it leaves in float32.
 ConvOffer OfferIgemmMultistageSums(const ConvProblem& problem, Context& context);
 
+/// Tensor cores on fragments from global memory, for layers that take microseconds.
+ConvOffer OfferIgemmSlicedK(const ConvProblem& problem, Context& context);
+
 /// Tensor cores on a patch of the image, with the filter resident in shared memory.
 ConvOffer OfferIgemmSmallFilter(const ConvProblem& problem, Context& context);
 

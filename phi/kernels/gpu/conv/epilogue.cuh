@@ -10,6 +10,7 @@ namespace phi::inline v1::gpu {
 
 template <class Real, int kSize>
 __device__ __forceinline__ void Activate(const Epilogue& epilogue, Pack<Real, kSize>& values) {
+  constexpr int kMostInlined = 8;
   const Activation activation = epilogue.activation;
   const auto in_registers = [&](auto activate) {
 #pragma unroll
@@ -23,6 +24,8 @@ __device__ __forceinline__ void Activate(const Epilogue& epilogue, Pack<Real, kS
   if constexpr (std::same_as<Real, float>) {
     if (activation == Activation::kSilu)
       return in_registers([](float x) { return QuickSigmoid(x, x); });
+    if (kSize <= kMostInlined && activation == Activation::kSigmoid)
+      return in_registers([](float x) { return QuickSigmoid(1, x); });
     if (activation == Activation::kHardswish)
       return in_registers([](float x) { return functors::Hardswish::Apply(x); });
     if (activation == Activation::kGelu)

@@ -10,9 +10,16 @@ namespace phi::inline v1::gpu {
 inline constexpr int kByEstimate = 10;
 
 inline double LeastBytes(const ConvProblem& problem) {
-  return Times(SizeOf(problem.dtype),
-               problem.input.elements() + problem.filter.elements() + problem.output.elements() +
-                   (problem.epilogue.has_residual ? problem.result().elements() : 0));
+  // A stride can pass over whole rows, and over pixels too if the channels lie last.
+  double input = Times(problem.input.elements());
+  const int axes = kConvAxes - (problem.input.order() == ChannelOrder::kLast ? 0 : 1);
+  for (const ConvAxis& axis : std::span(problem.shape.axes).first(axes)) {
+    if (problem.pass != ConvPass::kInputGrad)
+      input *= std::min(Times(axis.taps) / Times(axis.stride), 1.0);
+  }
+  return Times(SizeOf(problem.dtype)) *
+         (input + Times(problem.filter.elements() + problem.output.elements() +
+                        (problem.epilogue.has_residual ? problem.result().elements() : 0)));
 }
 
 inline double Flops(const ConvProblem& problem) {
@@ -23,6 +30,11 @@ inline double Flops(const ConvProblem& problem) {
 /// Tensor cores truncate as they add, so a running sum of more terms drifts by more than a 16-bit
 /// result's rounding. Where there are multiprocessors to spare, such a sum is split.
 inline constexpr std::int64_t kLongestTensorSum = 8192;
+
+/// A cluster must fit in one group of multiprocessors, which leaves some over.
+inline int ProcessorsForClusters(int processors, int cluster) {
+  return cluster > 2 ? std::max(processors * 10 / 11, 1) : processors;
+}
 
 /// Of one kernel that does the whole problem, and keeps a multiprocessor busy for `cycles`.
 inline double SecondsOf(const ConvProblem& problem, double cycles) {

@@ -39,8 +39,10 @@ class LaunchedKernel final : public ConvKernel {
     pack_ = pack;
     packed_bytes_ = bytes;
     if (is_rare) return;
-    estimate_.packing_seconds = Speeds::Current().PassSeconds(Times(2, bytes));
-    estimate_.seconds += estimate_.packing_seconds;
+    // The rest of that pass is a start that the kernel then has to make itself.
+    const Speeds speeds = Speeds::Current();
+    estimate_.packing_seconds = speeds.KernelSeconds(0, Times(2, bytes));
+    estimate_.seconds += speeds.PassSeconds(Times(2, bytes));
   }
 
   /// The kernel leaves a filter gradient's parts in the workspace.

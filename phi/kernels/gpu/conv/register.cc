@@ -1,6 +1,7 @@
 #include "phi/kernels/gpu/register.h"
 
 #include "phi/kernels/common/conv/candidate.h"
+#include "phi/kernels/common/conv/crop_filter.h"
 #include "phi/kernels/gpu/conv/candidates.h"
 #include "phi/kernels/gpu/conv/estimate.h"
 #include "phi/kernels/gpu/conv/layout/batches.h"
@@ -13,6 +14,11 @@ ConvOffer InBatches(const ConvProblem& problem, Context& context) {
   return OfferInBatches(problem, context, kOffer, kOfferSums);
 }
 
+template <ConvOfferer kOffer>
+ConvOffer Cropped(const ConvProblem& problem, Context& context) {
+  return OfferCropped(problem, context, kOffer);
+}
+
 }  // namespace
 
 void RegisterConvKernels(Registry& registry) {
@@ -23,7 +29,9 @@ void RegisterConvKernels(Registry& registry) {
        {"depthwise_toeplitz", InBatches<OfferDepthwiseToeplitz>, kByEstimate},
        {"depthwise_tiled", InBatches<OfferDepthwiseTiled>, kByEstimate},
        {"depthwise_direct", InBatches<OfferDepthwiseDirect>, kByEstimate},
-       {"igemm_multistage", InBatches<OfferIgemmMultistage, OfferIgemmMultistageSums>, kByEstimate},
+       {"igemm_multistage", Cropped<InBatches<OfferIgemmMultistage, OfferIgemmMultistageSums>>,
+        kByEstimate},
+       {"igemm_sliced_k", Cropped<OfferIgemmSlicedK>, kByEstimate},
        {"igemm_sm90", InBatches<OfferIgemmSm90>, kByEstimate},
        {"igemm_small_filter", InBatches<OfferIgemmSmallFilter>, kByEstimate},
        {"patchify_gemm", InBatches<OfferPatchifyGemm>, kByEstimate},

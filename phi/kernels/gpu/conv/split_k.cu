@@ -1,7 +1,7 @@
 // The second step of split-K: adds the parts of a filter gradient in a fixed order, with no
 // atomics.
 #include "phi/core/arithmetic.h"
-#include "phi/kernels/common/numeric/element_type.h"
+#include "phi/kernels/gpu/arch/pack.cuh"
 #include "phi/kernels/gpu/conv/nan_repair/alarm.cuh"
 #include "phi/kernels/gpu/conv/split_k.h"
 #include "phi/kernels/gpu/runtime/estimate.h"
@@ -12,33 +12,51 @@ namespace {
 constexpr int kThreads = 256;
 constexpr int kMaxTeams = 32;
 constexpr int kPartsPerThread = 8;
+constexpr int kWide = 4;
+constexpr std::int64_t kLeastWideThreads = 1 << 17;
 
-template <class T>
+// A thread takes `kWidth` elements that are neighbours in the parts and in the filter.
+template <class T, int kWidth>
 __global__ void __launch_bounds__(kThreads)
     AddParts(const __grid_constant__ SplitK::Params params) {
   using Real = ComputeType<T>;
-  __shared__ Real sums[kThreads];
-  const int width = kThreads / params.teams;
-  const int team = threadIdx.x / width;
-  int element = blockIdx.x * width + threadIdx.x % width;
-  AwaitPriorKernels();
-  Real sum = 0;
-  if (element < params.elements) {
-    const Real* from = static_cast<const Real*>(params.from) + element;
-#pragma unroll kPartsPerThread
-    for (std::int64_t part = team; part < params.parts; part += params.teams)
-      sum += from[part * params.elements];
-  }
-  sums[threadIdx.x] = sum;
-  __syncthreads();
-  if (team != 0 || element >= params.elements) return;
-  for (int other = 1; other < params.teams; ++other) sum += sums[other * width + threadIdx.x];
+  using Sums = Pack<Real, kWidth>;
+  __shared__ Word<sizeof(Sums)> shared[kThreads][sizeof(Sums) / sizeof(Word<sizeof(Sums)>)];
+  const int lanes = kThreads / params.teams;
+  const int team = threadIdx.x / lanes;
+  const int first = (blockIdx.x * lanes + threadIdx.x % lanes) * kWidth;
+  int rest = first;
   std::int64_t offset = 0;
 #pragma unroll
   for (int dim = 0; dim <= kConvAxes; ++dim)
-    offset += params.sizes[dim].Split(element) * params.strides[dim];
-  static_cast<T*>(params.to)[offset + element * params.strides.back()] = Convert<T>(sum);
-  RaiseAlarmIf(isnan(sum), params.alarm);
+    offset += params.sizes[dim].Split(rest) * params.strides[dim];
+  T* const to = static_cast<T*>(params.to) + offset + rest * params.strides.back();
+  AwaitPriorKernels();
+  Sums sums = {};
+  const auto add = [&](const void* from) {
+    const auto more = LoadPack<Sums>(from);
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) sums[i] += more[i];
+  };
+  if (first < params.elements) {
+#pragma unroll kPartsPerThread
+    for (std::int64_t part = team; part < params.parts; part += params.teams)
+      add(static_cast<const Real*>(params.from) + part * params.elements + first);
+  }
+  if (params.teams > 1) {
+    StorePack(shared[threadIdx.x], sums);
+    __syncthreads();
+  }
+  if (team != 0 || first >= params.elements) return;
+  for (int other = 1; other < params.teams; ++other) add(shared[other * lanes + threadIdx.x]);
+  const Pack<T, kWidth> results = Narrow<T>(sums);
+  const bool is_vector = reinterpret_cast<std::uintptr_t>(to) % sizeof(results) == 0;
+  if (is_vector) StorePack(to, results);
+#pragma unroll
+  for (int i = 0; i < kWidth; ++i) {
+    if (!is_vector) to[i] = results[i];
+    RaiseAlarmIf(isnan(sums[i]), params.alarm);
+  }
 }
 
 std::int64_t PartBytes(const ConvProblem& problem) {
@@ -48,7 +66,7 @@ std::int64_t PartBytes(const ConvProblem& problem) {
 }  // namespace
 
 std::int64_t SplitK::MostParts(const ConvProblem& problem) {
-  if (problem.filter.elements() > INT32_MAX - kThreads) return 0;
+  if (problem.filter.elements() > INT32_MAX - kThreads * kWide) return 0;
   return static_cast<std::int64_t>(
       std::min<std::size_t>(problem.workspace_limit / PartBytes(problem), INT32_MAX));
 }
@@ -71,9 +89,15 @@ SplitK::SplitK(const ConvProblem& problem, std::int64_t parts, ChannelOrder orde
     params_.strides[dim] = dim == channel_dim ? strides.channel : strides.spatial[axis];
   }
   params_.strides.back() = strides.outer;
-  launch_ = {
-      WithFloatType(problem.dtype, []<class T>(T) { return KernelFunction<Params>{AddParts<T>}; }),
-      Grid(CeilDiv(params_.elements, kThreads / params_.teams)), kThreads};
+  // Few threads would wait as long for vectors as for single elements.
+  const bool is_wide = params_.sizes[0].value % kWide == 0 && params_.strides[0] == 1 &&
+                       layout_.elements() * params_.teams >= kLeastWideThreads;
+  const auto function = WithFloatType(problem.dtype, [&]<class T>(T) {
+    return is_wide ? KernelFunction<Params>{AddParts<T, kWide>} : AddParts<T, 1>;
+  });
+  launch_ = {function,
+             Grid(CeilDiv(params_.elements / (is_wide ? kWide : 1), kThreads / params_.teams)),
+             kThreads};
 }
 
 void SplitK::Reduce(Stream stream, const void* parts, void* filter, std::uint64_t* alarm) const {

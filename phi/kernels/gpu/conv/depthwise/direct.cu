@@ -9,6 +9,7 @@ namespace phi::inline v1::gpu {
 namespace {
 
 constexpr int kThreads = 256;
+constexpr int kSide = 3;
 
 struct Params {
   void Bind(const ConvImages& images) {
@@ -45,23 +46,41 @@ __device__ __forceinline__ float At(const void* tensor, int offset) {
   return static_cast<float>(static_cast<const T*>(tensor)[offset]);
 }
 
+// The loads of a square of taps are in flight together.
 template <class T>
 __device__ __forceinline__ float SumWindow(const Params& params, const IntDims& at, int channel) {
-  const auto& axes = params.axes;
+  const auto& [deep, down, across] = params.axes;
   float sum = 0;
-  for (int z = 0; z < axes[0].taps; ++z) {
-    for (int y = 0; y < axes[1].taps; ++y) {
-      const unsigned depth = axes[0].InputOf(at[1], z);
-      const unsigned row = axes[1].InputOf(at[2], y);
-      if (depth >= axes[0].input || row >= axes[1].input) continue;
-      const int inputs = params.source_strides.Of(
-          {at[0], static_cast<int>(depth), static_cast<int>(row), 0}, channel);
-      const int weights = params.filter_strides.Of({channel, z, y, 0}, 0);
-#pragma unroll 4
-      for (int x = 0; x < axes[2].taps; ++x) {
-        if (const unsigned column = axes[2].InputOf(at[3], x); column < axes[2].input)
-          sum += At<T>(params.source, inputs + column * params.source_strides.pixel[3]) *
-                 At<T>(params.filter, weights + x * params.filter_strides.pixel[3]);
+#pragma unroll 1
+  for (int z = 0; z < deep.taps; ++z) {
+    const unsigned depth = deep.InputOf(at[1], z);
+#pragma unroll 1
+    for (int top = 0; top < down.taps && depth < deep.input; top += kSide) {
+#pragma unroll 1
+      for (int left = 0; left < across.taps; left += kSide) {
+        T inputs[kSide * kSide] = {};
+        T weights[kSide * kSide] = {};
+#pragma unroll
+        for (int i = 0; i < kSide * kSide; ++i) {
+          const int y = top + i / kSide;
+          const int x = left + i % kSide;
+          const unsigned row = down.InputOf(at[2], y);
+          const unsigned column = across.InputOf(at[3], x);
+          const T* const input =
+              static_cast<const T*>(params.source) +
+              params.source_strides.Of(
+                  {at[0], static_cast<int>(depth), static_cast<int>(row), static_cast<int>(column)},
+                  channel);
+          const T* const weight = static_cast<const T*>(params.filter) +
+                                  params.filter_strides.Of({channel, z, y, x}, 0);
+          if ((y < down.taps) & (x < across.taps) & (row < down.input) & (column < across.input)) {
+            inputs[i] = *input;
+            weights[i] = *weight;
+          }
+        }
+#pragma unroll
+        for (int i = 0; i < kSide * kSide; ++i)
+          sum += static_cast<float>(inputs[i]) * static_cast<float>(weights[i]);
       }
     }
   }
@@ -136,6 +155,23 @@ KernelFunction<Params> FunctionOf(ConvPass pass) {
                               : DepthwiseDirect<T, kFilterGrad>;
 }
 
+// A thread's loads come one after another, however idle the GPU is.
+double Cycles(const ConvProblem& problem, std::int64_t part_rows) {
+  const auto& [z, y, x] = problem.shape.axes;
+  const int processors = CurrentDeviceLimits().processors;
+  if (problem.pass == ConvPass::kForward) {
+    const double squares = Times(z.taps, CeilDiv(y.taps, kSide), CeilDiv(x.taps, kSide));
+    // With the channels last, neighbouring threads share no weights.
+    const double square_cycles = problem.input.order() == ChannelOrder::kLast ? 3 : 1.9;
+    return Overlapped(1100 + 450 * squares, (1.2 + square_cycles * squares) *
+                                                Times(problem.output.elements()) / processors);
+  }
+  const double latency =
+      3500 + (problem.pass == ConvPass::kFilterGrad ? Times(100, part_rows, x.output + 8)
+                                                    : Times(40, problem.shape.taps()));
+  return latency + 0.16 * Flops(problem) / processors;
+}
+
 }  // namespace
 
 ConvOffer OfferDepthwiseDirect(const ConvProblem& problem, Context& /*context*/) {
@@ -165,11 +201,7 @@ ConvOffer OfferDepthwiseDirect(const ConvProblem& problem, Context& /*context*/)
   const KernelFunction<Params> function = WithFloatType(problem.dtype, [&]<class T>(T) {
     return FunctionOf<std::conditional_t<std::same_as<T, double>, float, T>>(problem.pass);
   });
-  // A thread's loads come one after another, however idle the GPU is.
-  const double latency = 3500 + (filter_grad ? Times(100, CeilDiv(Volume(rows), parts),
-                                                     problem.shape.axes[2].output + 8)
-                                             : Times(40, problem.shape.taps()));
-  const double cycles = latency + 0.16 * Flops(problem) / CurrentDeviceLimits().processors;
+  const double cycles = Cycles(problem, CeilDiv(Volume(rows), parts));
   LaunchedKernel kernel(
       problem, params, Launch<Params>(function, Grid(CeilDiv(params.elements, kThreads)), kThreads),
       cycles, "");

@@ -1,6 +1,6 @@
 // Small depthwise filters on channels-last images, as a sliding window in registers.
 //
-// Every access is coalesced as it is, so it needs no shared memory and runs at memory speed.
+// Every access is coalesced as it is, so the images need no shared memory and move at memory speed.
 #include "phi/kernels/gpu/conv/depthwise/nhwc.cuh"
 #include "phi/kernels/gpu/conv/epilogue.cuh"
 
@@ -8,6 +8,30 @@ namespace phi::inline v1::gpu {
 namespace {
 
 using Params = DepthwiseNhwcParams;
+
+// The weights of a thread's channels. Those of a warp lie in a row if the filter is packed, and
+// then come through shared memory: each load of a thread's own would touch a line for every lane.
+template <class T, int kCount>
+__device__ __forceinline__ const T* FetchWeights(const Params& params, int channel) {
+  constexpr int kMostDirect = 18;
+  const T* const filter = static_cast<const T*>(params.filter);
+  const int own = channel * params.filter_strides[0];
+  if constexpr (kCount > kMostDirect) {
+    __shared__ T shared[Params::kThreads * kCount];
+    if (params.is_filter_packed) {
+      const int lane = threadIdx.x % kWarpSize;
+      const int first = __shfl_sync(~0U, own, 0) + lane;
+#pragma unroll
+      for (int i = 0; i < kCount * kWarpSize; i += kWarpSize) {
+        int index = first + i;
+        shared[(threadIdx.x - lane) * kCount + lane + i] = filter[params.weights.Split(index)];
+      }
+      __syncwarp();
+      return shared + threadIdx.x * kCount;
+    }
+  }
+  return filter + own;
+}
 
 // Turn y loads the first rows of result row y's window, which completes an earlier row.
 template <class T, int kTaps, int kStride, int kChannels, int kColumns>
@@ -21,9 +45,8 @@ __global__ void __launch_bounds__(Params::kThreads) Slide(const __grid_constant_
   const int channel = params.vectors.Split(item) * kChannels;
   const int left = params.strips.Split(item) * kColumns;
   const int top = params.segments.Split(item) * params.segment_rows;
-  const int bottom = min(top + params.segment_rows, params.tiled.height);
+  const int bottom = has_task ? min(top + params.segment_rows, params.tiled.height) : -kOpen;
   AwaitPriorKernels();
-  if (!has_task) return;
   const Source source(params.source, params.source.data, item, left * kStride - params.left_padding,
                       channel);
   const Result result(params.tiled, params.tiled.data, item, left, channel);
@@ -37,12 +60,13 @@ __global__ void __launch_bounds__(Params::kThreads) Slide(const __grid_constant_
           source.Load(turn < bottom + kOpen - 1 ? turn * kStride - params.top_padding + i : -1);
   };
   load(top);
+  const T* const own = FetchWeights<T, kChannels * kTaps * kTaps>(params, channel);
+  if (!has_task) return;
   float weights[kTaps][kTaps][kChannels];
   float bias[kChannels];
 #pragma unroll
   for (int c = 0; c < kChannels; ++c) {
-    const T* filter = static_cast<const T*>(params.filter) +
-                      (params.first_tap + (channel + c) * params.filter_strides[0]);
+    const T* filter = own + (params.first_tap + c * params.filter_strides[0]);
 #pragma unroll
     for (int tap = 0; tap < kTaps * kTaps; ++tap)
       weights[tap / kTaps][tap % kTaps][c] = static_cast<float>(

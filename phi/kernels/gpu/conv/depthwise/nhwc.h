@@ -24,13 +24,14 @@ struct DepthwiseNhwcShape {
   constexpr int source_columns() const { return (columns - 1) * stride + taps; }
 };
 
-inline constexpr std::array<DepthwiseNhwcShape, 7> kDepthwiseNhwcShapes = {{{3, 1, 2, 7},
+inline constexpr std::array<DepthwiseNhwcShape, 8> kDepthwiseNhwcShapes = {{{3, 1, 2, 7},
                                                                             {3, 1, 4, 4},
                                                                             {3, 2, 2, 4},
                                                                             {5, 1, 1, 7},
                                                                             {5, 1, 2, 7},
                                                                             {5, 2, 2, 4},
-                                                                            {7, 1, 1, 7}}};
+                                                                            {7, 1, 1, 7},
+                                                                            {1, 1, 4, 7}}};
 
 struct DepthwiseNhwcParams {
   static constexpr int kThreads = 128;
@@ -73,6 +74,8 @@ struct DepthwiseNhwcParams {
   /// [channel, row, column], and the offset of the tap that reads the first position.
   std::array<int, 3> filter_strides;
   int first_tap;
+  bool is_filter_packed;
+  Divisor weights;
 
   Epilogue epilogue;
   const void* filter;

@@ -59,7 +59,7 @@ class Planner {
       }
     }
     return shortlist.Offer(problem_.tuning,
-                           "it takes 3x3, 5x5 and 7x7 filters, and channels in whole vectors",
+                           "it takes 1x1, 3x3, 5x5 and 7x7 filters, and channels in whole vectors",
                            [&](const Design& design, double cost) { return Build(design, cost); });
   }
 
@@ -98,7 +98,9 @@ class Planner {
         .filter_strides = {static_cast<int>(conv_.filter_group),
                            static_cast<int>(y_.tap_step * filter[1]),
                            static_cast<int>(x_.tap_step * filter[2])},
-        .first_tap = static_cast<int>(y_.first_tap * filter[1] + x_.first_tap * filter[2])};
+        .first_tap = static_cast<int>(y_.first_tap * filter[1] + x_.first_tap * filter[2]),
+        .is_filter_packed = problem_.filter.IsPacked(ChannelOrder::kFirst),
+        .weights = Divisor(problem_.filter.elements())};
     p.tasks = static_cast<int>(conv_.batch * p.strips.value * p.segments.value *
                                (filter_grad_ ? 1 : p.vectors.value));
     p.job_vectors = Divisor(JobVectors(p.vectors.value));
@@ -167,7 +169,7 @@ class Planner {
     LaunchedKernel kernel(
         problem_, params,
         Launch<Params>(Function(design.shape), Grid(blocks), kThreads, SharedBytes(shape)),
-        std::max(0.8 * cost - 1800, 0.25 * cost),
+        std::max(0.85 * cost - 1800, 0.25 * cost),
         StrCat(design.segment_rows, "x", shape.columns, "x", shape.channels));
     if (!filter_grad_) return kernel.Offer();
     kernel.ReduceParts(problem_, parts);

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "phi/kernels/gpu/arch/sizes.h"
-#include "phi/kernels/gpu/runtime/estimate.h"
+#include "phi/kernels/gpu/conv/estimate.h"
 
 namespace phi::inline v1::gpu::multistage {
 namespace {
@@ -53,9 +53,7 @@ double Cycles(const Params& params, const Tile& tile, DType dtype, bool allow_tf
       Overlapped(IsHalf(dtype) ? Overlapped(products, copies) : products + copies, traffic);
   const double store = area * (0.11 + 0.26 / product.result.width + (cluster > 1 ? 0.14 : 0));
 
-  // A cluster must fit in one group of multiprocessors, which leaves some over.
-  const int processors = cluster > 2 ? speeds.processors * 10 / 11 : speeds.processors;
-  const double each = Times(CeilDiv(blocks, std::max(processors, 1)));
+  const double each = Times(CeilDiv(blocks, ProcessorsForClusters(speeds.processors, cluster)));
   const double alone =
       kStartCycles + (cluster > 1 ? kClusterLatency : 0) +
       steps * Overlapped(kCopyLatency / params.lead, kStepLatency + products + copies);

@@ -1,10 +1,10 @@
-#include "phi/kernels/cpu/conv/crop_filter.h"
+#include "phi/kernels/common/conv/crop_filter.h"
 
 #include <cstring>
 
 #include "phi/core/arithmetic.h"
 
-namespace phi::inline v1::cpu {
+namespace phi::inline v1 {
 namespace {
 
 class Cropped final : public ConvKernel {
@@ -47,7 +47,9 @@ ConvOffer OfferCropped(const ConvProblem& problem, Context& context,
                        ConvOffer (*offer)(const ConvProblem&, Context&)) {
   ConvOffer whole = offer(problem, context);
   const bool is_filter_grad = problem.pass == ConvPass::kFilterGrad;
-  if (is_filter_grad && !problem.filter.IsPacked(problem.filter.order())) return whole;
+  if (is_filter_grad &&
+      (problem.device.is_cuda() || !problem.filter.IsPacked(problem.filter.order())))
+    return whole;
 
   ConvProblem cropped = problem;
   std::int64_t first_tap = 0;
@@ -78,4 +80,4 @@ ConvOffer OfferCropped(const ConvProblem& problem, Context& context,
   return part;
 }
 
-}  // namespace phi::inline v1::cpu
+}  // namespace phi::inline v1
