@@ -52,8 +52,8 @@ def test_a_training_step(device, name):
     side = 224 if name.startswith("vit") else 96
     model = build(name).to(device, memory_format=layout)
     # One ReLU whose input rounds to the other side of 0 moves a gradient by a thousandth. It is
-    # chance which side meets one, so the errors of several batches are taken together.
-    images = torch.randn(18, 4, 3, side, side, device=device)
+    # chance which side meets one, so the errors of many images are taken together.
+    images = torch.randn(18, 32 if device == "cuda" else 4, 3, side, side, device=device)
     exact, eager, ours, backend = three_ways(model, [[x.to(memory_format=layout)] for x in images])
     assert_alike(ours, eager)
     print(name, sorted({each.op.split(".")[1] for each in backend.left_ops}))

@@ -71,10 +71,11 @@ double EngineSeconds(const ConvProblem& problem, bool allow_tf32) {
                           shape.input_pixels() > 2 * shape.output_pixels();
   const double handicap = (has_tensor_cores && !has_vecs ? 7 : 1) * (has_phases ? 1.4 : 1) *
                           (shape.groups > 1 ? 1.4 : 1) * (shape.axes[0].is_trivial() ? 1 : 1.2);
-  const double start = !has_tensor_cores ? 20e-6 : has_vecs ? 6.5e-6 : 8e-6;
+  const double start = !has_tensor_cores ? 20e-6 : !has_vecs ? 8e-6 : filter_grad ? 5e-6 : 6.5e-6;
   // Other groups that make no whole vectors may each get launches of their own.
   const double launches = has_vecs || JoinsGroups(shape) ? 1 : Times(shape.groups);
-  return launches * start + handicap * seconds + (filter_grad ? speeds.PassSeconds(0) : 0);
+  const bool splits = filter_grad && terms > gpu::kLongestSum;
+  return launches * start + handicap * seconds + (splits ? speeds.PassSeconds(0) : 0);
 }
 
 }  // namespace phi::inline v1::gpudnn
