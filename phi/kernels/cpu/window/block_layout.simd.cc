@@ -61,7 +61,9 @@ double MoveCycles(const BlockLayout& block, bool unpacks) {
   BoxDims outer = block.sizes;
   const Strand strand = LongestStrand(block, {}, outer);
   const std::int64_t channels = block.channels;
-  const std::int64_t vectors = CeilDiv(channels, kLanes);
+  // The squares of channels by pixels that a transposing copy takes.
+  const double whole = Times(channels / kLanes, strand.count / kLanes);
+  const double all = Times(CeilDiv(channels, kLanes), CeilDiv(strand.count, kLanes));
   const double gathering = 15 + 1.5 * kLanes;
   double cycles = 0;
   if (strand.pitch == channels && strand.stride == channels &&
@@ -69,13 +71,9 @@ double MoveCycles(const BlockLayout& block, bool unpacks) {
     cycles = Times(strand.count / strand.row_length) *
              (Times(strand.row_length, channels, 2.0 / kLanes) + 8);
   } else if (strand.stride == 1 && block.channel_stride != 1) {
-    const double whole = Times(channels / kLanes, strand.count / kLanes);
-    const double all = Times(vectors, CeilDiv(strand.count, kLanes));
     cycles =
         channels == 3 && strand.pitch == 3 ? 10 * all : kLanes * (4 * whole + 9 * (all - whole));
   } else if (strand.stride == 2 && block.channel_stride > 2 && !unpacks) {
-    const double whole = Times(channels / kLanes, strand.count / kLanes);
-    const double all = Times(vectors, CeilDiv(strand.count, kLanes));
     cycles = kLanes * (6 * whole + gathering * (all - whole));
   } else {
     const double each = block.channel_stride == 1               ? 2

@@ -1,4 +1,4 @@
-// Small depthwise filters on channels-last images, in registers alone.
+// Small depthwise filters on channels-last images, which pass through registers alone.
 //
 // Neighbouring threads take neighbouring channels, so every access is coalesced as it is. A thread
 // keeps its channels' whole filter and goes down a strip of a few columns. Each row that it loads
@@ -75,6 +75,7 @@ struct DepthwiseNhwcParams {
   std::array<int, 3> filter_strides;
   int first_tap;
   bool is_filter_packed;
+  /// The filter's elements.
   Divisor weights;
 
   Epilogue epilogue;
