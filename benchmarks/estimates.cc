@@ -96,11 +96,8 @@ Ratios Survey(Context& context, const Signature& signature, const std::regex& va
     const Plan plan(forced, signature);
     const double time = report("offered", plan, verdict.estimate.seconds);
     if (verdict.backend != Backend::kGpuDnn) own = std::min(own, {verdict.estimate.seconds, time});
-    if (!std::regex_search(verdict.candidate, variants)) continue;
-    if (verdict.backend == Backend::kGpuDnn) {
-      report("tuned", plan.Tuned(forced), 0);
+    if (verdict.backend == Backend::kGpuDnn || !std::regex_search(verdict.candidate, variants))
       continue;
-    }
     Context tuning(Forcing(context, verdict.candidate, /*tuning=*/true));
     for (const Verdict& each : Explain(tuning, signature)) {
       for (const std::string& kernel : each.kernels) {
@@ -109,6 +106,7 @@ Ratios Survey(Context& context, const Signature& signature, const std::regex& va
       }
     }
   }
+  report("tuned", chosen.Tuned(context), 0);
   return {taken / least, own.second / taken};
 }
 

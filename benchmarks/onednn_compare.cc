@@ -1,5 +1,5 @@
 // Times held plans beside oneDNN on the convolution rows, after checking that the results agree.
-//   phi_onednn_compare [PATTERN [ROUNDS [LAYERS [SAMPLE [BATCH]]]]]
+//   phi_onednn_compare [PATTERN [ROUNDS [LAYERS [SAMPLE [BATCH [DTYPE]]]]]]
 #include <cstdio>
 #include <random>
 #include <regex>
@@ -10,7 +10,9 @@
 namespace phi::benchmarks {
 namespace {
 
-double RelativeError(const Tensor& actual, const Tensor& expected) {
+double RelativeError(Context& context, const Tensor& ours, const Tensor& theirs) {
+  const Tensor actual = Cast(context, ours, DType::kFloat32);
+  const Tensor expected = Cast(context, theirs, DType::kFloat32);
   double error = 0;
   double norm = 0;
   for (std::int64_t i = 0; i < actual.numel(); ++i) {
@@ -32,9 +34,9 @@ double Compare(Context& context, const Workload& workload, int rounds) {
   std::array<std::vector<double>, 2> peer_times;
   for (int i = 0; i < 2; ++i) {
     peer_times[i].push_back(Microseconds([&] { peers[i].Run(); }));
-    const double error =
-        RelativeError(*std::ranges::find_if(operands.outputs, &Tensor::defined), peers[i].Result());
-    if (!(error < 1e-4))
+    const Tensor& result = *std::ranges::find_if(operands.outputs, &Tensor::defined);
+    const double error = RelativeError(context, result, peers[i].Result());
+    if (!(error < (result.dtype() == DType::kFloat32 ? 1e-4 : 1e-2)))
       throw std::runtime_error(workload.name + ": the results differ by " + std::to_string(error));
   }
   std::vector<double> our_times;
@@ -54,14 +56,14 @@ double Compare(Context& context, const Workload& workload, int rounds) {
 }
 
 void CompareAll(const std::regex& pattern, int rounds, const std::filesystem::path& layers,
-                std::size_t sample, std::int64_t batch) {
+                std::size_t sample, std::int64_t batch, DType dtype) {
   Context context;
   const dnnl::version_t& version = *dnnl::version();
   std::printf("%d threads, oneDNN %d.%d\n%54s%10s%10s%9s%9s\n", context.options().threads,
               version.major, version.minor, "", "ours us", "peer us", "speedup", "GFLOP/s");
   std::map<std::string, std::vector<double>> groups;
   std::vector<Workload> all =
-      ConvWorkloads(PHI_WORKLOADS / layers, Device::Cpu(), DType::kFloat32, {.fixed_batch = batch});
+      ConvWorkloads(PHI_WORKLOADS / layers, Device::Cpu(), dtype, {.fixed_batch = batch});
   std::erase_if(all, [&](const Workload& each) { return !std::regex_search(each.name, pattern); });
   std::vector<Workload> chosen;
   std::ranges::sample(all, std::back_inserter(chosen),
@@ -89,7 +91,7 @@ int main(int argc, char** argv) try {
   phi::benchmarks::CompareAll(
       std::regex(argc > 1 ? argv[1] : ""), argc > 2 ? std::max(1, std::stoi(argv[2])) : 7,
       argc > 3 ? argv[3] : "conv.csv", argc > 4 ? std::stoul(argv[4]) : SIZE_MAX,
-      argc > 5 ? std::stoll(argv[5]) : 0);
+      argc > 5 ? std::stoll(argv[5]) : 0, phi::ParseDType(argc > 6 ? argv[6] : "float32"));
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

@@ -10,6 +10,10 @@ constexpr int kFilter = 1;
 
 memory::dims ToVector(const Dims& dims) { return {dims.begin(), dims.end()}; }
 
+memory::data_type TypeOf(const TensorMeta& meta) {
+  return meta.dtype == DType::kBFloat16 ? memory::data_type::bf16 : memory::data_type::f32;
+}
+
 // oneDNN's filters are [group, output, input, ...], transposed or not.
 memory::desc FilterDesc(const TensorMeta& meta, std::int64_t groups, bool transposed) {
   memory::dims shape = ToVector(meta.shape);
@@ -23,11 +27,11 @@ memory::desc FilterDesc(const TensorMeta& meta, std::int64_t groups, bool transp
     shape.insert(shape.begin(), groups);
     strides.insert(strides.begin(), group_stride);
   }
-  return {shape, memory::data_type::f32, strides};
+  return {shape, TypeOf(meta), strides};
 }
 
 memory::desc ImageDesc(const TensorMeta& meta) {
-  return {ToVector(meta.shape), memory::data_type::f32, ToVector(meta.strides)};
+  return {ToVector(meta.shape), TypeOf(meta), ToVector(meta.strides)};
 }
 
 // `result` is the tensor to compute: the input, the filter or the output.
@@ -71,7 +75,7 @@ OneDnnConv::OneDnnConv(Context& context, const Signature& signature, const Opera
   Descs wanted = given;
   for (int i = 0; i < 3; ++i) {
     if (own_layout || i == kFilter)
-      wanted[i] = {given[i].get_dims(), memory::data_type::f32, memory::format_tag::any};
+      wanted[i] = {given[i].get_dims(), given[i].get_data_type(), memory::format_tag::any};
   }
   const dnnl::primitive_desc description =
       transposed ? Describe<dnnl::deconvolution_forward, dnnl::deconvolution_backward_data,

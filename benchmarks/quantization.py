@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import onnx
 from onnxruntime.quantization import QuantFormat, QuantType, quant_pre_process, quantize_static
 
 Feed = dict[str, Any]
@@ -29,8 +28,9 @@ class Calibration:
 def quantized(model: bytes, feeds: Iterable[Feed], form: str) -> bytes:
     """The weights become int8, with a scale for each output channel."""
     with tempfile.TemporaryDirectory() as folder:
-        prepared, result = Path(folder, "prepared.onnx"), Path(folder, "quantized.onnx")
-        quant_pre_process(onnx.load_from_string(model), prepared, skip_symbolic_shape=True)
+        given, prepared, result = (Path(folder, f"{name}.onnx") for name in ("in", "ready", "out"))
+        given.write_bytes(model)
+        quant_pre_process(given, prepared, skip_symbolic_shape=True)
         quant_format, activations = FORMS[form]
         quantize_static(
             prepared,
