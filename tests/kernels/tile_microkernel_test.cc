@@ -15,14 +15,16 @@ class ScalarTiles {
   using Factor = std::conditional_t<std::integral<Term>, int, float>;
   static constexpr int kTerms = sizeof(Sum) / sizeof(Term);
 
+  explicit ScalarTiles(std::int64_t depth) : depth_(depth) {}
+
   template <int kTile>
   void Zero() {
     tiles_[kTile] = {};
   }
   template <int kTile>
   void Load(const float* from, std::int64_t pitch) {
-    for (int row = 0; row < kLanes; ++row)
-      std::memcpy(&tiles_[kTile][row], from + row * pitch, sizeof(Vec));
+    for (int row = 0; row < (kTile < 6 ? kLanes : depth_); ++row)
+      std::memcpy(&tiles_[kTile][row], from + row * pitch, (kTile / 2 == 2 ? depth_ : kLanes) * 4);
   }
   template <int kTile>
   void Store(float* to, std::int64_t pitch) {
@@ -34,7 +36,7 @@ class ScalarTiles {
     static_assert(kSums != kA && kSums != kB && kA != kB);
     for (int row = 0; row < kLanes; ++row) {
       for (int column = 0; column < kLanes; ++column) {
-        for (int k = 0; k < kLanes; ++k)
+        for (int k = 0; k < depth_; ++k)
           AddProducts(tiles_[kA][row][k], tiles_[kB][k][column], tiles_[kSums][row][column]);
       }
     }
@@ -50,6 +52,7 @@ class ScalarTiles {
   }
 
  private:
+  std::int64_t depth_;
   std::array<std::array<std::array<std::uint32_t, kLanes>, kLanes>, 8> tiles_ = {};
 };
 
@@ -64,24 +67,38 @@ void CheckRandomProduct(testing::Random& random) {
     for (Term& term : terms) term = Convert<Term>(static_cast<float>(Between(random, -8, 8)));
     return std::bit_cast<std::uint32_t>(terms);
   };
-  const std::int64_t columns = Between(random, 1, 7 * kLanes);
+  const bool is_large = random() % 16 == 0;
+  const std::int64_t columns = Between(random, 1, (is_large ? 20 : 7) * kLanes);
   const std::int64_t width = kLanes * Between(random, 1, 4);
   const std::int64_t pitch = RoundUp(columns, kLanes) + Between(random, 0, 3);
-  const std::int64_t a_step = random() % 2 == 0 ? 1 : Between(random, 2, 40);
-  const bool has_neighbours = random() % 2 == 0;
+  // Windows in rows with gaps between them can be read in place, if their terms make whole steps.
+  const bool is_image = random() % 2 == 0;
+  const std::int64_t a_step = is_image || random() % 2 == 0 ? 1 : Between(random, 2, 40);
+  const std::int64_t spacing = is_image ? kLanes * Between(random, 1, 3) : Between(random, 0, 1);
+  const std::int64_t depth = Between(random, kLanes / 2, kLanes);
+  const std::int64_t row_length = Between(random, 1, 3 * kLanes);
+  const std::int64_t gap = Between(random, 0, 2) * spacing + Between(random, 0, 3) / 3;
   std::vector<Site> rows(Between(random, 1, 5 * kLanes));
   for (std::int64_t i = 0; i < std::ssize(rows); ++i)
-    rows[i] = {has_neighbours ? i : Between(random, 0, 500), (std::ssize(rows) - 1 - i) * pitch};
+    rows[i] = {spacing > 0 ? i * spacing + i / row_length * gap : Between(random, 0, 500),
+               (std::ssize(rows) - 1 - i) * pitch};
   std::vector<Segment> segments(Between(random, 0, 9));
   std::int64_t b_rows = 0;
+  std::int64_t reach = 0;
   for (Segment& segment : segments) {
     b_rows += random() % 3 == 0 ? Between(random, 1, 3) : 0;
     segment = {Between(random, 0, 99), b_rows,
-               Between(random, 1, random() % 2 == 0 ? 3 : 9 * kLanes)};
+               Between(random, 1,
+                       is_large            ? 70 * kLanes
+                       : random() % 2 == 0 ? 3
+                                           : 9 * kLanes)};
+    if (is_image) segment.length = RoundUp(segment.length, depth);
     b_rows += segment.length;
+    reach = std::max(reach, segment.a + (segment.length - 1) * a_step + 1);
   }
 
-  std::vector a(600 + 9 * kLanes * a_step, kPoison);
+  // The tiles must not read past its end, which the address sanitizer would report.
+  std::vector a(std::ranges::max(rows, {}, &Site::source).source + reach, kPoison);
   std::vector b(CeilDiv(columns, width) * b_rows * width, kPoison);
   std::vector c(rows.size() * pitch, std::bit_cast<std::uint32_t>(Sum{3}));
   const auto b_at = [&](std::int64_t row, std::int64_t column) -> std::uint32_t& {
@@ -104,8 +121,9 @@ void CheckRandomProduct(testing::Random& random) {
   const auto words = [](std::vector<std::uint32_t>& bits) {
     return reinterpret_cast<float*>(bits.data());
   };
-  TileMicrokernel<Tiles, Sums>::Multiply(
-      {words(a), a_step, words(b), width, b_rows * width, words(c), columns, rows, segments, adds});
+  const GemmArgs<float> product{words(a), a_step,  words(b), width,    b_rows * width,
+                                words(c), columns, rows,     segments, adds};
+  TileMicrokernel<Tiles, TileSumWriter<Sums>>::Multiply(product, TileSumWriter<Sums>(product));
   EXPECT_EQ(c, expected);
 }
 

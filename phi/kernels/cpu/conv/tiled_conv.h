@@ -10,6 +10,7 @@
 #include "phi/kernels/cpu/runtime/parallel.h"
 #include "phi/kernels/cpu/runtime/work_sizes.h"
 #include "phi/kernels/cpu/vec/memory_hints.h"
+#include "phi/kernels/cpu/window/block_layout.h"
 
 namespace phi::inline v1::cpu {
 
@@ -88,13 +89,11 @@ class TiledConv {
   /// Of the result, for the compute type: its vectors can be written where they belong.
   bool CanWriteInPlace(int lanes) const;
   /// For an algorithm that can add a bias and a residual, and clamp, as it writes any number of
-  /// channels in place.
-  void FuseIfPossible(int lanes);
+  /// channels in place. If it `rounds`, it can write 16-bit floats too.
+  void FuseIfPossible(bool rounds);
   bool CanReadInPlace() const;
   /// Whether the source's channels lie as a patch's do, with no conversion.
   bool IsSourceAsPatch() const;
-  /// The source's dtype and strides, in the patch's elements if it lies as a patch does.
-  std::pair<DType, ConvDims> SourceLayout() const;
   /// Cuts the boxes until `fits` and the tasks have even shares, and then sets the strides.
   void Cut(const std::function<bool()>& fits);
 
@@ -110,8 +109,8 @@ class TiledConv {
   std::int64_t patch_pitch = conv.source_channels;
   std::int64_t tile_pitch = 0;
   bool streams_result = kVectorsStreamWell && IsWorthStreaming(problem, tasks);
-  /// An element of the patch is a word of two bfloat16 channels, and patch_pitch counts those.
-  bool holds_pairs = false;
+  /// With pairs of channels, patch_pitch counts words.
+  Pairing pairing = Pairing::kNone;
   bool reads_in_place = false;
   bool writes_in_place = false;
   /// Compute applies all of the epilogue but an activation that is no clamp.

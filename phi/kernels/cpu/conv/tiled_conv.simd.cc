@@ -4,7 +4,6 @@
 
 #include "phi/kernels/cpu/conv/candidates.h"
 #include "phi/kernels/cpu/epilogue/activation.h"
-#include "phi/kernels/cpu/gemm/pairs.h"
 #include "phi/kernels/cpu/vec/memory_hints.h"
 #include "phi/kernels/cpu/window/pack_block.h"
 
@@ -38,25 +37,12 @@ bool HasWholeLines(const TiledConv& a) {
          is_whole(a.slab_results);
 }
 
-// The channels in an element of the source as SourceLayout gives it.
-std::int64_t ChannelsPerElement(const TiledConv& a) {
-  return a.holds_pairs && a.IsSourceAsPatch() ? 2 : 1;
-}
-
-// Pairs that the source does not have are widened first, and then narrowed in place.
-std::int64_t LoadedPitch(const TiledConv& a) {
-  return a.patch_pitch * (a.holds_pairs && !a.IsSourceAsPatch() ? 2 : 1);
-}
-
 Estimate EstimateFor(const TiledConv& a) {
   const Tiling& tiling = a.tiling;
   const DType dtype = a.problem.dtype;
   double cycles = a.BoxCycles() + 200;
-  if (const auto [element, strides] = a.SourceLayout(); !a.reads_in_place) {
-    cycles += PatchCycles(tiling, element, strides, a.slab_sources / ChannelsPerElement(a),
-                          LoadedPitch(a)) +
-              Times(Volume(tiling.patch_sizes()), LoadedPitch(a) - a.patch_pitch, 6.0 / kLanes);
-  }
+  if (!a.reads_in_place)
+    cycles += PatchCycles(tiling, dtype, a.conv.source, a.slab_sources, a.patch_pitch, a.pairing);
   if (!a.writes_in_place || !(a.fuses_epilogue || a.problem.epilogue.empty()))
     cycles += Times(a.blocks()) *
               MoveCycles({dtype, std::min(a.block_results, a.slab_results), a.conv.result.channel,
@@ -76,7 +62,7 @@ class TiledConvKernel final : public ConvKernel {
     const std::int64_t phases = Volume(a.tiling.phases());
     WorkspaceLayout layout;
     patch_ = layout.Reserve(
-        a.reads_in_place ? 0 : Volume(a.tiling.patch_sizes()) * LoadedPitch(a) * real_bytes);
+        a.reads_in_place ? 0 : Volume(a.tiling.patch_sizes()) * a.patch_pitch * real_bytes);
     tile_ = layout.Reserve(
         a.writes_in_place ? 0 : Volume(a.tiling.tile_sizes()) * a.tile_pitch * real_bytes);
     // After the tile, since a narrow one's last pixel is read as a whole vector.
@@ -200,13 +186,9 @@ class TiledConvKernel final : public ConvKernel {
     const std::byte* source = Advance(args.source(), channel * a.conv.source.channel * size);
     if (a.reads_in_place)
       return source + a.tiling.PatchOffset(work.box, PixelDims(a.conv.source)) * size;
-    const auto [element, strides] = a.SourceLayout();
-    LoadPatch(a.tiling, work.box, element, strides, source,
-              std::min(a.slab_sources, a.conv.groups * a.conv.source_channels - channel) /
-                  ChannelsPerElement(a),
-              LoadedPitch(a), patch);
-    if (LoadedPitch(a) != a.patch_pitch)
-      PairNeighbours(static_cast<float*>(patch), Volume(a.tiling.patch_sizes()) * LoadedPitch(a));
+    LoadPatch(a.tiling, work.box, a.problem.dtype, a.conv.source, source,
+              std::min(a.slab_sources, a.conv.groups * a.conv.source_channels - channel),
+              a.patch_pitch, patch, a.pairing);
     return patch;
   }
 
@@ -257,12 +239,14 @@ bool TiledConv::CanWriteInPlace(int lanes) const {
          conv.groups * conv.result_channels % lanes == 0;
 }
 
-void TiledConv::FuseIfPossible(int lanes) {
+void TiledConv::FuseIfPossible(bool rounds) {
   const Epilogue& epilogue = problem.epilogue;
-  fuses_epilogue = problem.dtype == DType::kFloat32 && conv.result.channel == 1 &&
-                   problem.residual().strides == conv.result &&
+  // Another activation would meet rounded sums.
+  const bool suits = problem.dtype == DType::kFloat32 ||
+                     (rounds && IsHalf(problem.dtype) && IsClamp(epilogue.activation));
+  fuses_epilogue = suits && conv.result.channel == 1 && problem.residual().strides == conv.result &&
                    (!epilogue.has_bias || epilogue.bias_stride == 1);
-  writes_in_place = fuses_epilogue || CanWriteInPlace(lanes);
+  writes_in_place = fuses_epilogue;
   // An activation would read back what was streamed.
   if (fuses_epilogue && !IsClamp(epilogue.activation)) streams_result = false;
 }
@@ -272,22 +256,20 @@ bool TiledConv::CanReadInPlace() const { return IsSourceAsPatch() && !tiling.has
 bool TiledConv::IsSourceAsPatch() const {
   const auto is_even = [](std::int64_t stride) { return stride % 2 == 0; };
   return conv.source.channel == 1 &&
-         (holds_pairs ? std::ranges::all_of(PixelDims(conv.source), is_even)
-                      : !IsHalf(problem.dtype));
-}
-
-std::pair<DType, ConvDims> TiledConv::SourceLayout() const {
-  if (ChannelsPerElement(*this) == 1) return {problem.dtype, conv.source};
-  const auto [depth, height, width] = conv.source.spatial;
-  return {DType::kFloat32, {conv.source.outer / 2, 1, {depth / 2, height / 2, width / 2}}};
+         (pairing == Pairing::kNone ? !IsHalf(problem.dtype)
+                                    : is_even(conv.source_channels) &&
+                                          std::ranges::all_of(PixelDims(conv.source), is_even));
 }
 
 void TiledConv::Cut(const std::function<bool()>& fits) {
   if (reads_in_place) tiling.KeepDense();
   tiling.CutUntil([&] { return fits() && IsBalanced(*this); });
   tasks = static_cast<int>(std::min<std::int64_t>(tasks, tiling.boxes() * slabs() * blocks()));
-  patch_strides = reads_in_place ? PixelDims(SourceLayout().second)
-                                 : PackedStrides(tiling.patch_sizes(), patch_pitch);
+  patch_strides =
+      reads_in_place ? PixelDims(conv.source) : PackedStrides(tiling.patch_sizes(), patch_pitch);
+  if (reads_in_place && pairing != Pairing::kNone) {
+    for (std::int64_t& stride : patch_strides) stride /= 2;
+  }
   tile_strides =
       writes_in_place ? PixelDims(conv.result) : PackedStrides(tiling.tile_sizes(), tile_pitch);
 }

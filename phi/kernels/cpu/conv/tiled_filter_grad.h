@@ -61,6 +61,8 @@ class TiledFilterGrad {
   std::int64_t panel_width = 0;
   /// The most panels that a block has.
   std::int64_t panels = 1;
+  /// Of the samples, in both images.
+  Pairing pairing = Pairing::kNone;
   /// The patch then has the input's strides, and the tile the output's.
   bool reads_patch_in_place = false;
   bool reads_tile_in_place = false;

@@ -34,18 +34,28 @@ std::int64_t FastestSplits(const TiledFilterGrad& a) {
   return best;
 }
 
+// Of so many channels of the output's box, in a panel that is `packed_sizes` large.
+BlockLayout PanelLayout(const TiledFilterGrad& a, std::int64_t channels, const BoxDims& sizes,
+                        const BoxDims& packed_sizes) {
+  const ConvDims& strides = a.problem.output.strides;
+  BlockLayout panel{a.problem.dtype,    channels,
+                    strides.channel,    sizes,
+                    PixelDims(strides), PackedStrides(packed_sizes, a.panel_width)};
+  panel.pairing = a.pairing;
+  return panel;
+}
+
 Estimate EstimateFor(const TiledFilterGrad& a) {
   const ConvProblem& problem = a.problem;
   const Tiling& tiling = a.tiling;
   const auto [inputs, outputs] = a.BlockAt(0);
   double cycles = a.BoxCycles() + 200;
   if (!a.reads_patch_in_place)
-    cycles += PatchCycles(tiling, problem.dtype, problem.input.strides, inputs.end, a.patch_pitch);
+    cycles += PatchCycles(tiling, problem.dtype, problem.input.strides, inputs.end, a.patch_pitch,
+                          a.pairing);
   if (!a.reads_tile_in_place)
-    cycles += Times(a.panels) * MoveCycles({problem.dtype, std::min(a.panel_width, outputs.end),
-                                            problem.output.strides.channel, tiling.tile_sizes(),
-                                            PixelDims(problem.output.strides),
-                                            PackedStrides(tiling.tile_sizes(), a.panel_width)});
+    cycles += Times(a.panels) * MoveCycles(PanelLayout(a, std::min(a.panel_width, outputs.end),
+                                                       tiling.tile_sizes(), tiling.tile_sizes()));
   const double boxes = Times(Volume(tiling.cells())) / Times(Volume(tiling.extents()));
   // The sums are cleared, added up and stored.
   const double sums =
@@ -60,11 +70,14 @@ class TiledFilterGradKernel final : public ConvKernel {
       : algorithm_(std::move(algorithm)) {
     const TiledFilterGrad& a = *algorithm_;
     WorkspaceLayout layout;
-    patch_ = layout.Reserve(
-        a.reads_patch_in_place ? 0 : Volume(a.tiling.patch_sizes()) * a.patch_pitch * kRealBytes);
-    tile_ = layout.Reserve(a.reads_tile_in_place ? 0
-                                                 : Volume(a.tiling.tile_sizes()) * a.panels *
-                                                       a.panel_width * kRealBytes);
+    patch_ =
+        layout.Reserve(a.reads_patch_in_place ? 0
+                                              : Volume(Paired(a.tiling.patch_sizes(), a.pairing)) *
+                                                    a.patch_pitch * kRealBytes);
+    tile_ =
+        layout.Reserve(a.reads_tile_in_place ? 0
+                                             : Volume(Paired(a.tiling.tile_sizes(), a.pairing)) *
+                                                   a.panels * a.panel_width * kRealBytes);
     sums_ = layout.Reserve(a.splits == 1 && !a.sums_in_place ? a.sums_size * kRealBytes : 0);
     scratch_ = layout.Reserve(a.scratch_bytes);
     tasks_ = {a.tasks, layout};
@@ -130,10 +143,10 @@ class TiledFilterGradKernel final : public ConvKernel {
     for (std::int64_t index = boxes.begin; index < boxes.end; ++index) {
       const Box& box = work.box = a.tiling.BoxAt(index);
       if (a.reads_patch_in_place) {
-        work.patch = Advance(source, a.tiling.PatchOffset(box, a.patch_strides) * kRealBytes);
+        work.patch = Advance(source, a.tiling.PatchOffset(box, a.patch_strides) * SizeOf(dtype));
       } else {
         LoadPatch(a.tiling, box, dtype, input, source, inputs.end - inputs.begin, a.patch_pitch,
-                  memory + patch_);
+                  memory + patch_, a.pairing);
       }
       work.tile = Tile(args, work, memory + tile_);
       work.upcoming = index + 1 < boxes.end && a.blocks == 1
@@ -156,13 +169,12 @@ class TiledFilterGradKernel final : public ConvKernel {
     const auto [begin, end] = work.block.outputs;
     if (a.reads_tile_in_place) return first_of(begin);
     const BoxDims sizes = a.TileSizes(work.box);
-    const std::int64_t panel_bytes = Volume(sizes) * a.panel_width * kRealBytes;
+    const std::int64_t panel_bytes = Volume(Paired(sizes, a.pairing)) * a.panel_width * kRealBytes;
     std::byte* panel = tile;
     for (std::int64_t channel = begin; channel < end;
          channel += a.panel_width, panel += panel_bytes) {
       if (sizes != work.box.sizes) std::memset(panel, 0, panel_bytes);
-      PackBlock({a.problem.dtype, std::min(a.panel_width, end - channel), strides.channel,
-                 work.box.sizes, PixelDims(strides), PackedStrides(sizes, a.panel_width)},
+      PackBlock(PanelLayout(a, std::min(a.panel_width, end - channel), work.box.sizes, sizes),
                 first_of(channel), panel, ChannelTail::kZeroFilled);
     }
     return tile;

@@ -20,6 +20,19 @@ const char* PairsObstacle(DType dtype, const Context& context);
 
 /// As Multiply, on AMX or else on vectors. It only writes or adds to C.
 void MultiplyPairs(const GemmArgs<float>& product);
+
+/// Where RoundProduct puts a product's results, at the offsets that its sites have for C.
+struct RoundedResult {
+  BFloat16* c;
+  /// As in GemmArgs.
+  const BFloat16* residual = nullptr;
+  const BFloat16* bias = nullptr;
+  Clamp clamp = {};
+};
+
+/// MultiplyPairs, with each sum finished and rounded on its way out. It needs MayUseAmx.
+void RoundProduct(const GemmArgs<float>& product, const RoundedResult& result);
+
 double PairCycles(std::int64_t rows, std::int64_t columns, double words, double segments);
 
 template <Terms kKind, class Real>
@@ -34,12 +47,5 @@ double CyclesAs(std::int64_t rows, std::int64_t columns, double terms, double se
   if constexpr (kKind == Terms::kBFloat16Pairs) return PairCycles(rows, columns, terms, segments);
   return ProductCycles<Real>(rows, columns, terms, segments);
 }
-
-/// Row i of `to` gets rows 2i and 2i + 1 of `from`, which are widened bfloat16s, with zeros after
-/// an odd last row. The two may be the same.
-void PairRows(const float* from, std::int64_t rows, std::int64_t length, float* to);
-
-/// Narrows widened bfloat16s in place, so that neighbours share a word.
-void PairNeighbours(float* values, std::int64_t count);
 
 }  // namespace phi::inline v1::cpu

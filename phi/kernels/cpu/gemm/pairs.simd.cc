@@ -6,7 +6,29 @@ namespace phi::inline v1::cpu {
 
 #ifdef PHI_HAS_MATRIX_EXTENSIONS
 
-using OnTiles = TileMicrokernel<isa::Amx<float>, Vec>;
+namespace {
+
+template <bool kIsPlain>
+struct RoundingWriter : RoundedResult {
+  PHI_INLINE void Write(const float* sums, std::int64_t place, std::int64_t column,
+                        std::int64_t count) const {
+    const auto finished = [&](int first) __attribute__((always_inline)) {
+      Vec values = Load(sums + first);
+      if (kIsPlain || first >= count) return values;
+      if (residual != nullptr) values += LoadFirst(residual + place + first, count - first);
+      if (bias != nullptr) values += LoadFirst(bias + column + first, count - first);
+      return clamp(values);
+    };
+    isa::StoreBFloat16s(c + place, finished(0), finished(kLanes), count);
+  }
+};
+
+template <class Writer>
+void MultiplyOnTiles(const GemmArgs<float>& product, const Writer& writer) {
+  TileMicrokernel<isa::Amx<float>, Writer>::Multiply(product, writer);
+}
+
+}  // namespace
 
 const char* PairsObstacle(DType dtype, const Context& context) {
   if (dtype != DType::kBFloat16) return "it takes only bfloat16";
@@ -16,11 +38,18 @@ const char* PairsObstacle(DType dtype, const Context& context) {
 }
 
 void MultiplyPairs(const GemmArgs<float>& product) {
-  MayUseAmx() ? OnTiles::Multiply(product) : Multiply<float, Terms::kBFloat16Pairs>(product);
+  MayUseAmx() ? MultiplyOnTiles(product, TileSumWriter<Vec>(product))
+              : Multiply<float, Terms::kBFloat16Pairs>(product);
+}
+
+void RoundProduct(const GemmArgs<float>& product, const RoundedResult& result) {
+  result.residual == nullptr&& result.bias == nullptr&& result.clamp.low != 0
+      ? MultiplyOnTiles(product, RoundingWriter<true>{result})
+      : MultiplyOnTiles(product, RoundingWriter<false>{result});
 }
 
 double PairCycles(std::int64_t rows, std::int64_t columns, double words, double segments) {
-  return (MayUseAmx() ? OnTiles::Cycles : ProductCycles<float>)(rows, columns, words, segments);
+  return (MayUseAmx() ? TileProductCycles : ProductCycles<float>)(rows, columns, words, segments);
 }
 
 #else
@@ -30,23 +59,5 @@ const char* PairsObstacle(DType /*dtype*/, const Context& /*context*/) {
 }
 
 #endif
-
-void PairRows(const float* from, std::int64_t rows, std::int64_t length, float* to) {
-  for (std::int64_t row = 0; row < rows; row += 2, from += 2 * length, to += length) {
-    const bool has_second = row + 1 < rows;
-    for (std::int64_t i = 0; i < length; i += kLanes) {
-      const auto first = std::bit_cast<BitVec>(LoadFirst(from + i, length - i));
-      const Vec second = has_second ? LoadFirst(from + length + i, length - i) : Vec{};
-      StoreFirst(to + i, std::bit_cast<Vec>(std::bit_cast<BitVec>(second) | first >> 16),
-                 length - i);
-    }
-  }
-}
-
-void PairNeighbours(float* values, std::int64_t count) {
-  for (std::int64_t i = 0; i < count; i += kLanes)
-    StoreFirst(reinterpret_cast<BFloat16*>(values) + i, LoadFirst(values + i, count - i),
-               count - i);
-}
 
 }  // namespace phi::inline v1::cpu

@@ -30,7 +30,6 @@ class FloatGemm final : public Kernel {
     layout.Reserve(std::max(block_.rows, panel_width_) * pitch * sizeof(T));
     rows_offset_ = layout.Reserve(block_.rows * pitch * kRealBytes);
     panels_offset_ = layout.Reserve(Elements(chunk_) * block_.columns * kRealBytes);
-    wide_offset_ = layout.Reserve(kPairs ? chunk_ * panel_width_ * kRealBytes : 0);
     sums_offset_ = layout.Reserve(SumsInC() ? 0 : block_.rows * block_.columns * kRealBytes);
     scratch_ = {tasks, layout};
   }
@@ -96,8 +95,11 @@ class FloatGemm final : public Kernel {
   static std::int64_t Elements(std::int64_t terms) { return kPairs ? CeilDiv(terms, 2) : terms; }
 
   static std::int64_t ChunkFor(std::int64_t terms, bool has_long_streams) {
-    if (kPairs)
-      return RoundUp(EvenPart(terms, 2 * kMaxChunk), terms > 2 * kMaxChunk ? 2 * kWidth : 2);
+    if (kPairs) {
+      // Tiles take long sums best.
+      const std::int64_t most = (MayUseAmx() ? 8 : 2) * kMaxChunk;
+      return RoundUp(EvenPart(terms, most), terms > most ? 2 * kWidth : 2);
+    }
     return EvenPart(terms, has_long_streams ? kMaxStreams : kMaxChunk);
   }
 
@@ -125,18 +127,14 @@ class FloatGemm final : public Kernel {
     const std::int64_t column_stride = problem_.columns.step.b;
     const BlockSize size{terms, std::min(columns_left, panel_width_)};
     if constexpr (kPairs) {
-      if (term_stride == 1 && column_stride % 2 == 0 && terms % 2 == 0) {
-        return PackBlock({DType::kFloat32,
-                          size.columns,
-                          column_stride / 2,
-                          {1, 1, 1, terms / 2},
-                          {0, 0, 0, 1},
-                          {0, 0, 0, panel_width_}},
-                         b, to, ChannelTail::kZeroFilled);
-      }
-      Real* const wide = BufferAt<Real>(scratch, wide_offset_);
-      CopyWidened(b, term_stride, column_stride, size, wide, panel_width_, scratch);
-      return PairRows(wide, terms, panel_width_, to);
+      return PackBlock({.dtype = problem_.dtype,
+                        .channels = size.columns,
+                        .channel_stride = column_stride,
+                        .sizes = {terms, 1, 1, 1},
+                        .strides = {term_stride, 0, 0, 0},
+                        .scratch_strides = {panel_width_, 0, 0, 0},
+                        .pairing = Pairing::kOuter},
+                       b, to, ChannelTail::kZeroFilled);
     }
     CopyWidened(b, term_stride, column_stride, size, to, panel_width_, scratch);
   }
@@ -217,7 +215,8 @@ class FloatGemm final : public Kernel {
     T* const c = static_cast<T*>(data.c) + origin.c;
     const Epilogue epilogue = EpilogueAt(data.epilogue, origin);
     const bool sums_in_c = SumsInC();
-    const std::int64_t pitch = sums_in_c ? rows.step.c : block_.columns;
+    const bool rounds = RoundsToC();
+    const std::int64_t pitch = sums_in_c || rounds ? rows.step.c : block_.columns;
     std::array<Site, kMaxRows> sites;
     Segment segment{};
     GemmArgs<Real> product{
@@ -251,6 +250,12 @@ class FloatGemm final : public Kernel {
           product.bias = static_cast<const Real*>(epilogue.bias);
           product.clamp = Clamp::Of(epilogue.activation);
         }
+        if constexpr (kPairs) {
+          if (rounds)
+            return RoundProduct(
+                product, {c, static_cast<const T*>(epilogue.residual),
+                          static_cast<const T*>(epilogue.bias), Clamp::Of(epilogue.activation)});
+        }
         MultiplyAs<kKind>(product);
         product.adds_to_c = true;
       }
@@ -264,14 +269,19 @@ class FloatGemm final : public Kernel {
     }
   }
 
-  // The microkernel then applies all of the epilogue but an activation that is no clamp.
-  bool SumsInC() const {
+  // The microkernel can then apply all of the epilogue but an activation that is no clamp.
+  bool IsEpilogueAsC() const {
     const Epilogue& epilogue = problem_.epilogue;
     const Offsets& row = problem_.rows[0].step;
     const Offsets& column = problem_.columns.step;
-    return kIsReal && column.c == 1 && (std::same_as<T, float> || IsClamp(epilogue.activation)) &&
+    return column.c == 1 && (std::same_as<T, float> || IsClamp(epilogue.activation)) &&
            (!epilogue.has_bias || epilogue.bias_stride == 1) &&
            (!epilogue.has_residual || (column.residual == 1 && row.residual == row.c));
+  }
+  bool SumsInC() const { return kIsReal && IsEpilogueAsC(); }
+  bool RoundsToC() const {
+    return kPairs && MayUseAmx() && problem_.terms.size() <= chunk_ &&
+           problem_.terms.size(1) == 1 && IsEpilogueAsC();
   }
 
   static Epilogue EpilogueAt(Epilogue epilogue, const Offsets& origin) {
@@ -318,7 +328,6 @@ class FloatGemm final : public Kernel {
   TaskScratch scratch_;
   std::int64_t rows_offset_;
   std::int64_t panels_offset_;
-  std::int64_t wide_offset_;
   std::int64_t sums_offset_;
   std::shared_ptr<const void> packed_;
 };

@@ -13,7 +13,7 @@ namespace {
 template <class Tiles>
 struct OnTiles {
   using Term = std::int8_t;
-  using Microkernel = TileMicrokernel<Tiles, BitVec>;
+  using Microkernel = TileMicrokernel<Tiles, TileSumWriter<BitVec>>;
   static constexpr bool kTakesUnsignedA = false;
 };
 
@@ -294,10 +294,16 @@ class Int8Product final : public Int8Kernel<Int8Product<Arithmetic>> {
     std::array<Site, kStripRows> sites;
     for (std::int64_t i = 0; i < std::ssize(rows); ++i)
       sites[i] = {rows[i].pixel * (tap_terms_ / kTermsPerWord), i * RoundUp(columns, panel_width_)};
-    Arithmetic::Microkernel::Multiply({reinterpret_cast<const float*>(patch), 1,
-                                       reinterpret_cast<const float*>(panels), panel_width_,
-                                       panel_words_, reinterpret_cast<float*>(sums), columns,
-                                       std::span(sites).first(rows.size()), runs_});
+    const GemmArgs<float> product{reinterpret_cast<const float*>(patch),
+                                  1,
+                                  reinterpret_cast<const float*>(panels),
+                                  panel_width_,
+                                  panel_words_,
+                                  reinterpret_cast<float*>(sums),
+                                  columns,
+                                  std::span(sites).first(rows.size()),
+                                  runs_};
+    Arithmetic::Microkernel::Multiply(product, TileSumWriter<BitVec>(product));
   }
 
   void MultiplyStrip(const Word* patch, std::span<const BoxRow> rows, std::size_t first_row,

@@ -139,6 +139,10 @@ PHI_INLINE void MultiplyAddScalar(float a, Vec b, Vec& sum) {
 /// Only an instruction set that defines PHI_HAS_MATRIX_EXTENSIONS has it.
 void MultiplyAddBFloat16Pairs(Vec a, Vec b, Vec& sum);
 
+/// Rounds two vectors to bfloat16, with zeros for subnormal numbers, and stores the first `count`.
+/// It too needs PHI_HAS_MATRIX_EXTENSIONS.
+void StoreBFloat16s(BFloat16* to, Vec first, Vec second, std::int64_t count);
+
 /// Adds to each word of `sum` the two products of the signed 16-bit halves of `a` and `b`.
 PHI_INLINE void MultiplyAddPairs(BitVec a, BitVec b, BitVec& sum) {
   const auto high = [](BitVec words) { return std::bit_cast<IntVec>(words) >> 16; };

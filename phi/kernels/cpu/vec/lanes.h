@@ -37,7 +37,7 @@ template <class T>
 PHI_INLINE VecOf<LaneType<T>> LoadFirst(const T* from, std::int64_t count) {
   constexpr int kCount = kLanesOf<LaneType<T>>;
   if (count >= kCount) return Load(from);
-  if constexpr (std::same_as<T, float>) return isa::LoadFirst(from, count);
+  if constexpr (requires { isa::LoadFirst(from, count); }) return isa::LoadFirst(from, count);
   std::array<T, kCount> elements{};
   std::copy_n(from, count, elements.data());
   return Load(elements.data());
@@ -47,7 +47,8 @@ template <class T>
 PHI_INLINE void StoreFirst(T* to, VecOf<LaneType<T>> values, std::int64_t count) {
   constexpr int kCount = kLanesOf<LaneType<T>>;
   if (count >= kCount) return Store(to, values);
-  if constexpr (std::same_as<T, float>) return isa::StoreFirst(to, values, count);
+  if constexpr (requires { isa::StoreFirst(to, values, count); })
+    return isa::StoreFirst(to, values, count);
   std::array<T, kCount> elements;
   Store(elements.data(), values);
   std::copy_n(elements.data(), count, to);
@@ -79,6 +80,16 @@ PHI_INLINE Vec Interleave(const std::array<Vec, 3>& planes) {
         planes[0], planes[1], (kFirst + kLane) / 3 + (kFirst + kLane) % 3 % 2 * kLanes...);
     return __builtin_shufflevector(
         two, planes[2], (kFirst + kLane) % 3 == 2 ? (kFirst + kLane) / 3 + kLanes : kLane...);
+  }
+  (std::make_integer_sequence<int, kLanes>{});
+}
+
+/// The same of two.
+template <int kPart>
+PHI_INLINE Vec Interleave(const std::array<Vec, 2>& planes) {
+  return [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
+    return __builtin_shufflevector(planes[0], planes[1],
+                                   (kPart * kLanes + kLane) / 2 + kLane % 2 * kLanes...);
   }
   (std::make_integer_sequence<int, kLanes>{});
 }

@@ -35,6 +35,24 @@ PHI_INLINE Vec Load(const T* from) {
   }
 }
 
+/// Whether floats of a dtype load as a Vec in a few instructions.
+constexpr bool IsVectorType(DType dtype) {
+#ifdef PHI_CONVERTS_VECTORS
+  if (IsHalf(dtype)) return true;
+#endif
+  return dtype == DType::kFloat32;
+}
+
+/// Returns `make(T{})`, where T is the type of such a dtype.
+template <class Make>
+auto WithVectorType([[maybe_unused]] DType dtype, const Make& make) {
+#ifdef PHI_CONVERTS_VECTORS
+  if (dtype == DType::kFloat16) return make(Float16{});
+  if (dtype == DType::kBFloat16) return make(BFloat16{});
+#endif
+  return make(float{});
+}
+
 template <class T>
 PHI_INLINE auto Narrowed(Vec values) {
   if constexpr (std::same_as<T, float>) {

@@ -5,6 +5,16 @@
 
 namespace phi::inline v1::cpu {
 
+/// Which neighbours of a bfloat16 tensor share a word of scratch: channels, or positions along the
+/// first dim. An odd last one is paired with zero.
+enum class Pairing : std::uint8_t { kNone, kChannels, kOuter };
+
+/// The sizes of a block in scratch.
+constexpr BoxDims Paired(BoxDims sizes, Pairing pairing) {
+  if (pairing == Pairing::kOuter) sizes[0] = (sizes[0] + 1) / 2;
+  return sizes;
+}
+
 struct BlockLayout {
   DType dtype;
   std::int64_t channels;
@@ -17,7 +27,12 @@ struct BlockLayout {
   BoxDims residual_strides = {};
   /// Whole lines of a float32 tensor are written around the cache. A fence must follow.
   bool streams = false;
+  // For packing only.
+  Pairing pairing = Pairing::kNone;
 };
+
+/// A block's whole pairs, by their first halves; or as float32, where they lie as words already.
+BlockLayout WholePairsOf(BlockLayout block);
 
 /// For scratch that is channels-first, with `pitch` between its channels. The roles are swapped:
 /// the block's channels are the pixels of a row, or of several rows if those follow each other.

@@ -57,7 +57,31 @@ BlockLayout PlanarLayout(DType dtype, std::int64_t channels, std::int64_t channe
   return block;
 }
 
+BlockLayout WholePairsOf(BlockLayout block) {
+  const bool of_channels = std::exchange(block.pairing, Pairing::kNone) == Pairing::kChannels;
+  (of_channels ? block.channels : block.sizes[0]) /= 2;
+  const bool are_neighbours = ((of_channels ? block.channel_stride : block.strides[0]) *= 2) == 2;
+  const auto is_even = [](std::int64_t stride) { return stride % 2 == 0; };
+  if (!are_neighbours || !is_even(block.channel_stride)) return block;
+  BlockLayout words = block;
+  for (int dim = 0; dim < kBoxDims; ++dim) {
+    if (block.sizes[dim] > 1 && !is_even(block.strides[dim])) return block;
+    words.strides[dim] /= 2;
+  }
+  words.channel_stride /= 2;
+  words.dtype = DType::kFloat32;
+  return words;
+}
+
 double MoveCycles(const BlockLayout& block, bool unpacks) {
+  if (block.pairing != Pairing::kNone) {
+    // A few channels have loops of their own.
+    if (block.pairing == Pairing::kChannels && block.channels <= 4)
+      return Times(Volume(block.sizes), block.channel_stride == 1 ? 2 : 1) + 150;
+    BlockLayout words = WholePairsOf(block);
+    words.sizes[0] = Paired(block.sizes, block.pairing)[0];
+    return MoveCycles(words) * (words.dtype == block.dtype ? 1.5 : 1);
+  }
   BoxDims outer = block.sizes;
   const Strand strand = LongestStrand(block, {}, outer);
   const std::int64_t channels = block.channels;

@@ -21,8 +21,9 @@ void UnpackBlock(const BlockLayout& block, void* scratch, void* tensor, Epilogue
 
 /// Copies channels of a box's patch, with zeros for its padding. `source` points at the first.
 void LoadPatch(const Tiling& tiling, const Box& box, DType dtype, const ConvDims& strides,
-               const void* source, std::int64_t channels, std::int64_t pitch, void* patch);
+               const void* source, std::int64_t channels, std::int64_t pitch, void* patch,
+               Pairing pairing = Pairing::kNone);
 double PatchCycles(const Tiling& tiling, DType dtype, const ConvDims& strides,
-                   std::int64_t channels, std::int64_t pitch);
+                   std::int64_t channels, std::int64_t pitch, Pairing pairing = Pairing::kNone);
 
 }  // namespace phi::inline v1::cpu

@@ -1,4 +1,4 @@
-// Small depthwise filters on channels-last float32 images, read where they lie.
+// Small depthwise filters on channels-last images, read where they lie.
 //
 // With so few taps for each input, a copy would take as long as the arithmetic. So a band of a few
 // rows is walked from left to right, in the order of memory. Taps that lie one cell apart down a
@@ -6,10 +6,10 @@
 #include <numeric>
 
 #include "phi/kernels/cpu/conv/candidates.h"
-#include "phi/kernels/cpu/conv/depthwise/packed.h"
 #include "phi/kernels/cpu/conv/tiled_filter_grad.h"
 #include "phi/kernels/cpu/epilogue/activation.h"
 #include "phi/kernels/cpu/vec/memory_hints.h"
+#include "phi/kernels/cpu/window/pack_block.h"
 
 namespace phi::inline v1::cpu {
 namespace {
@@ -21,7 +21,7 @@ constexpr std::int64_t kWindowBytes = 40 << 10;
 constexpr std::int64_t kMaxRowsAtOnce = 20;
 /// How far ahead of the walk a row that it writes is fetched. The processor fetches those that it
 /// reads.
-constexpr std::int64_t kLeadFloats = 256;
+constexpr std::int64_t kLeadBytes = 1024;
 
 struct TapColumn {
   /// Its first tap's source position, from the cell's, and the same as an offset.
@@ -36,8 +36,8 @@ struct TapColumn {
 // A walk along one band.
 struct Walk {
   /// At the first cell. A filter gradient reads the tile and adds to the weights.
-  const float* source;
-  float* tile;
+  const void* source;
+  void* tile;
   float* weights;
   /// For each phase along the width.
   std::span<const std::span<const TapColumn>> phases;
@@ -51,23 +51,25 @@ struct Walk {
   std::int64_t x;
   std::int64_t x_step;
   std::int64_t width;
-  // In floats.
+  // In elements.
   std::int64_t source_cell_step;
   std::int64_t source_row_step;
   std::int64_t tile_pixel_step;
   std::int64_t tile_row_step;
   std::int64_t weight_step;
+  /// The tile holds 16-bit floats if its elements are of that size, and else float32.
+  std::int64_t tile_bytes;
   bool streams;
   /// An earlier walk has left its sums in the tile.
   bool adds;
   /// Null, or a value for each channel. It and the clamp come last.
-  const float* bias;
+  const void* bias;
   Clamp clamp;
 };
 
 // Calls meet(row, tap, input) for each row of the band and each tap of a column.
-template <int kTaps, bool kAtEdge, class Meet>
-PHI_INLINE void SlideDown(const TapColumn& column, const float* from, std::int64_t row_step,
+template <int kTaps, bool kAtEdge, class T, class Meet>
+PHI_INLINE void SlideDown(const TapColumn& column, const T* from, std::int64_t row_step,
                           const Meet& meet) {
   const std::uint32_t inside = column.inside;
 #pragma GCC unroll 16
@@ -85,13 +87,15 @@ PHI_INLINE void SlideDown(const TapColumn& column, const float* from, std::int64
 
 // Calls visit(for_each_column, source, tile, weights, channel, repeated) for each vector of each
 // pixel. The last vector starts early, so as not to reach past the channels, and so repeats some.
-template <class Visit>
+template <class T, class Visit>
 PHI_INLINE void ForEachVector(const Walk walk, const Visit& visit) {
-  const float* source = walk.source;
-  float* tile = walk.tile;
+  const auto* source = static_cast<const T*>(walk.source);
+  auto* tile = static_cast<std::byte*>(walk.tile);
+  const std::int64_t tile_bytes = kIsHalf<T> ? walk.tile_bytes : kFloatBytes;
   std::int64_t x = walk.x;
   std::size_t phase = 0;
-  for (std::int64_t pixel = 0; pixel < walk.pixels; ++pixel, tile += walk.tile_pixel_step) {
+  for (std::int64_t pixel = 0; pixel < walk.pixels;
+       ++pixel, tile += walk.tile_pixel_step * tile_bytes) {
     const auto for_each_column =
         [ columns = walk.phases[phase], x, width = walk.width ](const auto& add)
             __attribute__((always_inline)) {
@@ -104,7 +108,7 @@ PHI_INLINE void ForEachVector(const Walk walk, const Visit& visit) {
     for (std::int64_t vector = walk.vectors.begin; vector < walk.vectors.end;
          ++vector, weights += walk.vector_size) {
       const std::int64_t channel = std::min(vector * kLanes, walk.channels - kLanes);
-      visit(for_each_column, source + channel, tile + channel, weights, channel,
+      visit(for_each_column, source + channel, tile + channel * tile_bytes, weights, channel,
             vector * kLanes - channel);
     }
     if (++phase < walk.phases.size()) continue;
@@ -114,7 +118,7 @@ PHI_INLINE void ForEachVector(const Walk walk, const Visit& visit) {
   }
 }
 
-template <int kTaps, bool kAtEdge>
+template <class T, int kTaps, bool kAtEdge>
 struct SumBand {
   static void Run(const Walk& walk) {
     // Copies, since a vector store may alias anything.
@@ -124,12 +128,12 @@ struct SumBand {
     const auto rows = walk.rows;
     const bool streams = walk.streams;
     const bool adds = walk.adds;
-    const float* const bias = walk.bias;
+    const bool rounds = kIsHalf<T> && walk.tile_bytes == sizeof(T);
+    const auto* const bias = static_cast<const T*>(walk.bias);
     const Clamp clamp = walk.clamp;
-    ForEachVector(
-        walk, [=](const auto& for_each_column, const float* source, float* tile,
-                  const float* weights, std::int64_t channel,
-                  std::int64_t repeated) __attribute__((always_inline)) {
+    ForEachVector<T>(
+        walk, [=](const auto& for_each_column, const T* source, void* place, const float* weights,
+                  std::int64_t channel, std::int64_t repeated) __attribute__((always_inline)) {
           Vec sums[kBandRows] = {};
           for_each_column([&](const TapColumn& column) __attribute__((always_inline)) {
             Vec taps[kTaps];
@@ -140,41 +144,47 @@ struct SumBand {
                                         sums[row] = MultiplyAdd(input, taps[tap], sums[row]);
                                       });
           });
-          const auto for_each_row = [&](const auto& put) __attribute__((always_inline)) {
+          const auto for_each_row = [&](auto* tile, const auto& put)
+              __attribute__((always_inline)) {
 #pragma GCC unroll 8
             for (int row = 0; row < kBandRows; ++row, tile += tile_step) {
-              if (!kAtEdge || row < rows) put(sums[row]);
+              if (!kAtEdge || row < rows) put(tile, sums[row]);
             }
           };
+          auto* const floats = static_cast<float*>(place);
           if (bias != nullptr)
             Unroll<kBandRows>([&](auto row) { sums[row] += Load(bias + channel); });
-          if (adds) {
+          if (!kIsHalf<T> && adds) {
             // The last vector's first lanes already have this walk's sums.
             const auto is_new = LaneNumbers() >= static_cast<int>(repeated);
-            return for_each_row(
-                [&](Vec sum) { Store(tile, clamp(Load(tile) + (is_new ? sum : Vec{}))); });
+            return for_each_row(floats, [&](float* tile, Vec sum) {
+              Store(tile, clamp(Load(tile) + (is_new ? sum : Vec{})));
+            });
           }
           if (clamp.low == 0) Unroll<kBandRows>([&](auto row) { sums[row] = clamp(sums[row]); });
-          if (streams) return for_each_row([&](Vec sum) { Stream(tile, sum); });
-          for_each_row([&](Vec sum) {
-            Prefetch(tile + kLeadFloats);
+          if (!kIsHalf<T> && streams)
+            return for_each_row(floats, [](float* tile, Vec sum) { Stream(tile, sum); });
+          const auto store = [](auto* tile, Vec sum) {
+            Prefetch(Advance(tile, kLeadBytes));
             Store(tile, sum);
-          });
+          };
+          rounds ? for_each_row(static_cast<T*>(place), store) : for_each_row(floats, store);
         });
   }
 };
 
-template <int kTaps, bool kAtEdge>
+template <class T, int kTaps, bool kAtEdge>
 struct SumBandGradient {
   static void Run(const Walk& walk) {
     const auto source_step = walk.source_row_step;
     const auto tile_step = walk.tile_row_step;
     const auto weight_step = walk.weight_step;
     const auto rows = walk.rows;
-    ForEachVector(
-        walk, [=](const auto& for_each_column, const float* source, const float* tile,
-                  float* totals, std::int64_t /*channel*/,
+    ForEachVector<T>(
+        walk, [=](const auto& for_each_column, const T* source, const void* place, float* totals,
+                  std::int64_t /*channel*/,
                   std::int64_t /*repeated*/) __attribute__((always_inline)) {
+          const auto* tile = static_cast<const T*>(place);
           Vec grads[kBandRows] = {};
 #pragma GCC unroll 8
           for (int row = 0; row < kBandRows; ++row, tile += tile_step) {
@@ -201,6 +211,7 @@ class Bands {
  public:
   Bands(const ConvProblem& problem, const Tiling& tiling)
       : tiling_(tiling),
+        dtype_(problem.dtype),
         strides_(PixelDims(problem.source().strides)),
         channels_(problem.shape.in_channels),
         vector_size_(problem.shape.taps() * kLanes) {
@@ -218,8 +229,9 @@ class Bands {
         EvenPart(CeilDiv(channels_, kLanes),
                  std::max<std::int64_t>(kWindowBytes / (window * std::int64_t{sizeof(Vec)}),
                                         256 / sizeof(Vec)));
-    // With a large stride, each row of tap columns reads source rows of its own.
-    if (tiling[2].stride * kBandRows > kMaxRowsAtOnce && tiling[3].period == 1)
+    // With a large stride, each row of tap columns reads source rows of its own. But a sum that
+    // is rounded cannot be left in parts.
+    if (!IsHalf(dtype_) && tiling[2].stride * kBandRows > kMaxRowsAtOnce && tiling[3].period == 1)
       walk_columns_ = tiling[3].phases[0].size() * (kMaxRowsAtOnce / (kBandRows + taps_ - 1));
     const auto& filter = problem.filter.sizes.spatial;
     ForEachIndex(tiling.phases(), [&](const BoxDims& phase) {
@@ -255,20 +267,25 @@ class Bands {
     // Walks that take part of each pixel, or of the rows, defeat the processor's prefetcher.
     const bool is_scattered = walk_vectors_ * kLanes < channels_ || walk_columns_ != SIZE_MAX;
     // Pixels that lie half a page apart put a whole window in two of the first cache's sets.
-    const bool aliases = strides_[3] * kFloatBytes % 2048 == 0;
+    const bool aliases = strides_[3] * SizeOf(dtype_) % 2048 == 0;
     return steps * (columns * each_column + Times(Volume(tiling_.phases()), 3 * kBandRows)) *
            (is_scattered ? 1.3 : 1) * (aliases ? 1.5 : 1);
   }
 
   /// `patch` is where the box's patch would start, if it lay all in the image.
-  template <template <int, bool> class Sum>
-  void WalkBox(const Box& box, const float* patch, float* tile, const BoxDims& tile_strides,
-               float* weights, bool streams, void* scratch, const Epilogue& epilogue = {}) const {
-    static constexpr auto kSums = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
-      return std::array{Sum<kIndex / 2 + 1, kIndex % 2 == 1>::Run...};
-    }
-    (std::make_integer_sequence<int, 2 * kMaxColumnTaps>{});
-    for (int dim = 1; dim < kBoxDims; ++dim) patch -= tiling_[dim].offsets.front() * strides_[dim];
+  template <template <class, int, bool> class Sum>
+  void WalkBox(const Box& box, const void* patch, void* tile, DType tile_dtype,
+               const BoxDims& tile_strides, float* weights, bool streams, void* scratch,
+               const Epilogue& epilogue = {}) const {
+    const auto* const sums = WithVectorType(dtype_, []<class T>(T) {
+      static constexpr auto kSums = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
+        return std::array{Sum<T, kIndex / 2 + 1, kIndex % 2 == 1>::Run...};
+      }
+      (std::make_integer_sequence<int, 2 * kMaxColumnTaps>{});
+      return kSums.data();
+    });
+    std::int64_t origin = 0;
+    for (int dim = 1; dim < kBoxDims; ++dim) origin -= tiling_[dim].offsets.front() * strides_[dim];
     const BoxDims periods = tiling_.phases();
     const BoxDims steps = tiling_.CellSteps(strides_);
     const std::span phases(static_cast<std::span<const TapColumn>*>(scratch), periods[3]);
@@ -285,8 +302,9 @@ class Bands {
               .tile_pixel_step = tile_strides[3],
               .tile_row_step = periods[2] * tile_strides[2],
               .weight_step = weight_step_,
+              .tile_bytes = SizeOf(tile_dtype),
               .streams = streams,
-              .bias = static_cast<const float*>(epilogue.bias),
+              .bias = epilogue.bias,
               .clamp = Clamp::Of(epilogue.activation)};
     const BoxDims bands = {box.sizes[0], box.sizes[1], CeilDiv(box.cells[2], kBandRows),
                            periods[2]};
@@ -296,12 +314,12 @@ class Bands {
       if (y >= box.sizes[2]) return;
       walk.rows = static_cast<int>(
           std::min<std::int64_t>(kBandRows, CeilDiv(box.sizes[2] - y, periods[2])));
-      walk.source = patch + Dot(cell, steps);
-      walk.tile = tile + Dot({band[0], band[1], y, 0}, tile_strides);
+      walk.source = Advance(patch, (origin + Dot(cell, steps)) * SizeOf(dtype_));
+      walk.tile = Advance(tile, Dot({band[0], band[1], y, 0}, tile_strides) * walk.tile_bytes);
       const bool is_cut =
           Clip(box, cell, (band[1] % periods[1] * periods[2] + band[3]) * periods[3], phases);
       WalkInParts(walk, phases[0],
-                  kSums[(taps_ - 1) * 2 + (is_cut || walk.rows < kBandRows ? 1 : 0)]);
+                  sums[(taps_ - 1) * 2 + (is_cut || walk.rows < kBandRows ? 1 : 0)]);
     });
   }
 
@@ -352,6 +370,7 @@ class Bands {
   }
 
   const Tiling& tiling_;
+  DType dtype_;
   BoxDims strides_;
   std::int64_t channels_;
   /// The packed weights of one vector of channels.
@@ -365,8 +384,17 @@ class Bands {
   std::vector<std::vector<TapColumn>> columns_;
 };
 
-std::int64_t FirstChannelOf(const ConvProblem& problem, std::int64_t vector) {
-  return std::min(vector * kLanes, problem.shape.in_channels - kLanes);
+// One vector of channels, as [tap][lane], and its offset in the filter, in bytes.
+BlockLayout WeightsOf(const ConvProblem& problem) {
+  const ConvDims& strides = problem.filter.strides;
+  const BoxDims taps = PixelDims({1, 0, problem.filter.sizes.spatial});
+  return {
+      problem.dtype, kLanes, strides.outer, taps, PixelDims(strides), PackedStrides(taps, kLanes)};
+}
+
+std::int64_t FirstWeightOf(const ConvProblem& problem, std::int64_t vector) {
+  return std::min(vector * kLanes, problem.shape.in_channels - kLanes) *
+         problem.filter.strides.outer * SizeOf(problem.dtype);
 }
 
 class DepthwiseNhwc final : public TiledConv {
@@ -376,8 +404,7 @@ class DepthwiseNhwc final : public TiledConv {
     slab_sources = slab_results = block_results = given.shape.in_channels;
     tile_pitch = RoundUp(slab_results, kLanes);
     reads_in_place = true;
-    if (!given.epilogue.has_residual) FuseIfPossible(1);
-    writes_in_place = fuses_epilogue;
+    if (!given.epilogue.has_residual) FuseIfPossible(/*rounds=*/true);
     filter_parts = tile_pitch / kLanes;
     filter_bytes = filter_parts * bands_.vector_size() * std::int64_t{sizeof(float)};
     scratch_bytes = bands_.scratch_bytes();
@@ -393,21 +420,21 @@ class DepthwiseNhwc final : public TiledConv {
 
   void PackFilter(std::int64_t part, const void* filter, void* packed) const override {
     float* const to = static_cast<float*>(packed) + part * bands_.vector_size();
-    ForEachWeight<1>(problem, FirstChannelOf(problem, part),
-                     [&](std::int64_t offset, std::int64_t index) {
-                       to[index] = static_cast<const float*>(filter)[offset];
-                     });
+    PackBlock(WeightsOf(problem), Advance(filter, FirstWeightOf(problem, part)), to,
+              ChannelTail::kExact);
   }
 
   void Compute(const Work& work) const override {
     bands_.WalkBox<SumBand>(
-        work.box, static_cast<const float*>(work.patch), static_cast<float*>(work.tile),
+        work.box, work.patch, work.tile, writes_in_place ? problem.dtype : DType::kFloat32,
         tile_strides, const_cast<float*>(static_cast<const float*>(work.filter)), work.streams,
         work.scratch, fuses_epilogue ? work.epilogue : Epilogue());
   }
 
   double BoxCycles() const override { return bands_.BoxCycles(); }
-  double PackingCycles() const override { return Times(problem.filter.elements(), 3); }
+  double PackingCycles() const override {
+    return Times(filter_parts) * MoveCycles(WeightsOf(problem));
+  }
 
  private:
   Bands bands_;
@@ -436,22 +463,17 @@ class DepthwiseNhwcFilterGrad final : public TiledFilterGrad {
     // A box is summed apart, which keeps the rounding error of a long sum small.
     auto* const box_sums = static_cast<float*>(work.scratch);
     std::fill_n(box_sums, sums_size, 0.0F);
-    bands_.WalkBox<SumBandGradient>(work.box, static_cast<const float*>(work.patch),
-                                    const_cast<float*>(static_cast<const float*>(work.tile)),
-                                    PixelDims(problem.output.strides), box_sums, false,
-                                    box_sums + sums_size);
+    bands_.WalkBox<SumBandGradient>(work.box, work.patch, const_cast<void*>(work.tile),
+                                    problem.dtype, PixelDims(problem.output.strides), box_sums,
+                                    false, box_sums + sums_size);
     auto* const sums = static_cast<float*>(work.sums);
     std::transform(box_sums, box_sums + sums_size, sums, sums, std::plus());
   }
 
   void StoreBlock(const Block& /*block*/, void* sums, const ConvArgs& args) const override {
-    for (std::int64_t vector = 0; vector * kLanes < panel_width; ++vector) {
-      const float* const from = static_cast<const float*>(sums) + vector * bands_.vector_size();
-      ForEachWeight<1>(problem, FirstChannelOf(problem, vector),
-                       [&](std::int64_t offset, std::int64_t index) {
-                         static_cast<float*>(args.result)[offset] = from[index];
-                       });
-    }
+    for (std::int64_t vector = 0; vector * kLanes < panel_width; ++vector)
+      UnpackBlock(WeightsOf(problem), static_cast<float*>(sums) + vector * bands_.vector_size(),
+                  Advance(args.result, FirstWeightOf(problem, vector)));
   }
 
  private:
@@ -462,9 +484,10 @@ class DepthwiseNhwcFilterGrad final : public TiledFilterGrad {
 
 const char* InPlaceDepthwiseObstacle(const ConvProblem& problem) {
   const ConvShape& shape = problem.shape;
-  if (problem.dtype != DType::kFloat32 || shape.groups != shape.in_channels ||
-      shape.groups != shape.out_channels || shape.groups < kLanes)
-    return "it takes depthwise float32 filters with a vector of channels or more";
+  if (shape.groups != shape.in_channels || shape.groups != shape.out_channels ||
+      shape.groups < kLanes)
+    return "it takes depthwise filters with a vector of channels or more";
+  if (!IsVectorType(problem.dtype)) return "it cannot load vectors of this dtype";
   if (problem.source().strides.channel != 1 ||
       (problem.pass == ConvPass::kFilterGrad && problem.output.strides.channel != 1))
     return "it reads channels-last images";

@@ -133,10 +133,10 @@ class DepthwisePackedFilterGrad final : public TiledFilterGrad {
   }
 
   double BoxCycles() const override {
-    const double each_pixel = WaitCycles(problem, tasks) + (multiplier_ > 1 ? 2 : 0);
     return Times(patch_pitch / kLanes) *
            (Times(Volume(tiling.extents()), taps_.size(), std::max(0.7 * kGroup, 1.1)) +
-            Times(Volume(tiling.patch_sizes()), each_pixel));
+            Times(Volume(tiling.patch_sizes()), multiplier_ > 1 ? 2 : 0) +
+            WaitCycles(problem, tiling, tasks));
   }
 
   void Accumulate(const Work& work) const override {

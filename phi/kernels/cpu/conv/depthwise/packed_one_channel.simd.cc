@@ -143,7 +143,7 @@ class Depthwise final : public DepthwisePackedBase<1> {
     const double cycles = products * ShareInside(tiling[2]) + Times(rows_.size(), run + 30);
     return Times(CeilDiv(slab_results, kLanes)) *
            (Times(Volume(extents) / extents[3], CeilDiv(extents[3], run), cycles) +
-            Times(Volume(tiling.patch_sizes()), WaitCycles(problem, tasks)));
+            WaitCycles(problem, tiling, tasks));
   }
 
  private:

@@ -1,4 +1,4 @@
-// Depthwise filters on channels-last float32 images, a pixel at a time with all of its taps.
+// Depthwise filters on channels-last images, a pixel at a time with all of its taps.
 //
 // It shares few loads between taps, but it reads and writes in the order of memory, a few rows at
 // once. So it wins where that sets the speed: with strides, many channels or few rows.
@@ -23,7 +23,7 @@ struct Tap {
 struct Row {
   std::span<const Tap> taps;
   const float* weights;
-  const float* bias;
+  const void* bias;
   Clamp clamp;
   std::int64_t channels;
   std::int64_t source_step;
@@ -32,8 +32,8 @@ struct Row {
 };
 
 // A single pixel leaves out the taps that miss the image, given its source position `x`.
-template <int kPixels, int kVectors>
-PHI_INLINE void SumVectors(const Row& row, const float* source, float* result, std::int64_t x,
+template <int kPixels, int kVectors, class T, class Result>
+PHI_INLINE void SumVectors(const Row& row, const T* source, Result* result, std::int64_t x,
                            std::int64_t channel) {
   Vec sums[kPixels][kVectors] = {};
   for (const Tap& tap : row.taps) {
@@ -41,7 +41,7 @@ PHI_INLINE void SumVectors(const Row& row, const float* source, float* result, s
         static_cast<std::uint64_t>(x + tap.at[3]) >= static_cast<std::uint64_t>(row.width))
       continue;
     const float* const weights = row.weights + tap.weights + channel;
-    const float* const from = source + tap.source + channel;
+    const T* const from = source + tap.source + channel;
     Unroll<kVectors>([&](auto i) __attribute__((always_inline)) {
       const Vec weight = LoadOnce(weights + i * kLanes);
 #pragma GCC unroll 4
@@ -54,15 +54,14 @@ PHI_INLINE void SumVectors(const Row& row, const float* source, float* result, s
   for (int j = 0; j < kPixels * kVectors; ++j) {
     const std::int64_t first = channel + j % kVectors * kLanes;
     Vec sum = sums[j / kVectors][j % kVectors];
-    if (row.bias != nullptr) sum += Load(row.bias + first);
+    if (row.bias != nullptr) sum += Load(static_cast<const T*>(row.bias) + first);
     Store(result + j / kVectors * row.result_step + first, row.clamp(sum));
   }
 }
 
 // The last vector starts early, so as not to reach past the channels.
-template <int kPixels>
-[[gnu::noinline]] void SumPixels(const Row row, const float* source, float* result,
-                                 std::int64_t x) {
+template <int kPixels, class T, class Result>
+[[gnu::noinline]] void SumPixels(const Row row, const T* source, Result* result, std::int64_t x) {
   std::int64_t channel = 0;
   for (; channel + kStepVectors * kLanes <= row.channels; channel += kStepVectors * kLanes)
     SumVectors<kPixels, kStepVectors>(row, source, result, x, channel);
@@ -78,8 +77,7 @@ class DepthwiseUnipass final : public TiledConv {
     slab_sources = slab_results = block_results = given.shape.in_channels;
     tile_pitch = RoundUp(slab_results, kLanes);
     reads_in_place = true;
-    if (!given.epilogue.has_residual) FuseIfPossible(1);
-    writes_in_place = fuses_epilogue;
+    if (!given.epilogue.has_residual) FuseIfPossible(/*rounds=*/true);
     needs_sites = false;
     filter_parts = 1;
     filter_bytes = given.shape.taps() * tile_pitch * kFloatBytes;
@@ -108,6 +106,26 @@ class DepthwiseUnipass final : public TiledConv {
   }
 
   void Compute(const Work& work) const override {
+    WithVectorType(problem.dtype, [&]<class T>(T) {
+      writes_in_place ? ComputeAs<T, T>(work) : ComputeAs<T, float>(work);
+    });
+  }
+
+  double BoxCycles() const override {
+    const std::int64_t vectors = tile_pitch / kLanes;
+    // The weights, and what neighbouring windows share, come from the second cache if they are
+    // many.
+    const double each = (filter_bytes > 12 << 10 ? 1.55 : 1.2) + (IsHalf(problem.dtype) ? 0.4 : 0);
+    const double tap = Times(vectors / kStepVectors, kStepVectors, each) +
+                       Times(CeilDiv(vectors % kStepVectors, 2), 3);
+    return Times(Volume(tiling.extents())) *
+           (Times(problem.shape.taps(), tap) + Times(conv.phases(), 15 + 4 * vectors));
+  }
+  double PackingCycles() const override { return MoveCycles(FilterLayout()); }
+
+ private:
+  template <class T, class Result>
+  void ComputeAs(const Work& work) const {
     const Box& box = work.box;
     const BoxDims periods = tiling.phases();
     const TiledAxis& columns = tiling[3];
@@ -117,7 +135,7 @@ class DepthwiseUnipass final : public TiledConv {
         Inside(first_x + columns.offsets.front(), columns.stride, box.cells[3],
                columns.source_size - (columns.offsets.back() - columns.offsets.front()));
     Row row{.weights = static_cast<const float*>(work.filter),
-            .bias = fuses_epilogue ? static_cast<const float*>(work.epilogue.bias) : nullptr,
+            .bias = fuses_epilogue ? work.epilogue.bias : nullptr,
             .clamp = fuses_epilogue ? Clamp::Of(work.epilogue.activation) : Clamp(),
             .channels = slab_results,
             .source_step = columns.stride * patch_strides[3],
@@ -135,33 +153,20 @@ class DepthwiseUnipass final : public TiledConv {
                           return IsInside(1, cell[1] + tap.at[1]) &&
                                  IsInside(2, cell[2] + tap.at[2]);
                         }).out};
-      const float* const source =
-          static_cast<const float*>(work.args.source()) + Dot(cell, patch_strides);
-      float* const result = static_cast<float*>(work.tile) + Dot(at, tile_strides);
+      const T* const source = static_cast<const T*>(work.args.source()) + Dot(cell, patch_strides);
+      Result* const result = static_cast<Result*>(work.tile) + Dot(at, tile_strides);
       const std::int64_t count = (box.sizes[3] - at[3] + periods[3] - 1) / periods[3];
       for (std::int64_t i = 0; i < count;) {
         const bool is_pair = i >= inner.begin && i + 2 <= std::min(inner.end, count);
-        (is_pair ? SumPixels<2> : SumPixels<1>)(row, source + i * row.source_step,
-                                                result + i * row.result_step,
-                                                first_x + i * columns.stride);
+        (is_pair ? SumPixels<2, T, Result> : SumPixels<1, T, Result>)(row,
+                                                                      source + i * row.source_step,
+                                                                      result + i * row.result_step,
+                                                                      first_x + i * columns.stride);
         i += is_pair ? 2 : 1;
       }
     });
   }
 
-  double BoxCycles() const override {
-    const std::int64_t vectors = tile_pitch / kLanes;
-    // The weights, and what neighbouring windows share, come from the second cache if they are
-    // many.
-    const double each = filter_bytes > 12 << 10 ? 1.55 : 1.2;
-    const double tap = Times(vectors / kStepVectors, kStepVectors, each) +
-                       Times(CeilDiv(vectors % kStepVectors, 2), 3);
-    return Times(Volume(tiling.extents())) *
-           (Times(problem.shape.taps(), tap) + Times(conv.phases(), 15 + 4 * vectors));
-  }
-  double PackingCycles() const override { return MoveCycles(FilterLayout()); }
-
- private:
   bool IsInside(int dim, std::int64_t position) const {
     return position >= 0 && position < tiling[dim].source_size;
   }

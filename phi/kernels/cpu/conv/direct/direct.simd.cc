@@ -15,24 +15,24 @@ constexpr std::int64_t kMinSlabChannels = 32;
 // Each box fetches a filter that overflows the cache, so it may overflow too until it has so many.
 constexpr std::int64_t kMinCells = 256;
 
-// A filter's pairs are made from so many floats at a time.
-constexpr std::int64_t kPairingFloats = 8192;
-
 template <class Real, Terms kKind = Terms::kReals>
 class Direct final : public TiledConv {
  public:
   Direct(const ConvProblem& given, int threads)
       : TiledConv(given, threads),
-        tap_terms_(conv.source_channels / (kPairs ? 2 : 1)),
+        tap_terms_(CeilDiv(conv.source_channels, kPairs ? 2 : 1)),
         width_(PanelWidth<Real>(conv.result_channels)),
         panels_(CeilDiv(conv.result_channels, width_)),
         panel_size_(given.shape.taps() * tap_terms_ * width_),
         regions_(TapRegionsOf(tiling, given.shape.taps())) {
-    holds_pairs = kPairs;
+    if (kPairs) pairing = Pairing::kChannels;
     patch_pitch = tap_terms_;
     // The cache holds the filter's current part, its next part, a patch and a tile.
     const std::int64_t room = CoreCacheBytes() / std::int64_t{sizeof(Real)};
+    const bool is_on_tiles = kPairs && MayUseAmx();
     const std::int64_t filter_room = room / 6;
+    // Tiles gain more from whole sums, which they round on their way out.
+    const std::int64_t chunk_room = is_on_tiles ? room / 3 : filter_room;
     const std::int64_t phase_size = CeilDiv(panel_size_, conv.phases());
     block_results = tile_pitch =
         width_ * EvenPart(panels_, std::max<std::int64_t>(filter_room / phase_size, 1));
@@ -49,13 +49,20 @@ class Direct final : public TiledConv {
           kLanesOf<Real>);
     }
     reads_in_place = CanReadInPlace() || (!regions_.empty() && IsSourceAsPatch());
-    // Part of a vector cannot be streamed, and small groups would store little else.
-    if (conv.result_channels % kLanesOf<Real> == 0 || (slab_groups_ == 1 && !streams_result))
-      FuseIfPossible(kLanesOf<Real>);
+    if (is_on_tiles) {
+      if (given.shape.taps() * tap_terms_ <= chunk_room / width_) FuseIfPossible(/*rounds=*/true);
+    } else if (conv.result_channels % kLanesOf<Real> == 0 ||
+               (slab_groups_ == 1 && !streams_result)) {
+      // Part of a vector cannot be streamed, and small groups would store little else.
+      FuseIfPossible(/*rounds=*/false);
+      writes_in_place |= CanWriteInPlace(kLanesOf<Real>);
+    }
     filter_parts = conv.groups * panels_;
     filter_bytes = CheckedMultiply(filter_parts * panel_size_, sizeof(Real));
     // A filter that stays in the cache needs no large box to pay for fetching it.
-    const std::int64_t box_room = panels_ * panel_size_ <= filter_room ? room / 5 : room / 2;
+    // Tiles outrun the memory, so they take smaller boxes, whose patch is still near when read.
+    const std::int64_t box_room =
+        (panels_ * panel_size_ <= filter_room ? room / 5 : room / 2) / (is_on_tiles ? 3 : 1);
     Cut([&] {
       const std::int64_t size = CachedPixels(tiling, given.shape, reads_in_place) * patch_pitch +
                                 Volume(tiling.tile_sizes()) * tile_pitch;
@@ -63,7 +70,7 @@ class Direct final : public TiledConv {
       return size <= (is_least ? 4 * room : box_room);
     });
     ForEachIndex(tiling.phases(), [&](const BoxDims& phase) {
-      chunks_.push_back(ChunksOf(phase, filter_room / width_));
+      chunks_.push_back(ChunksOf(phase, chunk_room / width_));
     });
     if (regions_.empty()) return;
     needs_sites = false;
@@ -74,34 +81,14 @@ class Direct final : public TiledConv {
   void PackFilter(std::int64_t part, const void* filter, void* packed) const override {
     const std::int64_t first = part % panels_ * width_;
     const std::int64_t columns = std::min(width_, conv.result_channels - first);
-    const auto from = [&](std::int64_t channel) {
-      return Advance(filter, (part / panels_ * conv.filter_group + first * conv.filter.outer +
-                              channel * conv.filter.channel) *
-                                 SizeOf(problem.dtype));
-    };
-    Real* const panel = static_cast<Real*>(packed) + part * panel_size_;
-    if constexpr (kPairs) {
-      const std::int64_t taps = problem.shape.taps();
-      const std::int64_t step = kPairingFloats / (taps * width_) / 2 * 2;
-      alignas(Vec) float wide[kPairingFloats];
-      for (std::int64_t channel = 0; channel < conv.source_channels; channel += step) {
-        const std::int64_t count = std::min(step, conv.source_channels - channel);
-        PackBlock(PanelLayout(columns, count), from(channel), wide, ChannelTail::kZeroFilled);
-        for (std::int64_t tap = 0; tap < taps; ++tap)
-          PairRows(wide + tap * count * width_, count, width_,
-                   panel + (tap * tap_terms_ + channel / 2) * width_);
-      }
-    } else {
-      PackBlock(PanelLayout(columns, conv.source_channels), from(0), panel,
-                ChannelTail::kZeroFilled);
-    }
+    PackBlock(PanelLayout(columns),
+              Advance(filter, (part / panels_ * conv.filter_group + first * conv.filter.outer) *
+                                  SizeOf(problem.dtype)),
+              static_cast<Real*>(packed) + part * panel_size_, ChannelTail::kZeroFilled);
   }
 
   double PackingCycles() const override {
-    const BlockLayout panel =
-        PanelLayout(std::min(width_, conv.result_channels), conv.source_channels);
-    return Times(filter_parts) *
-               (MoveCycles(panel) + (kPairs ? Times(panel_size_, 2.0 / kLanes) : 0)) +
+    return Times(filter_parts) * MoveCycles(PanelLayout(std::min(width_, conv.result_channels))) +
            FarCycles(filter_bytes);
   }
 
@@ -135,8 +122,10 @@ class Direct final : public TiledConv {
     const Real* block =
         static_cast<const Real*>(work.filter) +
         ((work.slab * slab_groups_ + group) * panels_ + work.channels.begin / width_) * panel_size_;
+    const std::int64_t group_start =
+        group * conv.result_channels * (fuses_epilogue ? SizeOf(problem.dtype) : sizeof(Real));
     const auto of_group = [&](const void* first) {
-      return first != nullptr ? static_cast<const Real*>(first) + group * conv.result_channels
+      return first != nullptr ? reinterpret_cast<const Real*>(Advance(first, group_start))
                               : nullptr;
     };
     GemmArgs<Real> product{static_cast<const Real*>(work.patch) + group * tap_terms_,
@@ -144,7 +133,7 @@ class Direct final : public TiledConv {
                            block,
                            width_,
                            panel_size_,
-                           static_cast<Real*>(work.tile) + group * conv.result_channels,
+                           reinterpret_cast<Real*>(Advance(work.tile, group_start)),
                            columns};
     product.ends_exactly = writes_in_place && columns % kLanesOf<Real> != 0;
     // A filter that stays in the cache leaves the prefetches free for the next box.
@@ -176,19 +165,32 @@ class Direct final : public TiledConv {
           product.upcoming_bytes =
               (end - chunk.front().b_row * width_) * std::int64_t{sizeof(Real)};
         }
-        regions_.empty() ? MultiplyAs<kKind>(product) : MultiplyByRegion(work, product);
+        regions_.empty() ? Run(product) : MultiplyByRegion(work, product);
         product.adds_to_c = true;
       }
     }
   }
 
-  BlockLayout PanelLayout(std::int64_t columns, std::int64_t channels) const {
-    BoxDims sizes = PixelDims(problem.filter.sizes);
-    BoxDims strides = PixelDims(conv.filter);
-    BoxDims packed_strides = PackedStrides(sizes, channels * width_);
-    std::tie(sizes[0], strides[0], packed_strides[0]) =
-        std::tuple(channels, conv.filter.channel, width_);
-    return {problem.dtype, columns, conv.filter.outer, sizes, strides, packed_strides};
+  BlockLayout PanelLayout(std::int64_t columns) const {
+    BlockLayout panel{problem.dtype, columns, conv.filter.outer, PixelDims(problem.filter.sizes),
+                      PixelDims(conv.filter)};
+    panel.scratch_strides = PackedStrides(panel.sizes, tap_terms_ * width_);
+    std::tie(panel.sizes[0], panel.strides[0], panel.scratch_strides[0]) =
+        std::tuple(conv.source_channels, conv.filter.channel, width_);
+    if (kPairs) panel.pairing = Pairing::kOuter;
+    return panel;
+  }
+
+  // With pairs, C, the residual and the bias of a fused product point at bfloat16s.
+  void Run(const GemmArgs<Real>& product) const {
+    if constexpr (kPairs) {
+      const auto narrow = [](const float* data) { return reinterpret_cast<const BFloat16*>(data); };
+      if (fuses_epilogue)
+        return RoundProduct(product,
+                            {reinterpret_cast<BFloat16*>(product.c), narrow(product.residual),
+                             narrow(product.bias), product.clamp});
+    }
+    MultiplyAs<kKind>(product);
   }
 
   // Leaves out the taps that meet only padding.
@@ -207,7 +209,7 @@ class Direct final : public TiledConv {
       if (!part.segments.empty() || !part.adds_to_c || part.bias != nullptr ||
           part.clamp.low == 0) {
         part.rows = ListSites(first, sizes, sites);
-        MultiplyAs<kKind>(part);
+        Run(part);
       }
       part.upcoming = Advance(part.upcoming, part.upcoming_bytes);
     }
@@ -279,10 +281,8 @@ ConvOffer OfferDirectBFloat16(const ConvProblem& problem, Context& context) {
     return ConvOffer::Decline(obstacle);
   if (problem.pass == ConvPass::kFilterGrad) return OfferPairedFilterGrad(problem, context);
   if (const char* obstacle = TiledConvObstacle(problem)) return ConvOffer::Decline(obstacle);
-  if (PhasedConv(problem).source_channels % 2 != 0)
-    return ConvOffer::Decline("a group has an odd number of channels to add up");
-  constexpr std::int64_t kMaxTaps = kPairingFloats / (2 * kMicrokernelVectors * kLanes);
-  if (problem.shape.taps() > kMaxTaps) return ConvOffer::Decline("the filter has too many taps");
+  if (problem.shape.groups > 1 && PhasedConv(problem).source_channels % 2 != 0)
+    return ConvOffer::Decline("each of several groups has an odd number of channels to add up");
   return OfferTiledConv(
       std::make_shared<Direct<float, kPairsIfCompiled>>(problem, context.options().threads));
 }

@@ -35,11 +35,17 @@ class DirectFilterGrad final : public TiledFilterGrad {
         outputs_(given.shape.group_out_channels()) {
     const std::int64_t room = CoreCacheBytes() / std::int64_t{sizeof(Real)};
     const std::int64_t taps = given.shape.taps();
+    if (kPairs) pairing = Pairing::kOuter;
     panel_width = PanelWidth<Real>(outputs_);
-    reads_patch_in_place = SuitsTheProduct(given, tiling);
+    // Tiles take a channel's pixels side by side, so they would transpose a patch for each tap.
+    const bool is_on_tiles = kPairs && MayUseAmx();
+    pairs_planes_ = is_on_tiles && given.shape.is_pointwise() &&
+                    given.input.strides.spatial[2] == 1 && given.input.strides.channel != 1;
+    has_planes_ = pairs_planes_ || (is_on_tiles && taps > 1 && given.shape.axes[2].stride == 1);
+    reads_patch_in_place = pairs_planes_ || SuitsTheProduct(given, tiling);
     // Each block loads its own channels of both images, so a block about as wide as long loads
     // least. Channels that are read where they lie cost less than those that are copied.
-    const std::int64_t inputs_per_output = reads_patch_in_place ? 3 : 1;
+    const std::int64_t inputs_per_output = reads_patch_in_place && !kPairs ? 3 : 1;
     const auto block_size = [&] { return taps * block_inputs * panels * panel_width; };
     const auto input_vectors = CeilDiv(inputs_, kLanesOf<Real>);
     block_inputs = inputs_;
@@ -79,55 +85,63 @@ class DirectFilterGrad final : public TiledFilterGrad {
         given.shape.axes[2].input * inputs_ * taps / given.shape.axes[2].taps;
     if (reads_tile_in_place && row_size <= room / 6) tiling.KeepWhole(3);
     const auto box_size = [&] {
-      return CachedPixels(tiling, given.shape, reads_patch_in_place) * patch_pitch +
+      return CachedPixels(tiling, given.shape, reads_patch_in_place) * patch_pitch *
+                 (has_planes_ && !pairs_planes_ ? 2 : 1) +
              Volume(tiling.tile_sizes()) * panels * panel_width;
     };
-    const std::int64_t box_room = kPairs ? room / 3 : room * 2 / 5;
+    const std::int64_t box_room = room * 2 / 5;
     if constexpr (kPairs) {
       BoxDims extents = tiling.extents();
-      const std::int64_t fitting = box_room / (2 * box_size() / extents[0]);
+      const std::int64_t fitting = box_room / (box_size() / extents[0]);
       extents[0] = std::min(
           extents[0], 2 * EvenPart(CeilDiv(extents[0], 2), std::max<std::int64_t>(fitting, 1)));
       tiling.SetExtents(extents);
       tiling.KeepWhole(0);
     }
-    Cut([&] { return box_size() <= box_room; });
-    taps_ = tiling.TapsOf({}, patch_strides);
+    Cut([&] { return box_size() / (kPairs ? 2 : 1) <= box_room; });
+    strides_ = has_planes_ ? PackedStrides(tiling.patch_sizes(), 1) : patch_strides;
+    // An odd number of cache lines spreads the planes over the cache's sets.
+    channel_step_ =
+        has_planes_ ? (CeilDiv(Volume(Paired(tiling.patch_sizes(), pairing)), kLanes) | 1) * kLanes
+        : reads_patch_in_place ? given.input.strides.channel
+                               : 1;
+    taps_ = tiling.TapsOf({}, strides_);
     // Parts of the result's rows stay in the cache less well than packed sums do, which matters
     // once many boxes add to them.
     sums_in_place = splits == 1 && !IsHalf(given.dtype) && taps == 1 &&
                     given.filter.strides.outer == 1 &&
                     (tiling.boxes() <= 2 || panels * panel_width >= outputs_);
     const BoxDims extents = tiling.extents();
-    scratch_bytes = taps * block_inputs * std::int64_t{sizeof(Site)} +
+    planes_bytes_ = has_planes_ ? RoundUp(block_inputs, kLanes) * channel_step_ * kFloatBytes : 0;
+    scratch_bytes = planes_bytes_ + taps * block_inputs * std::int64_t{sizeof(Site)} +
                     Volume(extents) / extents.back() * std::int64_t{sizeof(Segment)};
   }
 
   double BoxCycles() const override {
-    const BoxDims extents = Paired(tiling.extents());
+    const BoxDims extents = Paired(tiling.extents(), pairing);
     const std::int64_t rows = std::ssize(taps_) * block_inputs;
-    const std::int64_t elements = Volume(tiling.patch_sizes()) * patch_pitch +
-                                  Volume(tiling.tile_sizes()) * panels * panel_width;
-    return Times(rows, 2) + (kPairs ? Times(elements, 1.5 / kLanes) : 0) +
+    const double transposed = !kPairs || pairs_planes_ ? Times(planes_bytes_ / kFloatBytes) / 2
+                              : has_planes_            ? Times(planes_bytes_ / kFloatBytes)
+                                                       : Times(rows, Volume(extents));
+    return Times(rows, 2) + transposed * 5 / kLanes +
            CyclesAs<kKind, Real>(rows, std::min(panels * panel_width, outputs_),
                                  Times(Volume(extents)),
                                  taps_.size() == 1 ? 1 : Times(Volume(extents) / extents.back()));
   }
 
   void Accumulate(const Work& work) const override {
-    auto* const rows = static_cast<Site*>(work.scratch);
+    auto* const rows = reinterpret_cast<Site*>(Advance(work.scratch, planes_bytes_));
     Site* row = rows;
     const std::int64_t sums_pitch =
         sums_in_place ? problem.filter.strides.channel : panels * panel_width;
     for (const Site& tap : taps_) {
       for (std::int64_t channel = 0; channel < work.block.inputs.end - work.block.inputs.begin;
            ++channel)
-        *row++ = {tap.source + channel * (reads_patch_in_place ? problem.input.strides.channel : 1),
+        *row++ = {tap.source + channel * channel_step_,
                   (tap.result * block_inputs + channel) * sums_pitch};
     }
-    const BoxDims steps = tiling.CellSteps(patch_strides);
-    const BoxDims sizes = Paired(work.box.sizes);
-    if constexpr (kPairs) PairSamples(work);
+    const BoxDims steps = tiling.CellSteps(strides_);
+    const BoxDims sizes = Paired(work.box.sizes, pairing);
     auto* const segments = reinterpret_cast<Segment*>(row);
     Segment* end = segments;
     const BoxDims pixel_steps =
@@ -139,11 +153,11 @@ class DirectFilterGrad final : public TiledFilterGrad {
         *end++ = next;
       end[-1].length += sizes[3];
     });
-    GemmArgs<Real> product{static_cast<const Real*>(work.patch),
+    GemmArgs<Real> product{static_cast<const Real*>(has_planes_ ? Planes(work) : work.patch),
                            steps.back(),
                            static_cast<const Real*>(work.tile),
                            panel_width,
-                           Volume(work.box.sizes) * panel_width,
+                           Volume(sizes) * panel_width,
                            static_cast<Real*>(work.sums),
                            work.block.outputs.end - work.block.outputs.begin,
                            {rows, row},
@@ -177,27 +191,45 @@ class DirectFilterGrad final : public TiledFilterGrad {
     return layout;
   }
 
-  static BoxDims Paired(BoxDims sizes) {
-    if (kPairs) sizes[0] = CeilDiv(sizes[0], 2);
-    return sizes;
-  }
-
-  // Both images are copies in scratch, since they have been widened.
-  void PairSamples(const Work& work) const {
-    const std::int64_t samples = work.box.sizes[0];
-    auto* const patch = static_cast<float*>(const_cast<void*>(work.patch));
-    PairRows(patch, samples, patch_strides[0], patch);
-    auto* panel = static_cast<float*>(const_cast<void*>(work.tile));
-    const std::int64_t size = Volume(work.box.sizes) * panel_width;
-    for (std::int64_t i = work.block.outputs.begin; i < work.block.outputs.end;
-         i += panel_width, panel += size)
-      PairRows(panel, samples, size / samples, panel);
+  // The patch with a plane for each channel, from the image if that lies so too.
+  const void* Planes(const Work& work) const {
+    const std::int64_t channels = work.block.inputs.end - work.block.inputs.begin;
+    if (pairs_planes_) {
+      const BoxDims& sizes = work.box.sizes;
+      const auto with_channels = [](const BoxDims& dims, std::int64_t channel) {
+        return BoxDims{dims[0], channel, dims[1], dims[2]};
+      };
+      BlockLayout block{problem.dtype,
+                        sizes[3],
+                        1,
+                        with_channels(sizes, channels),
+                        with_channels(patch_strides, problem.input.strides.channel),
+                        with_channels(strides_, channel_step_)};
+      block.pairing = pairing;
+      PackBlock(block, work.patch, work.scratch, ChannelTail::kExact);
+    } else {
+      PackBlock({DType::kFloat32,
+                 Volume(Paired(tiling.patch_sizes(), pairing)),
+                 patch_pitch,
+                 {1, 1, 1, channels},
+                 {0, 0, 0, 1},
+                 {0, 0, 0, channel_step_}},
+                work.patch, work.scratch, ChannelTail::kZeroFilled);
+    }
+    return work.scratch;
   }
 
   /// Of one group.
   std::int64_t inputs_;
   std::int64_t outputs_;
 
+  /// The product reads planes in scratch, which are made from the patch or paired from the image.
+  bool has_planes_;
+  bool pairs_planes_;
+  std::int64_t planes_bytes_;
+  /// Of what the product reads.
+  BoxDims strides_;
+  std::int64_t channel_step_;
   std::vector<Site> taps_;
 };
 
@@ -208,24 +240,33 @@ ConvOffer OfferAsGiven(const ConvProblem& problem, Context& context) {
   return OfferFilterGrad(std::make_shared<DirectFilterGrad<float>>(problem, threads));
 }
 
-}  // namespace
+ConvOffer OfferInPairs(const ConvProblem& problem, Context& context) {
+  return OfferFilterGrad(std::make_shared<DirectFilterGrad<float, kPairsIfCompiled>>(
+      problem, context.options().threads));
+}
 
 // Which image the vectors run along decides how full they are, and what must be transposed.
-ConvOffer OfferDirectFilterGrad(const ConvProblem& problem, Context& context) {
-  ConvOffer given = OfferAsGiven(problem, context);
+ConvOffer OfferEitherWay(const ConvProblem& problem, Context& context,
+                         decltype(OfferAsGiven)* offer) {
+  ConvOffer given = offer(problem, context);
   const ConvShape& shape = problem.shape;
   // Swapped windows may need a repair after a NaN, which is quick only for a few output channels.
   const bool is_thin = shape.out_channels < std::min<std::int64_t>(kLanes, shape.in_channels);
   if (!CanSwapImages(shape) || (shape.taps() > 1 && !is_thin)) return given;
-  ConvOffer swapped = OfferSwappedAndRepaired(problem, context, OfferAsGiven);
+  ConvOffer swapped = OfferSwappedAndRepaired(problem, context, offer);
   const bool is_faster = given.kernels.empty() || swapped.estimate.seconds < given.estimate.seconds;
   return !swapped.kernels.empty() && is_faster ? swapped : given;
 }
 
+}  // namespace
+
+ConvOffer OfferDirectFilterGrad(const ConvProblem& problem, Context& context) {
+  return OfferEitherWay(problem, context, OfferAsGiven);
+}
+
 ConvOffer OfferPairedFilterGrad(const ConvProblem& problem, Context& context) {
   if (problem.shape.batch == 1) return ConvOffer::Decline("it takes two samples at a time");
-  return OfferFilterGrad(std::make_shared<DirectFilterGrad<float, kPairsIfCompiled>>(
-      problem, context.options().threads));
+  return OfferEitherWay(problem, context, OfferInPairs);
 }
 
 }  // namespace phi::inline v1::cpu

@@ -8,12 +8,19 @@
 
 namespace phi::inline v1::cpu::avx {
 
-/// While it lives, each of the eight tiles is 16 rows of 16 words. `Sum` is float for words of two
-/// bfloat16s, and an integer for words of four int8s.
+/// While it lives, tiles 0 to 3 are 16 rows of 16 sums, 4 and 5 are 16 rows of `depth` words, and 6
+/// and 7 are `depth` rows of 16. `Sum` is float for words of two bfloat16s, and an integer for
+/// words of four int8s.
 template <class Sum>
 class Amx {
  public:
-  Amx() { asm volatile("ldtilecfg %0" ::"m"(kShapes)); }
+  explicit Amx(std::int64_t depth) {
+    const auto rows = static_cast<std::uint8_t>(depth);
+    const auto bytes = static_cast<std::uint16_t>(4 * depth);
+    const Shapes shapes = {
+        1, {}, {64, 64, 64, 64, bytes, bytes, 64, 64}, {16, 16, 16, 16, 16, 16, rows, rows}};
+    asm volatile("ldtilecfg %0" ::"m"(shapes));
+  }
   // So that switching threads need not save them.
   ~Amx() { asm volatile("tilerelease" ::); }
   Amx(const Amx&) = delete;
@@ -52,8 +59,6 @@ class Amx {
     std::uint16_t row_bytes[16];
     std::uint8_t rows[16];
   };
-  static constexpr Shapes kShapes = {
-      1, {}, {64, 64, 64, 64, 64, 64, 64, 64}, {16, 16, 16, 16, 16, 16, 16, 16}};
 };
 
 }  // namespace phi::inline v1::cpu::avx

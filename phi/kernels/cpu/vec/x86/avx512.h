@@ -109,13 +109,30 @@ PHI_INLINE void StoreFirst(float* to, Vec values, std::int64_t count) {
   _mm512_mask_storeu_ps(to, (1U << count) - 1, values);
 }
 
-// These two are assembly, since the code around them must run on processors that lack them.
+template <class T>
+requires kIsHalf<T> PHI_INLINE Vec LoadFirst(const T* from, std::int64_t count) {
+  const __m256i halves = _mm256_maskz_loadu_epi16((1U << count) - 1, from);
+  return Widen(std::bit_cast<std::array<T, kLanes>>(halves).data());
+}
+
+template <class T>
+requires kIsHalf<T> PHI_INLINE void StoreFirst(T* to, Vec values, std::int64_t count) {
+  _mm256_mask_storeu_epi16(to, (1U << count) - 1, Narrow<T>(values));
+}
+
+// These are assembly, since the code around them must run on processors that lack them.
 PHI_INLINE void MultiplyAddQuads(BitVec a, BitVec b, BitVec& sum) {
   asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
 }
 
 PHI_INLINE void MultiplyAddBFloat16Pairs(Vec a, Vec b, Vec& sum) {
   asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+}
+
+PHI_INLINE void StoreBFloat16s(BFloat16* to, Vec first, Vec second, std::int64_t count) {
+  __m512i halves;
+  asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(halves) : "vm"(first), "v"(second));
+  _mm512_mask_storeu_epi16(to, (std::uint64_t{1} << count) - 1, halves);
 }
 
 }  // namespace phi::inline v1::cpu::isa
