@@ -39,8 +39,7 @@ class QuantizedGraphs : public TargetTest {
         "add", {x, Constant(DType::kFloat32, RandomArray(random_, DType::kFloat32, shape))});
   }
 
-  // A GPU keeps floats wherever there are zero points, so its steps differ.
-  void Expect(Edge output, const Ops& ops, bool is_symmetric = false) {
+  void Expect(Edge output, const Ops& ops) {
     graph_.Output(output);
     std::vector<TensorMeta> metas;
     metas.reserve(inputs_.size());
@@ -50,9 +49,7 @@ class QuantizedGraphs : public TargetTest {
     const double error = SizeOf(graph_.meta(output).dtype) == 1 ? 1 : 1e-4;
     EXPECT_TRUE(Near(Download(fused.Run(context_, inputs_)[0]),
                      Download(plain.Run(context_, inputs_)[0]), {0, error}));
-    if (!device().is_cuda() || is_symmetric) {
-      EXPECT_EQ(OpsOf(fused), ops);
-    }
+    EXPECT_EQ(OpsOf(fused), ops);
   }
 
   Context host_;
@@ -69,12 +66,12 @@ TEST_P(QuantizedGraphs, ALayerIsOneStep) {
 TEST_P(QuantizedGraphs, SymmetricBytesPassThroughViews) {
   const Edge x = graph_.Reshape(Dequantized(Input(DType::kInt8, {6, 4, 8}), 0.02, 0), {6, 32});
   const Edge y = graph_.Apply("matmul", {x, Weights({32, 16}, 1)});
-  Expect(Quantized(graph_.Reshape(y, {6, 2, 8}), 0.03, 0, DType::kInt8), {"qlinear_matmul"}, true);
+  Expect(Quantized(graph_.Reshape(y, {6, 2, 8}), 0.03, 0, DType::kInt8), {"qlinear_matmul"});
 }
 
 TEST_P(QuantizedGraphs, ScalesAlongTheSumStayInFloats) {
   const Edge x = Dequantized(Input(DType::kInt8, {6, 16}), 0.02, 0);
-  Expect(graph_.Apply("matmul", {x, Weights({16, 16}, 0)}), {"dequantize_affine", "matmul"}, true);
+  Expect(graph_.Apply("matmul", {x, Weights({16, 16}, 0)}), {"dequantize_affine", "matmul"});
 }
 
 TEST_P(QuantizedGraphs, ExactSumsTakeTheirScale) {
@@ -86,37 +83,37 @@ TEST_P(QuantizedGraphs, ExactSumsTakeTheirScale) {
   const Edge y =
       graph_.Apply("multiply", {graph_.Apply("cast", {sums}, {{"dtype", DType::kFloat32}}), scale});
   // The second shift is along the rows.
-  Expect(Biased(graph_.Apply("gelu", {Biased(y, {16})}), {16, 1}), {"qlinear_matmul", "add"}, true);
+  Expect(Biased(graph_.Apply("gelu", {Biased(y, {16})}), {16, 1}), {"qlinear_matmul", "add"});
 }
 
 TEST_P(QuantizedGraphs, ElementwiseOpsBetweenBytesAreOneStep) {
   const Edge sum = graph_.Apply("add", {Dequantized(Input(DType::kUInt8, {5, 70}), 0.02, 9),
                                         Dequantized(Input(DType::kInt8, {5, 70}), 0.03, -4)});
-  Expect(Quantized(graph_.Apply("sigmoid", {sum}), 1.0 / 255, 0), {"quantized_chain"}, true);
+  Expect(Quantized(graph_.Apply("sigmoid", {sum}), 1.0 / 255, 0), {"quantized_chain"});
 }
 
 TEST_P(QuantizedGraphs, BytesInsideAChainStillSaturate) {
   const Edge x = Dequantized(Input(DType::kUInt8, {5, 70}), 0.1, 60);
   const Edge gate = Dequantized(Quantized(graph_.Apply("sigmoid", {x}), 0.002, 0), 0.002, 0);
-  Expect(Quantized(graph_.Apply("multiply", {x, gate}), 0.03, 10), {"quantized_chain"}, true);
+  Expect(Quantized(graph_.Apply("multiply", {x, gate}), 0.03, 10), {"quantized_chain"});
 }
 
 TEST_P(QuantizedGraphs, ZeroPointsMayBeLeftOut) {
   const Edge x = graph_.Apply("dequantize_affine", {Input(DType::kUInt8, {9}), Scale(0.5)});
   Expect(graph_.Apply("quantize_affine", {graph_.Apply("sqrt", {x}), Scale(0.1)}),
-         {"quantized_chain"}, true);
+         {"quantized_chain"});
 }
 
 TEST_P(QuantizedGraphs, ATinyScaleIsTakenAsItIs) {
   const Edge x = Dequantized(Input(DType::kInt8, {6, 16}), 1e-32, 0);
   Expect(Quantized(graph_.Apply("matmul", {x, Weights({16, 8}, 1)}), 1e-32, 0, DType::kInt8),
-         {"qlinear_matmul"}, true);
+         {"qlinear_matmul"});
 }
 
 TEST_P(QuantizedGraphs, AConcatRequantizesOnlyWhatDiffers) {
   const Edge both = graph_.Apply("concat", {Dequantized(Input(DType::kUInt8, {5, 7}), 0.02, 9),
                                             Dequantized(Input(DType::kUInt8, {3, 7}), 0.02, 8)});
-  Expect(Quantized(both, 0.02, 9), {"quantized_chain", "cast"}, true);
+  Expect(Quantized(both, 0.02, 9), {"quantized_chain", "cast"});
 }
 
 PHI_TEST_ON_ALL_TARGETS(QuantizedGraphs);

@@ -69,12 +69,6 @@ class Fuser {
     return std::ranges::count(bytes, 0) == values.numel() ? kNoValue : zero_point;
   }
 
-  // A GPU's tensor-core kernels take only symmetric int8, and floats beat its fallback.
-  bool IsFast(const Node& affine, ValueId bytes) const {
-    return !context_.device.is_cuda() ||
-           (program_.dtype(bytes) == DType::kInt8 && ZeroPointOf(affine) == kNoValue);
-  }
-
   ValueId WithoutZeros(const Node& layer) {
     std::vector<ValueId> inputs = layer.inputs;
     for (ValueId& input : std::span(inputs).subspan(kRowZeroPointInput)) {
@@ -90,8 +84,7 @@ class Fuser {
     const Node* y = Dequantizer(node.inputs[1]);
     if (x == nullptr || y == nullptr || !IsPerTensor(*x) || draft.has_residual() ||
         (kind && (kind->transposed || kind->spatial_rank > 2)) ||
-        program_.shape(y->output()).size() < 2 || !IsFast(*x, x->inputs[kData]) ||
-        !IsFast(*y, y->inputs[kData]))
+        program_.shape(y->output()).size() < 2)
       return kNoValue;
     const int last = program_.shape(y->output()).size() - 1;
     const int channel_dim = kind ? 0 : last - (IsSet(node.attributes, "transpose_y") ? 1 : 0);
@@ -193,8 +186,7 @@ class Fuser {
           AreSame(ZeroPointOf(*affine), ZeroPointOf(quantizer));
       return undoes ? affine->inputs[kData] : kNoValue;
     }
-    if (std::optional<Draft> draft = LayerOf(value);
-        draft && IsFast(quantizer, quantizer.output())) {
+    if (std::optional<Draft> draft = LayerOf(value); draft) {
       draft->inputs["out_scale"] = quantizer.inputs[kScale];
       draft->inputs["out_zero_point"] = ZeroPointOf(quantizer);
       return draft->Emit(program_);

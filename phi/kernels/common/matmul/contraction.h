@@ -98,7 +98,7 @@ struct Scaling {
 /// How the bytes of a factor stand for whole numbers.
 struct ByteFormat {
   /// They are not the numbers themselves as int8.
-  bool is_shifted() const { return is_unsigned || has_zero_point; }
+  PHI_INLINE bool is_shifted() const { return is_unsigned || has_zero_point; }
 
   PHI_INLINE int Read(const void* bytes, std::int64_t offset) const {
     return is_unsigned ? static_cast<const std::uint8_t*>(bytes)[offset]
@@ -159,8 +159,8 @@ struct Contraction {
   PHI_INLINE bool is_scaled() const {
     return dtype == DType::kInt8 && result_dtype != DType::kInt32;
   }
-  bool is_symmetric() const {
-    return !a_format.is_shifted() && !b_format.is_shifted() && !c_format.is_shifted();
+  PHI_INLINE bool has_shifted_factors() const {
+    return a_format.is_shifted() || b_format.is_shifted();
   }
   /// Each group has one input channel and one output channel.
   bool is_depthwise() const { return is_windowed && columns.size == 1 && terms[0].size == 1; }

@@ -39,10 +39,11 @@ __device__ __forceinline__ int LoadQuad(const std::int8_t* from, std::int64_t st
   return BitCast<int>(bytes);
 }
 
-template <bool kDepthwise, bool kInWords>
+template <bool kDepthwise, bool kInWords, bool kShifted>
 class Patch {
  public:
-  __device__ Patch(const Params& params, int image) : params_(params), problem_(params.problem) {
+  __device__ Patch(const Params& params, int image)
+      : params_(params), problem_(params.problem), a_(problem_.a_format, params.data.a_zero_point) {
     int group = params.channels_are_inside ? params.quads.Split(image) : 0;
     const int x = params.width.Split(image);
     y_ = params.strips.Split(image) * kPixels;
@@ -55,6 +56,11 @@ class Patch {
                  .After(problem_.rows[0].step, x)
                  .After(problem_.rows[1].step, y_)
                  .After(problem_.rows[2].step, image);
+#pragma unroll
+    for (int i = 0; kShifted && i < kChannels; ++i)
+      b_zeros_[i] = SignedBytes(problem_.b_format, params.data.b_zero_point,
+                                place_.channel + min(i, channels_ - 1))
+                        .zero;
   }
 
   __device__ __forceinline__ void Multiply() {
@@ -109,19 +115,34 @@ class Patch {
     const WindowAxis& down = problem_.window[1];
     const Offsets& step = kDepthwise ? params_.channels.step : problem_.terms[0].step;
     const auto pixel_step = static_cast<unsigned>(problem_.rows[1].step.position[1]);
-    int pixels[kPixels] = {};
+    int pixels[kPixels];
 #pragma unroll
     for (int pixel = 0; pixel < kPixels; ++pixel) {
+      pixels[pixel] = kShifted ? (a_.given_zero & 0xff) * unsigned{SignedBytes::kOnes} : 0;
       if (top + pixel * pixel_step < static_cast<unsigned>(down.size))
         pixels[pixel] = LoadQuad<kInWords>(input + pixel * (pixel_step * down.stride), step.a,
                                            kDepthwise ? channels_ : terms_left);
+      if (kShifted) pixels[pixel] ^= a_.flip;
     }
 #pragma unroll
     for (int i = 0; i < kChannels; ++i) {
       const std::int8_t* from =
           filter + (kDepthwise && kInWords ? i : min(i, channels_ - 1)) * params_.channels.step.b;
-      const int weights = kDepthwise ? static_cast<std::uint8_t>(*from) << 8 * i
-                                     : LoadQuad<kInWords>(from, step.b, terms_left);
+      int weights = kDepthwise ? static_cast<std::uint8_t>(*from) << 8 * i
+                               : LoadQuad<kInWords>(from, step.b, terms_left);
+      if constexpr (kShifted) {
+        // A one for each term that exists.
+        const int ones =
+            kDepthwise ? 1 << 8 * i : SignedBytes::kOnes >> 8 * max(kChannels - terms_left, 0);
+        if (problem_.b_format.is_unsigned) weights ^= ones << 7;
+        const int excess = a_.zero * (__dp4a(weights, ones, 0) - __popc(ones) * b_zeros_[i]);
+#pragma unroll
+        for (int pixel = 0; pixel < kPixels; ++pixel) {
+          sums_[pixel * kChannels + i] -= excess;
+          if (problem_.b_format.is_shifted())
+            sums_[pixel * kChannels + i] -= b_zeros_[i] * __dp4a(pixels[pixel], ones, 0);
+        }
+      }
 #pragma unroll
       for (int pixel = 0; pixel < kPixels; ++pixel)
         sums_[pixel * kChannels + i] = __dp4a(pixels[pixel], weights, sums_[pixel * kChannels + i]);
@@ -130,20 +151,31 @@ class Patch {
 
   const Params& params_;
   const Contraction& problem_;
+  SignedBytes a_;
+  int b_zeros_[kChannels];
   Offsets place_;
   int y_;
   int channels_;
   Pack<std::int32_t, kPixels* kChannels> sums_ = {};
 };
 
-template <bool kDepthwise, bool kInWords>
+template <bool kDepthwise, bool kInWords, bool kShifted>
 __global__ void __launch_bounds__(kThreads) Dp4aConv(const __grid_constant__ Params params) {
   const int thread = blockIdx.x * kThreads + threadIdx.x;
   AwaitPriorKernels();
   if (thread >= params.threads) return;
-  Patch<kDepthwise, kInWords> patch(params, thread);
+  Patch<kDepthwise, kInWords, kShifted> patch(params, thread);
   patch.Multiply();
   patch.Store();
+}
+
+template <bool kInWords>
+KernelFunction<Params> FunctionFor(const Contraction& problem) {
+  if (problem.has_shifted_factors())
+    return problem.is_depthwise() ? Dp4aConv<true, kInWords, true>
+                                  : Dp4aConv<false, kInWords, true>;
+  return problem.is_depthwise() ? Dp4aConv<true, kInWords, false>
+                                : Dp4aConv<false, kInWords, false>;
 }
 
 // Whether every quad that is loaded is a whole word, given aligned pointers.
@@ -160,9 +192,8 @@ class Int8Dp4a final : public Kernel {
  public:
   explicit Int8Dp4a(const Params& params) : params_(params), has_words_(HasWords(params.problem)) {
     const dim3 grid = Grid(CeilDiv(params.threads, kThreads));
-    const bool is_depthwise = params.problem.is_depthwise();
-    in_bytes_ = {is_depthwise ? Dp4aConv<true, false> : Dp4aConv<false, false>, grid, kThreads};
-    in_words_ = {is_depthwise ? Dp4aConv<true, true> : Dp4aConv<false, true>, grid, kThreads};
+    in_bytes_ = {FunctionFor<false>(params.problem), grid, kThreads};
+    in_words_ = {FunctionFor<true>(params.problem), grid, kThreads};
   }
 
   void Run(const KernelArgs& args) const override {

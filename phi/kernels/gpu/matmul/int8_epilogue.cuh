@@ -7,6 +7,24 @@
 
 namespace phi::inline v1::gpu {
 
+/// How the instructions see a factor, all of whose bytes they take as int8. Flipping the top bit
+/// turns uint8 into that, and moves the zero point along. Sums are then corrected:
+///   sum (a - za)(b - zb) = sum a b - za sum b - zb sum (a - za)
+struct SignedBytes {
+  /// A factor of dp4a that adds up the other's bytes.
+  static constexpr int kOnes = 0x01010101;
+
+  __device__ SignedBytes(const ByteFormat& format, const void* zero_points,
+                         std::int64_t channel = 0)
+      : flip(format.is_unsigned ? 0x80808080U : 0),
+        given_zero(format.ZeroPoint(zero_points, channel)),
+        zero(given_zero - (format.is_unsigned ? 128 : 0)) {}
+
+  std::uint32_t flip;
+  int given_zero;
+  int zero;
+};
+
 struct alignas(8) ColumnScaling {
   __device__ static ColumnScaling Of(const Contraction& problem, const ContractionData& data,
                                      std::int64_t channel) {
@@ -24,7 +42,9 @@ struct alignas(8) ColumnScaling {
 class ResultWriter {
  public:
   __device__ ResultWriter(const Contraction& problem, const ContractionData& data)
-      : problem_(problem), requantizing_(RequantizingFactor(data)) {}
+      : problem_(problem),
+        requantizing_(RequantizingFactor(data)),
+        zero_point_(problem.c_format.ZeroPoint(data.c_zero_point)) {}
 
   /// `scale(i)` applies sum i's ColumnScaling. `store` gets a Pack of elements of the result's
   /// size.
@@ -46,12 +66,14 @@ class ResultWriter {
 #pragma unroll
     for (float& value : values.elements) value *= requantizing_;
     const bool ties_away = problem_.scaling.ties_away;
-    store(RoundToInt8(values, ties_away ? -INT8_MAX : INT8_MIN, INT8_MAX, ties_away));
+    const int high = (problem_.c_format.is_unsigned ? UINT8_MAX : INT8_MAX) - zero_point_;
+    store(RoundToInt8(values, high - (ties_away ? 254 : 255), high, ties_away, zero_point_));
   }
 
  private:
   const Contraction& problem_;
   float requantizing_;
+  int zero_point_;
 };
 
 /// Stores the first `count` elements, `step` apart, from element `offset` of `result` on.

@@ -63,6 +63,21 @@ __device__ __forceinline__ void CopyTerms(std::byte* to, const void* data, std::
   StorePack(to, terms);
 }
 
+// So many copies of a byte, and then zeros.
+__device__ __forceinline__ void FillTerms(std::byte* to, int byte, int count) {
+  Pack<std::uint32_t, kVecTerms / 4> words;
+#pragma unroll
+  for (int i = 0; i < kVecTerms / 4; ++i)
+    words[i] =
+        __funnelshift_rc((byte & 0xff) * SignedBytes::kOnes, 0, 8 * max(4 * (i + 1) - count, 0));
+  StorePack(to, words);
+}
+
+__device__ __forceinline__ int SumOverQuad(int value) {
+  value += __shfl_xor_sync(~0U, value, 1);
+  return value + __shfl_xor_sync(~0U, value, 2);
+}
+
 // Piece `index` of the sums. It lets a loop over registers stay rolled, so that a kernel holds
 // each activation once.
 template <int kSize, int kFirst = 0, int kEnd = -1, int kAll>
@@ -95,7 +110,10 @@ class Tile {
   };
 
   __device__ Tile(const Params& params, Shared& shared)
-      : params_(params), problem_(params.problem), shared_(shared) {
+      : params_(params),
+        problem_(params.problem),
+        shared_(shared),
+        a_(problem_.a_format, params.data.a_zero_point) {
     int item = blockIdx.x;
     const int first_column = params.column_tiles.Split(item) * kColumns;
     const int first_row = params.row_tiles.Split(item) * kRows;
@@ -104,6 +122,7 @@ class Tile {
     const Offsets corner =
         problem_.batch.Locate({}, item).After(problem_.columns.step, first_column);
     first_b_ = corner.b;
+    first_channel_ = corner.channel;
     // A row or column past the last repeats it, and is not stored.
     if (const int row = threadIdx.x; row < kRows) {
       const Offsets place = problem_.rows.Locate(corner, first_row + min(row, rows_ - 1));
@@ -123,6 +142,7 @@ class Tile {
   __device__ __forceinline__ void Compute() {
     const int steps = (params_.vecs + kLineVecs - 1) / kLineVecs;
     Sums sums = {};
+    FactorSums factors = {};
     for (int step = 1 - kStages; step < steps; ++step) {
       if (step >= 0) {
         AwaitCommittedCopies<kStages - 2>();
@@ -130,8 +150,12 @@ class Tile {
       }
       if (const int ahead = step + kStages - 1; ahead < steps) Load(ahead);
       CommitCopies();
-      if (step >= 0) Multiply(SharedAddress(shared_.stages[step % kStages]), sums);
+      if (step < 0) continue;
+      const std::uint32_t stage = SharedAddress(shared_.stages[step % kStages]);
+      problem_.has_shifted_factors() ? Multiply<true>(stage, sums, factors)
+                                     : Multiply<false>(stage, sums, factors);
     }
+    if (problem_.has_shifted_factors()) Correct(sums, factors, steps * kLineBytes);
     Store(sums);
   }
 
@@ -141,6 +165,12 @@ class Tile {
   /// For each 16 rows, four sums for each 8 columns.
   static constexpr int kPieceSums = kWarpColumns / 2;
   using Sums = Pack<std::int32_t, kWarpRows / 16 * kPieceSums>;
+
+  /// Of the terms in this lane's fragments: for each 8 rows, and each 8 columns.
+  struct FactorSums {
+    int rows[kWarpRows / 8];
+    int columns[kWarpColumns / 8];
+  };
 
   __device__ static int lane() { return threadIdx.x % kWarpSize; }
   __device__ static int warp_row() { return threadIdx.x / kWarpSize / kColumnWarps * kWarpRows; }
@@ -169,6 +199,10 @@ class Tile {
       const RowPlace& row = shared_.rows[first + line];
       const bool is_inside = row.left + right < static_cast<unsigned>(across.size) &&
                              row.top + lower < static_cast<unsigned>(down.size);
+      if (!is_inside && a_.given_zero != 0) {
+        FillTerms(to + first * kLineBytes, a_.given_zero, count);
+        continue;
+      }
       CopyTerms<kAligned>(to + first * kLineBytes, params_.data.a, row.a + a, terms[0].step.a,
                           is_inside ? count : 0);
     }
@@ -183,21 +217,58 @@ class Tile {
     }
   }
 
-  __device__ __forceinline__ static void Multiply(std::uint32_t stage, Sums& sums) {
+  template <bool kShifted>
+  __device__ __forceinline__ void Multiply(std::uint32_t stage, Sums& sums,
+                                           FactorSums& factors) const {
 #pragma unroll
     for (int vec = 0; vec < kLineVecs; vec += 2) {
       const std::uint32_t a = stage + Swizzled(warp_row() + lane() % 16, vec + lane() / 16);
       const std::uint32_t b = stage + Swizzled(kRows + warp_column() + lane() / 16 * 8 + lane() % 8,
                                                vec + lane() / 8 % 2);
-      const Fragment columns[] = {LoadMatrices(b), LoadMatrices(b + 16 * kLineBytes)};
+      Fragment columns[] = {LoadMatrices(b), LoadMatrices(b + 16 * kLineBytes)};
+#pragma unroll
+      for (int i = 0; kShifted && i < 8; ++i)
+        Tally(columns[i / 4][i % 4], problem_.b_format.is_unsigned ? 0x80808080U : 0,
+              factors.columns[i / 2]);
 #pragma unroll
       for (int piece = 0; piece < kWarpRows / 16; ++piece) {
-        const Fragment rows = LoadMatrices(a + piece * 16 * kLineBytes);
+        Fragment rows = LoadMatrices(a + piece * 16 * kLineBytes);
+#pragma unroll
+        for (int i = 0; kShifted && i < 4; ++i)
+          Tally(rows[i], a_.flip, factors.rows[piece * 2 + i % 2]);
 #pragma unroll
         for (int i = 0; i < kWarpColumns / 8; ++i)
           MultiplyAdd(rows, columns[i / 2][i % 2 * 2], columns[i / 2][i % 2 * 2 + 1],
                       &sums[piece * kPieceSums + 4 * i]);
       }
+    }
+  }
+
+  __device__ __forceinline__ static void Tally(std::uint32_t& word, std::uint32_t flip, int& sum) {
+    word ^= flip;
+    sum = __dp4a(static_cast<int>(word), SignedBytes::kOnes, sum);
+  }
+
+  // Of the `multiplied` terms, those that do not exist were bytes of 0 in both factors.
+  __device__ __forceinline__ void Correct(Sums& sums, FactorSums& factors, int multiplied) const {
+    const auto absent = static_cast<unsigned>(multiplied - problem_.terms.size());
+#pragma unroll
+    for (int& row : factors.rows)
+      row = SumOverQuad(row) - multiplied * static_cast<unsigned>(a_.zero);
+#pragma unroll
+    for (int& column : factors.columns) column = SumOverQuad(column);
+#pragma unroll
+    for (int own = 0; own < 8; ++own) {
+      const SignedBytes b(problem_.b_format, params_.data.b_zero_point,
+                          first_channel_ + min(warp_column() + lane() % 4 * 8 + own, columns_ - 1));
+      // Unsigned, since only the corrected sum has to fit.
+      const unsigned column =
+          __shfl_sync(~0U, factors.columns[own / 2], (lane() % 4 * 2 + own % 2) * 4);
+      const unsigned excess = a_.zero * column + absent * a_.given_zero * b.given_zero;
+#pragma unroll
+      for (int row = 0; row < kWarpRows / 8; ++row)
+        sums[row / 2 * kPieceSums + own / 2 * 4 + row % 2 * 2 + own % 2] -=
+            excess + b.zero * static_cast<unsigned>(factors.rows[row]);
     }
   }
 
@@ -233,10 +304,12 @@ class Tile {
   const Params& params_;
   const Contraction& problem_;
   Shared& shared_;
+  SignedBytes a_;
   /// From the tile's first on.
   int rows_;
   int columns_;
   std::int64_t first_b_;
+  std::int64_t first_channel_;
 };
 
 template <class T>

@@ -335,6 +335,8 @@ bool SuitsCopyEngine(const Contraction& problem) {
 }  // namespace
 
 Offer OfferInt8Sm90(const Contraction& problem, Context& context) {
+  if (problem.has_shifted_factors())
+    return Offer::Decline("its factors are int8, with no zero points");
   if (problem.columns.size <= kColumns / 2)
     return Offer::Decline("the columns would fill at most half of a tile");
   if (!problem.has_small_indices() || problem.columns.size > Contraction::kSmallIndex / 2 ||

@@ -13,12 +13,6 @@ Offer WithCopies(const Contraction& problem, Context& context) {
   return OfferWithCopies(problem, context, kPrepare);
 }
 
-template <auto kPrepare>
-Offer IfSymmetric(const Contraction& problem, Context& context) {
-  return problem.is_symmetric() ? kPrepare(problem, context)
-                                : Offer::Decline("it takes neither uint8 nor zero points");
-}
-
 Offer OfferFinishedBlas(const Contraction& problem, Context& context) {
   if (!problem.epilogue.empty() && IsGemmEpilogue(problem.epilogue)) {
     if (Offer fused = OfferBlas(problem, context); !fused.kernels.empty()) return fused;
@@ -38,10 +32,10 @@ void RegisterMatmulKernels(Registry& registry) {
   const ContractionCandidate general{"fallback", OfferFallbackProduct, 0, /*last_resort=*/true};
   AddFloatContractions(registry, Backend::kGpu, {{"cublaslt", OfferFinishedBlas, 10}, general});
   AddInt8Contractions(registry, Backend::kGpu,
-                      {{"int8_dp4a", IfSymmetric<OfferInt8Dp4a>, 40},
-                       {"int8_sm90", IfSymmetric<WithCopies<OfferInt8Sm90>>, 30},
-                       {"int8_mma", IfSymmetric<WithCopies<OfferAlignedTiles>>, 20},
-                       {"int8_mma_strided", IfSymmetric<OfferInt8Mma>, 10},
+                      {{"int8_dp4a", OfferInt8Dp4a, 40},
+                       {"int8_sm90", WithCopies<OfferInt8Sm90>, 30},
+                       {"int8_mma", WithCopies<OfferAlignedTiles>, 20},
+                       {"int8_mma_strided", OfferInt8Mma, 10},
                        general});
 }
 
