@@ -110,8 +110,9 @@ class Separable : public LayerTest {
     Dims shape = {Between(random_, 1, 3), OneOf({1, 3, 8, 19, 40})};
     for (int axis = 0; axis < rank; ++axis)
       shape.push_back(Between(random_, 1, rank == 3 ? 6 : 12));
-    // A long row is cut into boxes.
-    if (rank < 3 && random_() % 6 == 0) shape[rank + 1] = Between(random_, 300, 700) / rank;
+    // A long axis is cut into boxes.
+    if (rank < 3 && random_() % 6 == 0)
+      shape[Between(random_, 2, rank + 1)] = Between(random_, 300, 700) / rank;
     return shape;
   }
 

@@ -8,7 +8,7 @@
 
 #include "phi/infermeta/pool.h"
 #include "phi/infermeta/resample.h"
-#include "phi/kernels/common/numeric/portable.h"
+#include "phi/kernels/common/numeric/math.h"
 
 namespace phi::inline v1 {
 
@@ -160,7 +160,10 @@ class AxisTaps {
   template <class Visit>
   PHI_INLINE void ForEachNeighbour(std::int64_t output, const Visit& visit) const {
     const ResampleAxis& axis = resample_;
-    const double position = (static_cast<double>(output) * axis.step + axis.start) / axis.divisor;
+    // Not fused, so that a planner on the host finds the same taps as a GPU.
+    const double position =
+        (Math<double>::Multiply(static_cast<double>(output), axis.step) + axis.start) /
+        axis.divisor;
     const double below = std::floor(position);
     const double t = position - below;
     const auto visit_at = [&](int distance, double weight) {

@@ -8,6 +8,8 @@ namespace phi::inline v1::gpu {
 /// A thread for each vector of a result's channels. Null unless they make whole vectors, and the
 /// windows are small and overlap little.
 std::unique_ptr<const PlanesKernel> MakeDirectFold(const Separable& problem, bool locates);
+/// A thread for each column of a band of rows. Null unless the windows are small.
+std::unique_ptr<const PlanesKernel> MakeSlidingFold(const Separable& problem);
 /// One axis after another, through shared memory. Null if a window is too large for that.
 std::unique_ptr<const PlanesKernel> MakeTiledFold(const Separable& problem, bool locates);
 /// A team of threads for each result, which suits large windows.

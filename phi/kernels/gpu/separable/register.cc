@@ -8,7 +8,11 @@ namespace phi::inline v1::gpu {
 namespace {
 
 std::unique_ptr<const PlanesKernel> MakeFold(const Separable& problem, bool locates) {
-  if (auto direct = MakeDirectFold(problem, locates)) return direct;
+  // Where a row of the source serves few of the result's, a gather has more loads in flight.
+  std::unique_ptr<const PlanesKernel> direct = MakeDirectFold(problem, locates);
+  if (direct && problem.axes[1].sources() > problem.axes[1].results()) return direct;
+  if (auto sliding = locates ? nullptr : MakeSlidingFold(problem)) return sliding;
+  if (direct) return direct;
   std::unique_ptr<const PlanesKernel> tiled = MakeTiledFold(problem, locates);
   return tiled ? std::move(tiled) : MakeTeamFold(problem, locates);
 }
