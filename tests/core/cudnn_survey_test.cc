@@ -19,5 +19,13 @@ TEST(CudnnSurvey, EngineNumbersCountOnlyWhereTheyWereTested) {
   }
 }
 
+TEST(CudnnSurvey, KnowsTheGeneralEnginesAsSlowOnAnyPlatform) {
+  for (const Platform platform : {Platform{91900, 90}, Platform{92500, 120}}) {
+    EXPECT_GT(SlowdownOf(platform, 0), SlowdownOf(platform, 1));
+    EXPECT_GT(SlowdownOf(platform, 1), 2 * SlowdownOf(platform, 30));
+    EXPECT_EQ(SlowdownOf(platform, 65), 1);
+  }
+}
+
 }  // namespace
 }  // namespace phi::gpudnn

@@ -5,6 +5,7 @@
 
 #include "phi/kernels/gpu/runtime/launch.h"
 #include "phi/kernels/gpu/runtime/library_handle.h"
+#include "phi/kernels/gpudnn/estimate.h"
 #include "phi/kernels/gpudnn/graph.h"
 #include "phi/kernels/gpudnn/survey.h"
 
@@ -114,10 +115,14 @@ void AddEngines(const ConvProblem& problem, Context& context, ConvOffer& offer) 
         if (index == 0 && !offer.kernels.empty()) continue;
         auto kernel = std::make_shared<EngineKernel>(problem.device, handle.get(), config,
                                                      StrCat("engine", index, "#", rank));
-        if (kernel->workspace_bytes() <= problem.workspace_limit &&
-            KeepsToItsNotes(platform, {problem.pass, index, kernel->workspace_bytes()},
-                            problem.dtype))
-          offer.kernels.push_back(std::move(kernel));
+        if (kernel->workspace_bytes() > problem.workspace_limit ||
+            !KeepsToItsNotes(platform, {problem.pass, index, kernel->workspace_bytes()},
+                             problem.dtype))
+          continue;
+        if (offer.kernels.empty())
+          offer.estimate.seconds =
+              EngineSeconds(problem, context.options().allow_tf32, SlowdownOf(platform, index));
+        offer.kernels.push_back(std::move(kernel));
       } catch (const DeviceError&) {
         continue;  // The heuristics also list engines that do not build.
       }

@@ -47,16 +47,17 @@ double LastWavePenalty(const ConvProblem& problem, int processors) {
 
 }  // namespace
 
-double EngineSeconds(const ConvProblem& problem, bool allow_tf32) {
+double EngineSeconds(const ConvProblem& problem, bool allow_tf32, double slowdown) {
   const ConvShape& shape = problem.shape;
   const gpu::Speeds speeds = gpu::Speeds::Current();
   const bool has_tensor_cores =
       IsHalf(problem.dtype) || (problem.dtype == DType::kFloat32 && allow_tf32);
   const bool filter_grad = problem.pass == ConvPass::kFilterGrad;
-  const double products = (IsHalf(problem.dtype) ? 1.7 : 2.2) * (filter_grad ? 1.2 : 1) *
-                          PaddedFlops(problem, has_tensor_cores) /
-                          speeds.FlopsPerSecond(problem.dtype, allow_tf32) *
-                          (filter_grad ? 1 : LastWavePenalty(problem, speeds.processors));
+  const double products =
+      (IsHalf(problem.dtype) || (has_tensor_cores && !filter_grad) ? 1.7 : 2.2) *
+      (filter_grad ? 1.2 : 1) * PaddedFlops(problem, has_tensor_cores) /
+      speeds.FlopsPerSecond(problem.dtype, allow_tf32) *
+      (filter_grad ? 1 : LastWavePenalty(problem, speeds.processors));
   const double terms = filter_grad
                            ? Times(shape.batch, shape.output_pixels())
                            : Times(problem.source().sizes.channel / shape.groups, shape.taps());
@@ -69,8 +70,11 @@ double EngineSeconds(const ConvProblem& problem, bool allow_tf32) {
                         0;
   const bool has_phases = problem.pass == ConvPass::kInputGrad && shape.taps() > 1 &&
                           shape.input_pixels() > 2 * shape.output_pixels();
-  const double handicap = (has_tensor_cores && !has_vecs ? 7 : 1) * (has_phases ? 1.4 : 1) *
-                          (shape.groups > 1 ? 1.4 : 1) * (shape.axes[0].is_trivial() ? 1 : 1.2);
+  const double handicap = (!has_tensor_cores ? 1
+                           : has_vecs        ? slowdown
+                                             : std::max(slowdown, 7.0)) *
+                          (has_phases ? 1.4 : 1) * (shape.groups > 1 ? 1.4 : 1) *
+                          (shape.axes[0].is_trivial() ? 1 : 1.2);
   const double start = !has_tensor_cores ? 20e-6 : !has_vecs ? 8e-6 : filter_grad ? 5e-6 : 6.5e-6;
   // Other groups that make no whole vectors may each get launches of their own.
   const double launches = has_vecs || JoinsGroups(shape) ? 1 : Times(shape.groups);

@@ -8,7 +8,6 @@
 #include "phi/kernels/gpu/conv/layout/staging.h"
 #include "phi/kernels/gpu/conv/nan_repair/nan_repair.h"
 #include "phi/kernels/gpudnn/engines.h"
-#include "phi/kernels/gpudnn/estimate.h"
 #include "phi/kernels/gpudnn/graph.h"
 
 namespace phi::inline v1::gpudnn {
@@ -49,8 +48,7 @@ bool WantsChannelsLast(const ConvProblem& problem, const ContextOptions& options
 
 // cuDNN joins narrow groups with zeros, which lets NaN cross between them.
 ConvOffer OfferConfined(const ConvProblem& problem, Context& context) {
-  ConvOffer offer = OfferEngines(problem, context);
-  offer.estimate.seconds = EngineSeconds(problem, context.options().allow_tf32);
+  const ConvOffer offer = OfferEngines(problem, context);
   return problem.shape.groups == 1
              ? offer
              : gpu::WithNanRepair(problem, offer, gpu::NanSearch::kAfterwards);

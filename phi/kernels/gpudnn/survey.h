@@ -1,4 +1,4 @@
-// Which cuDNN engines do no more than their numerical notes admit.
+// Which cuDNN engines do no more than their numerical notes admit, and which are slow.
 #pragma once
 
 #include "phi/kernels/common/conv/problem.h"
@@ -39,6 +39,14 @@ constexpr bool KeepsToItsNotes(const Platform& platform, const Engine& engine, D
   const bool rounds_partial_sums =
       is(kFilterGrad, 47) || is(kForward, 58) || is(kInputGrad, 63) || is(kFilterGrad, 62);
   return !is_winograd && !(rounds_partial_sums && IsHalf(dtype));
+}
+
+/// An engine's time over that of those written for the GPU at hand, where tensor cores are wanted.
+/// Engine 0 is a plain loop nest, 1 a product without them, and the next few dozen are Ampere's.
+constexpr double SlowdownOf(const Platform& platform, std::int64_t index) {
+  constexpr std::int64_t kFirstOfHopper = 57;
+  if (index <= 1) return index == 0 ? 100 : 6;
+  return IsSurveyed(platform) && index < kFirstOfHopper ? 1.35 : 1;
 }
 
 }  // namespace phi::inline v1::gpudnn
