@@ -163,6 +163,15 @@ TEST_P(Planners, FitEveryOp) {
                      {"multiply_grad", {rows, row, rows}},
                      {"fused_bias_residual_layernorm", {rows, row, rows, row, row}}});
   }
+  for (const bool is_last : {false, true}) {
+    for (const Dims& shape :
+         {Dims{128, 256, 56, 56}, Dims{128, 2048, 7, 7}, Dims{2, 320, 64, 64}}) {
+      const TensorMeta image = OnGpu(DType::kBFloat16, shape, is_last);
+      problems.insert(problems.end(), {{"batch_norm", {image}},
+                                       {"group_norm", {image}, {{"groups", 32}}},
+                                       {"instance_norm", {image}}});
+    }
+  }
   for (const Signature& signature : problems) {
     SCOPED_TRACE(ToString(signature));
     Launch(context, Plan(context, signature));

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 
 namespace phi::testing {
 namespace {
@@ -131,12 +132,21 @@ cudaError_t __wrap_cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const v
   EXPECT_TRUE(grid.x >= 1 && grid.x <= INT32_MAX) << grid.x;
   EXPECT_TRUE(std::min(grid.y, grid.z) >= 1 && std::max(grid.y, grid.z) <= 65535);
   EXPECT_TRUE(config->blockDim.x >= 1 && config->blockDim.x <= 1024) << config->blockDim.x;
-  if (config->numAttrs > 1) {
-    const unsigned cluster = config->attrs[1].val.clusterDim.x;
-    EXPECT_TRUE(cluster <= 8 && grid.x % cluster == 0) << cluster;
+  bool starts_early = false;
+  for (const auto& attribute : std::span(config->attrs, config->numAttrs)) {
+    starts_early |= attribute.id == cudaLaunchAttributeProgrammaticStreamSerialization;
+    if (attribute.id == cudaLaunchAttributeClusterDimension) {
+      const unsigned cluster = attribute.val.clusterDim.x;
+      EXPECT_TRUE(gpu.architecture == 90 && cluster <= 8 && grid.x % cluster == 0) << cluster;
+    } else if (attribute.id == cudaLaunchAttributeCooperative) {
+      int blocks = 0;
+      __wrap_cudaOccupancyMaxActiveBlocksPerMultiprocessor(
+          &blocks, function, static_cast<int>(config->blockDim.x), config->dynamicSmemBytes);
+      EXPECT_LE(grid.x, blocks * gpu.processors);
+    }
   }
   EXPECT_LE(config->dynamicSmemBytes, SharedBytesAllowed(function));
-  EXPECT_EQ(config->numAttrs > 0, gpu.architecture == 90) << "only Hopper's code waits for PDL";
+  EXPECT_EQ(starts_early, gpu.architecture == 90) << "only Hopper's code waits for PDL";
   return cudaSuccess;
 }
 

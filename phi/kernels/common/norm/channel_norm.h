@@ -94,12 +94,13 @@ struct ChannelNorm {
   PHI_INLINE const void* given_spreads() const {
     return runs() ? in.running_variance : in.saved_variance;
   }
-  PHI_INLINE bool is_given_inverses() const { return !runs() && saves_inverse; }
+  PHI_INLINE double InverseOf(double spread) const {
+    return !runs() && saves_inverse ? spread : 1 / std::sqrt(spread + epsilon);
+  }
   template <class Real>
   PHI_INLINE NormStatistics Given(std::int64_t set) const {
     const double spread = static_cast<const Real*>(given_spreads())[set];
-    return {static_cast<const Real*>(given_means())[set], spread,
-            is_given_inverses() ? spread : 1 / std::sqrt(spread + epsilon)};
+    return {static_cast<const Real*>(given_means())[set], spread, InverseOf(spread)};
   }
 
   PHI_INLINE NormStatistics Measured(double shift, NormSums sums) const {

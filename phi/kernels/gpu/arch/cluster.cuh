@@ -33,6 +33,7 @@ __device__ __forceinline__ std::uint32_t InBlock(const void* shared, int rank) {
 }
 #endif
 
+/// Reads the same place in another block's shared memory.
 __device__ __forceinline__ uint4 LoadFromBlock([[maybe_unused]] const void* shared,
                                                [[maybe_unused]] int rank) {
   uint4 vec = {};

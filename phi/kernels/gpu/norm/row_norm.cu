@@ -1,10 +1,11 @@
 // The RMS norm, and the gradients of it and of the layer norm.
 //
 // A team of threads holds a row in registers. The parameters' gradients are sums down the columns,
-// which two more launches take in a fixed order.
+// which two more launches take in a fixed order, unless ShortRowGrad serves.
 #include "phi/kernels/common/norm/row_norm.h"
 
 #include "phi/kernels/common/norm/channel_norm.h"
+#include "phi/kernels/gpu/norm/short_row_grad.h"
 #include "phi/kernels/gpu/reduce/row_reducer.cuh"
 #include "phi/kernels/gpu/reduce/team.cuh"
 #include "phi/kernels/gpu/register.h"
@@ -137,7 +138,7 @@ __device__ __forceinline__ void StoreColumn(const RowNormGradData<Real>& data, s
 
 /// An owner is a pack of columns, and its terms are the rows.
 template <class T, class Grad, int kWidth>
-struct SumColumns {
+struct SumParameterGrads {
   using Real = ComputeType<T>;
   using Raw = Word<kWidth * sizeof(T)>;
   using RawGrads = Word<kWidth * sizeof(Grad)>;
@@ -209,21 +210,33 @@ class RowNormGrad final : public Kernel {
     constexpr int kWidth = kVecBytes / sizeof(T);
     if (norm_.columns % kWidth == 0) vector_ = PlanColumns<kWidth>();
     if (norm_.rows > 0) rows_.emplace(AxisView{norm_.rows, norm_.columns, 1});
+    const DType grad_dtype = problem.inputs[norm_.centres ? 5 : 3].dtype;
+    short_rows_ = ShortRowGrad::Of(norm_, problem.dtype, grad_dtype);
+    if (short_rows_) finish_short_rows_ = PlanFinish(short_rows_->parts());
   }
 
   std::size_t workspace_bytes() const override {
-    const std::int64_t parts = std::max(scalar_.parts(), vector_ ? vector_->parts() : 0);
-    return parts > 1 ? parts * norm_.columns * sizeof(NormSums) : 0;
+    const std::int64_t parts = std::max(
+        {scalar_.parts(), vector_ ? vector_->parts() : 0, short_rows_ ? short_rows_->parts() : 0});
+    return parts > 1 || short_rows_ ? parts * norm_.columns * sizeof(NormSums) : 0;
   }
 
   void Run(const KernelArgs& args) const override {
     const auto data = RowNormGradData<Real>::Of(norm_, args);
     const Stream stream = args.context.stream();
+    const ColumnWork<Real> work{norm_, data, static_cast<NormSums*>(args.workspace)};
+    const bool has_parameter_grads = data.scale_grad != nullptr || data.bias_grad != nullptr;
+    if constexpr (kIsHalf<Grad>) {
+      if (short_rows_ && has_parameter_grads && data.x_grad != nullptr &&
+          AreAligned({data.x, data.out_grad, data.residual_out_grad, data.x_grad}, kVecBytes)) {
+        short_rows_->Run(stream, data, work.partials);
+        return finish_short_rows_(stream, work);
+      }
+    }
     if (rows_ && data.x_grad != nullptr)
       (*rows_)(stream, {{static_cast<const T*>(data.x)}, norm_, data},
                {data.x, data.scale, data.out_grad, data.residual_out_grad, data.x_grad});
-    if (data.scale_grad == nullptr && data.bias_grad == nullptr) return;
-    const ColumnWork<Real> work{norm_, data, static_cast<NormSums*>(args.workspace)};
+    if (!has_parameter_grads) return;
     const Columns& columns =
         vector_ && AreAligned({data.x, data.out_grad}, kVecBytes) ? *vector_ : scalar_;
     columns.sum(stream, work);
@@ -242,18 +255,23 @@ class RowNormGrad final : public Kernel {
 
   template <int kWidth>
   Columns PlanColumns() const {
-    using Op = SumColumns<T, Grad, kWidth>;
+    using Op = SumParameterGrads<T, Grad, kWidth>;
     const TeamLayout layout(norm_.columns / kWidth, norm_.rows, TeamLayout::Adjacent::kOwners,
                             /*may_cut=*/true, Op::kResidentBlocks);
-    return {{Op(), layout.Reversed()},
-            {SumParts<Real>(),
-             {norm_.columns, layout.parts, TeamLayout::Adjacent::kTerms, /*may_cut=*/false}}};
+    return {{Op(), layout.Reversed()}, PlanFinish(layout.parts)};
+  }
+
+  TeamLaunch<ColumnWork<Real>> PlanFinish(std::int64_t parts) const {
+    return {SumParts<Real>(),
+            {norm_.columns, parts, TeamLayout::Adjacent::kTerms, /*may_cut=*/false}};
   }
 
   RowNorm norm_;
   std::optional<RowLaunch<T, GradOfRow<T, Grad>>> rows_;
   Columns scalar_;
   std::optional<Columns> vector_;
+  std::optional<ShortRowGrad> short_rows_;
+  TeamLaunch<ColumnWork<Real>> finish_short_rows_;
 };
 
 }  // namespace

@@ -12,7 +12,6 @@ using Params = ColumnSums::Params;
 constexpr int kThreads = 256;
 constexpr int kResidentBlocks = 4;
 constexpr int kMaxSide = kWarpSize;
-constexpr int kMaxCluster = 8;
 /// The loads that a thread has in flight.
 constexpr int kBatch = 7;
 /// With more for a thread, the engine is faster, since it cuts the columns to fill the GPU.

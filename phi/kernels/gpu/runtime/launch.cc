@@ -48,27 +48,32 @@ UntypedLaunch::UntypedLaunch(const void* function, dim3 grid, int threads, int s
       // Code that was compiled for an older GPU does not wait, whatever it runs on.
       starts_early_(LoadFunction(function, shared_bytes).ptxVersion >= 90) {}
 
-void UntypedLaunch::Enqueue(Stream stream, const void* params) const {
-  std::array<cudaLaunchAttribute, 2> attributes{};
-  auto& [early, cluster] = attributes;
-  early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  early.val.programmaticStreamSerializationAllowed = 1;
-  cluster.id = cudaLaunchAttributeClusterDimension;
-  cluster.val.clusterDim = {static_cast<unsigned>(cluster_), 1, 1};
-  const cudaLaunchConfig_t config = {grid_,
-                                     dim3(threads_),
-                                     static_cast<std::size_t>(shared_bytes_),
-                                     static_cast<cudaStream_t>(stream),
-                                     attributes.data(),
-                                     cluster_ > 1    ? 2U
-                                     : starts_early_ ? 1U
-                                                     : 0U};
+bool UntypedLaunch::Enqueue(Stream stream, const void* params, bool is_cooperative) const {
+  std::array<cudaLaunchAttribute, 3> attributes{};
+  cudaLaunchConfig_t config = {grid_, dim3(threads_), static_cast<std::size_t>(shared_bytes_),
+                               static_cast<cudaStream_t>(stream), attributes.data()};
+  const auto add = [&](cudaLaunchAttributeID id) -> cudaLaunchAttributeValue& {
+    attributes[config.numAttrs].id = id;
+    return attributes[config.numAttrs++].val;
+  };
+  if (starts_early_)
+    add(cudaLaunchAttributeProgrammaticStreamSerialization).programmaticStreamSerializationAllowed =
+        1;
+  if (cluster_ > 1)
+    add(cudaLaunchAttributeClusterDimension).clusterDim = {static_cast<unsigned>(cluster_), 1, 1};
+  if (is_cooperative) add(cudaLaunchAttributeCooperative).cooperative = 1;
   void* argument = const_cast<void*>(params);
-  if (cudaLaunchKernelExC(&config, function_, &argument) == cudaSuccess) return;
+  if (cudaLaunchKernelExC(&config, function_, &argument) == cudaSuccess) return true;
   // The limit on shared memory may have been raised in another CUDA context than this one.
   cudaGetLastError();
   LoadFunction(function_, shared_bytes_);
-  cuda::Check(cudaLaunchKernelExC(&config, function_, &argument), "launch a kernel");
+  const cudaError_t status = cudaLaunchKernelExC(&config, function_, &argument);
+  if (status == cudaErrorCooperativeLaunchTooLarge) {
+    cudaGetLastError();
+    return false;
+  }
+  cuda::Check(status, "launch a kernel");
+  return true;
 }
 
 dim3 Grid(std::int64_t blocks) {

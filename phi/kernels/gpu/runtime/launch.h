@@ -28,7 +28,7 @@ class UntypedLaunch {
  protected:
   UntypedLaunch() = default;
   UntypedLaunch(const void* function, dim3 grid, int threads, int shared_bytes, int cluster);
-  void Enqueue(Stream stream, const void* params) const;
+  bool Enqueue(Stream stream, const void* params, bool is_cooperative = false) const;
 
  private:
   const void* function_ = nullptr;
@@ -51,6 +51,10 @@ class Launch : UntypedLaunch {
                       cluster) {}
 
   void operator()(Stream stream, const Params& params) const { Enqueue(stream, &params); }
+  /// So that all its blocks run at once. False if the stream has too few multiprocessors for that.
+  bool TryCooperative(Stream stream, const Params& params) const {
+    return Enqueue(stream, &params, /*is_cooperative=*/true);
+  }
 };
 
 /// A one-dimensional grid. Throws if CUDA cannot launch so many blocks.

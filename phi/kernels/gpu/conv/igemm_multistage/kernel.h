@@ -6,6 +6,7 @@
 // A cluster shares a long sum (split-K), and adds its parts through distributed shared memory.
 #pragma once
 
+#include "phi/kernels/gpu/arch/sizes.h"
 #include "phi/kernels/gpu/conv/igemm_multistage/product.h"
 #include "phi/kernels/gpu/runtime/launch.h"
 
@@ -14,7 +15,6 @@ namespace phi::inline v1::gpu::multistage {
 /// A tile of a factor is swizzled lines of so many bytes. A step sums as many terms as a line has.
 inline constexpr int kLineBytes = 128;
 inline constexpr int kMaxLead = 5;
-inline constexpr int kMaxCluster = 8;
 /// The floats that follow each row of sums, so that rows start in different banks.
 inline constexpr int kRowPadding = 8;
 

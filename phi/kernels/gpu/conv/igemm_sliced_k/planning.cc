@@ -10,7 +10,6 @@ namespace phi::inline v1::gpu {
 namespace sliced_k {
 namespace {
 
-constexpr int kMaxCluster = 8;
 /// CUDA's limit on a grid's second and third dims.
 constexpr std::int64_t kMaxGridSide = 65535;
 
