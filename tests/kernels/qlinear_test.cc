@@ -85,6 +85,16 @@ class QLinear : public TrialsTest {
                                   LowestOf(dtype), LowestOf(dtype) + 255);
     expect({dtype, sums, {0, 0.5001}});
   }
+
+  // The reference pads the numbers with zeros, which is the zero point among the bytes.
+  void ExpectConv(const ConvCase& c) {
+    const Factor input = Draw(c.input_shape());
+    const Factor filter = Draw(c.filter_shape(), 0);
+    Dims channels = Dims::Filled(c.size.size() + 1, 1);
+    channels[0] = c.groups * c.out_channels;
+    Expect(c.size.size() == 1 ? "qlinear_conv1d" : "qlinear_conv2d", input, filter, c.attributes(),
+           c.Forward(input.numbers, filter.numbers), c.in_channels * NumElements(c.taps), channels);
+  }
 };
 
 TEST_P(QLinear, MatmulIsRight) {
@@ -98,18 +108,35 @@ TEST_P(QLinear, MatmulIsRight) {
   });
 }
 
-// The reference pads the numbers with zeros, which is the zero point among the bytes.
 TEST_P(QLinear, ConvIsRight) {
   ForTrials(300, [&] {
     const ConvCase c =
         RandomConvCase(random_, kAllConvClasses[random_() % kAllConvClasses.size()], 4e6);
     if (c.transposed || c.size.size() > 2) return;
-    const Factor input = Draw(c.input_shape());
-    const Factor filter = Draw(c.filter_shape(), 0);
-    Dims channels = Dims::Filled(c.size.size() + 1, 1);
-    channels[0] = c.groups * c.out_channels;
-    Expect(c.size.size() == 1 ? "qlinear_conv1d" : "qlinear_conv2d", input, filter, c.attributes(),
-           c.Forward(input.numbers, filter.numbers), c.in_channels * NumElements(c.taps), channels);
+    ExpectConv(c);
+  });
+}
+
+TEST_P(QLinear, SmallSquareWindowsAreRight) {
+  ForTrials(150, [&] {
+    const bool is_depthwise = random_() % 3 != 0;
+    const std::int64_t taps = is_depthwise ? OneOf({3, 5, 7}) : 3;
+    const std::int64_t dilation = OneOf({1, 1, 2});
+    ConvCase c{.batch = Between(random_, 1, 3),
+               .groups = is_depthwise ? OneOf({3, 8, 22}) : OneOf({1, 1, 3}),
+               .in_channels = is_depthwise ? 1 : Between(random_, 1, 4),
+               .out_channels = is_depthwise ? 1 : OneOf({2, 4, 7}),
+               .size = {taps + Between(random_, 0, 12), taps * dilation + Between(random_, 0, 6)},
+               .taps = {taps, taps},
+               .strides = {Between(random_, 1, 2), Between(random_, 1, 3)},
+               .dilations = {1, dilation}};
+    for (int side = 0; side < 4; ++side) c.paddings.push_back(Between(random_, 0, taps));
+    // So that a GPU's threads each take several strips.
+    if (device().is_cuda() && taps == 3 && c.in_channels == 1 && random_() % 8 == 0) {
+      c.size = {60, 40000 / (c.batch * c.groups * c.out_channels)};
+      c.strides = {1, 1};
+    }
+    ExpectConv(c);
   });
 }
 

@@ -1,69 +1,32 @@
-// int8 convolutions with too few channels for the tensor cores, on dp4a. A thread computes four
-// channels of four pixels, one above the other.
+// int8 convolutions with too few channels for the tensor cores, on dp4a. This kernel takes any
+// window, and loads its weights for each strip.
 
 #include "phi/core/arithmetic.h"
-#include "phi/kernels/gpu/arch/divisor.h"
 #include "phi/kernels/gpu/matmul/candidates.h"
-#include "phi/kernels/gpu/matmul/int8_epilogue.cuh"
-#include "phi/kernels/gpu/runtime/launch.h"
+#include "phi/kernels/gpu/matmul/int8_quads.cuh"
 
 namespace phi::inline v1::gpu {
 namespace {
 
-constexpr int kThreads = 128;
-constexpr int kChannels = 4;
-constexpr int kPixels = 4;
-
-struct Params {
-  Contraction problem;
-  ContractionData data;
-  /// The result's channels of one group, or all of them if the problem is depthwise.
-  ContractionDim channels;
-  bool channels_are_inside;
-  int threads;
-  Divisor group_quads;
-  Divisor quads;
-  Divisor width;
-  Divisor strips;
-};
-
-// Up to four bytes, `step` apart. `kInWords`: they are one aligned word.
-template <bool kInWords>
-__device__ __forceinline__ int LoadQuad(const std::int8_t* from, std::int64_t step, int count) {
-  if constexpr (kInWords) return LoadPack<int>(from);
-  Pack<std::int8_t, kChannels> bytes = {};
-#pragma unroll
-  for (int i = 0; i < kChannels; ++i) {
-    if (i < count) bytes[i] = from[i * step];
-  }
-  return BitCast<int>(bytes);
-}
+using namespace quads;
 
 template <bool kDepthwise, bool kInWords, bool kShifted>
 class Patch {
  public:
-  __device__ Patch(const Params& params, int image)
-      : params_(params), problem_(params.problem), a_(problem_.a_format, params.data.a_zero_point) {
-    int group = params.channels_are_inside ? params.quads.Split(image) : 0;
-    const int x = params.width.Split(image);
-    y_ = params.strips.Split(image) * kPixels;
-    if (!params.channels_are_inside) group = params.quads.Split(image);
-    const int channel = params.group_quads.Split(group) * kChannels;
-    channels_ = min(kChannels, static_cast<int>(params.channels.size) - channel);
-    place_ = Offsets{}
-                 .After(problem_.batch[0].step, group)
-                 .After(params.channels.step, channel)
-                 .After(problem_.rows[0].step, x)
-                 .After(problem_.rows[1].step, y_)
-                 .After(problem_.rows[2].step, image);
+  __device__ Patch(const Params& params, const Quad& quad, const Strip& strip)
+      : params_(params),
+        problem_(params.problem),
+        a_(problem_.a_format, params.data.a_zero_point),
+        quad_(quad),
+        place_(strip.place) {
 #pragma unroll
     for (int i = 0; kShifted && i < kChannels; ++i)
-      b_zeros_[i] = SignedBytes(problem_.b_format, params.data.b_zero_point,
-                                place_.channel + min(i, channels_ - 1))
-                        .zero;
+      b_zeros_[i] =
+          SignedBytes(problem_.b_format, params.data.b_zero_point, place_.channel + quad.At(i))
+              .zero;
   }
 
-  __device__ __forceinline__ void Multiply() {
+  __device__ __forceinline__ Sums Multiply() {
     const auto& [across, down] = problem_.window;
     const DimList& terms = problem_.terms;
     for (int tap_y = 0; tap_y < terms[2].size; ++tap_y) {
@@ -83,28 +46,7 @@ class Patch {
                   depth - term);
       }
     }
-  }
-
-  __device__ __forceinline__ void Store() const {
-    ColumnScaling columns[kChannels];
-#pragma unroll
-    for (int i = 0; i < kChannels; ++i)
-      columns[i] =
-          ColumnScaling::Of(problem_, params_.data, place_.channel + min(i, channels_ - 1));
-    const float row_factor = problem_.is_scaled() ? RowFactorOf(params_.data, place_.row_scale) : 0;
-    const ContractionDim& height = problem_.rows[1];
-    ResultWriter(problem_, params_.data)
-        .Write(
-            sums_, [&](int i) { return columns[i % kChannels].Apply(sums_[i], row_factor); },
-            [&]<class T>(const Pack<T, kPixels * kChannels>& results) {
-              const auto pixels = BitCast<Pack<Pack<T, kChannels>, kPixels>>(results);
-#pragma unroll
-              for (int pixel = 0; pixel < kPixels; ++pixel) {
-                if (y_ + pixel < height.size)
-                  StoreElements(params_.data.c, place_.c + pixel * height.step.c,
-                                params_.channels.step.c, channels_, pixels[pixel]);
-              }
-            });
+    return sums_;
   }
 
  private:
@@ -121,13 +63,13 @@ class Patch {
       pixels[pixel] = kShifted ? (a_.given_zero & 0xff) * unsigned{SignedBytes::kOnes} : 0;
       if (top + pixel * pixel_step < static_cast<unsigned>(down.size))
         pixels[pixel] = LoadQuad<kInWords>(input + pixel * (pixel_step * down.stride), step.a,
-                                           kDepthwise ? channels_ : terms_left);
+                                           kDepthwise ? quad_.count : terms_left);
       if (kShifted) pixels[pixel] ^= a_.flip;
     }
 #pragma unroll
     for (int i = 0; i < kChannels; ++i) {
       const std::int8_t* from =
-          filter + (kDepthwise && kInWords ? i : min(i, channels_ - 1)) * params_.channels.step.b;
+          filter + (kDepthwise && kInWords ? i : quad_.At(i)) * params_.channels.step.b;
       int weights = kDepthwise ? static_cast<std::uint8_t>(*from) << 8 * i
                                : LoadQuad<kInWords>(from, step.b, terms_left);
       if constexpr (kShifted) {
@@ -152,11 +94,10 @@ class Patch {
   const Params& params_;
   const Contraction& problem_;
   SignedBytes a_;
+  const Quad& quad_;
+  const Offsets& place_;
   int b_zeros_[kChannels];
-  Offsets place_;
-  int y_;
-  int channels_;
-  Pack<std::int32_t, kPixels* kChannels> sums_ = {};
+  Sums sums_ = {};
 };
 
 template <bool kDepthwise, bool kInWords, bool kShifted>
@@ -164,9 +105,10 @@ __global__ void __launch_bounds__(kThreads) Dp4aConv(const __grid_constant__ Par
   const int thread = blockIdx.x * kThreads + threadIdx.x;
   AwaitPriorKernels();
   if (thread >= params.threads) return;
-  Patch<kDepthwise, kInWords, kShifted> patch(params, thread);
-  patch.Multiply();
-  patch.Store();
+  const Quad quad(params, thread);
+  const Strip strip(params, quad, quad.first_strip);
+  const Sums sums = Patch<kDepthwise, kInWords, kShifted>(params, quad, strip).Multiply();
+  StripWriter(params, quad).Write(strip, sums);
 }
 
 template <bool kInWords>
@@ -188,12 +130,25 @@ bool HasWords(const Contraction& problem) {
                                              0;
 }
 
+using Functions = KernelFunction<Params> (*)(const Contraction&, bool in_words);
+
 class Int8Dp4a final : public Kernel {
  public:
-  explicit Int8Dp4a(const Params& params) : params_(params), has_words_(HasWords(params.problem)) {
-    const dim3 grid = Grid(CeilDiv(params.threads, kThreads));
-    in_bytes_ = {FunctionFor<false>(params.problem), grid, kThreads};
-    in_words_ = {FunctionFor<true>(params.problem), grid, kThreads};
+  /// With `walks`, the threads that run at once share the strips. Otherwise each has one.
+  Int8Dp4a(const Params& params, Functions functions, bool walks)
+      : params_(params), has_words_(HasWords(params.problem)) {
+    const int quads = params.quads.value;
+    int walkers = params.all_strips;
+    if (walks) {
+      const auto* usual = reinterpret_cast<const void*>(functions(params.problem, has_words_));
+      const int blocks = CurrentDeviceLimits().processors * ResidentBlocks(usual, kThreads, 0);
+      walkers = std::clamp(blocks * kThreads / quads, 1, walkers);
+    }
+    params_.walkers = Divisor(walkers);
+    params_.threads = quads * walkers;
+    const dim3 grid = Grid(CeilDiv(params_.threads, kThreads));
+    in_bytes_ = {functions(params.problem, false), grid, kThreads};
+    in_words_ = {functions(params.problem, true), grid, kThreads};
   }
 
   void Run(const KernelArgs& args) const override {
@@ -210,9 +165,7 @@ class Int8Dp4a final : public Kernel {
   Launch<Params> in_words_;
 };
 
-}  // namespace
-
-Offer OfferInt8Dp4a(const Contraction& problem, Context& /*context*/) {
+Offer OfferQuads(const Contraction& problem, Functions functions, bool walks) {
   const bool has_narrow_groups = problem.batch.size() > 1 && problem.columns.size <= 8;
   const bool has_few_terms = problem.terms[0].size <= kChannels && problem.terms.size(1) <= 9;
   if (!problem.is_windowed || !(problem.is_depthwise() || has_narrow_groups || has_few_terms))
@@ -221,18 +174,36 @@ Offer OfferInt8Dp4a(const Contraction& problem, Context& /*context*/) {
   const std::int64_t group_quads = CeilDiv(channels.size, kChannels);
   const std::int64_t quads = group_quads * (problem.is_depthwise() ? 1 : problem.batch.size());
   const std::int64_t strips = CeilDiv(problem.rows[1].size, kPixels);
-  const std::int64_t threads = quads * problem.rows[0].size * strips * problem.rows[2].size;
-  if (!problem.has_small_indices() || threads > Contraction::kSmallIndex)
+  const std::int64_t all_strips = problem.rows[0].size * strips * problem.rows[2].size;
+  if (!problem.has_small_indices() || quads * all_strips > Contraction::kSmallIndex)
     return Offer::Decline("it counts in 32 bits");
-  return Offer::Accept(std::make_shared<Int8Dp4a>(Params{problem,
-                                                         {},
-                                                         channels,
-                                                         problem.rows[0].step.c != 1,
-                                                         static_cast<int>(threads),
-                                                         Divisor(group_quads),
-                                                         Divisor(quads),
-                                                         Divisor(problem.rows[0].size),
-                                                         Divisor(strips)}));
+  const Params params{.problem = problem,
+                      .channels = channels,
+                      .channels_are_inside = problem.rows[0].step.c != 1,
+                      .all_strips = static_cast<int>(all_strips),
+                      .group_quads = Divisor(group_quads),
+                      .quads = Divisor(quads),
+                      .width = Divisor(problem.rows[0].size),
+                      .strips = Divisor(strips)};
+  return Offer::Accept(std::make_shared<Int8Dp4a>(params, functions, walks));
+}
+
+}  // namespace
+
+Offer OfferInt8SmallWindow(const Contraction& problem, Context& /*context*/) {
+  if (SmallWindowFunction(problem, /*in_words=*/false) == nullptr)
+    return Offer::Decline(
+        "it takes small square windows over few channels, and int8 weights with no zero point");
+  return OfferQuads(problem, SmallWindowFunction, /*walks=*/true);
+}
+
+Offer OfferInt8Dp4a(const Contraction& problem, Context& /*context*/) {
+  return OfferQuads(
+      problem,
+      [](const Contraction& problem, bool in_words) {
+        return in_words ? FunctionFor<true>(problem) : FunctionFor<false>(problem);
+      },
+      /*walks=*/false);
 }
 
 }  // namespace phi::inline v1::gpu

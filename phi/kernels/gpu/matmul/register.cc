@@ -32,7 +32,8 @@ void RegisterMatmulKernels(Registry& registry) {
   const ContractionCandidate general{"fallback", OfferFallbackProduct, 0, /*last_resort=*/true};
   AddFloatContractions(registry, Backend::kGpu, {{"cublaslt", OfferFinishedBlas, 10}, general});
   AddInt8Contractions(registry, Backend::kGpu,
-                      {{"int8_dp4a", OfferInt8Dp4a, 40},
+                      {{"int8_small_window", OfferInt8SmallWindow, 50},
+                       {"int8_dp4a", OfferInt8Dp4a, 40},
                        {"int8_sm90", WithCopies<OfferInt8Sm90>, 30},
                        {"int8_mma", WithCopies<OfferAlignedTiles>, 20},
                        {"int8_mma_strided", OfferInt8Mma, 10},
