@@ -240,6 +240,20 @@ TEST_P(ChannelNorms, ALargeMeanOrSpreadCostsNoDigits) {
   }
 }
 
+// This gradient only stretches x, which the norm undoes.
+TEST_P(ChannelNorms, ALargeSpreadCostsTheGradientNoTerm) {
+  for (const Layout layout : {Layout::kRowMajor, Layout::kChannelsLast}) {
+    const Dims shape = {2, 8, 8, 8};
+    const Tensor x = Alternating(DType::kFloat32, shape, -0x1p60, 0x1p60, layout);
+    SavedStatistics saved;
+    BatchNorm(context_, x, {}, &saved);
+    Tensor x_grad;
+    BatchNormGrad(context_, x, saved,
+                  Alternating(DType::kFloat32, shape, -0x1p-40, 0x1p-40, layout), {}, {&x_grad});
+    EXPECT_TRUE(Near(Download(x_grad), FilledArray(shape, 0), {0, 0x1p-100 * 1e-6}));
+  }
+}
+
 TEST_P(ChannelNorms, RunningStatisticsChangeInPlaceAndNotOnAnError) {
   const Tensor x = Floats({{4, 1, 1, 1}, {2, 4, 6, 8}});
   for (const auto& [unbiased, variance] : {std::pair{false, 1.4}, {true, 4.7 / 3}}) {

@@ -131,6 +131,25 @@ TEST_P(Matmuls, SumHalvesInFloat32) {
                         {ExpectedOutput{DType::kBFloat16, FilledArray({3, 3}, kTerms)}});
 }
 
+// Whether the 1 survives depends on which terms are added first.
+TEST_P(Matmuls, DoNotDependOnAnOperandsAddress) {
+  if (device().is_cuda()) GTEST_SKIP() << "cuBLASLt's kernels do";
+  constexpr std::int64_t kRows = 32, kTerms = 48;
+  const Tensor y = Upload(DType::kBFloat16, FilledArray({kTerms, 64}, 1));
+  const auto product_at = [&](std::int64_t offset) {
+    Array x = FilledArray({kRows * kTerms + offset}, 0);
+    for (std::int64_t row = offset; row < std::ssize(x.values); row += kTerms) {
+      x.values[row] = 0x1p26;
+      x.values[row + 16] = -0x1p26;
+      x.values[row + 18] = 1;
+    }
+    const Tensor all = Upload(DType::kBFloat16, x);
+    return Download(Matmul(context_, all.AsStrided({kRows, kTerms}, {kTerms, 1}, offset), y));
+  };
+  for (const std::int64_t offset : {8, 16, 24})
+    EXPECT_TRUE(Near(product_at(offset), product_at(0)));
+}
+
 TEST_P(Matmuls, KeepSubnormalBFloat16sWhenStrict) {
   if (device().is_cuda()) GTEST_SKIP() << "Only the CPU's instructions flush them";
   ContextOptions options = Options();

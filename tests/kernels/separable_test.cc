@@ -121,6 +121,27 @@ class Separable : public LayerTest {
     return input;
   }
 
+  // A GPU's threads take several rows each only in a large batch, which this makes of copies.
+  void Expect(const std::string& op, std::vector<Tensor> inputs, List<Attribute> attributes,
+              const ExpectedOutput& expected) {
+    ExpectFromEveryKernel(op, inputs, attributes, {expected}, NextLayout());
+    if (!device().is_cuda() || Flip()) return;
+    const Dims& shape = expected.values.shape;
+    const std::int64_t most = OneOf({1 << 22, 1 << 24, 1 << 26});
+    for (std::int64_t size = std::max(NumElements(shape), inputs.front().numel()); size < most / 2;
+         size *= 2) {
+      for (Tensor& input : inputs) {
+        if (input.defined()) input = Concat(context_, {input, input}, 0);
+      }
+    }
+    const Tensor all =
+        Call(context_, op, std::vector<Input>(inputs.begin(), inputs.end()), attributes).front();
+    const Tensor last =
+        all.AsStrided(shape, all.strides(), (all.shape()[0] - shape[0]) * all.strides()[0]);
+    EXPECT_TRUE(Near(Download(last), expected.values, expected.tolerance))
+        << op << " to " << ToString(all.shape());
+  }
+
   void ExpectLinear(const std::string& op, const Dims& shape, const std::vector<AxisWeights>& axes,
                     List<Attribute> attributes) {
     const Array x = Draw(shape);
@@ -137,12 +158,10 @@ class Separable : public LayerTest {
     // In float64, a position's rounding shows as much as a sum's.
     const double scale =
         dtype_ == DType::kFloat64 ? static_cast<double>(std::ranges::max(shape)) : 1;
-    ExpectFromEveryKernel(op, {Given(Formatted(x))}, attributes,
-                          {RoundedOnce(dtype_, Formatted(out), scale)}, NextLayout());
+    Expect(op, {Given(Formatted(x))}, attributes, RoundedOnce(dtype_, Formatted(out), scale));
     std::vector<Tensor> inputs = {Given(Formatted(x)), Given(Formatted(out_grad))};
     if (op.starts_with("pool")) inputs.insert(inputs.begin() + 1, Tensor());
-    ExpectFromEveryKernel(op + "_grad", inputs, attributes,
-                          {RoundedOnce(dtype_, Formatted(x_grad), 4 * scale)}, NextLayout());
+    Expect(op + "_grad", inputs, attributes, RoundedOnce(dtype_, Formatted(x_grad), 4 * scale));
   }
 
   void ExpectMaxima(const Dims& shape, const std::vector<AxisWeights>& axes,
@@ -165,9 +184,8 @@ class Separable : public LayerTest {
     const Tensor grad = Given(Formatted(out_grad));
     const ExpectedOutput maxima{dtype_, Formatted(out)};
     const ExpectedOutput routed = RoundedOnce(dtype_, Formatted(x_grad), 2);
-    ExpectFromEveryKernel(pool, {input}, attributes, {maxima}, NextLayout());
-    ExpectFromEveryKernel(pool + "_grad", {input, Tensor(), grad}, attributes, {routed},
-                          NextLayout());
+    Expect(pool, {input}, attributes, maxima);
+    Expect(pool + "_grad", {input, Tensor(), grad}, attributes, routed);
     ExpectFromEveryKernel("max_" + pool + "_with_index", {input}, attributes,
                           {maxima, ExpectedOutput{DType::kInt32, Formatted(mask)}}, NextLayout());
     ExpectFromEveryKernel("max_" + pool + "_with_index_grad",
@@ -246,6 +264,23 @@ TEST_P(Separable, ResamplingMatchesTheReference) {
     }
     if (by_scale) attributes.push_back({"scale", scales});
     ExpectLinear(method + "_interp", shape, axes, attributes);
+  });
+}
+
+// Such a row has one tap, and the next row's taps start before it.
+TEST_P(Separable, CubicRowsMayLandOnARowOfTheSource) {
+  ForEachTrial(24, [&] {
+    const std::int64_t scale = Between(random_, 2, 3);
+    const char* mode = scale == 2 ? "asymmetric" : "half_pixel";
+    const Dims shape = {1, 8, Between(random_, 9, 20), 6};
+    std::vector<AxisWeights> axes;
+    for (const std::int64_t size : {shape[2], shape[3]})
+      axes.push_back(
+          Samples(size, size * scale, static_cast<double>(scale), "bicubic", mode, "floor"));
+    ExpectLinear("bicubic_interp", shape, axes,
+                 {{"coordinate_mode", mode},
+                  {"data_format", format()},
+                  {"scale", std::vector(2, static_cast<double>(scale))}});
   });
 }
 

@@ -186,7 +186,7 @@ class Fuser {
           AreSame(ZeroPointOf(*affine), ZeroPointOf(quantizer));
       return undoes ? affine->inputs[kData] : kNoValue;
     }
-    if (std::optional<Draft> draft = LayerOf(value); draft) {
+    if (std::optional<Draft> draft = LayerOf(value)) {
       draft->inputs["out_scale"] = quantizer.inputs[kScale];
       draft->inputs["out_zero_point"] = ZeroPointOf(quantizer);
       return draft->Emit(program_);

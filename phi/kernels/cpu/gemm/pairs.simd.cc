@@ -43,9 +43,10 @@ void MultiplyPairs(const GemmArgs<float>& product) {
 }
 
 void RoundProduct(const GemmArgs<float>& product, const RoundedResult& result) {
-  result.residual == nullptr&& result.bias == nullptr&& result.clamp.low != 0
-      ? MultiplyOnTiles(product, RoundingWriter<true>{result})
-      : MultiplyOnTiles(product, RoundingWriter<false>{result});
+  const bool is_plain =
+      result.residual == nullptr && result.bias == nullptr && result.clamp.low != 0;
+  is_plain ? MultiplyOnTiles(product, RoundingWriter<true>{result})
+           : MultiplyOnTiles(product, RoundingWriter<false>{result});
 }
 
 double PairCycles(std::int64_t rows, std::int64_t columns, double words, double segments) {

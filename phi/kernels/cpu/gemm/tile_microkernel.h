@@ -128,9 +128,10 @@ class TileMicrokernel {
       if (AddTileInPlace(strip) < rows.front().source || strip.count == 0) return false;
       site += strip.count;
     }
-    // In cycles. A tile whose rows straddle cache lines loads three times as slowly.
-    const bool is_aligned = IsAligned(product_.a + rows[0].source, kLineBytes) &&
-                            pitch_ % depth == 0 && kLanes % depth == 0;
+    // In cycles. A tile whose rows straddle cache lines loads three times as slowly. The address
+    // counts only where a copy would group the terms alike, since a result must not depend on it.
+    const bool is_aligned = pitch_ % depth == 0 && kLanes % depth == 0 &&
+                            (depth < kLanes || IsAligned(product_.a + rows[0].source, kLineBytes));
     constexpr double kPieceCycles = 32;
     const double across = Times(CeilDiv(product_.columns, kLanes));
     const double step = 19 * across + (is_aligned ? 0 : 14 * std::ceil(across / 2));

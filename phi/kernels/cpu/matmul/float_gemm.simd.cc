@@ -27,10 +27,11 @@ class FloatGemm final : public Kernel {
                         tasks)) {
     WorkspaceLayout layout;
     const std::int64_t pitch = RoundUp(chunk_, kWidth);
-    layout.Reserve(std::max(block_.rows, panel_width_) * pitch * sizeof(T));
-    rows_offset_ = layout.Reserve(block_.rows * pitch * kRealBytes);
+    layout.Reserve(kPairs ? 0 : std::max(block_.rows, panel_width_) * pitch * sizeof(T));
+    rows_offset_ = layout.Reserve(Elements(block_.rows * pitch) * kRealBytes);
     panels_offset_ = layout.Reserve(Elements(chunk_) * block_.columns * kRealBytes);
-    sums_offset_ = layout.Reserve(SumsInC() ? 0 : block_.rows * block_.columns * kRealBytes);
+    sums_offset_ =
+        layout.Reserve(SumsInC() || RoundsToC() ? 0 : block_.rows * block_.columns * kRealBytes);
     scratch_ = {tasks, layout};
   }
 

@@ -9,7 +9,7 @@ namespace phi::inline v1::cpu {
 
 enum class ChannelTail : std::uint8_t {
   kExact,
-  /// Zeros follow the last channel, up to a whole vector.
+  /// Zeros follow the last channel, up to a whole vector. Paired channels get no such tail.
   kZeroFilled,
 };
 

@@ -68,8 +68,8 @@ __device__ __forceinline__ void FillTerms(std::byte* to, int byte, int count) {
   Pack<std::uint32_t, kVecTerms / 4> words;
 #pragma unroll
   for (int i = 0; i < kVecTerms / 4; ++i)
-    words[i] =
-        __funnelshift_rc((byte & 0xff) * SignedBytes::kOnes, 0, 8 * max(4 * (i + 1) - count, 0));
+    words[i] = __funnelshift_rc((byte & 0xff) * unsigned{SignedBytes::kOnes}, 0,
+                                8 * max(4 * (i + 1) - count, 0));
   StorePack(to, words);
 }
 

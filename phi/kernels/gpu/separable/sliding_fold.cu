@@ -45,12 +45,15 @@ __device__ __forceinline__ void ListSteps(const Params& params, int first_row, i
   const int lane = threadIdx.x;
   const TapList<float> down =
       operands.problem.ListOf<float>(operands.tables, 1, first_row + min(lane, rows - 1));
-  RowStep step = {.end = down.first + down.count};
+  // Taps of weight 0 are left out, so a later row's taps may start or end earlier.
+  RowStep step = {.first = down.count > 0 ? down.first : INT32_MAX, .end = down.first + down.count};
 #pragma unroll
-  for (int distance = 1; distance < kWarpSize; distance *= 2)
+  for (int distance = 1; distance < kWarpSize; distance *= 2) {
+    step.first = min(step.first, __shfl_down_sync(~0U, step.first, distance));
     step.end = max(step.end, __shfl_up_sync(~0U, step.end, distance));
+  }
   const int before = __shfl_up_sync(~0U, step.end, 1);
-  step.first = max(down.first, lane > 0 ? before : 0);
+  step.first = max(step.first, lane > 0 ? before : 0);
 #pragma unroll
   for (int age = 0; age < kMaxTaps; ++age) {
     const int tap = step.end - 1 - age - down.first;

@@ -229,8 +229,8 @@ class Bands {
         EvenPart(CeilDiv(channels_, kLanes),
                  std::max<std::int64_t>(kWindowBytes / (window * std::int64_t{sizeof(Vec)}),
                                         256 / sizeof(Vec)));
-    // With a large stride, each row of tap columns reads source rows of its own. But a sum that
-    // is rounded cannot be left in parts.
+    // With a large stride, each row of tap columns reads source rows of its own. But a 16-bit
+    // result cannot hold part of a sum.
     if (!IsHalf(dtype_) && tiling[2].stride * kBandRows > kMaxRowsAtOnce && tiling[3].period == 1)
       walk_columns_ = tiling[3].phases[0].size() * (kMaxRowsAtOnce / (kBandRows + taps_ - 1));
     const auto& filter = problem.filter.sizes.spatial;

@@ -28,10 +28,10 @@ template <class Real>
 struct alignas(16) SetRecord {
   Real mean;
   Real inverse;
-  /// Forward, the offset that makes up for the mean's rounding. Backward, it and the tilt are as
+  /// Forward, the offset that makes up for the mean's rounding. Backward, it and the root are as
   /// in LaneCoefficients.
   Real level;
-  Real tilt;
+  Real tilt_root;
 };
 
 /// The tensor that is read beside x and out_grad, or null.

@@ -73,7 +73,7 @@ __device__ __forceinline__ void SettleSet(const ChannelNorm& norm, int set,
   const Real inverse = norm.is_gradient && norm.measures && norm.set_size() == 1 ? 0 : unit.inverse;
   publish(SetRecord<Real>{unit.mean, inverse,
                           norm.is_gradient ? unit.mean_grad * inverse : unit.offset,
-                          unit.tilt * inverse});
+                          copysign(sqrt(fabs(unit.tilt)) * sqrt(inverse), unit.tilt)});
   if (has_grads)
     StoreParameterGrads<Real>(
         norm, set, {sums.values, norm.set_size() > 0 ? sums.products * statistics.inverse : 0});
@@ -85,14 +85,15 @@ template <class Real>
 struct LaneCoefficients {
   __device__ __forceinline__ Real Normalized(Real x) const { return fma(x - mean, factor, offset); }
   __device__ __forceinline__ Real InputGrad(Real x, Real grad) const {
-    return fma(grad, factor, -fma(x - mean, tilt, level));
+    return fma(grad, factor, -fma((x - mean) * fabs(tilt_root), tilt_root, level));
   }
 
   Real mean;
   Real factor;
   Real offset;
   Real level;
-  Real tilt;
+  /// With the tilt's sign. The tilt itself, a gradient over the variance, could underflow.
+  Real tilt_root;
 };
 
 /// A channel's scale and bias.
@@ -106,7 +107,7 @@ struct Affine {
   template <bool kGradient>
   __device__ __forceinline__ LaneCoefficients<Real> With(const SetRecord<Real>& record) const {
     return {record.mean, scale * record.inverse, kGradient ? bias : bias + scale * record.level,
-            record.level, record.tilt};
+            record.level, record.tilt_root};
   }
 
   Real scale;

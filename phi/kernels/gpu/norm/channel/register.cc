@@ -90,8 +90,10 @@ class ChannelNormKernel final : public Kernel {
 ChannelNorm WithOperands(const ChannelNorm& norm, const Problem& problem, Context& context) {
   static char present;
   const auto mark = [](const std::vector<TensorMeta>& metas) {
-    std::vector<void*> marks;
-    for (const TensorMeta& meta : metas) marks.push_back(meta.is_absent() ? nullptr : &present);
+    std::vector<void*> marks(metas.size());
+    std::ranges::transform(metas, marks.begin(), [](const TensorMeta& meta) {
+      return meta.is_absent() ? nullptr : &present;
+    });
     return marks;
   };
   return norm.Bound({context, mark(problem.inputs), mark(problem.outputs), nullptr});
