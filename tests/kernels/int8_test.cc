@@ -179,6 +179,27 @@ TEST_P(Int8, ConvScalesItsSums) {
   });
 }
 
+// Hopper's tiles run on through the rows and the images, and take several steps for each tap.
+TEST_P(Int8, ConvOfManyChannelsIsRight) {
+  ForTrials(device().is_cuda() ? 60 : 2, [&] {
+    ConvCase c{.batch = Between(random_, 1, 5),
+               .in_channels = OneOf({32, 40, 144}),
+               .out_channels = OneOf({48, 50, 144})};
+    for (int axis = 0; axis < 2; ++axis) {
+      c.taps.push_back(Between(random_, 1, 3));
+      c.dilations.push_back(OneOf({1, 1, 3}));
+      c.strides.push_back(OneOf({1, 1, 2, 3}));
+      c.size.push_back((c.taps[axis] - 1) * c.dilations[axis] + OneOf({1, 2, 7, 12}));
+      for (int side = 0; side < 2; ++side) c.paddings.push_back(Between(random_, 0, 3));
+    }
+    const Array input = Draw(c.input_shape());
+    const Array filter = Draw(c.filter_shape());
+    ExpectScaled("quantized_conv2d", {Place(input), Place(filter)}, c.attributes(),
+                 c.Forward(input, filter), c.in_channels * NumElements(c.taps), {c.batch},
+                 {c.batch, 1, 1, 1}, {c.out_channels, 1, 1});
+  });
+}
+
 TEST_P(Int8, RequantizingRoundsTiesByItsType) {
   constexpr std::int64_t kColumns = 144;
   const std::vector<Value> ties = {0.5, 1.5, 2.5, -0.5, -2.5, -127.5, 300, NAN};

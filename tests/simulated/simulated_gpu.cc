@@ -40,6 +40,21 @@ CUresult EncodeTensorMap(CUtensorMap*, CUtensorMapDataType, cuuint32_t rank, voi
   return CUDA_SUCCESS;
 }
 
+CUresult EncodeIm2col(CUtensorMap*, CUtensorMapDataType, cuuint32_t rank, void*,
+                      const cuuint64_t* sizes, const cuuint64_t* strides, const int* lower,
+                      const int* upper, cuuint32_t, cuuint32_t, const cuuint32_t* steps,
+                      CUtensorMapInterleave, CUtensorMapSwizzle, CUtensorMapL2promotion,
+                      CUtensorMapFloatOOBfill) {
+  EXPECT_EQ(rank, 4);
+  for (int axis = 0; axis < 2; ++axis) {
+    EXPECT_TRUE(std::in_range<std::int8_t>(lower[axis]) && std::in_range<std::int8_t>(upper[axis]));
+    EXPECT_LT(lower[axis], static_cast<std::int64_t>(sizes[axis + 1]) + upper[axis]);
+  }
+  const std::array<cuuint32_t, 4> box = {1, 1, 1, 1};
+  return EncodeTensorMap(nullptr, {}, rank, nullptr, sizes, strides, box.data(), steps, {}, {}, {},
+                         {});
+}
+
 CUresult BindTensorMap(CUtensorMap*, void* data) {
   EXPECT_EQ(reinterpret_cast<std::uintptr_t>(data) % 16, 0);
   return CUDA_SUCCESS;
@@ -84,6 +99,7 @@ cudaError_t __wrap_cudaGetDriverEntryPointByVersion(const char* name, void** fun
   // The other functions on contexts are never called.
   return Answer(function,
                 wanted == "cuTensorMapEncodeTiled"      ? reinterpret_cast<void*>(EncodeTensorMap)
+                : wanted == "cuTensorMapEncodeIm2col"   ? reinterpret_cast<void*>(EncodeIm2col)
                 : wanted == "cuTensorMapReplaceAddress" ? reinterpret_cast<void*>(BindTensorMap)
                                                         : reinterpret_cast<void*>(GetContext));
 }

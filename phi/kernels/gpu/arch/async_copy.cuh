@@ -142,6 +142,18 @@ class Barrier {
         : "memory");
   }
 
+  /// In im2col mode. `at` is the channel, where the first window starts, and its image.
+  __device__ void CopyTap(void* to, const TensorMap& map, const std::array<int, 4>& at,
+                          std::uint16_t tap_x, std::uint16_t tap_y, int bytes) {
+    Expect(bytes);
+    asm volatile(
+        "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes [%0], "
+        "[%1, {%2, %3, %4, %5}], [%6], {%7, %8};" ::"r"(SharedAddress(to)),
+        "l"(&map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(address()), "h"(tap_x),
+        "h"(tap_y)
+        : "memory");
+  }
+
  private:
   __device__ std::uint32_t address() const { return SharedAddress(&state_); }
 

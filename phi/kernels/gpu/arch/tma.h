@@ -31,6 +31,23 @@ class TensorMap {
   /// elements, of which a box takes one line.
   TensorMap(int element_bytes, std::int64_t width, const std::array<Dim, kRank - 1>& outer);
 
+  /// An axis of an image, in which `windows` start `step` apart, from position `first` on.
+  struct WindowDim {
+    /// Whether im2col mode takes the axis, with a last tap so far into its window.
+    bool Fits(std::int64_t reach) const;
+
+    std::int64_t size;
+    std::int64_t stride;
+    std::int64_t first;
+    std::int64_t step;
+    std::int64_t windows;
+  };
+
+  /// Im2col mode, for channels-last images of bytes. A box is one tap of `pixels` consecutive
+  /// windows, which run on through the rows and the images. The width is the first axis.
+  TensorMap(std::int64_t channels, const std::array<WindowDim, 2>& axes, std::int64_t images,
+            std::int64_t image_stride, int pixels);
+
   /// `data` is aligned to 16 bytes.
   void Bind(const void* data);
 

@@ -155,6 +155,16 @@ __device__ __forceinline__ void MultiplyInt8(std::uint64_t a, std::uint64_t b, b
       : "l"(a), "l"(b), "r"(int{adds}));
 }
 
+/// The same, with 128 columns.
+__device__ __forceinline__ void MultiplyInt8(std::uint64_t a, std::uint64_t b, bool adds,
+                                             Pack<std::int32_t, 64>& s) {
+  asm volatile(
+      "{ .reg .pred adds; setp.ne.b32 adds, %66, 0; "
+      "wgmma.mma_async.sync.aligned.m64n128k32.s32.s8.s8 {" PHI_SUMS_128 "}, %64, %65, adds; }"
+      : PHI_32_SUMS(0), PHI_32_SUMS(32)
+      : "l"(a), "l"(b), "r"(int{adds}));
+}
+
 #undef PHI_SUM
 #undef PHI_WGMMA
 #undef PHI_OPCODE

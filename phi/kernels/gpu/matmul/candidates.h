@@ -16,7 +16,8 @@ Offer OfferBlas(const Contraction& problem, Context& context);
 Offer OfferWithEpiloguePass(const Contraction& problem, Context& context,
                             Offer (*prepare)(const Contraction&, Context&));
 
-/// int8 on Hopper's warpgroups: one strided batch of matrices, with aligned lines of terms.
+/// int8 on Hopper's warpgroups: one strided batch of matrices or a dense convolution, with aligned
+/// lines of terms.
 Offer OfferInt8Sm90(const Contraction& problem, Context& context);
 
 /// int8 on any tensor core, in any layout. It is several times faster with aligned terms.

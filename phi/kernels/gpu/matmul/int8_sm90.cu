@@ -1,6 +1,7 @@
 // Hopper's int8 product. A thread block stays on its multiprocessor for tile after tile: one warp
 // has TMA fill a ring with both factors, one fetches the next tile's column scales, and
 // two warpgroups multiply. Each of their warps sends its rows out through TMA too.
+// A convolution's windows come through TMA's im2col mode, a tap at a time.
 
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/gpu/arch/async_copy.cuh"
@@ -14,10 +15,8 @@ namespace phi::inline v1::gpu {
 namespace {
 
 constexpr int kRows = 128;
-constexpr int kColumns = 256;
 constexpr int kWarpRows = 16;
 constexpr int kLineBytes = TensorMap::kLineBytes;
-constexpr int kStages = 4;
 constexpr int kProductWarps = kRows / kWarpRows;
 // Two more warps are idle, since only a whole warpgroup can give its registers away.
 constexpr int kThreads = (kProductWarps + 4) * kWarpSize;
@@ -30,30 +29,43 @@ struct Params {
   Contraction problem;
   ContractionData data;
 
+  int rows;
   int steps;
   int tiles;
   Divisor column_tiles;
   Divisor row_tiles;
+  /// Of a convolution's result.
+  Divisor width;
+  Divisor height;
+  /// The rows that share a scale, and the step to the next scale.
+  Divisor scaled_rows;
+  std::int64_t row_scale_step;
 };
 
+template <int kColumns>
 struct Buffers {
+  static constexpr int kStages = kColumns == 256 ? 4 : 6;
+
   std::byte a[kStages][kRows * kLineBytes];
   std::byte b[kStages][kColumns * kLineBytes];
   /// A warp fills one box while its other one leaves.
   std::byte boxes[kProductWarps][2][kWarpRows * kLineBytes];
   ColumnScaling columns[kColumns];
 };
-constexpr int kSharedBytes = sizeof(Buffers) + (2 * kStages + 2) * sizeof(std::uint64_t);
+
+template <int kColumns>
+constexpr int kSharedBytes = sizeof(Buffers<kColumns>) +
+                             (2 * Buffers<kColumns>::kStages + 2) * sizeof(std::uint64_t);
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
 constexpr int kLaunchBound = kThreads;
 
-struct Shared : Buffers {
-  Ring<kStages> factors;
+template <int kColumns>
+struct Shared : Buffers<kColumns> {
+  Ring<Buffers<kColumns>::kStages> factors;
   Ring<1> scales;
 };
-static_assert(sizeof(Shared) == kSharedBytes);
 
 struct Corner {
   int item;
@@ -61,7 +73,7 @@ struct Corner {
   int column;
 };
 
-template <class Visit>
+template <int kColumns, class Visit>
 __device__ __forceinline__ void ForEachTile(const Params& params, const Visit& visit) {
   for (int tile = blockIdx.x; tile < params.tiles; tile += gridDim.x) {
     int item = tile;
@@ -71,27 +83,47 @@ __device__ __forceinline__ void ForEachTile(const Params& params, const Visit& v
   }
 }
 
-__device__ __forceinline__ void FetchFactors(const Params& params, Shared& shared) {
-  const Offsets& batch_step = params.problem.batch[0].step;
+template <int kColumns>
+__device__ __forceinline__ void FetchFactors(const Params& params, Shared<kColumns>& shared) {
+  const Contraction& problem = params.problem;
+  const DimList& terms = problem.terms;
+  const auto narrow = [](std::int64_t value) { return static_cast<int>(value); };
   RingCursor cursor;
-  ForEachTile(params, [&](const Corner& corner) {
-    for (int step = 0; step < params.steps; ++step, cursor.Advance(kStages)) {
-      shared.factors.AwaitFree(cursor);
-      Barrier& full = shared.factors.full[cursor.stage];
-      full.Copy(shared.a[cursor.stage], params.a,
-                {step * kLineBytes, corner.row, batch_step.a != 0 ? corner.item : 0},
-                sizeof(shared.a[0]));
-      full.Copy(shared.b[cursor.stage], params.b,
-                {step * kLineBytes, corner.column, batch_step.b != 0 ? corner.item : 0},
-                sizeof(shared.b[0]));
+  ForEachTile<kColumns>(params, [&](const Corner& corner) {
+    const int a_item = problem.batch[0].step.a != 0 ? corner.item : 0;
+    const int b_item = problem.batch[0].step.b != 0 ? corner.item : 0;
+    int image = corner.row;
+    const int left = params.width.Split(image) * narrow(problem.rows[0].step.position[0]) -
+                     narrow(problem.window[0].padding);
+    const int top = params.height.Split(image) * narrow(problem.rows[1].step.position[1]) -
+                    narrow(problem.window[1].padding);
+    for (int y = 0; y < narrow(terms[2].size); ++y) {
+      for (int x = 0; x < narrow(terms[1].size); ++x) {
+        for (int term = 0; term < narrow(terms[0].size); term += kLineBytes) {
+          shared.factors.AwaitFree(cursor);
+          Barrier& full = shared.factors.full[cursor.stage];
+          if (problem.is_windowed) {
+            full.CopyTap(shared.a[cursor.stage], params.a, {term, left, top, image},
+                         x * narrow(terms[1].step.position[0]),
+                         y * narrow(terms[2].step.position[1]), sizeof(shared.a[0]));
+          } else {
+            full.Copy(shared.a[cursor.stage], params.a, {term, corner.row, a_item},
+                      sizeof(shared.a[0]));
+          }
+          full.Copy(shared.b[cursor.stage], params.b, {term, corner.column, b_item, x, y},
+                    sizeof(shared.b[0]));
+          cursor.Advance(Buffers<kColumns>::kStages);
+        }
+      }
     }
   });
 }
 
-__device__ __forceinline__ void FetchScales(const Params& params, Shared& shared) {
+template <int kColumns>
+__device__ __forceinline__ void FetchScales(const Params& params, Shared<kColumns>& shared) {
   const Contraction& problem = params.problem;
   RingCursor cursor;
-  ForEachTile(params, [&](const Corner& corner) {
+  ForEachTile<kColumns>(params, [&](const Corner& corner) {
     const int lane = threadIdx.x % kWarpSize;
     ColumnScaling columns[kColumns / kWarpSize];
 #pragma unroll
@@ -110,9 +142,10 @@ __device__ __forceinline__ void FetchScales(const Params& params, Shared& shared
   });
 }
 
+template <int kColumns>
 class ProductWarp {
  public:
-  __device__ ProductWarp(const Params& params, Shared& shared, int warp)
+  __device__ ProductWarp(const Params& params, Shared<kColumns>& shared, int warp)
       : params_(params),
         shared_(shared),
         writer_(params.problem, params.data),
@@ -124,10 +157,10 @@ class ProductWarp {
     float row_factors[2] = {};
 #pragma unroll
     for (int half = 0; half < 2 && problem.is_scaled(); ++half) {
-      const int row = min(corner.row + warp_ * kWarpRows + half * 8 + lane_ / 4,
-                          static_cast<int>(problem.rows[0].size) - 1);
-      row_factors[half] = RowFactorOf(params_.data, corner.item * problem.batch[0].step.row_scale +
-                                                        row * problem.rows[0].step.row_scale);
+      const int row = min(corner.row + warp_ * kWarpRows + half * 8 + lane_ / 4, params_.rows - 1);
+      row_factors[half] =
+          RowFactorOf(params_.data, corner.item * problem.batch[0].step.row_scale +
+                                        params_.scaled_rows.Divide(row) * params_.row_scale_step);
     }
     Sums sums;
     Multiply(sums);
@@ -163,7 +196,7 @@ class ProductWarp {
     // A stage is freed one step late, so that the tensor cores always have a step queued.
     Barrier* read = nullptr;
 #pragma unroll 1
-    for (int step = 0; step < params_.steps; ++step, factors_.Advance(kStages)) {
+    for (int step = 0; step < params_.steps; ++step, factors_.Advance(Buffers<kColumns>::kStages)) {
       shared_.factors.AwaitFull(factors_);
       const std::uint64_t a = warpgroup::DescribeLines(
           SharedAddress(shared_.a[factors_.stage]) + warp_ / 4 * kGroupRows * kLineBytes,
@@ -211,7 +244,7 @@ class ProductWarp {
   }
 
   const Params& params_;
-  Shared& shared_;
+  Shared<kColumns>& shared_;
   ResultWriter writer_;
   int warp_;
   int lane_;
@@ -220,10 +253,12 @@ class ProductWarp {
   RingCursor scales_;
 };
 
+template <int kColumns>
 __device__ __forceinline__ void PlayRole(const Params& params) {
+  static_assert(sizeof(Shared<kColumns>) == kSharedBytes<kColumns>);
   // The swizzle repeats every 8 lines.
   extern __shared__ __align__(8 * kLineBytes) std::byte memory[];
-  auto& shared = *reinterpret_cast<Shared*>(memory);
+  auto& shared = *reinterpret_cast<Shared<kColumns>*>(memory);
   if (threadIdx.x == 0) {
     shared.factors.Reset(/*copies=*/2, /*readers=*/kProductWarps);
     shared.scales.Reset(/*copies=*/kWarpSize, /*readers=*/kProductWarps * kWarpSize);
@@ -236,8 +271,8 @@ __device__ __forceinline__ void PlayRole(const Params& params) {
   const int warp = __shfl_sync(~0U, threadIdx.x / kWarpSize, 0);
   if (warp < kProductWarps) {
     warpgroup::TakeRegisters<232>();
-    ProductWarp product(params, shared, warp);
-    ForEachTile(params, [&](const Corner& corner) { product.Compute(corner); });
+    ProductWarp<kColumns> product(params, shared, warp);
+    ForEachTile<kColumns>(params, [&](const Corner& corner) { product.Compute(corner); });
     AwaitBoxStores();
   } else {
     warpgroup::ReturnRegisters<40>();
@@ -250,52 +285,96 @@ __device__ __forceinline__ void PlayRole(const Params& params) {
 
 // Too few for a launch, which is how the host learns that the code is missing.
 constexpr int kLaunchBound = kWarpSize;
+template <int kColumns>
 __device__ void PlayRole(const Params&) {}
 
 #endif
 
+template <int kColumns>
 __global__ void __launch_bounds__(kLaunchBound, 1)
     IgemmSm90(const __grid_constant__ Params params) {
-  PlayRole(params);
+  PlayRole<kColumns>(params);
 }
 
-// Lines of `width` bytes, of which a box takes `box_lines`. A repeated batch has one item.
-TensorMap MapOf(std::int64_t width, std::int64_t lines, std::int64_t pitch, int box_lines,
-                std::int64_t items, std::int64_t item_pitch) {
-  const auto dim = [](std::int64_t size, std::int64_t stride, int count) {
-    return size > 1 && stride != 0 ? TensorMap::Dim{size, stride, count, 1}
-                                   : TensorMap::Dim{1, kLineAlignment, count, 1};
-  };
-  return {1,
-          width,
-          {dim(lines, pitch, box_lines), dim(items, item_pitch, 1), dim(1, 0, 1), dim(1, 0, 1)}};
+// TMA takes no stride of 0, so a repeated dim has one position.
+TensorMap::Dim DimOf(std::int64_t size = 1, std::int64_t stride = 0, int count = 1) {
+  return size > 1 && stride != 0 ? TensorMap::Dim{size, stride, count, 1}
+                                 : TensorMap::Dim{1, kLineAlignment, count, 1};
+}
+
+TensorMap::WindowDim WindowDimOf(const Contraction& problem, int axis) {
+  const auto& [size, stride, padding] = problem.window[axis];
+  const ContractionDim& windows = problem.rows[axis];
+  return {size, DimOf(size, stride).stride, -padding, windows.step.position[axis], windows.size};
+}
+
+TensorMap MapOfA(const Contraction& problem) {
+  const std::int64_t terms = problem.terms[0].size;
+  if (!problem.is_windowed)
+    return {1,
+            terms,
+            {DimOf(problem.rows[0].size, problem.rows[0].step.a, kRows),
+             DimOf(problem.batch[0].size, problem.batch[0].step.a), DimOf(), DimOf()}};
+  const auto& [images, image] = problem.rows[2];
+  return {terms,
+          {WindowDimOf(problem, 0), WindowDimOf(problem, 1)},
+          images,
+          DimOf(images, image.a).stride,
+          kRows};
+}
+
+// The result's rows, in as few dims as they allow.
+DimList RowsOfC(const Contraction& problem) {
+  DimList rows;
+  for (int i = 0; i < problem.rows.count(); ++i)
+    rows.Append({problem.rows[i].size, {.c = problem.rows[i].step.c}});
+  return rows.Merged();
+}
+
+std::int64_t TilesOf(const Contraction& problem, int columns) {
+  return problem.batch.size() * CeilDiv(problem.rows.size(), kRows) *
+         CeilDiv(problem.columns.size, columns);
 }
 
 class Int8Sm90 final : public Kernel {
  public:
   Int8Sm90(const Contraction& problem, std::shared_ptr<const Kernel> misaligned)
       : misaligned_(std::move(misaligned)) {
+    const int processors = CurrentDeviceLimits().processors;
+    // A step takes as long as its lines take to come from L2.
+    const auto cost = [&](int columns) {
+      return CeilDiv(TilesOf(problem, columns), processors) * (kRows + columns);
+    };
+    const bool is_wide = cost(256) < cost(128);
+    const int tile_columns = is_wide ? 256 : 128;
     const auto& [items, item] = problem.batch[0];
-    const auto& [rows, row] = problem.rows[0];
+    const auto [rows, row] = RowsOfC(problem)[0];
     const auto& [columns, column] = problem.columns;
-    const std::int64_t terms = problem.terms[0].size;
+    const DimList& terms = problem.terms;
+    const ContractionDim& scaled = problem.rows[problem.is_windowed ? 2 : 0];
     const int size = SizeOf(problem.result_dtype);
-    params_ = {MapOf(terms, rows, row.a, kRows, items, item.a),
-               MapOf(terms, columns, column.b, kColumns, items, item.b),
-               MapOf(columns * size, rows, row.c * size, kWarpRows, items, item.c * size),
-               problem,
-               {},
-               static_cast<int>(CeilDiv(terms, kLineBytes)),
-               static_cast<int>(TilesOf(problem)),
-               Divisor(CeilDiv(columns, kColumns)),
-               Divisor(CeilDiv(rows, kRows))};
-    launch_ = {IgemmSm90, Grid(std::min(params_.tiles, CurrentDeviceLimits().processors)), kThreads,
-               kSharedBytes};
-  }
-
-  static std::int64_t TilesOf(const Contraction& problem) {
-    return problem.batch.size() * CeilDiv(problem.rows.size(), kRows) *
-           CeilDiv(problem.columns.size, kColumns);
+    params_ = {
+        .a = MapOfA(problem),
+        .b = {1,
+              terms[0].size,
+              {DimOf(columns, column.b, tile_columns), DimOf(items, item.b),
+               DimOf(terms[1].size, terms[1].step.b), DimOf(terms[2].size, terms[2].step.b)}},
+        .c = {1,
+              columns * size,
+              {DimOf(rows, row.c * size, kWarpRows), DimOf(items, item.c * size), DimOf(),
+               DimOf()}},
+        .problem = problem,
+        .rows = static_cast<int>(rows),
+        .steps = static_cast<int>(CeilDiv(terms[0].size, kLineBytes) * terms.size(1)),
+        .tiles = static_cast<int>(TilesOf(problem, tile_columns)),
+        .column_tiles = Divisor(CeilDiv(columns, tile_columns)),
+        .row_tiles = Divisor(CeilDiv(rows, kRows)),
+        .width = Divisor(problem.rows[0].size),
+        .height = Divisor(problem.rows[1].size),
+        .scaled_rows = Divisor(rows / scaled.size),
+        .row_scale_step = scaled.step.row_scale};
+    launch_ = {is_wide ? IgemmSm90<256> : IgemmSm90<128>, Grid(std::min(params_.tiles, processors)),
+               kThreads, is_wide ? kSharedBytes<256> : kSharedBytes<128>};
   }
 
   void Run(const KernelArgs& args) const override {
@@ -314,22 +393,35 @@ class Int8Sm90 final : public Kernel {
   std::shared_ptr<const Kernel> misaligned_;
 };
 
+bool IsPitch(std::int64_t size, std::int64_t bytes) {
+  return size == 1 || (bytes > 0 && bytes < std::int64_t{1} << 40 && bytes % kLineAlignment == 0);
+}
+
+bool SuitsIm2col(const Contraction& problem) {
+  for (int axis = 0; axis < kWindowAxes; ++axis) {
+    const auto& [taps, tap] = problem.terms[axis + 1];
+    if (!IsPitch(problem.window[axis].size, problem.window[axis].stride) || !IsPitch(taps, tap.b) ||
+        !WindowDimOf(problem, axis).Fits((taps - 1) * tap.position[axis]))
+      return false;
+  }
+  return problem.batch.size() == 1 && IsPitch(problem.rows[2].size, problem.rows[2].step.a);
+}
+
 bool SuitsCopyEngine(const Contraction& problem) {
-  constexpr std::int64_t kPitchLimit = std::int64_t{1} << 40;
-  const auto is_pitch = [](const ContractionDim& dim, std::int64_t bytes) {
-    return dim.size == 1 || (bytes > 0 && bytes < kPitchLimit && bytes % kLineAlignment == 0);
-  };
-  const ContractionDim& items = problem.batch[0];
-  const ContractionDim& rows = problem.rows[0];
-  const ContractionDim& columns = problem.columns;
+  const auto& [items, item] = problem.batch[0];
+  const auto& [columns, column] = problem.columns;
+  const DimList rows = RowsOfC(problem);
   const int size = SizeOf(problem.result_dtype);
+  const bool takes_a = problem.is_windowed
+                           ? SuitsIm2col(problem)
+                           : problem.is_one_batch_of_matrices() &&
+                                 IsPitch(problem.rows[0].size, problem.rows[0].step.a);
   // The engine writes whole vectors.
-  return problem.HasAlignedTerms(kLineAlignment) && columns.step.c == 1 &&
-         columns.size * size % kLineAlignment == 0 && is_pitch(rows, rows.step.a) &&
-         is_pitch(rows, rows.step.c * size) && is_pitch(columns, columns.step.b) &&
-         is_pitch(items, items.step.c * size) &&
-         (items.step.a == 0 || is_pitch(items, items.step.a)) &&
-         (items.step.b == 0 || is_pitch(items, items.step.b));
+  return takes_a && problem.HasAlignedTerms(kLineAlignment) && column.c == 1 &&
+         columns * size % kLineAlignment == 0 && rows.count() <= 1 &&
+         IsPitch(rows[0].size, rows[0].step.c * size) && IsPitch(columns, column.b) &&
+         IsPitch(items, item.c * size) && (item.a == 0 || IsPitch(items, item.a)) &&
+         (item.b == 0 || IsPitch(items, item.b));
 }
 
 }  // namespace
@@ -337,14 +429,15 @@ bool SuitsCopyEngine(const Contraction& problem) {
 Offer OfferInt8Sm90(const Contraction& problem, Context& context) {
   if (problem.has_shifted_factors())
     return Offer::Decline("its factors are int8, with no zero points");
-  if (problem.columns.size <= kColumns / 2)
-    return Offer::Decline("the columns would fill at most half of a tile");
+  if (problem.columns.size <= 32 || (problem.is_windowed && problem.terms[0].size < 32))
+    return Offer::Decline("its tiles would be mostly empty");
   if (!problem.has_small_indices() || problem.columns.size > Contraction::kSmallIndex / 2 ||
-      Int8Sm90::TilesOf(problem) > Contraction::kSmallIndex)
+      TilesOf(problem, 128) > Contraction::kSmallIndex)
     return Offer::Decline("it counts in 32 bits");
-  if (!problem.is_one_batch_of_matrices() || !SuitsCopyEngine(problem))
-    return Offer::Decline("the operands are not evenly spaced matrices of aligned lines");
-  if (!HasHopperCode(reinterpret_cast<const void*>(IgemmSm90), kThreads))
+  if (!SuitsCopyEngine(problem))
+    return Offer::Decline(
+        "the operands are not matrices or images of aligned lines that TMA takes");
+  if (!HasHopperCode(reinterpret_cast<const void*>(IgemmSm90<128>), kThreads))
     return Offer::Decline("it needs a Hopper GPU, and a build for sm_90a");
   return Offer::Accept(
       std::make_shared<Int8Sm90>(problem, OfferInt8Mma(problem, context).kernels.front()));
