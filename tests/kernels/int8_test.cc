@@ -183,7 +183,7 @@ TEST_P(Int8, ConvScalesItsSums) {
 TEST_P(Int8, ConvOfManyChannelsIsRight) {
   ForTrials(device().is_cuda() ? 60 : 2, [&] {
     ConvCase c{.batch = Between(random_, 1, 5),
-               .in_channels = OneOf({32, 40, 144}),
+               .in_channels = OneOf({32, 40, 96, 144}),
                .out_channels = OneOf({48, 50, 144})};
     for (int axis = 0; axis < 2; ++axis) {
       c.taps.push_back(Between(random_, 1, 3));

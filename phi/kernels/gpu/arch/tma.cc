@@ -13,6 +13,10 @@ void Check(CUresult status) {
         StrCat("CUDA failed to describe a tensor: driver error ", static_cast<int>(status)));
 }
 
+CUtensorMapSwizzle SwizzleOf(int line_bytes) {
+  return line_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B : CU_TENSOR_MAP_SWIZZLE_128B;
+}
+
 // Where the last window starts, from the axis's last position.
 std::int64_t UpperCorner(const TensorMap::WindowDim& axis) {
   return axis.first + (axis.windows - 1) * axis.step - (axis.size - 1);
@@ -20,12 +24,12 @@ std::int64_t UpperCorner(const TensorMap::WindowDim& axis) {
 
 }  // namespace
 
-TensorMap::TensorMap(int element_bytes, std::int64_t width,
-                     const std::array<Dim, kRank - 1>& outer) {
+TensorMap::TensorMap(int element_bytes, std::int64_t width, const std::array<Dim, kRank - 1>& outer,
+                     int line_bytes) {
   static auto* const kEncode = PHI_DRIVER_FUNCTION(cuTensorMapEncodeTiled);
   std::array<cuuint64_t, kRank> sizes = {static_cast<cuuint64_t>(width)};
   std::array<cuuint64_t, kRank - 1> strides = {};
-  std::array<cuuint32_t, kRank> spans = {static_cast<cuuint32_t>(kLineBytes / element_bytes)};
+  std::array<cuuint32_t, kRank> spans = {static_cast<cuuint32_t>(line_bytes / element_bytes)};
   std::array<cuuint32_t, kRank> steps = {1};
   for (int dim = 1; dim < kRank; ++dim) {
     const auto& [size, stride, count, step] = outer[dim - 1];
@@ -37,7 +41,7 @@ TensorMap::TensorMap(int element_bytes, std::int64_t width,
   Check(kEncode(&map_,
                 element_bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_UINT16,
                 kRank, nullptr, sizes.data(), strides.data(), spans.data(), steps.data(),
-                CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+                CU_TENSOR_MAP_INTERLEAVE_NONE, SwizzleOf(line_bytes),
                 CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
 }
 
@@ -47,7 +51,7 @@ bool TensorMap::WindowDim::Fits(std::int64_t reach) const {
 }
 
 TensorMap::TensorMap(std::int64_t channels, const std::array<WindowDim, 2>& axes,
-                     std::int64_t images, std::int64_t image_stride, int pixels) {
+                     std::int64_t images, std::int64_t image_stride, int pixels, int line_bytes) {
   static auto* const kEncode = PHI_DRIVER_FUNCTION(cuTensorMapEncodeIm2col);
   std::array<cuuint64_t, 4> sizes = {static_cast<cuuint64_t>(channels), 0, 0,
                                      static_cast<cuuint64_t>(images)};
@@ -63,8 +67,8 @@ TensorMap::TensorMap(std::int64_t channels, const std::array<WindowDim, 2>& axes
     upper[i] = static_cast<int>(UpperCorner(axes[i]));
   }
   Check(kEncode(&map_, CU_TENSOR_MAP_DATA_TYPE_UINT8, sizes.size(), nullptr, sizes.data(),
-                strides.data(), lower.data(), upper.data(), kLineBytes, pixels, steps.data(),
-                CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+                strides.data(), lower.data(), upper.data(), line_bytes, pixels, steps.data(),
+                CU_TENSOR_MAP_INTERLEAVE_NONE, SwizzleOf(line_bytes),
                 CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
 }
 

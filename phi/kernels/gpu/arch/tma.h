@@ -8,7 +8,8 @@
 
 namespace phi::inline v1::gpu {
 
-/// A box lands as swizzled lines of 128 bytes, with zeros for whatever lies outside the tensor.
+/// A box lands as swizzled lines of 128 or 64 bytes, with zeros for whatever lies outside the
+/// tensor.
 class TensorMap {
  public:
   static constexpr int kRank = 5;
@@ -29,7 +30,8 @@ class TensorMap {
   TensorMap() = default;
   /// For elements of 1 or 2 bytes on the current GPU. The innermost dim has `width` neighbouring
   /// elements, of which a box takes one line.
-  TensorMap(int element_bytes, std::int64_t width, const std::array<Dim, kRank - 1>& outer);
+  TensorMap(int element_bytes, std::int64_t width, const std::array<Dim, kRank - 1>& outer,
+            int line_bytes = kLineBytes);
 
   /// An axis of an image, in which `windows` start `step` apart, from position `first` on.
   struct WindowDim {
@@ -46,7 +48,7 @@ class TensorMap {
   /// Im2col mode, for channels-last images of bytes. A box is one tap of `pixels` consecutive
   /// windows, which run on through the rows and the images. The width is the first axis.
   TensorMap(std::int64_t channels, const std::array<WindowDim, 2>& axes, std::int64_t images,
-            std::int64_t image_stride, int pixels);
+            std::int64_t image_stride, int pixels, int line_bytes);
 
   /// `data` is aligned to 16 bytes.
   void Bind(const void* data);

@@ -18,13 +18,16 @@ __device__ __forceinline__ std::uint64_t DescribeBlocks(std::uint32_t address) {
   return (address >> 4) | std::uint64_t{128 >> 4} << 16 | std::uint64_t{256 >> 4} << 32;
 }
 
-/// A matrix as swizzled lines of 128 bytes, with `group_bytes` from each 8 lines to the next 8.
-/// Where lines are terms, each holds 64 columns, and the next 64 are `block_bytes` on. The swizzle
-/// is a function of the address, so the matrix may start on any line.
+/// A matrix as swizzled lines of 128 or 64 bytes, with `group_bytes` from each 8 lines to the
+/// next 8. Where lines are terms, each holds 64 columns, and the next 64 are `block_bytes` on. The
+/// swizzle is a function of the address, so the matrix may start on any line.
+template <int kLineBytes = 128>
 __device__ __forceinline__ std::uint64_t DescribeLines(std::uint32_t address,
                                                        std::uint32_t group_bytes,
                                                        std::uint32_t block_bytes = 16) {
-  return (address >> 4) | block_bytes >> 4 << 16 | std::uint64_t{group_bytes >> 4 | 1U << 30} << 32;
+  constexpr std::uint32_t kSwizzle = kLineBytes == 128 ? 1 : 2;
+  return (address >> 4) | block_bytes >> 4 << 16 |
+         std::uint64_t{group_bytes >> 4 | kSwizzle << 30} << 32;
 }
 
 __device__ __forceinline__ void Begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }

@@ -30,6 +30,8 @@ struct Params {
   ContractionData data;
 
   int rows;
+  /// Of a box of b. What lies after them only makes columns that are dropped.
+  int b_lines;
   int steps;
   int tiles;
   Divisor column_tiles;
@@ -42,28 +44,34 @@ struct Params {
   std::int64_t row_scale_step;
 };
 
-template <int kColumns>
-struct Buffers {
-  static constexpr int kStages = kColumns == 256 ? 4 : 6;
-
-  std::byte a[kStages][kRows * kLineBytes];
-  std::byte b[kStages][kColumns * kLineBytes];
-  /// A warp fills one box while its other one leaves.
-  std::byte boxes[kProductWarps][2][kWarpRows * kLineBytes];
-  ColumnScaling columns[kColumns];
+/// A step takes kDepth terms.
+template <int kTileColumns, int kStepTerms>
+struct TileShape {
+  static constexpr int kColumns = kTileColumns;
+  static constexpr int kDepth = kStepTerms;
+  static constexpr int kStages = (192 << 10) / ((kRows + kColumns) * kDepth);
 };
 
-template <int kColumns>
-constexpr int kSharedBytes = sizeof(Buffers<kColumns>) +
-                             (2 * Buffers<kColumns>::kStages + 2) * sizeof(std::uint64_t);
+template <class Tile>
+struct Buffers {
+  std::byte a[Tile::kStages][kRows * Tile::kDepth];
+  std::byte b[Tile::kStages][Tile::kColumns * Tile::kDepth];
+  /// A warp fills one box while its other one leaves.
+  std::byte boxes[kProductWarps][2][kWarpRows * kLineBytes];
+  ColumnScaling columns[Tile::kColumns];
+};
+
+template <class Tile>
+constexpr int kSharedBytes = sizeof(Buffers<Tile>) +
+                             (2 * Tile::kStages + 2) * sizeof(std::uint64_t);
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
 constexpr int kLaunchBound = kThreads;
 
-template <int kColumns>
-struct Shared : Buffers<kColumns> {
-  Ring<Buffers<kColumns>::kStages> factors;
+template <class Tile>
+struct Shared : Buffers<Tile> {
+  Ring<Tile::kStages> factors;
   Ring<1> scales;
 };
 
@@ -73,23 +81,23 @@ struct Corner {
   int column;
 };
 
-template <int kColumns, class Visit>
+template <class Tile, class Visit>
 __device__ __forceinline__ void ForEachTile(const Params& params, const Visit& visit) {
   for (int tile = blockIdx.x; tile < params.tiles; tile += gridDim.x) {
     int item = tile;
-    const int column = params.column_tiles.Split(item) * kColumns;
+    const int column = params.column_tiles.Split(item) * Tile::kColumns;
     const int row = params.row_tiles.Split(item) * kRows;
     visit(Corner{item, row, column});
   }
 }
 
-template <int kColumns>
-__device__ __forceinline__ void FetchFactors(const Params& params, Shared<kColumns>& shared) {
+template <class Tile>
+__device__ __forceinline__ void FetchFactors(const Params& params, Shared<Tile>& shared) {
   const Contraction& problem = params.problem;
   const DimList& terms = problem.terms;
   const auto narrow = [](std::int64_t value) { return static_cast<int>(value); };
   RingCursor cursor;
-  ForEachTile<kColumns>(params, [&](const Corner& corner) {
+  ForEachTile<Tile>(params, [&](const Corner& corner) {
     const int a_item = problem.batch[0].step.a != 0 ? corner.item : 0;
     const int b_item = problem.batch[0].step.b != 0 ? corner.item : 0;
     int image = corner.row;
@@ -99,7 +107,7 @@ __device__ __forceinline__ void FetchFactors(const Params& params, Shared<kColum
                     narrow(problem.window[1].padding);
     for (int y = 0; y < narrow(terms[2].size); ++y) {
       for (int x = 0; x < narrow(terms[1].size); ++x) {
-        for (int term = 0; term < narrow(terms[0].size); term += kLineBytes) {
+        for (int term = 0; term < narrow(terms[0].size); term += Tile::kDepth) {
           shared.factors.AwaitFree(cursor);
           Barrier& full = shared.factors.full[cursor.stage];
           if (problem.is_windowed) {
@@ -111,23 +119,23 @@ __device__ __forceinline__ void FetchFactors(const Params& params, Shared<kColum
                       sizeof(shared.a[0]));
           }
           full.Copy(shared.b[cursor.stage], params.b, {term, corner.column, b_item, x, y},
-                    sizeof(shared.b[0]));
-          cursor.Advance(Buffers<kColumns>::kStages);
+                    params.b_lines * Tile::kDepth);
+          cursor.Advance(Tile::kStages);
         }
       }
     }
   });
 }
 
-template <int kColumns>
-__device__ __forceinline__ void FetchScales(const Params& params, Shared<kColumns>& shared) {
+template <class Tile>
+__device__ __forceinline__ void FetchScales(const Params& params, Shared<Tile>& shared) {
   const Contraction& problem = params.problem;
   RingCursor cursor;
-  ForEachTile<kColumns>(params, [&](const Corner& corner) {
+  ForEachTile<Tile>(params, [&](const Corner& corner) {
     const int lane = threadIdx.x % kWarpSize;
-    ColumnScaling columns[kColumns / kWarpSize];
+    ColumnScaling columns[Tile::kColumns / kWarpSize];
 #pragma unroll
-    for (int i = 0; i < kColumns / kWarpSize; ++i) {
+    for (int i = 0; i < Tile::kColumns / kWarpSize; ++i) {
       const int column =
           min(corner.column + i * kWarpSize + lane, static_cast<int>(problem.columns.size) - 1);
       columns[i] = ColumnScaling::Of(problem, params.data,
@@ -135,17 +143,17 @@ __device__ __forceinline__ void FetchScales(const Params& params, Shared<kColumn
     }
     shared.scales.AwaitFree(cursor);
 #pragma unroll
-    for (int i = 0; i < kColumns / kWarpSize; ++i)
+    for (int i = 0; i < Tile::kColumns / kWarpSize; ++i)
       shared.columns[i * kWarpSize + lane] = columns[i];
     shared.scales.full[0].Arrive();
     cursor.Advance(1);
   });
 }
 
-template <int kColumns>
+template <class Tile>
 class ProductWarp {
  public:
-  __device__ ProductWarp(const Params& params, Shared<kColumns>& shared, int warp)
+  __device__ ProductWarp(const Params& params, Shared<Tile>& shared, int warp)
       : params_(params),
         shared_(shared),
         writer_(params.problem, params.data),
@@ -166,9 +174,9 @@ class ProductWarp {
     Multiply(sums);
     shared_.scales.AwaitFull(scales_);
     // Few, long pieces, since two warps on a scheduler cannot hide the branches of a loop.
-    const auto pieces = BitCast<Pack<Piece, kColumns / kPieceColumns>>(sums);
+    const auto pieces = BitCast<Pack<Piece, Tile::kColumns / kPieceColumns>>(sums);
 #pragma unroll
-    for (int first = 0; first < kColumns; first += kPieceColumns) {
+    for (int first = 0; first < Tile::kColumns; first += kPieceColumns) {
       const Piece& piece = pieces[first / kPieceColumns];
       const ColumnScaling* columns = shared_.columns + first + lane_ % 4 * 2;
       writer_.Write(
@@ -187,7 +195,7 @@ class ProductWarp {
 
  private:
   static constexpr int kPieceColumns = 128;
-  using Sums = Pack<std::int32_t, kColumns / 2>;
+  using Sums = Pack<std::int32_t, Tile::kColumns / 2>;
   using Piece = Pack<std::int32_t, kPieceColumns / 2>;
 
   __device__ __forceinline__ void Multiply(Sums& sums) {
@@ -196,16 +204,17 @@ class ProductWarp {
     // A stage is freed one step late, so that the tensor cores always have a step queued.
     Barrier* read = nullptr;
 #pragma unroll 1
-    for (int step = 0; step < params_.steps; ++step, factors_.Advance(Buffers<kColumns>::kStages)) {
+    for (int step = 0; step < params_.steps; ++step, factors_.Advance(Tile::kStages)) {
       shared_.factors.AwaitFull(factors_);
-      const std::uint64_t a = warpgroup::DescribeLines(
-          SharedAddress(shared_.a[factors_.stage]) + warp_ / 4 * kGroupRows * kLineBytes,
-          8 * kLineBytes);
-      const std::uint64_t b =
-          warpgroup::DescribeLines(SharedAddress(shared_.b[factors_.stage]), 8 * kLineBytes);
+      const auto describe = [](const std::byte* lines) {
+        return warpgroup::DescribeLines<Tile::kDepth>(SharedAddress(lines), 8 * Tile::kDepth);
+      };
+      const std::uint64_t a =
+          describe(shared_.a[factors_.stage] + warp_ / 4 * kGroupRows * Tile::kDepth);
+      const std::uint64_t b = describe(shared_.b[factors_.stage]);
       warpgroup::Begin();
 #pragma unroll
-      for (int vec = 0; vec < kLineBytes / kVecBytes; vec += 2)
+      for (int vec = 0; vec < Tile::kDepth / kVecBytes; vec += 2)
         warpgroup::MultiplyInt8(a + vec, b + vec, /*adds=*/step > 0 || vec > 0, sums);
       warpgroup::Commit();
       warpgroup::Await<1>();
@@ -244,7 +253,7 @@ class ProductWarp {
   }
 
   const Params& params_;
-  Shared<kColumns>& shared_;
+  Shared<Tile>& shared_;
   ResultWriter writer_;
   int warp_;
   int lane_;
@@ -253,12 +262,12 @@ class ProductWarp {
   RingCursor scales_;
 };
 
-template <int kColumns>
+template <class Tile>
 __device__ __forceinline__ void PlayRole(const Params& params) {
-  static_assert(sizeof(Shared<kColumns>) == kSharedBytes<kColumns>);
+  static_assert(sizeof(Shared<Tile>) == kSharedBytes<Tile>);
   // The swizzle repeats every 8 lines.
   extern __shared__ __align__(8 * kLineBytes) std::byte memory[];
-  auto& shared = *reinterpret_cast<Shared<kColumns>*>(memory);
+  auto& shared = *reinterpret_cast<Shared<Tile>*>(memory);
   if (threadIdx.x == 0) {
     shared.factors.Reset(/*copies=*/2, /*readers=*/kProductWarps);
     shared.scales.Reset(/*copies=*/kWarpSize, /*readers=*/kProductWarps * kWarpSize);
@@ -271,8 +280,8 @@ __device__ __forceinline__ void PlayRole(const Params& params) {
   const int warp = __shfl_sync(~0U, threadIdx.x / kWarpSize, 0);
   if (warp < kProductWarps) {
     warpgroup::TakeRegisters<232>();
-    ProductWarp<kColumns> product(params, shared, warp);
-    ForEachTile<kColumns>(params, [&](const Corner& corner) { product.Compute(corner); });
+    ProductWarp<Tile> product(params, shared, warp);
+    ForEachTile<Tile>(params, [&](const Corner& corner) { product.Compute(corner); });
     AwaitBoxStores();
   } else {
     warpgroup::ReturnRegisters<40>();
@@ -285,15 +294,15 @@ __device__ __forceinline__ void PlayRole(const Params& params) {
 
 // Too few for a launch, which is how the host learns that the code is missing.
 constexpr int kLaunchBound = kWarpSize;
-template <int kColumns>
+template <class Tile>
 __device__ void PlayRole(const Params&) {}
 
 #endif
 
-template <int kColumns>
+template <class Tile>
 __global__ void __launch_bounds__(kLaunchBound, 1)
     IgemmSm90(const __grid_constant__ Params params) {
-  PlayRole<kColumns>(params);
+  PlayRole<Tile>(params);
 }
 
 // TMA takes no stride of 0, so a repeated dim has one position.
@@ -308,19 +317,18 @@ TensorMap::WindowDim WindowDimOf(const Contraction& problem, int axis) {
   return {size, DimOf(size, stride).stride, -padding, windows.step.position[axis], windows.size};
 }
 
-TensorMap MapOfA(const Contraction& problem) {
+TensorMap MapOfA(const Contraction& problem, int depth) {
   const std::int64_t terms = problem.terms[0].size;
   if (!problem.is_windowed)
     return {1,
             terms,
             {DimOf(problem.rows[0].size, problem.rows[0].step.a, kRows),
-             DimOf(problem.batch[0].size, problem.batch[0].step.a), DimOf(), DimOf()}};
+             DimOf(problem.batch[0].size, problem.batch[0].step.a), DimOf(), DimOf()},
+            depth};
   const auto& [images, image] = problem.rows[2];
-  return {terms,
-          {WindowDimOf(problem, 0), WindowDimOf(problem, 1)},
-          images,
-          DimOf(images, image.a).stride,
-          kRows};
+  return {terms,  {WindowDimOf(problem, 0), WindowDimOf(problem, 1)},
+          images, DimOf(images, image.a).stride,
+          kRows,  depth};
 }
 
 // The result's rows, in as few dims as they allow.
@@ -353,28 +361,33 @@ class Int8Sm90 final : public Kernel {
     const DimList& terms = problem.terms;
     const ContractionDim& scaled = problem.rows[problem.is_windowed ? 2 : 0];
     const int size = SizeOf(problem.result_dtype);
-    params_ = {
-        .a = MapOfA(problem),
-        .b = {1,
-              terms[0].size,
-              {DimOf(columns, column.b, tile_columns), DimOf(items, item.b),
-               DimOf(terms[1].size, terms[1].step.b), DimOf(terms[2].size, terms[2].step.b)}},
-        .c = {1,
-              columns * size,
-              {DimOf(rows, row.c * size, kWarpRows), DimOf(items, item.c * size), DimOf(),
-               DimOf()}},
-        .problem = problem,
-        .rows = static_cast<int>(rows),
-        .steps = static_cast<int>(CeilDiv(terms[0].size, kLineBytes) * terms.size(1)),
-        .tiles = static_cast<int>(TilesOf(problem, tile_columns)),
-        .column_tiles = Divisor(CeilDiv(columns, tile_columns)),
-        .row_tiles = Divisor(CeilDiv(rows, kRows)),
-        .width = Divisor(problem.rows[0].size),
-        .height = Divisor(problem.rows[1].size),
-        .scaled_rows = Divisor(rows / scaled.size),
-        .row_scale_step = scaled.step.row_scale};
-    launch_ = {is_wide ? IgemmSm90<256> : IgemmSm90<128>, Grid(std::min(params_.tiles, processors)),
-               kThreads, is_wide ? kSharedBytes<256> : kSharedBytes<128>};
+    // TMA is slow to fill lines with zeros, which counts where a tap has few of them.
+    const bool is_shallow = terms[0].size < 4 * kLineBytes && (terms[0].size - 1) % kLineBytes < 64;
+    const int depth = is_shallow ? 64 : kLineBytes;
+    const auto b_lines = static_cast<int>(std::min<std::int64_t>(columns, tile_columns));
+    params_ = {.a = MapOfA(problem, depth),
+               .b = {1,
+                     terms[0].size,
+                     {DimOf(columns, column.b, b_lines), DimOf(items, item.b),
+                      DimOf(terms[1].size, terms[1].step.b), DimOf(terms[2].size, terms[2].step.b)},
+                     depth},
+               .c = {1,
+                     columns * size,
+                     {DimOf(rows, row.c * size, kWarpRows), DimOf(items, item.c * size), DimOf(),
+                      DimOf()}},
+               .problem = problem,
+               .rows = static_cast<int>(rows),
+               .b_lines = b_lines,
+               .steps = static_cast<int>(CeilDiv(terms[0].size, depth) * terms.size(1)),
+               .tiles = static_cast<int>(TilesOf(problem, tile_columns)),
+               .column_tiles = Divisor(CeilDiv(columns, tile_columns)),
+               .row_tiles = Divisor(CeilDiv(rows, kRows)),
+               .width = Divisor(problem.rows[0].size),
+               .height = Divisor(problem.rows[1].size),
+               .scaled_rows = Divisor(rows / scaled.size),
+               .row_scale_step = scaled.step.row_scale};
+    launch_ =
+        is_wide ? LaunchOf<256>(is_shallow, processors) : LaunchOf<128>(is_shallow, processors);
   }
 
   void Run(const KernelArgs& args) const override {
@@ -388,6 +401,16 @@ class Int8Sm90 final : public Kernel {
   }
 
  private:
+  template <int kColumns>
+  Launch<Params> LaunchOf(bool is_shallow, int processors) const {
+    const auto launch = [&]<class Tile>(Tile) -> Launch<Params> {
+      return {IgemmSm90<Tile>, Grid(std::min(params_.tiles, processors)), kThreads,
+              kSharedBytes<Tile>};
+    };
+    return is_shallow ? launch(TileShape<kColumns, 64>())
+                      : launch(TileShape<kColumns, kLineBytes>());
+  }
+
   Params params_;
   Launch<Params> launch_;
   std::shared_ptr<const Kernel> misaligned_;
@@ -437,7 +460,7 @@ Offer OfferInt8Sm90(const Contraction& problem, Context& context) {
   if (!SuitsCopyEngine(problem))
     return Offer::Decline(
         "the operands are not matrices or images of aligned lines that TMA takes");
-  if (!HasHopperCode(reinterpret_cast<const void*>(IgemmSm90<128>), kThreads))
+  if (!HasHopperCode(reinterpret_cast<const void*>(IgemmSm90<TileShape<128, 64>>), kThreads))
     return Offer::Decline("it needs a Hopper GPU, and a build for sm_90a");
   return Offer::Accept(
       std::make_shared<Int8Sm90>(problem, OfferInt8Mma(problem, context).kernels.front()));
