@@ -60,7 +60,7 @@ class Patch {
     int pixels[kPixels];
 #pragma unroll
     for (int pixel = 0; pixel < kPixels; ++pixel) {
-      pixels[pixel] = kShifted ? (a_.given_zero & 0xff) * unsigned{SignedBytes::kOnes} : 0;
+      pixels[pixel] = kShifted ? a_.padding() : 0;
       if (top + pixel * pixel_step < static_cast<unsigned>(down.size))
         pixels[pixel] = LoadQuad<kInWords>(input + pixel * (pixel_step * down.stride), step.a,
                                            kDepthwise ? quad_.count : terms_left);
@@ -111,13 +111,15 @@ __global__ void __launch_bounds__(kThreads) Dp4aConv(const __grid_constant__ Par
   StripWriter(params, quad).Write(strip, sums);
 }
 
-template <bool kInWords>
-KernelFunction<Params> FunctionFor(const Contraction& problem) {
+template <bool kDepthwise, bool kShifted>
+KernelFunction<Params> FunctionOf(bool in_words) {
+  return in_words ? Dp4aConv<kDepthwise, true, kShifted> : Dp4aConv<kDepthwise, false, kShifted>;
+}
+
+KernelFunction<Params> AnyWindowFunction(const Contraction& problem, bool in_words) {
   if (problem.has_shifted_factors())
-    return problem.is_depthwise() ? Dp4aConv<true, kInWords, true>
-                                  : Dp4aConv<false, kInWords, true>;
-  return problem.is_depthwise() ? Dp4aConv<true, kInWords, false>
-                                : Dp4aConv<false, kInWords, false>;
+    return (problem.is_depthwise() ? FunctionOf<true, true> : FunctionOf<false, true>)(in_words);
+  return (problem.is_depthwise() ? FunctionOf<true, false> : FunctionOf<false, false>)(in_words);
 }
 
 // Whether every quad that is loaded is a whole word, given aligned pointers.
@@ -198,12 +200,7 @@ Offer OfferInt8SmallWindow(const Contraction& problem, Context& /*context*/) {
 }
 
 Offer OfferInt8Dp4a(const Contraction& problem, Context& /*context*/) {
-  return OfferQuads(
-      problem,
-      [](const Contraction& problem, bool in_words) {
-        return in_words ? FunctionFor<true>(problem) : FunctionFor<false>(problem);
-      },
-      /*walks=*/false);
+  return OfferQuads(problem, AnyWindowFunction, /*walks=*/false);
 }
 
 }  // namespace phi::inline v1::gpu

@@ -16,9 +16,15 @@ struct SignedBytes {
 
   __device__ SignedBytes(const ByteFormat& format, const void* zero_points,
                          std::int64_t channel = 0)
-      : flip(format.is_unsigned ? 0x80808080U : 0),
+      : flip(FlipOf(format)),
         given_zero(format.ZeroPoint(zero_points, channel)),
         zero(given_zero - (format.is_unsigned ? 128 : 0)) {}
+
+  __device__ static std::uint32_t FlipOf(const ByteFormat& format) {
+    return format.is_unsigned ? 0x80808080U : 0;
+  }
+  /// Four bytes of padding, before they are flipped.
+  __device__ std::uint32_t padding() const { return (given_zero & 0xff) * unsigned{kOnes}; }
 
   std::uint32_t flip;
   int given_zero;

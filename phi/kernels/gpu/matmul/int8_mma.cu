@@ -63,13 +63,12 @@ __device__ __forceinline__ void CopyTerms(std::byte* to, const void* data, std::
   StorePack(to, terms);
 }
 
-// So many copies of a byte, and then zeros.
-__device__ __forceinline__ void FillTerms(std::byte* to, int byte, int count) {
+// So many bytes of padding, and then zeros.
+__device__ __forceinline__ void FillTerms(std::byte* to, std::uint32_t padding, int count) {
   Pack<std::uint32_t, kVecTerms / 4> words;
 #pragma unroll
   for (int i = 0; i < kVecTerms / 4; ++i)
-    words[i] = __funnelshift_rc((byte & 0xff) * unsigned{SignedBytes::kOnes}, 0,
-                                8 * max(4 * (i + 1) - count, 0));
+    words[i] = __funnelshift_rc(padding, 0, 8 * max(4 * (i + 1) - count, 0));
   StorePack(to, words);
 }
 
@@ -200,7 +199,7 @@ class Tile {
       const bool is_inside = row.left + right < static_cast<unsigned>(across.size) &&
                              row.top + lower < static_cast<unsigned>(down.size);
       if (!is_inside && a_.given_zero != 0) {
-        FillTerms(to + first * kLineBytes, a_.given_zero, count);
+        FillTerms(to + first * kLineBytes, a_.padding(), count);
         continue;
       }
       CopyTerms<kAligned>(to + first * kLineBytes, params_.data.a, row.a + a, terms[0].step.a,
@@ -228,7 +227,7 @@ class Tile {
       Fragment columns[] = {LoadMatrices(b), LoadMatrices(b + 16 * kLineBytes)};
 #pragma unroll
       for (int i = 0; kShifted && i < 8; ++i)
-        Tally(columns[i / 4][i % 4], problem_.b_format.is_unsigned ? 0x80808080U : 0,
+        Tally(columns[i / 4][i % 4], SignedBytes::FlipOf(problem_.b_format),
               factors.columns[i / 2]);
 #pragma unroll
       for (int piece = 0; piece < kWarpRows / 16; ++piece) {

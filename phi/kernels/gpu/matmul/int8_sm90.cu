@@ -344,33 +344,50 @@ std::int64_t TilesOf(const Contraction& problem, int columns) {
          CeilDiv(problem.columns.size, columns);
 }
 
+struct TileKernel {
+  template <int kColumns, int kDepth>
+  static TileKernel Of() {
+    using Tile = TileShape<kColumns, kDepth>;
+    return {kColumns, kDepth, IgemmSm90<Tile>, kSharedBytes<Tile>};
+  }
+
+  int columns;
+  int depth;
+  KernelFunction<Params> function;
+  int shared_bytes;
+};
+
+TileKernel TileKernelFor(const Contraction& problem) {
+  // A step takes as long as its lines take to come from L2.
+  const auto cost = [&](int columns) {
+    return CeilDiv(TilesOf(problem, columns), CurrentDeviceLimits().processors) * (kRows + columns);
+  };
+  const bool is_wide = cost(256) < cost(128);
+  // TMA is slow to fill lines with zeros, which counts where a tap has few of them.
+  const std::int64_t terms = problem.terms[0].size;
+  if (terms < 4 * kLineBytes && (terms - 1) % kLineBytes < 64)
+    return is_wide ? TileKernel::Of<256, 64>() : TileKernel::Of<128, 64>();
+  return is_wide ? TileKernel::Of<256, kLineBytes>() : TileKernel::Of<128, kLineBytes>();
+}
+
 class Int8Sm90 final : public Kernel {
  public:
-  Int8Sm90(const Contraction& problem, std::shared_ptr<const Kernel> misaligned)
+  Int8Sm90(const Contraction& problem, const TileKernel& tile,
+           std::shared_ptr<const Kernel> misaligned)
       : misaligned_(std::move(misaligned)) {
-    const int processors = CurrentDeviceLimits().processors;
-    // A step takes as long as its lines take to come from L2.
-    const auto cost = [&](int columns) {
-      return CeilDiv(TilesOf(problem, columns), processors) * (kRows + columns);
-    };
-    const bool is_wide = cost(256) < cost(128);
-    const int tile_columns = is_wide ? 256 : 128;
     const auto& [items, item] = problem.batch[0];
     const auto [rows, row] = RowsOfC(problem)[0];
     const auto& [columns, column] = problem.columns;
     const DimList& terms = problem.terms;
     const ContractionDim& scaled = problem.rows[problem.is_windowed ? 2 : 0];
     const int size = SizeOf(problem.result_dtype);
-    // TMA is slow to fill lines with zeros, which counts where a tap has few of them.
-    const bool is_shallow = terms[0].size < 4 * kLineBytes && (terms[0].size - 1) % kLineBytes < 64;
-    const int depth = is_shallow ? 64 : kLineBytes;
-    const auto b_lines = static_cast<int>(std::min<std::int64_t>(columns, tile_columns));
-    params_ = {.a = MapOfA(problem, depth),
+    const auto b_lines = static_cast<int>(std::min<std::int64_t>(columns, tile.columns));
+    params_ = {.a = MapOfA(problem, tile.depth),
                .b = {1,
                      terms[0].size,
                      {DimOf(columns, column.b, b_lines), DimOf(items, item.b),
                       DimOf(terms[1].size, terms[1].step.b), DimOf(terms[2].size, terms[2].step.b)},
-                     depth},
+                     tile.depth},
                .c = {1,
                      columns * size,
                      {DimOf(rows, row.c * size, kWarpRows), DimOf(items, item.c * size), DimOf(),
@@ -378,16 +395,16 @@ class Int8Sm90 final : public Kernel {
                .problem = problem,
                .rows = static_cast<int>(rows),
                .b_lines = b_lines,
-               .steps = static_cast<int>(CeilDiv(terms[0].size, depth) * terms.size(1)),
-               .tiles = static_cast<int>(TilesOf(problem, tile_columns)),
-               .column_tiles = Divisor(CeilDiv(columns, tile_columns)),
+               .steps = static_cast<int>(CeilDiv(terms[0].size, tile.depth) * terms.size(1)),
+               .tiles = static_cast<int>(TilesOf(problem, tile.columns)),
+               .column_tiles = Divisor(CeilDiv(columns, tile.columns)),
                .row_tiles = Divisor(CeilDiv(rows, kRows)),
                .width = Divisor(problem.rows[0].size),
                .height = Divisor(problem.rows[1].size),
                .scaled_rows = Divisor(rows / scaled.size),
                .row_scale_step = scaled.step.row_scale};
-    launch_ =
-        is_wide ? LaunchOf<256>(is_shallow, processors) : LaunchOf<128>(is_shallow, processors);
+    launch_ = {tile.function, Grid(std::min(params_.tiles, CurrentDeviceLimits().processors)),
+               kThreads, tile.shared_bytes};
   }
 
   void Run(const KernelArgs& args) const override {
@@ -401,16 +418,6 @@ class Int8Sm90 final : public Kernel {
   }
 
  private:
-  template <int kColumns>
-  Launch<Params> LaunchOf(bool is_shallow, int processors) const {
-    const auto launch = [&]<class Tile>(Tile) -> Launch<Params> {
-      return {IgemmSm90<Tile>, Grid(std::min(params_.tiles, processors)), kThreads,
-              kSharedBytes<Tile>};
-    };
-    return is_shallow ? launch(TileShape<kColumns, 64>())
-                      : launch(TileShape<kColumns, kLineBytes>());
-  }
-
   Params params_;
   Launch<Params> launch_;
   std::shared_ptr<const Kernel> misaligned_;
@@ -462,8 +469,8 @@ Offer OfferInt8Sm90(const Contraction& problem, Context& context) {
         "the operands are not matrices or images of aligned lines that TMA takes");
   if (!HasHopperCode(reinterpret_cast<const void*>(IgemmSm90<TileShape<128, 64>>), kThreads))
     return Offer::Decline("it needs a Hopper GPU, and a build for sm_90a");
-  return Offer::Accept(
-      std::make_shared<Int8Sm90>(problem, OfferInt8Mma(problem, context).kernels.front()));
+  return Offer::Accept(std::make_shared<Int8Sm90>(problem, TileKernelFor(problem),
+                                                  OfferInt8Mma(problem, context).kernels.front()));
 }
 
 }  // namespace phi::inline v1::gpu

@@ -68,7 +68,7 @@ class SmallWindow {
     const auto left = static_cast<int>(strip.place.position[0] - across.padding);
     const auto top = static_cast<int>(strip.place.position[1] - down.padding);
     const auto dilation = static_cast<int>(problem_.terms[1].step.position[0]);
-    const int padding = (a_.given_zero & 0xff) * unsigned{SignedBytes::kOnes};
+    const int padding = a_.padding();
     // Every load is from the nearest pixel, and masks then put the padding in its place. That takes
     // half the instructions of a load under a condition.
     const std::int8_t* columns[kTaps];
