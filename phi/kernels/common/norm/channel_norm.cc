@@ -18,6 +18,15 @@ Pointers Bind(const Places& places, std::span<Pointer const> operands) {
   return std::bit_cast<Pointers>(pointers);
 }
 
+// Leaves the places of the operands that the call has.
+template <class Places>
+Places OfPresent(const Places& places, const std::vector<TensorMeta>& operands) {
+  auto each = std::bit_cast<std::array<int, sizeof(Places) / sizeof(int)>>(places);
+  std::ranges::replace_if(
+      each, [&](int place) { return place >= 0 && operands[place].is_absent(); }, -1);
+  return std::bit_cast<Places>(each);
+}
+
 ChannelNormOutputs<int> PlacesOfOutputs(const OpDef& op) {
   const auto place = [&](std::string_view name, std::string_view other = {}) {
     return std::max(PlaceOf(op.outputs, name), PlaceOf(op.outputs, other));
@@ -61,9 +70,10 @@ ChannelNorm::ChannelNorm(const Problem& problem) {
   leaky_slope = real("fuse_alpha");
   epsilon = real("epsilon");
   momentum = real("momentum");
-  input_places = PlacesOfInputs(kind, *problem.op);
-  output_places = PlacesOfOutputs(*problem.op);
-  slope_from_output = input_places.z >= 0 && problem.inputs[input_places.z].is_absent();
+  const ChannelNormInputs<int> places = PlacesOfInputs(kind, *problem.op);
+  input_places = OfPresent(places, problem.inputs);
+  output_places = OfPresent(PlacesOfOutputs(*problem.op), problem.outputs);
+  slope_from_output = places.z != input_places.z;
 }
 
 ChannelNorm ChannelNorm::Bound(const KernelArgs& args) const {

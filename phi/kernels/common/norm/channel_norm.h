@@ -180,6 +180,7 @@ struct ChannelNorm {
   double epsilon;
   double momentum;
 
+  /// -1 for an operand that the call lacks.
   ChannelNormInputs<int> input_places;
   ChannelNormOutputs<int> output_places;
   // Null until they are bound.

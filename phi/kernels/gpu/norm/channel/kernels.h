@@ -1,6 +1,8 @@
 // The GPU's two ways to run the batch, group and instance norms and their gradients.
 #pragma once
 
+#include <map>
+
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/common/norm/channel_norm.h"
 #include "phi/kernels/gpu/arch/divisor.h"
@@ -34,11 +36,19 @@ struct alignas(16) SetRecord {
   Real tilt_root;
 };
 
-/// The tensor that is read beside x and out_grad, or null.
+/// Among `inputs`, the tensor that is read beside x and out_grad, if there is one.
+template <class Operand>
+PHI_INLINE Operand OtherAmong(const ChannelNorm& norm, const ChannelNormInputs<Operand>& inputs,
+                              Operand absent) {
+  if (inputs.residual != absent) return inputs.residual;
+  if (norm.is_gradient && norm.activation == Activation::kIdentity) return absent;
+  return norm.is_gradient && norm.slope_from_output ? inputs.out : inputs.z;
+}
 PHI_INLINE const void* OtherOf(const ChannelNorm& norm) {
-  if (norm.in.residual != nullptr) return norm.in.residual;
-  if (norm.is_gradient && norm.activation == Activation::kIdentity) return nullptr;
-  return norm.is_gradient && norm.slope_from_output ? norm.in.out : norm.in.z;
+  return OtherAmong<const void*>(norm, norm.in, nullptr);
+}
+inline bool HasOther(const ChannelNorm& norm) {
+  return OtherAmong(norm, norm.input_places, -1) >= 0;
 }
 
 /// Whether the tensors that are as large as x are aligned to so many bytes.
@@ -66,16 +76,16 @@ class NormPasses {
 
   /// Of NormWork::partials.
   std::int64_t samples = 0;
-  std::int64_t parts = 0;
+  Divisor parts{1};
 };
 
 /// Sums, statistics and their application are a launch each. Unless it `takes_packs` it serves any
 /// operands, and if it does, it is null where x has no whole ones.
 std::shared_ptr<const NormPasses> PlanThreeLaunches(const ChannelNorm& norm, bool takes_packs);
 
-/// Ways to take one launch, fastest first, with a null where three would rank. It gives only the
-/// first unless it is for `tuning`. The norm's operands say only which of them a run has.
-std::vector<std::shared_ptr<const NormPasses>> RankOneLaunch(const ChannelNorm& norm, bool tuning);
+/// The fastest `count` ways to take one launch, each with its seconds over those of three launches.
+std::multimap<double, std::shared_ptr<const NormPasses>> PlanOneLaunch(const ChannelNorm& norm,
+                                                                       std::size_t count);
 
 /// Of a norm whose sets do not span the batch, from what NormPasses left.
 std::function<void(Stream, const NormWork&)> PlanParameterGrads(const ChannelNorm& norm,

@@ -397,8 +397,7 @@ template <class T>
 KernelFunction<Params> FunctionOf(const ChannelNorm& norm) {
   return WithLanes<T, kVecBytes / sizeof(T)>(
       norm, [&]<class Lanes>(Lanes) -> KernelFunction<Params> {
-        return OtherOf(norm) != nullptr ? NormalizeSlabs<Lanes, true>
-                                        : NormalizeSlabs<Lanes, false>;
+        return HasOther(norm) ? NormalizeSlabs<Lanes, true> : NormalizeSlabs<Lanes, false>;
       });
 }
 

@@ -1,5 +1,4 @@
 #include <bit>
-#include <map>
 #include <numeric>
 
 #include "phi/kernels/gpu/norm/channel/one_launch.h"
@@ -22,11 +21,11 @@ class OneLaunch final : public NormPasses {
   OneLaunch(const Geometry& geometry, const Launch<Params>& launch)
       : geometry_(geometry), launch_(launch) {}
 
-  std::string variant() const override { return StrCat(geometry_.side.value, "x", parts); }
+  std::string variant() const override { return StrCat(geometry_.side.value, "x", parts.value); }
 
   bool Run(Stream stream, const NormWork& work) const override {
     if (!AreImagesAligned(work.norm, kVecBytes)) return false;
-    if (parts > 1) return launch_.TryCooperative(stream, {work, geometry_});
+    if (parts.value > 1) return launch_.TryCooperative(stream, {work, geometry_});
     launch_(stream, {work, geometry_});
     return true;
   }
@@ -44,7 +43,7 @@ class Planner {
         owner_channels_(norm.interleaved ? width_ : 1),
         owners_(norm.channels / owner_channels_),
         terms_((norm.spans_batch ? norm.samples : 1) * norm.pixels * owner_channels_ / width_),
-        tensors_((norm.is_gradient ? 2 : 1) + (OtherOf(norm) != nullptr ? 1 : 0)),
+        tensors_((norm.is_gradient ? 2 : 1) + (HasOther(norm) ? 1 : 0)),
         tensor_bytes_(Times(norm.samples, norm.channels, norm.pixels, SizeOf(norm.dtype))) {
     constexpr int kReservedBytes = 1 << 10;
     const DeviceLimits limits = CurrentDeviceLimits();
@@ -58,7 +57,7 @@ class Planner {
     // With fewer, too few loads would be in flight.
     constexpr int kLeastSlots = 12;
     std::multimap<double, Design> designs;
-    if (!norm_.measures || norm_.dtype == DType::kFloat64 || norm_.out.result == nullptr ||
+    if (!norm_.measures || norm_.dtype == DType::kFloat64 || norm_.output_places.result < 0 ||
         !HasWholePacks(norm_, width_) || slots_ < kLeastSlots || tensor_bytes_ == 0 ||
         Times(norm_.samples, norm_.x_pitch, norm_.pixels) > INT32_MAX / 2)
       return designs;
@@ -80,7 +79,7 @@ class Planner {
 
   double ThreeLaunchSeconds() const {
     const double again =
-        Times(MeasuredTensors() - (norm_.out.z_grad != nullptr ? 1 : 0), tensor_bytes_);
+        Times(MeasuredTensors() - (norm_.output_places.z_grad >= 0 ? 1 : 0), tensor_bytes_);
     return 10.5e-6 + 1.07 * (LeastBytes() + Rereading(again, 1)) / speeds_.bytes_per_second;
   }
 
@@ -90,7 +89,7 @@ class Planner {
                                 kExchangeBytes + geometry.depth * tensors_ * kSlotBytes);
     const auto passes = std::make_shared<OneLaunch>(geometry, launch);
     passes->samples = norm_.spans_batch ? 1 : norm_.samples;
-    passes->parts = design.parts;
+    passes->parts = Divisor(design.parts);
     return passes;
   }
 
@@ -109,15 +108,14 @@ class Planner {
   }
 
   double LeastBytes() const {
-    const std::array more = {norm_.in.residual_out_grad, static_cast<const void*>(norm_.out.z_grad),
-                             static_cast<const void*>(norm_.out.residual_out)};
-    return tensor_bytes_ *
-           Times(tensors_ + 1 + std::ssize(more) - std::ranges::count(more, nullptr));
+    const std::array more = {norm_.input_places.residual_out_grad, norm_.output_places.z_grad,
+                             norm_.output_places.residual_out};
+    return tensor_bytes_ * Times(tensors_ + 1 + std::ssize(more) - std::ranges::count(more, -1));
   }
 
   // A forward op's z joins only in the second pass.
   int MeasuredTensors() const {
-    return tensors_ - (norm_.in.z != nullptr && !norm_.is_gradient ? 1 : 0);
+    return tensors_ - (norm_.input_places.z >= 0 && !norm_.is_gradient ? 1 : 0);
   }
 
   // In bytes of memory. In each round, L2 still holds the end of the first pass.
@@ -171,7 +169,6 @@ class Planner {
             static_cast<int>(DepthOf(design)),
             Divisor(CeilDiv(norm_.pixels, width_)),
             static_cast<int>((norm_.channels - 1) * norm_.pixels),
-
             static_cast<int>(std::min<std::int64_t>(DepthOf(design), 6 - tensors_)),
             lanes_log2(columns, members),
             lanes_log2(columns / norm_.group, norm_.group),
@@ -193,17 +190,15 @@ class Planner {
 }  // namespace
 }  // namespace one_launch
 
-std::vector<std::shared_ptr<const NormPasses>> RankOneLaunch(const ChannelNorm& norm, bool tuning) {
-  constexpr std::size_t kMaxToTime = 8;
+std::multimap<double, std::shared_ptr<const NormPasses>> PlanOneLaunch(const ChannelNorm& norm,
+                                                                       std::size_t count) {
   const one_launch::Planner planner(norm);
-  auto designs = planner.Designs();
-  designs.emplace(planner.ThreeLaunchSeconds(), one_launch::Design{});
-  std::vector<std::shared_ptr<const NormPasses>> ranked;
-  for (const auto& [seconds, design] : designs) {
-    if (ranked.size() < (tuning ? kMaxToTime : 1) || (tuning && design.side == 0))
-      ranked.push_back(design.side > 0 ? planner.Build(design) : nullptr);
+  std::multimap<double, std::shared_ptr<const NormPasses>> ways;
+  for (const auto& [seconds, design] : planner.Designs()) {
+    if (ways.size() < count)
+      ways.emplace(seconds / planner.ThreeLaunchSeconds(), planner.Build(design));
   }
-  return ranked;
+  return ways;
 }
 
 }  // namespace phi::inline v1::gpu

@@ -37,14 +37,14 @@ class ChannelNormKernel final : public Kernel {
     const ChannelNorm& norm = work.norm;
     std::int64_t rows = 0;
     for (const Passes& passes : ways) {
-      if (!passes) continue;
+      if (!passes || (!ways_.empty() && passes == ways_.front().passes)) continue;
       ways_.push_back({passes});
       if (norm.is_gradient && !norm.spans_batch)
-        ways_.back().parameter_grads = PlanParameterGrads(norm, passes->parts);
-      rows = std::max(rows, passes->samples * passes->parts);
+        ways_.back().parameter_grads = PlanParameterGrads(norm, passes->parts.value);
+      rows = std::max(rows, passes->samples * passes->parts.value);
     }
     workspace_.Reserve(Bytes<NormSums>(rows * norm.channels));
-    mail_ = workspace_.Reserve(Bytes<NormSums>(norm.sets() * ways_.front().passes->parts));
+    mail_ = workspace_.Reserve(Bytes<NormSums>(norm.sets() * ways_.front().passes->parts.value));
     records_ =
         workspace_.Reserve(norm.dtype == DType::kFloat64 ? Bytes<SetRecord<double>>(norm.sets())
                                                          : Bytes<SetRecord<float>>(norm.sets()));
@@ -60,7 +60,7 @@ class ChannelNormKernel final : public Kernel {
     work.mail = reinterpret_cast<NormSums*>(Advance(args.workspace, mail_));
     work.records = Advance(args.workspace, records_);
     for (const auto& [passes, parameter_grads] : ways_) {
-      work.parts = Divisor(passes->parts);
+      work.parts = passes->parts;
       if (!passes->Run(args.context.stream(), work)) continue;
       if (parameter_grads && (work.norm.out.scale_grad || work.norm.out.bias_grad))
         parameter_grads(args.context.stream(), work);
@@ -86,28 +86,19 @@ class ChannelNormKernel final : public Kernel {
   std::int64_t records_;
 };
 
-// Only whether each operand is there counts.
-ChannelNorm WithOperands(const ChannelNorm& norm, const Problem& problem, Context& context) {
-  static char present;
-  const auto mark = [](const std::vector<TensorMeta>& metas) {
-    std::vector<void*> marks(metas.size());
-    std::ranges::transform(metas, marks.begin(), [](const TensorMeta& meta) {
-      return meta.is_absent() ? nullptr : &present;
-    });
-    return marks;
-  };
-  return norm.Bound({context, mark(problem.inputs), mark(problem.outputs), nullptr});
-}
-
-Offer OfferChannelNorm(const Problem& problem, Context& context) {
+Offer OfferChannelNorm(const Problem& problem, Context& /*context*/) {
+  constexpr std::size_t kMaxToTime = 8;
   const NormWork work = WorkOf(ChannelNorm(problem));
   const Passes packs = PlanThreeLaunches(work.norm, /*takes_packs=*/true);
   const Passes scalars = PlanThreeLaunches(work.norm, /*takes_packs=*/false);
+  auto ranked = PlanOneLaunch(work.norm, problem.tuning ? kMaxToTime : 1);
+  ranked.emplace(1, packs ? packs : scalars);
   Offer offer;
-  for (const Passes& first :
-       RankOneLaunch(WithOperands(work.norm, problem, context), problem.tuning))
-    offer.kernels.push_back(
-        std::make_shared<ChannelNormKernel>(work, std::initializer_list{first, packs, scalars}));
+  for (const auto& [ratio, first] : ranked) {
+    if (problem.tuning || offer.kernels.empty())
+      offer.kernels.push_back(
+          std::make_shared<ChannelNormKernel>(work, std::initializer_list{first, packs, scalars}));
+  }
   return offer;
 }
 

@@ -224,7 +224,7 @@ class ThreeLaunches final : public NormPasses {
                  Adjacent::kTerms, /*may_cut=*/false}),
         apply_(Apply<Lanes>(), measure_.layout().Reversed()) {
     samples = norm.samples;
-    parts = measure_.layout().parts;
+    parts = Divisor(measure_.layout().parts);
   }
 
   std::string variant() const override { return "three_launches"; }
