@@ -61,4 +61,17 @@ void MaxPoolWithIndexGrad(Context& context, const Tensor& x, const Tensor& mask,
        {x, mask, out_grad}, AttributesOf(options, {}).list(), {x_grad});
 }
 
+void SqueezeExcite(Context& context, const Tensor& x, const Tensor& squeeze_weight,
+                   const Tensor& excite_weight, const SqueezeExciteOptions& options, Tensor* out) {
+  Call(context, "squeeze_excite",
+       {x, squeeze_weight, options.squeeze_bias, excite_weight, options.excite_bias},
+       {{"activation", ToString(options.activation)},
+        {"fuse_alpha", options.negative_slope},
+        {"gate", options.gate},
+        {"slope", options.slope},
+        {"offset", options.offset},
+        {"data_format", options.data_format}},
+       {out});
+}
+
 }  // namespace phi::inline v1

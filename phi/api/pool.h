@@ -2,6 +2,7 @@
 #pragma once
 
 #include "phi/api/call.h"
+#include "phi/core/activation.h"
 
 namespace phi::inline v1 {
 
@@ -45,5 +46,23 @@ PHI_API void MaxPoolWithIndex(Context& context, const Tensor& x, const PoolOptio
 PHI_API void MaxPoolWithIndexGrad(Context& context, const Tensor& x, const Tensor& mask,
                                   const Tensor& out_grad, const PoolOptions& options,
                                   Tensor* x_grad);
+
+struct SqueezeExciteOptions {
+  Tensor squeeze_bias = {};
+  Tensor excite_bias = {};
+  /// Of the hidden units.
+  Activation activation = Activation::kRelu;
+  double negative_slope = 0;
+  /// Or "hardsigmoid", which takes the slope and the offset.
+  std::string_view gate = "sigmoid";
+  double slope = 0.2;
+  double offset = 0.5;
+  std::string_view data_format = "NCHW";
+};
+
+/// `squeeze_weight` is [hidden units, channels], and `excite_weight` is [channels, hidden units].
+PHI_API void SqueezeExcite(Context& context, const Tensor& x, const Tensor& squeeze_weight,
+                           const Tensor& excite_weight, const SqueezeExciteOptions& options,
+                           Tensor* out);
 
 }  // namespace phi::inline v1

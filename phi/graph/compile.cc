@@ -115,15 +115,15 @@ std::shared_ptr<const Executable> Compile(Context& context, Program program,
     Reject(
         "a graph cannot be planned while its stream is captured; run or plan these shapes first");
 
-  Evaluator evaluator(context);
-  const PassContext given{evaluator, context.options().mixed_precision, graph->device};
-  for (const Pass& pass : kPasses) {
-    if (std::ranges::count(options.skipped_passes, pass.name) == 0) pass.run(program, given);
-  }
-  // The casts of mixed precision are nodes by now.
+  // The casts of mixed precision become nodes.
   ContextOptions settings = Borrowing(context.options(), context);
   settings.mixed_precision = {};
   Context planner(settings);
+  Evaluator evaluator(context);
+  const PassContext given{evaluator, context.options().mixed_precision, graph->device, planner};
+  for (const Pass& pass : kPasses) {
+    if (std::ranges::count(options.skipped_passes, pass.name) == 0) pass.run(program, given);
+  }
   ChooseLayouts(program, planner, evaluator, *graph);
   if (graph->device.is_cuda()) BatchSmallSteps(*graph);
   SelectKernels(*graph, planner);

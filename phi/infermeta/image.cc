@@ -1,6 +1,7 @@
 #include "phi/infermeta/image.h"
 
 #include <cstdlib>
+#include <numeric>
 
 #include "phi/core/text.h"
 
@@ -59,6 +60,12 @@ TensorMeta Image::Like(DType dtype, const Dims& new_shape) const {
   }
   if (channels_innermost) order.push_back(channel_dim);
   return {dtype, new_shape, DenseStrides(new_shape, order)};
+}
+
+Dims Image::spatial_dims() const {
+  Dims dims = sizes;
+  std::iota(dims.begin(), dims.end(), first_spatial_dim());
+  return dims;
 }
 
 Dims Image::ShapeWith(const Dims& new_sizes) const {

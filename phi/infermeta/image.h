@@ -20,6 +20,7 @@ struct Image {
   std::int64_t samples() const { return shape[0]; }
   std::int64_t channels() const { return shape[channel_dim]; }
   int first_spatial_dim() const { return channel_dim == 1 ? 2 : 1; }
+  Dims spatial_dims() const;
 
   Dims shape;
   int channel_dim;

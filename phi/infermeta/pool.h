@@ -27,6 +27,14 @@ struct PoolGeometry {
   PoolGeometry(const TensorMeta& x, const AttributeMap& attributes,
                int spatial_rank = Image::kAnyRank);
 
+  /// Its one window is the whole image.
+  bool is_global() const {
+    return std::ranges::all_of(axes, [](const PoolAxis& axis) {
+      const bool is_unpadded = axis.taps == axis.input && axis.before == 0 && axis.dilation == 1;
+      return axis.output == 1 && (axis.adaptive || is_unpadded);
+    });
+  }
+
   Image image;
   std::vector<PoolAxis> axes;
   bool takes_max;

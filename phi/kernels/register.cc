@@ -53,6 +53,7 @@ void RegisterKernels(Registry& registry) {
   gpu::RegisterRowNormKernels(registry);
   gpu::RegisterChannelNormKernels(registry);
   gpu::RegisterReduceKernels(registry);
+  gpu::RegisterSqueezeExciteKernels(registry);
   gpu::RegisterSeparableKernels(registry);
   gpu::RegisterPadKernels(registry);
   gpu::RegisterAbsMaxKernels(registry);

@@ -1,4 +1,5 @@
 #include "phi/infermeta/pool.h"
+#include "phi/infermeta/squeeze_excite.h"
 #include "phi/ops/definitions.h"
 
 namespace phi::inline v1 {
@@ -28,9 +29,35 @@ OpDef Pooling(std::string name, int rank, std::vector<AttributeDef> own_attribut
   return op;
 }
 
+OpDef SqueezeExcite() {
+  return {
+      .name = "squeeze_excite",
+      .inputs = {{"x"},
+                 {"squeeze_weight"},
+                 Follower("squeeze_bias", /*optional=*/true),
+                 {"excite_weight"},
+                 Follower("excite_bias", /*optional=*/true)},
+      .outputs = {{"out"}},
+      .attributes = {{"activation", AttributeType::kName, "relu"},
+                     {"fuse_alpha", AttributeType::kReal, 0.0},
+                     {"gate", AttributeType::kName, "sigmoid"},
+                     {"slope", AttributeType::kReal, 0.2},
+                     {"offset", AttributeType::kReal, 0.5},
+                     {"data_format", AttributeType::kName, "NCHW"}},
+      .infer_meta = InferSqueezeExcite,
+      .precision = PrecisionClass::kLow,
+      .layout = OperandLayout::kImages,
+      .summary = "Each channel times a gate, which two dense layers make of the channels' means.",
+      .samples = {"x=float32[2,8,3,3] squeeze_weight=float32[2,8] excite_weight=float32[8,2]",
+                  "x=float32[2,3,3,8] squeeze_weight=float32[2,8] squeeze_bias=float32[2] "
+                  "excite_weight=float32[8,2] excite_bias=float32[8] gate=hardsigmoid "
+                  "data_format=NHWC"}};
+}
+
 }  // namespace
 
 void DefinePoolOps(Registry& registry) {
+  registry.AddOp(SqueezeExcite());
   const AttributeDef ceil_mode{"ceil_mode", AttributeType::kBool, false};
   const AttributeDef global{"global_pooling", AttributeType::kBool, false};
   const AttributeDef adaptive{"adaptive", AttributeType::kBool, false};

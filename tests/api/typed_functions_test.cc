@@ -103,6 +103,8 @@ class TypedFunctions : public ::testing::Test {
       AveragePool.Grad(context_, x, MaxPool(context_, x, {{1}}), {{1}}, &a);
       MaxPoolWithIndex(context_, x, {{1}}, &a, &mask);
       MaxPoolWithIndexGrad(context_, x, mask, x, {{1}}, &a);
+      SqueezeExcite(context_, x, Ones({2, 1}), Ones({1, 2}), {.gate = "hardsigmoid"}, &a);
+      EXPECT_FLOAT_EQ(a.data<float>()[0], 0.9F);
       const InterpFunction linear =
           std::array{LinearInterp, BilinearInterp, TrilinearInterp}[rank - 3];
       for (const InterpFunction& function : {linear, rank == 4 ? BicubicInterp : NearestInterp})

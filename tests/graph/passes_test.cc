@@ -1,6 +1,7 @@
 // Each pass changes the steps as it should, and not the results.
 #include <numbers>
 
+#include "phi/core/text.h"
 #include "tests/support/network.h"
 
 namespace phi::testing {
@@ -248,6 +249,44 @@ TEST_P(Passes, FoldTheGateOfOneImageIntoAFilter) {
     const std::size_t multiplied = steps[steps.size() - 2].bytes / sizeof(float);
     EXPECT_EQ(multiplied, batch == 1 && !device().is_cuda() ? 5 * 8 : batch * 8 * 7 * 6);
   }
+}
+
+TEST_P(Passes, FuseSqueezeAndExcitationWhereItHasOneKernel) {
+  const Term x = net_.Conv(x_, 16);
+  const Term pooled = net_("pool2d", {x}, {{"global_pooling", true}, {"pooling_type", "avg"}});
+  const Term units = net_("silu", {net_.Conv(pooled, 6, 1)});
+  const Term y = net_.Conv(net_("multiply", {x, net_("sigmoid", {net_.Conv(units, 16, 1)})}), 16);
+
+  const Term means = net_("mean", {y}, {{"axis", Dims{2, 3}}});
+  const Term hidden = net_("relu", {net_("matmul", {means, net_.Constant({16, 4})})});
+  const Term sums = net_("matmul", {hidden, net_.Constant({16, 4}), net_.Constant({16})},
+                         {{"transpose_y", true}});
+  const Term gates = net_.Reshape(net_("hardsigmoid", {sums}, {{"slope", 0.5}}), {2, 16, 1, 1});
+  net_.Output(net_.Conv(net_("multiply", {gates, y}), 8));
+
+  const Signature alone = ParseProblem(
+      StrCat("squeeze_excite device=", device(), " x=float32[2,7,6,16] data_format=NHWC",
+             " squeeze_weight=float32[4,16] excite_weight=float32[16,4]"));
+  const auto fused = [&](const GraphOptions& options) {
+    return std::ranges::count(OpsOf(Check(net_, context_, options, 1e-5)), "squeeze_excite");
+  };
+  EXPECT_EQ(fused({}), Plan(context_, alone).kernel() == "composite" ? 0 : 2);
+  EXPECT_EQ(fused({.skipped_passes = {"fuse_gates"}}), 0);
+}
+
+TEST_P(Passes, TakeNoOtherGateForSqueezeAndExcitation) {
+  const auto excited = [&](const Term& x, const Term& squeezed, const char* gate) {
+    return net_("multiply", {x, net_(gate, {net_.Conv(net_.Conv(squeezed, 4, 1), 8, 1)})});
+  };
+  const auto over_pixels = [&](const char* op, const Term& x) {
+    return net_(op, {x}, {{"axis", Dims{2, 3}}, {"keepdim", true}});
+  };
+  const Term x = net_.Conv(x_, 8);
+  net_.Output(excited(x, over_pixels("max", x), "sigmoid"));
+  net_.Output(excited(x, over_pixels("mean", x), "tanh"));
+  net_.Output(excited(x, over_pixels("mean", x_), "sigmoid"));
+  net_.Output(excited(x, net_("pool2d", {x}, {{"global_pooling", true}}), "sigmoid"));
+  EXPECT_EQ(std::ranges::count(OpsOf(Check(net_, context_, {}, 1e-5)), "squeeze_excite"), 0);
 }
 
 TEST_P(Passes, KeepAGateFromThePadding) {

@@ -11,6 +11,8 @@ struct PassContext {
   Evaluator& evaluator;
   const MixedPrecision& precision;
   Device device;
+  /// Selects the kernels.
+  Context& planner;
 };
 
 void InlineScalars(Program& program, const PassContext& context);
@@ -24,6 +26,7 @@ void FoldScales(Program& program, const PassContext& context);
 void FuseEpilogues(Program& program, const PassContext& context);
 void LowerPrecision(Program& program, const PassContext& context);
 void FoldCasts(Program& program, const PassContext& context);
+void FuseGates(Program& program, const PassContext& context);
 void FoldGates(Program& program, const PassContext& context);
 void FuseLayerNorms(Program& program, const PassContext& context);
 void ConvolveProducts(Program& program, const PassContext& context);
@@ -46,6 +49,7 @@ inline constexpr auto kPasses = std::to_array<Pass>({
     {"fuse_epilogues", FuseEpilogues},
     {"lower_precision", LowerPrecision},
     {"fold_casts", FoldCasts},
+    {"fuse_gates", FuseGates},
     {"fold_gates", FoldGates},
     {"fuse_layer_norms", FuseLayerNorms},
     {"convolve_products", ConvolveProducts},

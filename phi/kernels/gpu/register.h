@@ -24,6 +24,7 @@ void RegisterCrossEntropyKernels(Registry& registry);
 void RegisterRowNormKernels(Registry& registry);
 void RegisterChannelNormKernels(Registry& registry);
 void RegisterReduceKernels(Registry& registry);
+void RegisterSqueezeExciteKernels(Registry& registry);
 void RegisterSeparableKernels(Registry& registry);
 void RegisterPadKernels(Registry& registry);
 void RegisterAbsMaxKernels(Registry& registry);

@@ -1,9 +1,10 @@
-// The gradients of reductions, which are broadcasts, and the ops that end in a reduction.
+// The gradients of reductions, which are broadcasts, and the ops that are built around one.
 #include "phi/infermeta/reduce.h"
 
 #include "phi/infermeta/arguments.h"
 #include "phi/infermeta/chain.h"
 #include "phi/infermeta/pool.h"
+#include "phi/infermeta/squeeze_excite.h"
 #include "phi/kernels/common/composite/composite.h"
 #include "phi/kernels/common/numeric/element_type.h"
 
@@ -65,19 +66,40 @@ void SumChain(Composer& composer) {
                {{"axis", attributes.at("sum_axis")}, {"keepdim", true}});
 }
 
+void SqueezeExcite(Composer& composer) {
+  const Problem& problem = composer.problem();
+  const AttributeMap& attributes = problem.attributes;
+  const auto only = [&](const char* first, const char* second) -> AttributeMap {
+    return {{first, attributes.at(first)}, {second, attributes.at(second)}};
+  };
+  const auto dense = [&](const View& rows, int weight, int bias, AttributeMap options) {
+    const View result =
+        composer.Temporary(problem.dtype, {rows.meta.shape[0], problem.inputs[weight].shape[0]});
+    options.emplace("transpose_y", true);
+    composer.Add("matmul", {rows, composer.Input(weight), composer.Input(bias), View()}, {result},
+                 options);
+    return result;
+  };
+  const View x = composer.Input(0);
+  const Image image(x.meta, attributes);
+  const AttributeMap over_pixels = {{"axis", image.spatial_dims()}};
+  const View means = composer.Temporary(problem.dtype, {image.samples(), image.channels()});
+  composer.Add("mean", {x}, {means}, over_pixels);
+  const View units = dense(means, kSqueezeWeight, kSqueezeBias, only("activation", "fuse_alpha"));
+  const bool is_hard = HasHardGate(attributes);
+  const View gates =
+      dense(units, kExciteWeight, kExciteBias, {{"activation", is_hard ? "identity" : "sigmoid"}});
+  if (is_hard) composer.Add("hardsigmoid", {gates}, {gates}, only("slope", "offset"));
+  composer.Add("multiply", {x, Repeated(gates, x.meta, over_pixels)}, {composer.Output(0)});
+}
+
 Offer PrepareGlobalPool(const Registry& registry, const Problem& problem, Context& context) {
   const PoolGeometry pool(problem.inputs[0], problem.attributes);
   const bool is_gradient = !problem.op->forward_op.empty();
-  Dims spatial;
-  for (const PoolAxis& axis : pool.axes) {
-    const bool is_unpadded = axis.taps == axis.input && axis.before == 0 && axis.dilation == 1;
-    if (axis.output != 1 || !(axis.adaptive || is_unpadded))
-      return Offer::Decline("its window is not the whole image");
-    spatial.push_back(pool.image.first_spatial_dim() + spatial.size());
-  }
+  if (!pool.is_global()) return Offer::Decline("its window is not the whole image");
   if (is_gradient && pool.takes_max) return Offer::Decline("the first maximum takes the gradient");
   Composer composer(registry, problem, context);
-  const AttributeMap attributes = {{"axis", spatial}, {"keepdim", true}};
+  const AttributeMap attributes = {{"axis", pool.image.spatial_dims()}, {"keepdim", true}};
   if (is_gradient) {
     SpreadEvenly(composer, composer.Input(2), attributes);
   } else {
@@ -95,6 +117,7 @@ void RegisterReduceComposites(Registry& registry, Backend backend) {
   };
   AddComposite(registry, backend, {"summed_chain"},
                {DType::kFloat32, DType::kFloat16, DType::kBFloat16}, SumChain);
+  add({"squeeze_excite"}, SqueezeExcite);
   add({"sum_grad"}, SumGrad);
   add({"mean_grad"}, [](Composer& composer) {
     SpreadEvenly(composer, composer.Input(1), composer.problem().attributes);

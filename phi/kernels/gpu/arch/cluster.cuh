@@ -69,6 +69,11 @@ class Inbox {
           "st.async.shared::cluster.mbarrier::complete_tx::bytes.f64 [%0], %1, [%2];" ::"r"(to),
           "d"(value), "r"(InBlock(this, rank))
           : "memory");
+    } else if constexpr (std::same_as<Value, float>) {
+      asm volatile(
+          "st.async.shared::cluster.mbarrier::complete_tx::bytes.f32 [%0], %1, [%2];" ::"r"(to),
+          "f"(value), "r"(InBlock(this, rank))
+          : "memory");
     } else {
       asm volatile(
           "st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, "

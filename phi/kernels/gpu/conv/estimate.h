@@ -31,11 +31,6 @@ inline double Flops(const ConvProblem& problem) {
 /// result's rounding. Where there are multiprocessors to spare, such a sum is split.
 inline constexpr std::int64_t kLongestTensorSum = 8192;
 
-/// A cluster must fit in one group of multiprocessors, which leaves some over.
-inline int ProcessorsForClusters(int processors, int cluster) {
-  return cluster > 2 ? std::max(processors * 10 / 11, 1) : processors;
-}
-
 /// Of one kernel that does the whole problem, and keeps a multiprocessor busy for `cycles`.
 inline double SecondsOf(const ConvProblem& problem, double cycles) {
   return Speeds::Current().KernelSeconds(cycles, LeastBytes(problem));

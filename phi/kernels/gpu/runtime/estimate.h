@@ -37,6 +37,11 @@ struct Speeds {
 /// Libraries share a longer sum out among thread blocks.
 inline constexpr double kLongestSum = 2048;
 
+/// A cluster must fit in one group of multiprocessors, which leaves some over.
+inline int ProcessorsForClusters(int processors, int cluster) {
+  return cluster > 2 ? std::max(processors * 10 / 11, 1) : processors;
+}
+
 /// The time of two things that run at once, and hinder each other a little.
 double Overlapped(double a, double b);
 
