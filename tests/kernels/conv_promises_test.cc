@@ -165,18 +165,24 @@ TEST_P(ConvPromises, StrictUsesNoWinograd) {
   EXPECT_EQ(std::ranges::count(AcceptingCandidates(strict, signature), "winograd"), 0);
 }
 
-TEST_P(ConvPromises, Tf32IsExactOnSmallIntegers) {
+// Cutting the bits off, as the instructions do, would shrink every sum.
+TEST_P(ConvPromises, Tf32RoundsBothFactorsToTheNearest) {
   if (!device().is_cuda()) GTEST_SKIP() << "Only GPUs have TF32";
   ContextOptions options = Options();
   options.allow_tf32 = true;
-  options.force_kernel = "igemm_multistage";
-  Context context(options);
-  for (int trial = 0; trial < 24; ++trial) {
-    Operands operands = Draw(trial % 2 == 0 ? ConvClass::kPointwise : ConvClass::kThreeByThree,
-                             DType::kFloat32, /*integers=*/true);
-    if (std::ranges::max(operands.c.strides) > 2) continue;
-    operands.Run(context);
-    ExpectRight(operands);
+  for (const Layout layout : {Layout::kRowMajor, Layout::kChannelsLast}) {
+    const auto almost_ones = [&](const Dims& shape) {
+      return Upload(DType::kFloat32, FilledArray(shape, 1 - 0x1p-14), layout);
+    };
+    for (const char* candidate : {"igemm_multistage", "igemm_sm90"}) {
+      options.force_kernel = candidate;
+      Context context(options);
+      const Tensor x = almost_ones({2, 64, 8, 8});
+      const Tensor filter = almost_ones({64, 64, 3, 3});
+      if (AcceptingCandidates(context, SignatureOf("conv2d", {x, filter})).empty()) continue;
+      EXPECT_TRUE(Near(Download(Conv2d(context, x, filter)), FilledArray({2, 64, 6, 6}, 64 * 9)))
+          << candidate;
+    }
   }
 }
 

@@ -77,15 +77,19 @@ bool IsAllowed(cudnnBackendNumericalNote_t note, const ConvProblem& problem,
   }
 }
 
+std::vector<cudnnBackendNumericalNote_t> NotesOf(const Descriptor& engine) {
+  return engine.GetList<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
+                                                     CUDNN_TYPE_NUMERICAL_NOTE,
+                                                     2 * CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
+}
+
 bool IsAllowed(const Descriptor& engine, const ConvProblem& problem,
                const ContextOptions& options) {
-  const auto notes = engine.GetList<cudnnBackendNumericalNote_t>(
-      CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
-      2 * CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
   const auto behaviours = engine.GetList<cudnnBackendBehaviorNote_t>(
       CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE,
       2 * CUDNN_BEHAVIOR_NOTE_TYPE_COUNT);
-  return std::ranges::all_of(notes, [&](auto note) { return IsAllowed(note, problem, options); }) &&
+  return std::ranges::all_of(NotesOf(engine),
+                             [&](auto note) { return IsAllowed(note, problem, options); }) &&
          (problem.tuning ||
           std::ranges::count(behaviours, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) == 0);
 }
@@ -119,9 +123,10 @@ void AddEngines(const ConvProblem& problem, Context& context, ConvOffer& offer) 
             !KeepsToItsNotes(platform, {problem.pass, index, kernel->workspace_bytes()},
                              problem.dtype))
           continue;
+        const bool uses_tf32 =
+            std::ranges::count(NotesOf(engine), CUDNN_NUMERICAL_NOTE_TENSOR_CORE) > 0;
         if (offer.kernels.empty())
-          offer.estimate.seconds =
-              EngineSeconds(problem, context.options().allow_tf32, SlowdownOf(platform, index));
+          offer.estimate.seconds = EngineSeconds(problem, uses_tf32, SlowdownOf(platform, index));
         offer.kernels.push_back(std::move(kernel));
       } catch (const DeviceError&) {
         continue;  // The heuristics also list engines that do not build.

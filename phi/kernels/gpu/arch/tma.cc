@@ -38,10 +38,11 @@ TensorMap::TensorMap(int element_bytes, std::int64_t width, const std::array<Dim
     spans[dim] = static_cast<cuuint32_t>(count * step);
     steps[dim] = static_cast<cuuint32_t>(step);
   }
-  Check(kEncode(&map_,
-                element_bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_UINT16,
-                kRank, nullptr, sizes.data(), strides.data(), spans.data(), steps.data(),
-                CU_TENSOR_MAP_INTERLEAVE_NONE, SwizzleOf(line_bytes),
+  const CUtensorMapDataType type = element_bytes == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
+                                   : element_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
+                                                        : CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
+  Check(kEncode(&map_, type, kRank, nullptr, sizes.data(), strides.data(), spans.data(),
+                steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, SwizzleOf(line_bytes),
                 CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
 }
 

@@ -28,8 +28,8 @@ class TensorMap {
   };
 
   TensorMap() = default;
-  /// For elements of 1 or 2 bytes on the current GPU. The innermost dim has `width` neighbouring
-  /// elements, of which a box takes one line.
+  /// For the current GPU. Elements of 4 bytes are floats, which land rounded to TF32. The innermost
+  /// dim has `width` neighbouring elements, of which a box takes one line.
   TensorMap(int element_bytes, std::int64_t width, const std::array<Dim, kRank - 1>& outer,
             int line_bytes = kLineBytes);
 

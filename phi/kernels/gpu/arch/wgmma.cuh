@@ -85,14 +85,14 @@ __device__ __forceinline__ void Pin(Pack<std::int32_t, kSize>& sums) {
   PHI_SUM(i), PHI_SUM(i + 1), PHI_SUM(i + 2), PHI_SUM(i + 3), PHI_SUM(i + 4), PHI_SUM(i + 5), \
       PHI_SUM(i + 6), PHI_SUM(i + 7)
 #define PHI_32_SUMS(i) PHI_8_SUMS(i), PHI_8_SUMS(i + 8), PHI_8_SUMS(i + 16), PHI_8_SUMS(i + 24)
-#define PHI_OPCODE(columns, type)                                                               \
-  "wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32." type "." type " {" PHI_SUMS_##columns \
-      "}, "
-#define PHI_WGMMA(columns, factors, ...)                            \
-  if constexpr (kColumns == columns && std::same_as<T, Float16>)    \
-    asm volatile(PHI_OPCODE(columns, "f16") factors : __VA_ARGS__); \
-  if constexpr (kColumns == columns && std::same_as<T, BFloat16>)   \
-  asm volatile(PHI_OPCODE(columns, "bf16") factors : __VA_ARGS__)
+#define PHI_OPCODE(columns, depth, type)                                        \
+  "wgmma.mma_async.sync.aligned.m64n" #columns "k" #depth ".f32." type "." type \
+  " {" PHI_SUMS_##columns "}, "
+#define PHI_WGMMA(columns, factors, ...)                                \
+  if constexpr (kColumns == columns && std::same_as<T, Float16>)        \
+    asm volatile(PHI_OPCODE(columns, 16, "f16") factors : __VA_ARGS__); \
+  if constexpr (kColumns == columns && std::same_as<T, BFloat16>)       \
+  asm volatile(PHI_OPCODE(columns, 16, "bf16") factors : __VA_ARGS__)
 
 /// s += a [64, 16] times b [16, kColumns], with each warp's rows of a in its registers.
 template <class T, int kColumns>
@@ -108,11 +108,14 @@ __device__ __forceinline__ void MultiplyAdd(const Pack<std::uint32_t, 4>& a, std
 
 /// The same, with both factors in shared memory. A line is one row or column, unless that factor's
 /// lines are terms. The sums are either just enough, or enough for any number of columns.
+/// Floats are taken as TF32, with 8 terms, and only in the plainest of these forms.
 template <class T, int kColumns, bool kLinesOfAAreTerms = false,
           bool kLinesOfBAreTerms = kLinesOfAAreTerms, int kSums>
 __device__ __forceinline__ void MultiplyAdd(std::uint64_t a, std::uint64_t b,
                                             Pack<float, kSums>& s) {
   static_assert(kColumns % 16 == 0 && kColumns >= 64 && kColumns <= kMaxColumns);
+  static_assert(kIsHalf<T> ||
+                (kSums == kMaxColumns / 2 && !kLinesOfAAreTerms && !kLinesOfBAreTerms));
   static_assert(kSums == kMaxColumns / 2 || (kSums == kColumns / 2 && kColumns % 64 == 0));
 #define PHI_FACTORS "l"(a), "l"(b), "n"(int{kLinesOfAAreTerms}), "n"(int{kLinesOfBAreTerms})
   if constexpr (kSums == 32) {
@@ -123,10 +126,13 @@ __device__ __forceinline__ void MultiplyAdd(std::uint64_t a, std::uint64_t b,
     PHI_WGMMA(192, "%96, %97, 1, 1, 1, %98, %99;", PHI_32_SUMS(0), PHI_32_SUMS(32), PHI_32_SUMS(64)
               : PHI_FACTORS);
   } else {
-#define PHI_CASE(columns)                                                                 \
-  PHI_WGMMA(columns, "%128, %129, 1, 1, 1, %130, %131;", PHI_32_SUMS(0), PHI_32_SUMS(32), \
-            PHI_32_SUMS(64), PHI_32_SUMS(96)                                              \
-            : PHI_FACTORS)
+#define PHI_128_SUMS PHI_32_SUMS(0), PHI_32_SUMS(32), PHI_32_SUMS(64), PHI_32_SUMS(96)
+#define PHI_CASE(columns)                                              \
+  if constexpr (kColumns == columns && std::same_as<T, float>)         \
+    asm volatile(PHI_OPCODE(columns, 8, "tf32") "%128, %129, 1, 1, 1;" \
+                 : PHI_128_SUMS                                        \
+                 : "l"(a), "l"(b));                                    \
+  PHI_WGMMA(columns, "%128, %129, 1, 1, 1, %130, %131;", PHI_128_SUMS : PHI_FACTORS)
     PHI_CASE(64);
     PHI_CASE(80);
     PHI_CASE(96);
@@ -141,6 +147,7 @@ __device__ __forceinline__ void MultiplyAdd(std::uint64_t a, std::uint64_t b,
     PHI_CASE(240);
     PHI_CASE(256);
 #undef PHI_CASE
+#undef PHI_128_SUMS
   }
 #undef PHI_FACTORS
 }

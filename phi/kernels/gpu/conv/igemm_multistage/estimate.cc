@@ -57,7 +57,9 @@ double Cycles(const Params& params, const Tile& tile, DType dtype, bool allow_tf
   const double alone =
       kStartCycles + (cluster > 1 ? kClusterLatency : 0) +
       steps * Overlapped(kCopyLatency / params.lead, kStepLatency + products + copies);
-  return Overlapped(each * (steps * step + store), std::ceil(each / resident) * alone);
+  // Large clusters wait for room where the parts of a filter gradient fill the GPU.
+  const double crowding = params.parts.value > 1 && cluster > 2 ? 1 + 0.04 * cluster : 1;
+  return crowding * Overlapped(each * (steps * step + store), std::ceil(each / resident) * alone);
 }
 
 }  // namespace phi::inline v1::gpu::multistage

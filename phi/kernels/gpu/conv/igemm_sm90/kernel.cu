@@ -1,4 +1,5 @@
-// A persistent, warp-specialised implicit GEMM on wgmma and TMA, for dense 16-bit convolutions.
+// A persistent, warp-specialised implicit GEMM on wgmma and TMA, for dense convolutions in 16 bits
+// or TF32.
 //
 // It serves forward passes and input gradients on Hopper. A patch with its halo is loaded once for
 // all of its taps, where TMA's im2col mode would load it once for each.
@@ -11,18 +12,23 @@ namespace phi::inline v1::gpu {
 namespace {
 
 using Params = Sm90Params;
+using Destination = Params::Destination;
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 constexpr int kThreads = Params::kThreads;
-constexpr int kProductWarps = 8;
+constexpr int kProductWarps = Params::kProductWarps;
 constexpr int kStoreWarps = 3;
 constexpr int kCopyWarp = kProductWarps + kStoreWarps;
+
+/// The channels of a line.
+template <class T>
+constexpr int kChunk = Params::kLineBytes / sizeof(T);
 
 struct Barriers {
   Ring<Params::kMaxStages> patches;
   Ring<Params::kMaxStages> weights;
   Barrier tile_full;
-  /// The last tile is stored, and the next one's residual is in its place.
+  /// The last tile is stored, and the next one's residual or destinations are in its place.
   Barrier tile_free;
 };
 static_assert(sizeof(Barriers) == Params::kBarrierBytes);
@@ -36,6 +42,7 @@ __device__ __forceinline__ std::array<int, TensorMap::kRank> BoxAt(const Params&
 
 // One thread fills both rings, in the order of the products. Each instruction counts, since a
 // narrow tile's step is over in a few hundred cycles.
+template <class T>
 __device__ __forceinline__ void FillRings(const Params& params, std::byte* shared,
                                           Barriers& barriers) {
   const int bytes = params.weight_bytes();
@@ -50,7 +57,7 @@ __device__ __forceinline__ void FillRings(const Params& params, std::byte* share
     const std::byte* packed = static_cast<const std::byte*>(params.workspace) +
                               (tile.block * params.step_count + first) * params.chunks * bytes;
 #pragma unroll 1
-    for (int channel = 0; channel < params.bundle_sources; channel += Params::kChunk) {
+    for (int channel = 0; channel < params.bundle_sources; channel += kChunk<T>) {
 #pragma unroll 1
       for (int i = first; i < end; ++i, packed += bytes) {
         const Params::Step& step = params.steps[i];
@@ -91,9 +98,9 @@ __device__ __forceinline__ void MoveBoxes(const Params& params, std::byte* share
 #pragma unroll
     for (int dim = 0; dim < kBoxDims; ++dim) at[dim] = tile.box[dim] * params.extents[dim];
     const int channel = Sm90Block(params, tile.block).first_result;
-    for (int half = 0; half < params.rows / Params::kChunk; ++half)
+    for (int half = 0; half < params.rows / Params::kGroupRows; ++half)
       move(shared + params.tile_offset + half * params.columns * Params::kLineBytes,
-           BoxAt(params, channel + half * Params::kChunk, at));
+           BoxAt(params, channel + half * Params::kGroupRows, at));
   };
   const bool has_residual = params.epilogue.residual != nullptr;
   std::uint32_t parity = 0;
@@ -111,6 +118,23 @@ __device__ __forceinline__ void MoveBoxes(const Params& params, std::byte* share
   AwaitBoxStores();
 }
 
+// The store warps' work for floats. The columns that are dropped keep their kNowhere throughout.
+__device__ __forceinline__ void ListDestinations(const Params& params, Destination* destinations,
+                                                 Barriers& barriers) {
+  std::uint32_t parity = 0;
+  for (int index = blockIdx.x; index < params.tiles; index += gridDim.x, parity ^= 1) {
+    const Sm90Tile tile(params, index);
+    for (int i = threadIdx.x - kProductWarps * kWarpSize; i < params.pixels.count;
+         i += kStoreWarps * kWarpSize) {
+      const Sm90Pixel pixel = Sm90Pixel::Of(params, tile, params.result, i);
+      destinations[pixel.column()] = {pixel.slot >= 0 ? pixel.offset : Destination::kNowhere,
+                                      Sm90Pixel::Of(params, tile, params.residual, i).offset};
+    }
+    barriers.tile_free.Arrive();
+    barriers.tile_full.Await(parity);
+  }
+}
+
 template <class T>
 class ProductWarp {
  public:
@@ -120,14 +144,18 @@ class ProductWarp {
         lane_(threadIdx.x % kWarpSize),
         first_row_(warp * 16 & (params.rows - 1)) {
     const int group = warp / 4;
-    const int first_column = params.rows == Params::kChunk ? group * params.columns : 0;
+    const int first_column = params.rows == Params::kGroupRows ? group * params.columns : 0;
     patches_ = warpgroup::DescribeLines(
         SharedAddress(shared) + first_column / 8 * params.group_bytes, params.group_bytes);
     weights_ = warpgroup::DescribeLines(SharedAddress(shared) + params.weights_offset +
-                                            (first_row_ & Params::kChunk) * Params::kLineBytes,
+                                            (first_row_ & Params::kGroupRows) * Params::kLineBytes,
                                         8 * Params::kLineBytes);
     tile_ = SharedAddress(shared) + params.tile_offset +
             Swizzled(group * params.columns + lane_ / 16 * 8 + lane_ % 8, warp * 2 + lane_ / 8 % 2);
+    auto* const destinations = reinterpret_cast<Destination*>(shared + params.tile_offset);
+    destinations_ = destinations + first_column;
+    buffer_ = reinterpret_cast<float*>(destinations + 2 * params.columns) +
+              warp * 16 * Params::kBufferPitch;
   }
 
   __device__ __forceinline__ void Compute(const Sm90Tile& tile, std::uint32_t parity) {
@@ -141,8 +169,15 @@ class ProductWarp {
               min(ChannelOfRow(params_, first_row_ + half * 8 + lane_ / 4), block.results - 1));
     warpgroup::Sums sums = {};
     Multiply(params_.phases[tile.phase], sums);
-    Finish(bias, sums, parity);
-    PublishSharedMemory();
+    if (params_.epilogue.bias != nullptr) {
+#pragma unroll
+      for (int i = 0; i < Params::kMaxColumns / 2; ++i) sums[i] += bias[i / 2 % 2];
+    }
+    if constexpr (kIsHalf<T>) {
+      FinishInTile(sums, parity);
+    } else {
+      FinishInImage(block, sums, parity);
+    }
     barriers_.tile_full.Arrive();
   }
 
@@ -166,7 +201,7 @@ class ProductWarp {
     std::uint64_t patch = 0;
     warpgroup::Pin(sums);
 #pragma unroll 1
-    for (int channels = params_.bundle_sources; channels > 0; channels -= Params::kChunk) {
+    for (int channels = params_.bundle_sources; channels > 0; channels -= kChunk<T>) {
 #pragma unroll 1
       for (int index = phase.first_step; index < phase.first_step + phase.steps; ++index) {
         const Params::Step& step = params_.steps[index];
@@ -184,8 +219,8 @@ class ProductWarp {
             warpgroup::MultiplyAdd<T, kColumns>(a + vec, b + vec, sums);
           warpgroup::Commit();
         };
-        channels > Params::kChunk / 2 ? issue(std::integral_constant<int, kLineVecs>{})
-                                      : issue(std::integral_constant<int, kLineVecs / 2>{});
+        channels > kChunk<T> / 2 ? issue(std::integral_constant<int, kLineVecs>{})
+                                 : issue(std::integral_constant<int, kLineVecs / 2>{});
         warpgroup::Await<1>();
         free_stages(step.opens_patch);
         read_weights = &barriers_.weights.free[weight_cursor_.stage];
@@ -211,12 +246,7 @@ class ProductWarp {
     }
   }
 
-  __device__ __forceinline__ void Finish(const float (&bias)[2], warpgroup::Sums& sums,
-                                         std::uint32_t parity) const {
-    if (params_.epilogue.bias != nullptr) {
-#pragma unroll
-      for (int i = 0; i < Params::kMaxColumns / 2; ++i) sums[i] += bias[i / 2 % 2];
-    }
+  __device__ __forceinline__ void FinishInTile(warpgroup::Sums& sums, std::uint32_t parity) const {
     if (params_.epilogue.residual != nullptr) {
       barriers_.tile_free.Await(parity);
       ForEachSquare([&](int first, std::uint32_t address) {
@@ -235,6 +265,76 @@ class ProductWarp {
         pairs[i] = NarrowPair<T>(sums[first + 2 * i], sums[first + 2 * i + 1]);
       StoreTransposedMatrices(address, pairs);
     });
+    PublishSharedMemory();
+  }
+
+  // Calls `visit` with each of this thread's sums, its place in `image`, and whether the result
+  // has it.
+  template <int Destination::*kOffset, class Visit>
+  __device__ __forceinline__ void ForEachSum(const Sm90Block& block, const Params::Image& image,
+                                             warpgroup::Sums& sums, const Visit& visit) const {
+    const int row = first_row_ + lane_ / 4;
+    float* const upper =
+        static_cast<float*>(image.data) + (block.first_result + row) * image.channel_stride;
+    float* const channels[] = {upper, upper + 8 * image.channel_stride};
+    ForEachSquare([&](int first, std::uint32_t /*address*/) {
+#pragma unroll
+      for (int i = first; i < first + 8; ++i) {
+        const Destination to =
+            LoadPack<Pack<Destination, 2>>(destinations_ + i / 4 * 8 + lane_ % 4 * 2)[i % 2];
+        visit(sums[i], channels[i / 2 % 2] + to.*kOffset,
+              (to.result != Destination::kNowhere) & (row + i / 2 % 2 * 8 < block.results));
+      }
+    });
+  }
+
+  // The same for the result, but a lane gets all of the warp's rows in one of each 32 columns.
+  template <class Visit>
+  __device__ __forceinline__ void ForEachTransposedSum(const Sm90Block& block,
+                                                       const warpgroup::Sums& sums,
+                                                       const Visit& visit) const {
+    constexpr int kPitch = Params::kBufferPitch;
+    const Params::Image& image = params_.result;
+    float* const top =
+        static_cast<float*>(image.data) + (block.first_result + first_row_) * image.channel_stride;
+#pragma unroll
+    for (int first = 0; first < Params::kMaxColumns; first += kWarpSize) {
+      if (first >= params_.columns) break;
+      __syncwarp();
+      // StorePack would make integers of the sums, whose copies then stall the products.
+#pragma unroll
+      for (int i = 0; i < 16; i += 2)
+        reinterpret_cast<float2*>(buffer_ + (i / 2 % 2 * 8 + lane_ / 4) * kPitch +
+                                  i / 4 * 8)[lane_ % 4] =
+            make_float2(sums[first / 2 + i], sums[first / 2 + i + 1]);
+      __syncwarp();
+      const int offset = first + lane_ < params_.columns ? destinations_[first + lane_].result
+                                                         : Destination::kNowhere;
+      const int rows = offset != Destination::kNowhere ? block.results - first_row_ : 0;
+      float* place = top + offset;
+#pragma unroll
+      for (int row = 0; row < 16; ++row, StepBy(place, image.channel_stride * 4LL))
+        visit(buffer_[row * kPitch + lane_], place, row < rows);
+    }
+  }
+
+  __device__ __forceinline__ void FinishInImage(const Sm90Block& block, warpgroup::Sums& sums,
+                                                std::uint32_t parity) const {
+    barriers_.tile_free.Await(parity);
+    if (params_.epilogue.residual != nullptr)
+      ForEachSum<&Destination::residual>(
+          block, params_.residual, sums,
+          [](float& sum, const float* from, bool exists) { sum += exists ? *from : 0; });
+    Activate(params_.epilogue, sums);
+    bool has_nan = false;
+    const auto store = [&](float sum, float* to, bool exists) {
+      if (exists) __stwb(to, sum);
+      has_nan |= exists & isnan(sum);
+    };
+    params_.result.channel_stride == 1
+        ? ForEachSum<&Destination::result>(block, params_.result, sums, store)
+        : ForEachTransposedSum(block, sums, store);
+    RaiseAlarmIf(has_nan, params_.epilogue.alarm);
   }
 
   const Params& params_;
@@ -244,6 +344,8 @@ class ProductWarp {
   std::uint64_t patches_;
   std::uint64_t weights_;
   std::uint32_t tile_;
+  const Destination* destinations_;
+  float* buffer_;
   RingCursor patch_cursor_;
   RingCursor weight_cursor_;
 };
@@ -259,15 +361,19 @@ __device__ __forceinline__ void PlayRole(const Params& params) {
     barriers.patches.Reset(/*copies=*/1, /*readers=*/kProductWarps);
     barriers.weights.Reset(/*copies=*/1, /*readers=*/kProductWarps);
     barriers.tile_full.Reset(kProductWarps * kWarpSize);
-    barriers.tile_free.Reset(moves_boxes ? params.rows / Params::kChunk : kStoreWarps * kWarpSize);
+    barriers.tile_free.Reset(moves_boxes ? params.rows / Params::kGroupRows
+                                         : kStoreWarps * kWarpSize);
     PublishSharedMemory();
   }
+  auto* const destinations = reinterpret_cast<Destination*>(shared + params.tile_offset);
+  for (int i = threadIdx.x; !kIsHalf<T> && i < 2 * params.columns; i += kThreads)
+    destinations[i].result = Destination::kNowhere;
   __syncthreads();
   AwaitPriorKernels();
   // The shuffle tells the compiler that the warp agrees.
   const int warp = __shfl_sync(~0U, threadIdx.x / kWarpSize, 0);
   if (warp == kCopyWarp) {
-    if (IsElected()) FillRings(params, shared, barriers);
+    if (IsElected()) FillRings<T>(params, shared, barriers);
     return;
   }
   int index = blockIdx.x;
@@ -279,6 +385,8 @@ __device__ __forceinline__ void PlayRole(const Params& params) {
       product.Compute(Sm90Tile(params, index), parity);
       if (!has_next_tile()) break;
     }
+  } else if constexpr (!kIsHalf<T>) {
+    ListDestinations(params, destinations, barriers);
   } else if (moves_boxes) {
     if (warp == kProductWarps && IsElected()) MoveBoxes(params, shared, barriers);
   } else {
@@ -292,11 +400,13 @@ __device__ __forceinline__ void PlayRole(const Params& params) {
       mover.template Store<T>(tile);
     }
   }
-  if (moves_boxes) return;
-  // Nothing hides the last tile's stores, so all share them.
-  barriers.tile_full.Await(parity);
-  TileMover(params, shared + params.tile_offset, warp, kProductWarps + kStoreWarps)
-      .template Store<T>(Sm90Tile(params, index));
+  if constexpr (kIsHalf<T>) {
+    if (moves_boxes) return;
+    // Nothing hides the last tile's stores, so all share them.
+    barriers.tile_full.Await(parity);
+    TileMover(params, shared + params.tile_offset, warp, kProductWarps + kStoreWarps)
+        .template Store<T>(Sm90Tile(params, index));
+  }
 }
 #else
 // Too few for a launch, which is how the host learns that the code is missing.
@@ -314,6 +424,7 @@ __global__ void __launch_bounds__(kThreads, 1) IgemmSm90(const __grid_constant__
 }  // namespace
 
 KernelFunction<Params> Sm90Function(DType dtype) {
+  if (dtype == DType::kFloat32) return IgemmSm90<float>;
   return dtype == DType::kFloat16 ? IgemmSm90<Float16> : IgemmSm90<BFloat16>;
 }
 

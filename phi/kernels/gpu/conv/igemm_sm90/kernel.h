@@ -1,15 +1,19 @@
 // Dense convolutions on Hopper, with the filter streamed through shared memory.
 //
 // The product is [result channel, source channel] by [source channel, column], once for each tap.
-// A patch holds one line of 64 channels for each position, and the columns are a run of its lines.
+// A patch holds one line of 128 bytes for each position, and the columns are a run of its lines.
 // So a tap is only a shift of the run, and the source is read once for all the taps that share a
 // patch. Columns that fall on the patch's margin are computed and dropped.
 //
 // A block's warps have fixed roles. Two warpgroups multiply, and leave a tile in shared memory. One
 // warp keeps a ring of patches and a ring of weights full. Three store the tile, in any layout,
 // while the next one is computed. Where the tile is a box of a channels-last image, TMA does that.
+// A tile of floats would leave the rings too little room. So in TF32 the three warps only list
+// where each column goes, and the warpgroups store their own sums, each 8 lanes filling a sector.
+// If the channels lie first, each warp transposes its sums through a small buffer for that.
 #pragma once
 
+#include "phi/kernels/gpu/arch/sizes.h"
 #include "phi/kernels/gpu/arch/tma.h"
 #include "phi/kernels/gpu/conv/launched_kernel.h"
 #include "phi/kernels/gpu/window/shared_tile.h"
@@ -18,10 +22,11 @@ namespace phi::inline v1::gpu {
 
 struct Sm90Params {
   static constexpr int kThreads = 384;
+  static constexpr int kProductWarps = 8;
   static constexpr int kLineBytes = TensorMap::kLineBytes;
+  /// Of one warpgroup. A line of a 16-bit tile has as many channels, and a vec of it so many.
+  static constexpr int kGroupRows = 64;
   static constexpr int kVecChannels = 8;
-  /// The source channels of one line, and the rows of one warpgroup.
-  static constexpr int kChunk = 64;
   static constexpr int kMinColumns = 64;
   static constexpr int kMaxColumns = 256;
   static constexpr int kColumnStep = 16;
@@ -54,12 +59,24 @@ struct Sm90Params {
   struct Image {
     /// Set if `moves_boxes`.
     TensorMap map;
-    std::uint16_t* data;
+    void* data;
     IntDims strides;
     int channel_stride;
     /// A pixel's channels can be moved 16 bytes at a time.
     bool has_vecs;
   };
+
+  /// Where a column of floats goes, in elements.
+  struct Destination {
+    static constexpr int kNowhere = INT32_MIN;
+
+    int result;
+    int residual;
+  };
+
+  /// A warp's buffer has 16 rows of floats, so far apart.
+  static constexpr int kBufferPitch = kWarpSize + 8;
+  static constexpr int kBufferBytes = kProductWarps * 16 * kBufferPitch * sizeof(float);
 
   /// One dim of the packing kernel's index.
   struct Digit {
@@ -99,6 +116,7 @@ struct Sm90Params {
   int bundle_sources;
   int bundle_results;
   int results;
+  /// A chunk is the source channels of one line.
   int chunks;
 
   /// 128 if the warpgroups share their columns, and 64 if they share their rows.
@@ -117,7 +135,8 @@ struct Sm90Params {
   IntDims column_steps;
   IntDims result_sizes;
 
-  /// Shared memory holds the patches, the weights, the tile and the barriers, in that order.
+  /// Shared memory holds the patches, the weights, the tile, and the barriers. For floats, the
+  /// destinations and the buffers are in the place of the tile.
   int patch_bytes;
   int patch_pitch;
   int patch_stages;
@@ -153,6 +172,6 @@ static_assert(sizeof(Sm90Params) <= 4096);
 /// Unless it was compiled for sm_90a, no block of kThreads fits on a multiprocessor.
 KernelFunction<Sm90Params> Sm90Function(DType dtype);
 /// It takes a thread for each of the `packed_vecs`.
-KernelFunction<Sm90Params> PackSm90WeightsFunction();
+KernelFunction<Sm90Params> PackSm90WeightsFunction(DType dtype);
 
 }  // namespace phi::inline v1::gpu

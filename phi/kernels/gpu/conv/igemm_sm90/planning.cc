@@ -14,7 +14,7 @@ namespace phi::inline v1::gpu {
 namespace {
 
 using Params = Sm90Params;
-constexpr int kChunk = Params::kChunk;
+constexpr int kGroupRows = Params::kGroupRows;
 constexpr int kLineBytes = Params::kLineBytes;
 constexpr int kVecChannels = Params::kVecChannels;
 /// The lines that a product reads side by side.
@@ -35,7 +35,10 @@ enum class Order : std::uint8_t {
 // What a design decides before it has a box: the phases, the patches and the channels of a block.
 struct Scheme {
   std::array<Sm90Axis, kBoxDims> axes;
-  int rows;
+  DType dtype;
+  /// The result's channels are not neighbours.
+  bool transposes;
+  int rows = 0;
   BoxDims margins = {};
   std::int64_t phases = 1;
   /// Summed over the phases.
@@ -47,7 +50,8 @@ struct Scheme {
   std::int64_t blocks = 0;
 
   std::int64_t fold() const { return axes.back().fold; }
-  std::int64_t chunks() const { return CeilDiv(bundle_sources, kChunk); }
+  std::int64_t chunk() const { return kLineBytes / SizeOf(dtype); }
+  std::int64_t chunks() const { return CeilDiv(bundle_sources, chunk()); }
   std::int64_t packed_bytes() const { return blocks * steps * chunks() * rows * kLineBytes; }
 };
 
@@ -67,7 +71,11 @@ struct Design {
   int patch_pitch() const { return static_cast<int>(RoundUp(patch_lines, kGroup)) * kLineBytes; }
   int weights_offset() const { return patch_stages * patch_pitch(); }
   int tile_offset() const { return weights_offset() + weight_stages * scheme->rows * kLineBytes; }
-  int barriers_offset() const { return tile_offset() + 2 * columns * kLineBytes; }
+  int barriers_offset() const {
+    if (IsHalf(scheme->dtype)) return tile_offset() + 2 * columns * kLineBytes;
+    return tile_offset() + 2 * columns * int{sizeof(Params::Destination)} +
+           (scheme->transposes ? Params::kBufferBytes : 0);
+  }
   int shared_bytes() const { return barriers_offset() + Params::kBarrierBytes; }
   /// How many steps ahead of the products each ring can run.
   double patch_lead() const {
@@ -106,7 +114,7 @@ bool AssignColumns(Design& design) {
   const std::int64_t span =
       Dot(design.extents, design.column_steps) - Dot({1, 1, 1, 1}, design.column_steps) + 1;
   const std::int64_t columns =
-      RoundUp(CeilDiv(span, scheme.rows == kChunk ? 2 : 1), Params::kColumnStep);
+      RoundUp(CeilDiv(span, scheme.rows == kGroupRows ? 2 : 1), Params::kColumnStep);
   if (columns > Params::kMaxColumns || lines > 1 << 12) return false;
   design.columns = std::max(static_cast<int>(columns), Params::kMinColumns);
   design.patch_lines = static_cast<int>(lines);
@@ -138,6 +146,7 @@ class Planner {
     const Tiling tiling(problem);
     const ConvAxis& x = problem.shape.axes.back();
     const bool can_fold = problem.pass == ConvPass::kInputGrad && x.dilation == 1 &&
+                          IsHalf(problem.dtype) &&
                           (x.stride == 2 || x.stride == 4 || x.stride == 8);
     // The taps of the axes from `shared` on share patches.
     for (int shared = 1; shared <= kBoxDims; ++shared) {
@@ -167,7 +176,7 @@ class Planner {
 
  private:
   void AddSchemes(const std::array<Sm90Axis, kBoxDims>& axes) {
-    Scheme scheme{axes, 0};
+    Scheme scheme{axes, problem_.dtype, problem_.result().strides.channel != 1};
     for (int dim = 0; dim < kBoxDims; ++dim) {
       scheme.margins[dim] = axes[dim].Margin();
       scheme.phases *= std::ssize(axes[dim].phases);
@@ -175,7 +184,7 @@ class Planner {
       scheme.patches *= axes[dim].Patches();
     }
     if (scheme.steps == 0 || scheme.steps > Params::kMaxSteps) return;
-    for (const int rows : {2 * kChunk, kChunk}) {
+    for (const int rows : {2 * kGroupRows, kGroupRows}) {
       scheme.rows = rows;
       const std::int64_t channels = rows / scheme.fold();
       const std::int64_t groups =
@@ -184,7 +193,7 @@ class Planner {
       scheme.bundle_results = groups * conv_.result_channels;
       scheme.bundle_blocks = CeilDiv(scheme.bundle_results, channels);
       scheme.blocks = CeilDiv(conv_.groups, groups) * scheme.bundle_blocks;
-      if (scheme.bundle_sources % kVecChannels == 0 &&
+      if (scheme.bundle_sources * SizeOf(scheme.dtype) % kVecBytes == 0 &&
           scheme.packed_bytes() <= static_cast<std::int64_t>(std::min<std::size_t>(
                                        kMaxPackedBytes, problem_.workspace_limit)))
         schemes_.push_back(scheme);
@@ -245,7 +254,7 @@ class Planner {
       }
       return HasVecs(scheme, image);
     };
-    if (scheme.phases > 1 || scheme.fold() > 1 || PadsWindows(scheme) ||
+    if (!IsHalf(scheme.dtype) || scheme.phases > 1 || scheme.fold() > 1 || PadsWindows(scheme) ||
         (conv_.groups > 1 && scheme.bundle_results % scheme.rows != 0) ||
         !takes_boxes(problem_.result()) ||
         (problem_.epilogue.has_residual && !takes_boxes(problem_.residual())))
@@ -261,16 +270,16 @@ class Planner {
           (box[dim] > design.extents[dim] && design.extents[dim] < scheme.axes[dim].cells))
         return std::nullopt;
     }
-    return Volume(box) * scheme.rows <= 2 * kChunk * design.columns ? std::optional(box)
-                                                                    : std::nullopt;
+    return Volume(box) * scheme.rows <= 2 * kGroupRows * design.columns ? std::optional(box)
+                                                                        : std::nullopt;
   }
 
   // For a tile of an average phase.
   static double ProductCycles(const Design& design) {
     const Scheme& scheme = *design.scheme;
-    return static_cast<double>(scheme.steps * RoundUp(scheme.bundle_sources, kChunk / 2) *
+    return static_cast<double>(scheme.steps * RoundUp(scheme.bundle_sources, scheme.chunk() / 2) *
                                (design.columns + 8)) /
-           static_cast<double>(16 * scheme.phases);
+           static_cast<double>(scheme.chunk() / 4 * scheme.phases);
   }
 
   // In a multiprocessor's cycles.
@@ -285,9 +294,12 @@ class Planner {
         std::max(kCopyLatency / design.weight_lead(),
                  (kCopyLatency + design.patch_lines * kLineBytes / kL2BytesPerCycle) /
                      design.patch_lead());
-    const double products = std::max(ProductCycles(design), waiting) + kEpilogueCycles;
-    const double stores = static_cast<double>(Volume(design.extents)) * scheme.rows * 2 *
+    const double stores = Times(Volume(design.extents), scheme.rows, SizeOf(scheme.dtype)) *
                           Scatter(design) / kL2BytesPerCycle;
+    // No product runs while floats are stored.
+    const double products =
+        std::max(ProductCycles(design), waiting) + kEpilogueCycles +
+        (IsHalf(scheme.dtype) ? 0 : stores * (problem_.epilogue.has_residual ? 2 : 1));
     const double traffic =
         chunks *
             static_cast<double>(scheme.steps * scheme.rows + scheme.patches * design.patch_lines) *
@@ -304,8 +316,9 @@ class Planner {
     constexpr double kStoredLineCycles = 17;
     const Scheme& scheme = *design.scheme;
     const double steps = kStepCycles * Times(scheme.steps, scheme.chunks()) / Times(scheme.phases);
-    const bool stores_vecs = problem_.result().strides.channel == 1 && !ResultBox(design);
-    const double lines = Times(Volume(design.extents), scheme.rows / kChunk);
+    const bool stores_vecs =
+        IsHalf(scheme.dtype) && problem_.result().strides.channel == 1 && !ResultBox(design);
+    const double lines = Times(Volume(design.extents), scheme.rows / kGroupRows);
     const double stores = stores_vecs ? kStoredLineCycles * lines * (Waves(design) - 1) : 0;
     return std::max(std::max(Waves(design) * steps, stores) - Cost(design), 0.0);
   }
@@ -314,7 +327,8 @@ class Planner {
   double SharedCycles() const {
     constexpr double kStartCycles = 4000;
     const ConvTensor& result = problem_.result();
-    const bool scatters = result.strides.channel == 1 && result.sizes.channel % kVecChannels != 0;
+    const bool scatters = IsHalf(problem_.dtype) && result.strides.channel == 1 &&
+                          result.sizes.channel % kVecChannels != 0;
     return kStartCycles + (scatters ? Times(1.2, result.elements()) / limits_.processors : 0);
   }
 
@@ -367,7 +381,7 @@ class Planner {
   // Lines that straddle L2's would cost more than the packing does.
   bool IsFilterReadable() const {
     if (problem_.pass != ConvPass::kForward || conv_.groups > 1 || conv_.filter.channel != 1 ||
-        conv_.source_channels % kChunk != 0)
+        conv_.source_channels * SizeOf(problem_.dtype) % kLineBytes != 0)
       return false;
     std::int64_t stride = conv_.source_channels;
     for (int axis = kConvAxes - 1; axis >= 0; --axis) {
@@ -382,7 +396,7 @@ class Planner {
     const ConvDims& strides = conv_.filter;
     // Each digit's stride in the filter, its size, and its place in Params::digits.
     std::array<std::array<std::int64_t, 3>, 3> digits = {
-        {{std::abs(strides.channel), kChunk / kVecChannels / 2, 0},
+        {{std::abs(strides.channel), kLineBytes / kVecBytes / 2, 0},
          {std::abs(strides.spatial[2]), scheme.steps, 1},
          {std::abs(strides.outer), scheme.rows, 2}}};
     std::ranges::sort(digits);
@@ -404,7 +418,7 @@ class Planner {
     if (!p.may_read_filter) return;
     const std::int64_t sources = conv_.source_channels;
     const std::int64_t taps = problem_.shape.taps();
-    p.filter_map = TensorMap(SizeOf(DType::kFloat16), sources,
+    p.filter_map = TensorMap(SizeOf(problem_.dtype), sources,
                              {{{taps, sources, 1, 1},
                                {conv_.result_channels, taps * sources, scheme.rows, 1},
                                {1, 0, 1, 1},
@@ -419,7 +433,7 @@ class Planner {
         return TensorMap::Dim{PixelDims(image.sizes)[dim], PixelDims(image.strides)[dim], box[dim],
                               steps[dim]};
       });
-      return TensorMap(SizeOf(DType::kFloat16), image.sizes.channel, dims);
+      return TensorMap(SizeOf(problem_.dtype), image.sizes.channel, dims);
     };
     BoxDims patch;
     BoxDims source_steps;
@@ -487,16 +501,16 @@ class Planner {
         StrCat(Join(design.extents, "x"), "/",
                std::array{"rows", "items", "strip"}[static_cast<int>(design.order)], "/",
                scheme.rows, "x", design.columns, "/", scheme.patches, "x", scheme.fold()));
-    kernel.PackFilterWith(
-        {PackSm90WeightsFunction(), Grid(CeilDiv(params.packed_vecs, kPackThreads)), kPackThreads},
-        scheme.packed_bytes(), /*is_rare=*/params.may_read_filter);
+    kernel.PackFilterWith({PackSm90WeightsFunction(problem_.dtype),
+                           Grid(CeilDiv(params.packed_vecs, kPackThreads)), kPackThreads},
+                          scheme.packed_bytes(), /*is_rare=*/params.may_read_filter);
     return PadsWindows(scheme) ? WithNanRepair(problem_, kernel.Offer()) : kernel.Offer();
   }
 
   // Whether an added zero of the weights meets an element of the source.
   bool PadsWindows(const Scheme& scheme) const {
     // Products take half chunks, so a bundle may read into the next one.
-    const bool overruns = conv_.groups > 1 && scheme.bundle_sources % (kChunk / 2) != 0;
+    const bool overruns = conv_.groups > 1 && scheme.bundle_sources % (scheme.chunk() / 2) != 0;
     return scheme.bundle_sources > conv_.source_channels || overruns ||
            problem_.shape.axes.back().taps % scheme.fold() != 0;
   }
@@ -514,7 +528,7 @@ void Sm90Params::Bind(const ConvImages& images) {
   for (auto [image, data] :
        {std::pair(&result, images.tiled), std::pair(&residual, images.residual)}) {
     if (data == nullptr) continue;
-    image->data = static_cast<std::uint16_t*>(const_cast<void*>(data));
+    image->data = const_cast<void*>(data);
     image->has_vecs = image->has_vecs && IsAligned(data, kVecBytes);
     moves_boxes = moves_boxes && image->has_vecs;
     if (moves_boxes) image->map.Bind(data);
@@ -528,13 +542,15 @@ bool Sm90Params::BindFilterInPlace() {
 }
 
 ConvOffer OfferIgemmSm90(const ConvProblem& problem, Context& context) {
-  if (!IsHalf(problem.dtype)) return ConvOffer::Decline("it takes 16-bit floats");
+  const bool is_tf32 = problem.dtype == DType::kFloat32 && context.options().allow_tf32;
+  if (!IsHalf(problem.dtype) && (!is_tf32 || problem.pass == ConvPass::kFilterGrad))
+    return ConvOffer::Decline("it takes 16-bit floats, and TF32 but for filter gradients");
   if (!HasHopperCode(reinterpret_cast<const void*>(Sm90Function(problem.dtype)), Params::kThreads))
     return ConvOffer::Decline("it needs a Hopper GPU, and a build for sm_90a");
   if (const char* obstacle = SharedTileObstacle(problem)) return ConvOffer::Decline(obstacle);
   const ConvShape& shape = problem.shape;
-  if (problem.source().sizes.channel % kVecChannels != 0)
-    return ConvOffer::Decline("the channels that it reads are not a multiple of 8");
+  if (problem.source().sizes.channel * SizeOf(problem.dtype) % kVecBytes != 0)
+    return ConvOffer::Decline("the channels that it reads are not whole vectors");
   if (shape.groups > 1 && shape.groups == shape.in_channels)
     return ConvOffer::Decline("it is depthwise");
   if (problem.pass == ConvPass::kFilterGrad) return OfferIgemmSm90FilterGrad(problem, context);

@@ -47,9 +47,37 @@ __device__ __forceinline__ int Swizzled(int line, int vec) {
   return line * Sm90Params::kLineBytes + ((line ^ vec) & 7) * kVecBytes;
 }
 
-/// Moves a tile between shared memory, where each warpgroup has a line for each column, and an
-/// image. A warp takes the same places of every tile, so it may load one as soon as it has stored
-/// the last.
+/// One of a tile's pixels in an image.
+struct Sm90Pixel {
+  __device__ __forceinline__ static Sm90Pixel Of(const Sm90Params& params, const Sm90Tile& tile,
+                                                 const Sm90Params::Image& image, int index) {
+    const IntDims at = params.pixels.Split(index);
+    bool exists = index < params.pixels.count;
+    int column = 0;
+    unsigned offset = 0;  // It may wrap outside the image.
+#pragma unroll
+    for (int dim = 0; dim < kBoxDims; ++dim) {
+      const unsigned position =
+          (tile.box[dim] * params.extents[dim] + at[dim]) * params.pixel_steps[dim] +
+          (dim == 0 ? 0 : params.phases[tile.phase].first[dim - 1]);
+      exists = exists && position < params.result_sizes[dim];
+      offset += position * image.strides[dim];
+      column += (dim == 3 ? at[dim] >> params.fold_log2 : at[dim]) * params.column_steps[dim];
+    }
+    const int slot = column * 8 + (at[3] & ((1 << params.fold_log2) - 1));
+    return {exists ? slot : ~slot, static_cast<int>(offset)};
+  }
+
+  __device__ int column() const { return max(slot, ~slot) / 8; }
+
+  /// Its column and folded phase, as column * 8 + phase, and inverted if it is outside the image.
+  int slot;
+  int offset;
+};
+
+/// Moves a 16-bit tile between shared memory, where each warpgroup has a line for each column, and
+/// an image. A warp takes the same places of every tile, so it may load one as soon as it has
+/// stored the last.
 class TileMover {
  public:
   __device__ TileMover(const Sm90Params& params, std::byte* shared, int warp, int warps)
@@ -127,11 +155,7 @@ class TileMover {
   static constexpr int kChannels = Sm90Params::kVecChannels;
   static constexpr int kTaskVecs = 8;
 
-  struct Pixel {
-    /// Its column and folded phase, as column * 8 + phase; negative if it is outside the image.
-    int slot;
-    int offset;
-  };
+  using Pixel = Sm90Pixel;
 
   /// A task's channels of one pixel.
   struct Column {
@@ -140,25 +164,6 @@ class TileMover {
     int channels;
     std::uint16_t* data;
   };
-
-  __device__ __forceinline__ Pixel Find(const Sm90Tile& tile, const Sm90Params::Image& image,
-                                        int index) const {
-    const IntDims at = params_.pixels.Split(index);
-    bool exists = index < params_.pixels.count;
-    int column = 0;
-    unsigned offset = 0;  // It may wrap outside the image.
-#pragma unroll
-    for (int dim = 0; dim < kBoxDims; ++dim) {
-      const unsigned position =
-          (tile.box[dim] * params_.extents[dim] + at[dim]) * params_.pixel_steps[dim] +
-          (dim == 0 ? 0 : params_.phases[tile.phase].first[dim - 1]);
-      exists = exists && position < params_.result_sizes[dim];
-      offset += position * image.strides[dim];
-      column += (dim == 3 ? at[dim] >> params_.fold_log2 : at[dim]) * params_.column_steps[dim];
-    }
-    return {exists ? column * 8 + (at[3] & ((1 << params_.fold_log2) - 1)) : -1,
-            static_cast<int>(offset)};
-  }
 
   __device__ std::byte* PlaceOf(int slot, int vec) const {
     const int unit = (vec << params_.fold_log2) + (slot & 7);
@@ -194,11 +199,12 @@ class TileMover {
 #pragma unroll 1
     for (int task = warp_; (task >> halves_log2) * kWarpSize < params_.pixels.count;
          task += warps_) {
-      const Pixel own = Find(tile, image, (task >> halves_log2) * kWarpSize + lane);
+      const Pixel own = Pixel::Of(params_, tile, image, (task >> halves_log2) * kWarpSize + lane);
       const int first_vec = (task & halves_log2) * kTaskVecs;
       const int channels = min(block.results - first_vec * kChannels, kChannels << vecs_log2);
       std::uint16_t* const data =
-          image.data + (block.first_result + first_vec * kChannels) * image.channel_stride;
+          static_cast<std::uint16_t*>(image.data) +
+          (block.first_result + first_vec * kChannels) * image.channel_stride;
       if (!image.has_vecs) {
         if (own.slot >= 0) move_column(Column{own.slot, first_vec, channels, data + own.offset});
         continue;
