@@ -3,6 +3,7 @@
 // Neighbouring threads take neighbouring channels, so every access is coalesced as it is. A thread
 // keeps its channels' whole filter and goes down a strip of a few columns. Each row that it loads
 // is widened once, and added to all the rows of results whose windows hold it.
+// A strided input gradient goes down the smaller image, each of whose pixels is a cell of results.
 #pragma once
 
 #include "phi/kernels/gpu/arch/divisor.h"
@@ -24,14 +25,16 @@ struct DepthwiseNhwcShape {
   constexpr int source_columns() const { return (columns - 1) * stride + taps; }
 };
 
-inline constexpr std::array<DepthwiseNhwcShape, 8> kDepthwiseNhwcShapes = {{{3, 1, 2, 7},
-                                                                            {3, 1, 4, 4},
-                                                                            {3, 2, 2, 4},
-                                                                            {5, 1, 1, 7},
-                                                                            {5, 1, 2, 7},
-                                                                            {5, 2, 2, 4},
-                                                                            {7, 1, 1, 7},
-                                                                            {1, 1, 4, 7}}};
+inline constexpr std::array<DepthwiseNhwcShape, 10> kDepthwiseNhwcShapes = {{{3, 1, 2, 7},
+                                                                             {3, 1, 4, 4},
+                                                                             {3, 2, 2, 4},
+                                                                             {5, 1, 1, 7},
+                                                                             {5, 1, 2, 7},
+                                                                             {5, 2, 2, 4},
+                                                                             {7, 1, 1, 7},
+                                                                             {1, 1, 4, 7},
+                                                                             {1, 2, 4, 4},
+                                                                             {7, 2, 1, 4}}};
 
 struct DepthwiseNhwcParams {
   static constexpr int kThreads = 128;
@@ -64,6 +67,7 @@ struct DepthwiseNhwcParams {
   Divisor segments;
   int segment_rows;
   int first_row;
+  int first_column;
 
   /// For a filter gradient, a block keeps one job's vectors of channels, and its workers share out
   /// the rest.
@@ -86,6 +90,8 @@ struct DepthwiseNhwcParams {
 
 /// `shape` is a place in kDepthwiseNhwcShapes.
 KernelFunction<DepthwiseNhwcParams> DepthwiseNhwcFunction(DType dtype, std::size_t shape);
+/// The input gradient of a shape whose stride is not 1.
+KernelFunction<DepthwiseNhwcParams> DepthwiseNhwcPhasedFunction(DType dtype, std::size_t shape);
 /// It takes a float of shared memory for each of a thread's sums, rounded up to an odd number.
 KernelFunction<DepthwiseNhwcParams> DepthwiseNhwcFilterGradFunction(DType dtype, std::size_t shape);
 
