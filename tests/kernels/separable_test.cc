@@ -267,6 +267,32 @@ TEST_P(Separable, ResamplingMatchesTheReference) {
   });
 }
 
+// A thread block then takes several planes, and several rows of each.
+TEST_P(Separable, ManyPlanesMatchTheReference) {
+  ForEachTrial(8, [&] {
+    const Dims shape = OneOf({Dims{3, 401, 9, 7}, Dims{2, 67, 41, 27}, Dims{1, 75, 6, 15, 13}});
+    const std::int64_t taps = OneOf({2, 3, 5});
+    const std::int64_t stride = Between(random_, 1, 2);
+    const std::int64_t padding = (taps - 1) / 2;
+    std::vector<AxisWeights> windows;
+    std::vector<AxisWeights> samples;
+    for (const std::int64_t size : std::span(shape.begin() + 2, shape.end())) {
+      windows.push_back(Windows(size, taps, stride, 1, padding, padding, false, true));
+      samples.push_back(Samples(size, size * 3 / 2, 1.5, "linear", "half_pixel", "floor"));
+    }
+    const bool is_deep = shape.size() == 5;
+    std::vector<Attribute> attributes = {{"kernel_size", taps},
+                                         {"strides", stride},
+                                         {"paddings", padding},
+                                         {"data_format", format()}};
+    ExpectMaxima(shape, windows, attributes);
+    attributes.push_back({"pooling_type", "avg"});
+    ExpectLinear(is_deep ? "pool3d" : "pool2d", shape, windows, attributes);
+    ExpectLinear(is_deep ? "trilinear_interp" : "bilinear_interp", shape, samples,
+                 {{"coordinate_mode", "half_pixel"}, {"data_format", format()}, {"scale", 1.5}});
+  });
+}
+
 // Such a row has one tap, and the next row's taps start before it.
 TEST_P(Separable, CubicRowsMayLandOnARowOfTheSource) {
   ForEachTrial(24, [&] {

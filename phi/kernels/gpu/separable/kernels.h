@@ -10,11 +10,15 @@ namespace phi::inline v1::gpu {
 std::unique_ptr<const PlanesKernel> MakeDirectFold(const Separable& problem, bool locates);
 /// A thread for each column of a band of rows. Null unless the windows are small.
 std::unique_ptr<const PlanesKernel> MakeSlidingFold(const Separable& problem);
+/// The same, through shared memory. Null unless the channels lie first, in rows that need that.
+std::unique_ptr<const PlanesKernel> MakePlanarFold(const Separable& problem);
 /// One axis after another, through shared memory. Null if a window is too large for that.
 std::unique_ptr<const PlanesKernel> MakeTiledFold(const Separable& problem, bool locates);
 /// A team of threads for each result, which suits large windows.
 std::unique_ptr<const PlanesKernel> MakeTeamFold(const Separable& problem, bool locates);
 /// The gradient of maxima, of a transposed problem.
 std::unique_ptr<const PlanesKernel> MakeRoute(const Separable& problem);
+/// The same, through shared memory. Null unless the channels lie first, and few windows overlap.
+std::unique_ptr<const PlanesKernel> MakePlanarRoute(const Separable& problem);
 
 }  // namespace phi::inline v1::gpu

@@ -11,17 +11,23 @@ std::unique_ptr<const PlanesKernel> MakeFold(const Separable& problem, bool loca
   // Where a row of the source serves few of the result's, a gather has more loads in flight.
   std::unique_ptr<const PlanesKernel> direct = MakeDirectFold(problem, locates);
   if (direct && problem.axes[1].sources() > problem.axes[1].results()) return direct;
+  if (auto planar = locates ? nullptr : MakePlanarFold(problem)) return planar;
   if (auto sliding = locates ? nullptr : MakeSlidingFold(problem)) return sliding;
   if (direct) return direct;
   std::unique_ptr<const PlanesKernel> tiled = MakeTiledFold(problem, locates);
   return tiled ? std::move(tiled) : MakeTeamFold(problem, locates);
 }
 
+std::unique_ptr<const PlanesKernel> MakeAnyRoute(const Separable& problem) {
+  std::unique_ptr<const PlanesKernel> planar = MakePlanarRoute(problem);
+  return planar ? std::move(planar) : MakeRoute(problem);
+}
+
 std::shared_ptr<const Kernel> MakeSeparable(const Problem& problem, Context& /*context*/) {
   const auto mask_bytes =
       static_cast<std::int64_t>(std::min<std::size_t>(problem.workspace_limit / 2, 64 << 20));
   return MakeSeparableKernel(problem,
-                             {.fold = MakeFold, .route = MakeRoute, .mask_bytes = mask_bytes});
+                             {.fold = MakeFold, .route = MakeAnyRoute, .mask_bytes = mask_bytes});
 }
 
 }  // namespace

@@ -2,41 +2,18 @@
 // the gradient of each window over them to the pixel that the window's mask names.
 #include <numeric>
 
-#include "phi/kernels/gpu/arch/divisor.h"
 #include "phi/kernels/gpu/arch/pack.cuh"
 #include "phi/kernels/gpu/runtime/launch.h"
 #include "phi/kernels/gpu/separable/kernels.h"
+#include "phi/kernels/gpu/separable/window_cover.cuh"
 
 namespace phi::inline v1::gpu {
 namespace {
 
 constexpr int kThreads = 256;
 
-struct Axis {
-  /// The first and last of the windows that may hold the pixels from `first` to `last`.
-  __device__ __forceinline__ int2 WindowsOver(int first, int last) const {
-    if (windows == 1) return {0, 0};
-    return {WindowAt(first, low), min(WindowAt(last, high), windows - 1)};
-  }
-
-  __device__ __forceinline__ int WindowAt(int pixel, int offset) const {
-    if (overflows)
-      return static_cast<int>(max(std::int64_t{pixel} * scale + offset, 0L) / divisor.value);
-    return divisor.Divide(max(pixel * scale + offset, 0));
-  }
-
-  int pixels;
-  int windows;
-  /// As in AxisTaps::Cover, whose dividends may pass 31 bits.
-  int scale;
-  int low;
-  int high;
-  Divisor divisor;
-  bool overflows;
-};
-
 struct Params {
-  Axis axes[kSeparableAxes];
+  WindowCover axes[kSeparableAxes];
   /// A thread's index is its channels, its run, its row, its slice and its plane, in these radices.
   Divisor radices[4];
   int planes;
@@ -166,19 +143,7 @@ class RouteKernel final : public PlanesKernel {
         .plane_windows = problem.source_pixels() * problem.channels,
         .plane_elements = problem.result_pixels() * problem.channels,
         .width = problem.channels == 1 && width >= kRun / 2 ? static_cast<int>(width) : 1};
-    std::ranges::transform(problem.axes, params.axes, [](const AxisTaps& axis) {
-      const auto [scale, low, high, divisor] = axis.cover();
-      const auto narrow = [](std::int64_t value) {
-        return static_cast<int>(std::clamp<std::int64_t>(value, INT32_MIN, INT32_MAX));
-      };
-      return Axis{narrow(axis.results()),
-                  narrow(axis.sources()),
-                  narrow(scale),
-                  narrow(low),
-                  narrow(high),
-                  Divisor(divisor),
-                  axis.results() * scale + std::max(low, high) > INT32_MAX};
-    });
+    std::ranges::transform(problem.axes, params.axes, WindowCover::Of);
     return {params,
             {Route<T, kChannels, kRun>, Grid(CeilDiv(planes * threads, kThreads)), kThreads}};
   }

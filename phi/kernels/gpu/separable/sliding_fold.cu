@@ -1,21 +1,18 @@
-// Pooling, resampling and their gradients where neighbouring rows share small windows.
-//
-// A thread walks down one column of the result. It folds each row of the source once, along the
-// depth and the width, and keeps the last few of those in registers for the fold down the height.
-#include "phi/core/arithmetic.h"
+// The sliding fold, on images where they lie. A thread has a vector of channels, or if those lie
+// first, an element in each of a few planes.
 #include "phi/kernels/gpu/arch/async_copy.cuh"
 #include "phi/kernels/gpu/arch/divisor.h"
-#include "phi/kernels/gpu/separable/fold.cuh"
+#include "phi/kernels/gpu/separable/sliding.cuh"
 
 namespace phi::inline v1::gpu {
 namespace {
 
+using namespace sliding;
+
 constexpr int kThreads = 128;
-constexpr int kMaxTaps = 5;
 /// The rows of a band, and how far ahead of the walk the source is fetched to L2.
 constexpr int kMaxRows = 12;
 constexpr int kRowsAhead = 2;
-constexpr int kPlanes = 4;
 
 struct Params {
   FoldOperands operands;
@@ -24,48 +21,12 @@ struct Params {
   Divisor radices[3];
   Divisor bands;
   int rows;
-  /// In bytes: between the rows of the source and of the result, and between a row's taps.
+  /// In bytes: between the rows of the source and of the result.
   std::int64_t source_pitch;
   std::int64_t pitch;
-  std::int64_t tap_pitch;
 };
 
-/// What a row of the result takes: the source's rows that enter the window, and a weight for each
-/// that is then in it, from the newest. A bit of `taps` says whether that one counts.
-struct alignas(kVecBytes) RowStep {
-  int first;
-  int end;
-  unsigned taps;
-  float weights[kMaxTaps];
-};
-
-__device__ __forceinline__ void ListSteps(const Params& params, int first_row, int rows,
-                                          RowStep* steps) {
-  const FoldOperands& operands = params.operands;
-  const int lane = threadIdx.x;
-  const TapList<float> down =
-      operands.problem.ListOf<float>(operands.tables, 1, first_row + min(lane, rows - 1));
-  // Taps of weight 0 are left out, so a later row's taps may start or end earlier.
-  RowStep step = {.first = down.count > 0 ? down.first : INT32_MAX, .end = down.first + down.count};
-#pragma unroll
-  for (int distance = 1; distance < kWarpSize; distance *= 2) {
-    step.first = min(step.first, __shfl_down_sync(~0U, step.first, distance));
-    step.end = max(step.end, __shfl_up_sync(~0U, step.end, distance));
-  }
-  const int before = __shfl_up_sync(~0U, step.end, 1);
-  step.first = max(step.first, lane > 0 ? before : 0);
-#pragma unroll
-  for (int age = 0; age < kMaxTaps; ++age) {
-    const int tap = step.end - 1 - age - down.first;
-    if (tap < 0 || tap >= down.count) continue;
-    step.taps |= 1U << age;
-    step.weights[age] = down[tap].weight;
-  }
-  steps[lane] = step;
-}
-
-/// Points at a thread's elements of one pixel: a vector of channels, or else one in each of a few
-/// planes.
+/// Points at a thread's elements of one pixel.
 template <class T, bool kIsVector>
 struct Cursor {
   static constexpr int kWidth = kIsVector ? kVecBytes / sizeof(T) : kPlanes;
@@ -130,130 +91,61 @@ __global__ void __launch_bounds__(kThreads, kTaps > 3 ? 5
                                                       : 8)
     FoldSliding(const __grid_constant__ Params params) {
   using Own = Cursor<T, kIsVector>;
-  using Values = typename Own::Values;
   __shared__ RowStep steps[kWarpSize];
   const FoldOperands& operands = params.operands;
   const Separable& problem = operands.problem;
+  const auto& [z_axis, y_axis, x_axis] = problem.axes;
   const auto size = [](std::int64_t value) { return static_cast<int>(value); };
   const int channels = size(problem.channels);
   const int planes = size(operands.planes);
-  const int height = size(problem.axes[1].results());
   int plane = blockIdx.x;
   const int first_row = params.bands.Split(plane) * params.rows;
-  const int rows = min(params.rows, height - first_row);
+  const int rows = min(params.rows, size(y_axis.results()) - first_row);
   plane = plane * kThreads + threadIdx.x;
   const int channel = params.radices[0].Split(plane) * Own::kWidth;
-  const int column = params.radices[1].Split(plane);
+  const int x = params.radices[1].Split(plane);
   const int slice = params.radices[2].Split(plane);
   AwaitPriorKernels();
-  const TapList<float> deep = problem.ListOf<float>(operands.tables, 0, slice);
-  TapList<float> across = problem.ListOf<float>(operands.tables, 2, column);
-  // Unless it is deep, a result has one slice of the source at most.
-  const Tap<float> only = !kIsDeep && deep.count > 0 ? deep[0] : Tap<float>{0, 1};
-  if (deep.count == 0) across.count = 0;
-  if (threadIdx.x < kWarpSize) ListSteps(params, first_row, rows, steps);
-  float weights[kTaps];
-#pragma unroll
-  for (int x = 0; x < kTaps; ++x)
-    weights[x] = x < across.count ? across[x].weight * only.weight : 0;
+  const Column<Fold, kIsDeep, kTaps, Own::kWidth> column(operands, slice, x);
+  if (threadIdx.x < kWarpSize) ListSteps(operands, first_row, rows, steps);
   __syncthreads();
   if (plane * Own::kStarts >= planes) return;
 
-  const Own source = Own::At(
-      operands.source, plane, planes, size(problem.source_pixels()) * channels,
-      (only.source * size(problem.axes[1].sources() * problem.axes[2].sources()) + across.first) *
-              channels +
-          channel);
-  Own result =
-      Own::At(operands.result, plane, planes, size(problem.result_pixels()) * channels,
-              ((slice * height + first_row) * size(problem.axes[2].results()) + column) * channels +
-                  channel);
-  const auto start = [] {
-    Values totals;
-#pragma unroll
-    for (float& total : totals.elements) total = Fold::Start();
-    return totals;
-  };
-  const auto add = [](Values& totals, const Values& terms, float weight) {
-#pragma unroll
-    for (int i = 0; i < Own::kWidth; ++i) totals[i] = Fold::Add(totals[i], terms[i], weight, 0);
-  };
-  const auto add_row = [&](Values& totals, int row, float weight, bool is_far_from_end) {
-    Own from = source.After(row * params.source_pitch);
-    if (is_far_from_end) from.After(kRowsAhead * params.source_pitch).Prefetch();
-    typename Own::Raw loaded[kTaps];
-#pragma unroll
-    for (int x = 0; x < kTaps; ++x) {
-      if (kIsVector && x > 0) from = from.After(params.tap_pitch);
-      if (x < across.count) loaded[x] = from.Fetch(kIsVector ? 0 : x);
-    }
-#pragma unroll
-    for (int x = 0; x < kTaps; ++x) {
-      if (x < across.count) add(totals, Own::Decode(loaded[x]), weight * weights[x]);
-    }
-  };
-
-  // The folds of the source's last few rows, from the newest.
-  Values window[kTaps] = {};
+  const int height = size(y_axis.sources());
+  const int corner = column.deep.first * height * size(x_axis.sources()) + column.across.first;
+  const Own source = Own::At(operands.source, plane, planes,
+                             size(problem.source_pixels()) * channels, corner * channels + channel);
+  const int pixel = (slice * size(y_axis.results()) + first_row) * size(x_axis.results()) + x;
+  Own result = Own::At(operands.result, plane, planes, size(problem.result_pixels()) * channels,
+                       pixel * channels + channel);
   const int end = steps[rows - 1].end;
-#pragma unroll 1
-  for (const RowStep* next = steps; next != steps + rows; ++next) {
-    const RowStep step = *next;
-#pragma unroll 1
-    for (int row = step.first; row < step.end; ++row) {
-#pragma unroll
-      for (int age = kTaps - 1; age > 0; --age) window[age] = window[age - 1];
-      window[0] = start();
-      if (!kIsDeep) add_row(window[0], row, 1, row + kRowsAhead < end);
-#pragma unroll 1
-      for (int z = 0; kIsDeep && z < deep.count; ++z)
-        add_row(window[0], deep[z].source * size(problem.axes[1].sources()) + row, deep[z].weight,
-                row + kRowsAhead < end);
-    }
-    Values totals = start();
-#pragma unroll
-    for (int age = kTaps - 1; age >= 0; --age) {
-      if ((step.taps >> age & 1) != 0) add(totals, window[age], step.weights[age]);
-    }
-    result.Store(totals);
-    result = result.After(params.pitch);
+  column.Walk(
+      steps, rows,
+      [&](int z, int y) {
+        const Own from = source.After((z * column.deep.step * height + y) * params.source_pitch);
+        if (y + kRowsAhead < end) from.After(kRowsAhead * params.source_pitch).Prefetch();
+        return [=](int tap) { return from.Fetch(kIsVector ? tap * channels : tap); };
+      },
+      [](const typename Own::Raw& raw) { return Own::Decode(raw); },
+      [&](const typename Own::Values& totals) {
+        result.Store(totals);
+        result = result.After(params.pitch);
+      });
+}
+
+template <bool kIsVector, bool kIsDeep>
+struct Kernels {
+  template <class T, class Fold, int kTaps>
+  static KernelFunction<Params> Of() {
+    return FoldSliding < T, Fold, kIsVector, kIsDeep && std::same_as<Fold, WeightedSum<float>>,
+           kTaps > ;
   }
-}
+};
 
-// The most rows that the window must hold, and so the most taps, for any result of the axis.
-std::int64_t WindowOf(const AxisTaps& axis) {
-  std::vector<TapSpan> table(axis.table_bytes(sizeof(float)) / sizeof(TapSpan));
-  std::int64_t most = 1;
-  std::int64_t end = 0;
-  for (std::int64_t result = 0; result < axis.results(); ++result) {
-    axis.Tabulate<float>(table.data(), result);
-    const auto [first, count] = table[result];
-    end = std::max<std::int64_t>(end, first + count);
-    if (count > 0) most = std::max(most, end - first);
-  }
-  return most;
-}
-
-template <class T, class Fold, bool kIsVector, bool kIsDeep>
-KernelFunction<Params> FunctionFor(std::int64_t taps) {
-  return taps <= 2   ? FoldSliding<T, Fold, kIsVector, kIsDeep, 2>
-         : taps == 3 ? FoldSliding<T, Fold, kIsVector, kIsDeep, 3>
-                     : FoldSliding<T, Fold, kIsVector, kIsDeep, kMaxTaps>;
-}
-
-bool IsDeep(const Separable& problem) { return problem.axes[0].max_taps() > 1; }
-
-template <class T, bool kIsVector>
-KernelFunction<Params> FunctionFor(const Separable& problem, std::int64_t taps) {
-  if (problem.takes_max) return FunctionFor<T, Maximum<float>, kIsVector, false>(taps);
-  return IsDeep(problem) ? FunctionFor<T, WeightedSum<float>, kIsVector, true>(taps)
-                         : FunctionFor<T, WeightedSum<float>, kIsVector, false>(taps);
-}
-
-template <class T>
-KernelFunction<Params> FunctionFor(const Separable& problem, std::int64_t taps) {
-  return problem.channels > 1 ? FunctionFor<T, true>(problem, taps)
-                              : FunctionFor<T, false>(problem, taps);
+template <bool kIsVector>
+KernelFunction<Params> FunctionOf(const Separable& problem, std::int64_t taps) {
+  return IsDeep(problem) ? FunctionFor<Kernels<kIsVector, true>>(problem, taps)
+                         : FunctionFor<Kernels<kIsVector, false>>(problem, taps);
 }
 
 class SlidingFold final : public TabulatedKernel<float> {
@@ -280,11 +172,8 @@ class SlidingFold final : public TabulatedKernel<float> {
         static_cast<int>(rows),
         x.sources() * pixel_bytes,
         x.results() * pixel_bytes,
-        pixel_bytes,
     };
-    launch_ = {problem.dtype == DType::kFloat32   ? FunctionFor<float>(problem, taps)
-               : problem.dtype == DType::kFloat16 ? FunctionFor<Float16>(problem, taps)
-                                                  : FunctionFor<BFloat16>(problem, taps),
+    launch_ = {(problem.channels > 1 ? FunctionOf<true> : FunctionOf<false>)(problem, taps),
                Grid(CeilDiv(threads, kThreads) * bands), kThreads};
   }
 
@@ -306,24 +195,13 @@ class SlidingFold final : public TabulatedKernel<float> {
 }  // namespace
 
 std::unique_ptr<const PlanesKernel> MakeSlidingFold(const Separable& problem) {
-  // The planner lists the taps of a row and of a column.
-  constexpr std::int64_t kLongestAxis = 1 << 14;
-  constexpr double kMostMeanTaps = kMaxTaps + 1;
-  const auto& [z, y, x] = problem.axes;
-  const auto is_short = [&](const AxisTaps& axis) {
-    return axis.MeanTaps() <= kMostMeanTaps && axis.entries() <= kLongestAxis;
-  };
-  const double elements = Times(problem.planes + kPlanes, problem.channels,
-                                std::max(problem.source_pixels(), problem.result_pixels()));
-  if (problem.dtype == DType::kFloat64 || x.step() != 1 || y.step() != 1 ||
-      (problem.takes_max && IsDeep(problem)) ||
-      (problem.channels > 1 ? problem.channels * SizeOf(problem.dtype) % kVecBytes != 0
+  if ((problem.channels > 1 ? problem.channels * SizeOf(problem.dtype) % kVecBytes != 0
                             : problem.planes < kPlanes) ||
-      elements > INT32_MAX / 2 || !std::ranges::all_of(problem.axes, is_short))
+      (problem.takes_max && IsDeep(problem)))
     return nullptr;
-  const std::int64_t taps = std::max(WindowOf(y), WindowOf(x));
+  const std::int64_t taps = TapsOf(problem);
   std::unique_ptr<const PlanesKernel> misaligned = MakeTiledFold(problem, /*locates=*/false);
-  if (taps > kMaxTaps || !misaligned) return nullptr;
+  if (taps == 0 || !misaligned) return nullptr;
   return std::make_unique<SlidingFold>(problem, taps, std::move(misaligned));
 }
 
