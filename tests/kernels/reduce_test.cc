@@ -74,13 +74,14 @@ TEST_P(Reductions, SumsAndMeansMatchTheReference) {
 }
 
 TEST_P(Reductions, GlobalMeansMatchTheReference) {
-  ForEachTrial(24, [&] {
+  ForEachTrial(48, [&] {
     const Dims shape = {OneOf({1, 3}), OneOf({8, 24, 264}), OneOf({1, 49, 700})};
     const Array x = Draw(shape);
     Array means = FilledArray({shape[0], shape[1]}, 0);
     for (std::size_t i = 0; i < x.values.size(); ++i)
       means.values[i / shape[2]] += x.values[i] / static_cast<Real>(shape[2]);
-    const Layout layout = OneOf({Layout::kChannelsLast, Layout::kSlicedChannelsLast});
+    const Layout layout = OneOf({Layout::kChannelsLast, Layout::kSlicedChannelsLast,
+                                 Layout::kRowMajor, Layout::kMisaligned});
     ExpectFromEveryKernel("mean", {Upload(dtype_, x, layout)}, {{"axis", 2}},
                           {RoundedOnce(dtype_, means, dtype_ == DType::kFloat64 ? 1 : 1e-3)},
                           NextLayout());

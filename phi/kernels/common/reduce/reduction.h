@@ -42,6 +42,12 @@ struct Reduction {
 
   explicit Reduction(const Problem& problem);
 
+  /// It takes float32 or 16-bit floats, and gives those or float32.
+  bool has_narrow_floats() const {
+    return (IsHalf(input_dtype) || input_dtype == DType::kFloat32) &&
+           (output_dtype == input_dtype || output_dtype == DType::kFloat32);
+  }
+
   Kind kind;
   DType input_dtype;
   DType output_dtype;

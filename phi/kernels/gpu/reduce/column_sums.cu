@@ -122,11 +122,8 @@ std::optional<ColumnSums> ColumnSums::Of(const Reduction& reduction) {
   const ReduceDims::Dim& columns = reduction.kept.dims[0];
   const ReduceDims::Dim matrices =
       reduction.kept.rank > 1 ? reduction.kept.dims[1] : ReduceDims::Dim{1, 0, 0};
-  const bool gives_floats = reduction.output_dtype == DType::kFloat32;
-  if (reduction.kind != Reduction::Kind::kSum || KindOf(dtype) != DTypeKind::kFloat ||
-      ComputeDType(dtype) != DType::kFloat32 ||
-      (!gives_floats && reduction.output_dtype != dtype) || reduction.reduced.rank > 1 ||
-      reduction.kept.rank > 2 || columns.stride != 1 ||
+  if (reduction.kind != Reduction::Kind::kSum || !reduction.has_narrow_floats() ||
+      reduction.reduced.rank > 1 || reduction.kept.rank > 2 || columns.stride != 1 ||
       (columns.size | rows.stride | matrices.stride) % width != 0)
     return std::nullopt;
   const auto reach = [](std::int64_t size, std::int64_t stride) {
@@ -152,7 +149,7 @@ std::optional<ColumnSums> ColumnSums::Of(const Reduction& reduction) {
                 .out_matrix_stride = static_cast<int>(matrices.step),
                 .out_column_stride = static_cast<int>(columns.step),
                 .divisor = reduction.divisor,
-                .gives_floats = gives_floats};
+                .gives_floats = reduction.output_dtype == DType::kFloat32};
   std::optional<Params> best;
   for (params.side_log2 = 1; 1 << params.side_log2 <= kMaxSide; ++params.side_log2) {
     for (params.cluster_log2 = 0; 1 << params.cluster_log2 <= most_cluster; ++params.cluster_log2) {

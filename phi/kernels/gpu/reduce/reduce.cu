@@ -7,6 +7,7 @@
 #include "phi/kernels/common/candidate.h"
 #include "phi/kernels/common/reduce/reduction.h"
 #include "phi/kernels/gpu/reduce/column_sums.h"
+#include "phi/kernels/gpu/reduce/row_reduction.h"
 #include "phi/kernels/gpu/reduce/team.cuh"
 #include "phi/kernels/gpu/register.h"
 
@@ -147,6 +148,7 @@ class Reduce final : public Kernel {
   template <class Reducer, class T>
   Reduce(const Reduction& reduction, Reducer /*reducer*/, T /*element*/)
       : reduction_(reduction),
+        rows_(RowReduction::Of(reduction)),
         columns_(ColumnSums::Of(reduction)),
         scalar_(Plan<Reducer, T, 1, 1>(reduction, GoesAcross(reduction))) {
     if constexpr (!std::integral<T>) {
@@ -165,6 +167,7 @@ class Reduce final : public Kernel {
   }
 
   void Run(const KernelArgs& args) const override {
+    if (rows_) return rows_->Run(args.context.stream(), args.inputs[0], args.outputs[0]);
     const bool is_aligned = IsAligned(args.inputs[0], kVecBytes);
     if (columns_ && is_aligned)
       return columns_->Run(args.context.stream(), args.inputs[0], args.outputs[0]);
@@ -237,6 +240,7 @@ class Reduce final : public Kernel {
   }
 
   Reduction reduction_;
+  std::optional<RowReduction> rows_;
   std::optional<ColumnSums> columns_;
   Planned scalar_;
   std::optional<Planned> vector_;
