@@ -36,6 +36,8 @@ class Softmax final : public RowKernel {
                                           static_cast<T*>(args.outputs[0]));
         });
       }
+      if (kAlong && !has_labels && softmax_.view.size <= kShortLine)
+        return NormalizeShortLines(blocks, input(0), output(0));
       for (std::int64_t index = blocks.begin; index < blocks.end; ++index) {
         const Block block(softmax_.view, index);
         if (has_labels && softmax_.is_gradient) {
@@ -54,6 +56,8 @@ class Softmax final : public RowKernel {
   using V = typename Block::V;
   using Each = typename Block::Each;
   using Data = Elements<Real>;
+
+  static constexpr std::int64_t kShortLine = 128;
 
   /// A block's labels, as the probability of each class.
   class Targets {
@@ -139,6 +143,49 @@ class Softmax final : public RowKernel {
       out.Store(at.offset, weight * terms[at.column], at.count);
     });
     return sums;
+  }
+
+  // One short line is a chain of waits. So each pass takes many, and the exponentials fill their
+  // vectors across the ends of lines.
+  [[gnu::flatten]] void NormalizeShortLines(Range lines, const Data x, const Data out) const {
+    constexpr std::int64_t kWidth = Block::kWidth;
+    constexpr std::int64_t kRoom = 16 * kShortLine;
+    constexpr Real kLeast = -std::numeric_limits<Real>::infinity();
+    const std::int64_t size = softmax_.view.size;
+    const bool takes_log = softmax_.form == Form::kLogSoftmax;
+    // Whole vectors are moved, even past a line's end.
+    std::array<Real, kRoom + kWidth> gaps = {};
+    std::array<Real, kRoom + kWidth> weights = {};
+    std::array<Real, kRoom + kWidth> terms = {};
+    for (std::int64_t first = lines.begin * size; first < lines.end * size;) {
+      const std::int64_t count = std::min(kRoom / size * size, lines.end * size - first);
+      for (std::int64_t line = 0; line < count; line += size) {
+        const auto larger = [](V a, V b) { return a < b ? b : a; };
+        V most = Broadcast(kLeast);
+        ForEachVector<Real>(line, line + size, [&](std::int64_t i, auto lanes) {
+          most = larger(most, FillFrom(x.Load(first + i, lanes), lanes, kLeast));
+        });
+        most = CombineLanes(most, larger);
+        ForEachVector<Real>(line, line + size, [&](std::int64_t i, auto lanes) {
+          Store(&gaps[i], x.Load(first + i, lanes) - most);
+        });
+      }
+      for (std::int64_t i = 0; i < count; i += kWidth) Store(&weights[i], Exp(Load(&gaps[i])));
+      for (std::int64_t line = 0; line < count; line += size) {
+        V sum = {};
+        ForEachVector<Real>(line, line + size, [&](std::int64_t i, auto lanes) {
+          sum += FillFrom<Real>(Load(&weights[i]), lanes, 0);
+        });
+        sum = CombineLanes(sum, std::plus());
+        const V term = takes_log ? Math<V>::Log(sum) : 1 / sum;
+        for (std::int64_t i = line; i < line + size; i += kWidth) Store(&terms[i], term);
+      }
+      ForEachVector<Real>(0, count, [&](std::int64_t i, auto lanes) {
+        const V term = Load(&terms[i]);
+        out.Store(first + i, takes_log ? Load(&gaps[i]) - term : Load(&weights[i]) * term, lanes);
+      });
+      first += count;
+    }
   }
 
   // It has so little arithmetic that a call for each short line, or a test of the dtype, would

@@ -16,6 +16,7 @@ namespace {
 constexpr std::int64_t kBlock = 512;
 constexpr int kWidth = kLanesOf<double>;
 constexpr int kChains = 4;
+constexpr std::int64_t kLeadBytes = 1024;
 
 struct Schedule {
   Schedule(const Reduction& reduction, int threads) {
@@ -146,8 +147,14 @@ class Reduce final : public Kernel {
                 chain = Add(chain, LoadWide(values + i), lanes + index(i));
               };
               std::int64_t i = 0;
-              for (; i + kChains * kWidth <= count; i += kChains * kWidth)
-                Unroll<kChains>([&](int chain) { add(chains[chain], i + chain * kWidth); });
+              for (; i + kChains * kWidth <= count; i += kChains * kWidth) {
+                Unroll<kChains>([&](int chain) {
+                  // Widening fills the core's window before it has asked for enough lines.
+                  if (chain * kWidth * sizeof(Lane) % kLineBytes == 0)
+                    PrefetchNear(Advance(values + i + chain * kWidth, kLeadBytes));
+                  add(chains[chain], i + chain * kWidth);
+                });
+              }
               for (; i + kWidth <= count; i += kWidth) add(chains[0], i);
               for (; i < count; ++i)
                 total =
@@ -188,12 +195,12 @@ class Reduce final : public Kernel {
         if (Reducer::kLocates) indices[i] = sum.index;
       };
       const std::int64_t whole = count / kWidth;
-      const std::int64_t ahead = 2 * kRows * plan_.fold * dim.stride;
+      const std::int64_t ahead = kRows * plan_.fold * dim.stride;
       constexpr int kLine = kLineBytes / sizeof(Lane) / kWidth;
       const auto load = [](const Lane* from) { return LoadWide(from); };
       std::int64_t i = 0;
       for (; kRows > 1 && i + kLine <= whole; i += kLine) {
-        Unroll<kRows>([&](int k) { Prefetch(lines[k] + i * kWidth + ahead); });
+        Unroll<kRows>([&](int k) { PrefetchNear(lines[k] + i * kWidth + ahead); });
         Unroll<kLine>([&](int next) __attribute__((always_inline)) { add(i + next, load); });
       }
       for (; i < whole; ++i) add(i, load);

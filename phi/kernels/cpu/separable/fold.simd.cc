@@ -8,6 +8,7 @@
 #include "phi/kernels/common/reduce/reducers.h"
 #include "phi/kernels/cpu/copy/convert_run.h"
 #include "phi/kernels/cpu/separable/kernels.h"
+#include "phi/kernels/cpu/vec/memory_hints.h"
 #include "phi/kernels/cpu/vec/row.h"
 
 namespace phi::inline v1::cpu {
@@ -239,6 +240,7 @@ class Fold final : public PlanesKernel {
     FoldTaps(taps, count, size, read, to);
   }
 
+  template <bool kIsPlanar>
   [[gnu::noinline]] void FoldRows(const Work& work, const Box& box, const Row& row,
                                   Buffer to) const {
     const TapList<Real> deep = problem_.ListOf<Real>(work.tables, 0, row.z);
@@ -253,10 +255,14 @@ class Fold final : public PlanesKernel {
       }
     }
     const std::int64_t channels = problem_.channels;
+    // A plane's short rows end before the processor has learned to follow them.
+    const std::int64_t ahead =
+        std::max<std::int64_t>(down.count * problem_.axes[2].sources(), 1024);
     work.source.With([&](const auto* source) __attribute__((always_inline)) {
       source += (row.plane * problem_.source_pixels() + box.sources.begin) * channels;
       const auto read = [=](const RowTap& tap, std::int64_t i, auto lanes)
           __attribute__((always_inline)) {
+        if (kIsPlanar) Prefetch(source + tap.source * channels + i + ahead);
         return State{LoadFirst(source + tap.source * channels + i, lanes),
                      Index{} + static_cast<IndexLane>(tap.source)};
       };
@@ -286,7 +292,7 @@ class Fold final : public PlanesKernel {
   }
 
   void FoldInterleaved(const Work& work, const Box& box, std::int64_t row) const {
-    FoldRows(work, box, Row(problem_, row), work.At(line_));
+    FoldRows<false>(work, box, Row(problem_, row), work.At(line_));
     FoldColumns(work, box);
     const std::int64_t first = (row * problem_.axes[2].results() + box.results.begin) * depth_;
     const std::int64_t size = (box.results.end - box.results.begin) * depth_;
@@ -306,7 +312,7 @@ class Fold final : public PlanesKernel {
       // Lanes past the last row repeat others, so that they hold nothing slow to compute with.
       const std::int64_t count = std::clamp<std::int64_t>(rows.end - rows.begin - first, 0, kWidth);
       for (std::int64_t i = 0; i < count; ++i, row.Step(problem_))
-        FoldRows(work, box, row, folded.From(i * pitch));
+        FoldRows<true>(work, box, row, folded.From(i * pitch));
       for (std::int64_t i = count; first == 0 && i < kWidth; ++i)
         std::fill_n(folded.values + i * pitch, pitch, Real{0});
       for (int plane = 0; plane < (kLocates ? 2 : 1); ++plane) {
@@ -321,8 +327,10 @@ class Fold final : public PlanesKernel {
     FoldColumns(work, box);
     const Buffer results = work.At(results_);
     if (work.result) {
+      const std::int64_t ahead = 2 * kWidth * problem_.axes[2].results();
       work.result.With([&](auto* result) {
         Untranspose(results.values, box, rows, [=](std::int64_t i, V values, std::int64_t count) {
+          Prefetch(result + i + ahead);
           StoreFirst(result + i, values, count);
         });
       });

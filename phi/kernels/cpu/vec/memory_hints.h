@@ -13,6 +13,9 @@ inline constexpr bool kVectorsStreamWell = sizeof(Vec) == kLineBytes;
 /// Asks the second-level cache for a line, which need not exist.
 PHI_INLINE void Prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
 
+/// The same, for the first-level cache.
+PHI_INLINE void PrefetchNear(const void* address) { __builtin_prefetch(address); }
+
 /// Fetches a range of memory bit by bit, from within a loop. A burst would stall the arithmetic.
 class Prefetcher {
  public:
