@@ -60,7 +60,10 @@ class Conv : public TargetTest {
       return random_() % 4 == 0 ? Layout::kShiftedSlice : Layout::kChannelsLast;
     return layout_ ? *layout_ : RandomLayout(random_);
   }
-  Array Draw(const Dims& shape) { return RandomArray(random_, dtype_, shape); }
+  // TF32 holds any float16 exactly.
+  Array Draw(const Dims& shape) {
+    return RandomArray(random_, allows_tf32_ ? DType::kFloat16 : dtype_, shape);
+  }
   Tensor Place(const Array& array) {
     return array.shape.empty() ? Tensor() : Upload(dtype_, array, NextLayout());
   }
@@ -77,8 +80,8 @@ class Conv : public TargetTest {
   }
 
   // Those that only tuning would pick. cuDNN's are slow to build, and not ours to test.
-  void AddSomeVariants(const Signature& signature, std::vector<std::string>& kernels) {
-    ContextOptions options = Options();
+  void AddSomeVariants(const Signature& signature, ContextOptions options,
+                       std::vector<std::string>& kernels) {
     options.tuning = true;
     for (const char* candidate :
          {"depthwise_nhwc", "depthwise_toeplitz", "depthwise_tiled", "igemm_multistage",
@@ -114,8 +117,10 @@ class Conv : public TargetTest {
     ContextOptions options = Options();
     options.allocator = context_.options().allocator;
     options.threads = threads_;
-    std::vector<std::string> kernels = AcceptingCandidates(context_, signature);
-    AddSomeVariants(signature, kernels);
+    options.allow_tf32 = allows_tf32_;
+    std::vector<std::string> kernels;
+    if (!allows_tf32_) kernels = AcceptingCandidates(context_, signature);
+    AddSomeVariants(signature, options, kernels);
     for (const std::string& kernel : kernels) {
       options.force_kernel = kernel;
       Context context(options);
@@ -175,13 +180,15 @@ class Conv : public TargetTest {
   }
 
   int threads_ = 3;
+  bool allows_tf32_ = false;
   DType dtype_ = DType::kFloat32;
   std::optional<Layout> layout_;
 };
 
 TEST_P(Conv, ForwardMatchesTheReference) {
   UntilEveryCandidateRan(
-      "conv2d", kFloatDTypes, {"grouped_filter_grad", "im2col_filter_grad", "scatter"}, [&] {
+      "conv2d", kFloatDTypes, {"grouped_filter_grad", "im2col_filter_grad", "regions", "scatter"},
+      [&] {
         ForRandomCases(Trials(), [&](const ConvCase& c) {
           const Array input = Draw(c.input_shape());
           const Array filter = Draw(c.filter_shape());
@@ -204,8 +211,8 @@ TEST_P(Conv, BFloat16WithEvenChannelsMatchesTheReference) {
 }
 
 TEST_P(Conv, InputGradientMatchesTheReference) {
-  UntilEveryCandidateRan("conv2d_grad", kFloatDTypes, {"grouped_filter_grad", "im2col_filter_grad"},
-                         [&] {
+  UntilEveryCandidateRan("conv2d_grad", kFloatDTypes,
+                         {"grouped_filter_grad", "im2col_filter_grad", "regions"}, [&] {
                            ForRandomCases(Trials(), [&](const ConvCase& c) {
                              const Array filter = Draw(c.filter_shape());
                              const Array grad = Draw(c.output_shape());
@@ -218,7 +225,7 @@ TEST_P(Conv, InputGradientMatchesTheReference) {
 TEST_P(Conv, FilterGradientMatchesTheReference) {
   UntilEveryCandidateRan(
       "conv2d_grad", kFloatDTypes,
-      {"depthwise_unipass", "gemm_col2im", "planar", "pointwise_nchw", "scatter",
+      {"depthwise_unipass", "gemm_col2im", "planar", "pointwise_nchw", "regions", "scatter",
        "depthwise_large_stride", "depthwise_toeplitz", "igemm_sliced_k"},
       [&] {
         ForRandomCases(Trials(), [&](const ConvCase& c) { CheckFilterGrad(c); });
@@ -240,6 +247,36 @@ TEST_P(Conv, TakesFiltersThatDwarfTheImage) {
       CheckFilterGrad(c);
     }
   }
+}
+
+TEST_P(Conv, TakesResultsWhosePartsNeedDifferentTaps) {
+  if (device().is_cuda()) GTEST_SKIP() << "Only the CPU cuts them into regions";
+  int cut = 0;
+  for (int trial = 0; trial < Scaled(40) + 4; ++trial) {
+    dtype_ = OneOf({DType::kFloat32, DType::kFloat32, DType::kBFloat16, DType::kFloat64});
+    ConvCase c{Flip(), 2, OneOf({1, 1, 3}), OneOf({16, 27}), OneOf({16, 35})};
+    for (int axis = 0; axis < 2; ++axis) {
+      c.size.push_back(Between(random_, 1, 9));
+      c.taps.push_back(Between(random_, 2, 6));
+      c.strides.push_back(OneOf({1, 1, 2, 3}));
+      c.dilations.push_back(OneOf({1, 3, 11}));
+      const std::int64_t window = (c.taps[axis] - 1) * c.dilations[axis] + 1;
+      for (int side = 0; side < 2; ++side)
+        c.paddings.push_back(c.transposed ? Between(random_, 0, (window - 1) / 2)
+                                          : Between(random_, window / 2, window + 1));
+      c.output_padding.push_back(0);
+    }
+    if (c.products() > 2e7) continue;
+    const Signature signature = SignatureOf(
+        c.op(), {Place(Draw(c.input_shape())), Place(Draw(c.filter_shape()))}, c.attributes());
+    cut += std::ranges::count(AcceptingCandidates(context_, signature), "regions") > 0 ? 1 : 0;
+    CheckFused(c);
+    const Array filter = Draw(c.filter_shape());
+    const Array grad = Draw(c.output_shape());
+    Check(c.op() + "_grad", {Draw(c.input_shape()), filter, grad}, c.attributes(),
+          Exactly(0, c.InputGrad(filter, grad)));
+  }
+  EXPECT_GT(cut, 0);
 }
 
 TEST_P(Conv, FusesBiasResidualAndActivation) {
@@ -407,6 +444,23 @@ TEST_P(Conv, ChannelsLastEpiloguesHoldAcrossTiles) {
   }
 }
 
+TEST_P(Conv, Tf32MatchesTheReference) {
+  if (!device().is_cuda()) GTEST_SKIP() << "Only GPUs have TF32";
+  allows_tf32_ = true;
+  ForRandomCases(Scaled(5), [&](ConvCase c) {
+    dtype_ = DType::kFloat32;
+    if (c.in_channels * c.out_channels == 1) return;
+    if (Flip()) c.in_channels += -c.in_channels & 3;
+    CheckAllPasses(c);
+    CheckFused(c);
+  });
+  // A thread block takes several tiles.
+  for (const Layout layout : {Layout::kRowMajor, Layout::kChannelsLast}) {
+    layout_ = layout;
+    CheckFused({false, 5, 1, 4, 20, {139, 101}, {1, 3}, {1, 1}, {1, 1}, {0, 0, 1, 1}, {0, 0}});
+  }
+}
+
 // Graphs give these for the parts of a concat or a split.
 TEST_P(Conv, TakesSlicesOfChannels) {
   layout_ = Layout::kSlicedChannelsLast;
@@ -458,20 +512,19 @@ TEST_P(Conv, LayersOfOneSmallImageMatchTheReference) {
 TEST_P(Conv, DepthwiseFiltersOfEverySideMatchTheReference) {
   layout_ = Layout::kChannelsLast;
   for (const std::int64_t taps : {1, 3, 5, 7}) {
-    for (const std::int64_t groups : {8, 44}) {
+    for (const std::int64_t stride : {1, 1, 2, 2, 2}) {
       dtype_ = OneOf({DType::kFloat16, DType::kBFloat16, DType::kFloat32});
-      const std::int64_t stride = taps == 5 && groups == 8 ? 2 : 1;
-      const std::int64_t pad = taps / 2;
-      const ConvCase c{false,
+      const auto pad = [&] { return Flip() ? taps / 2 : Between(random_, 0, taps - 1); };
+      const ConvCase c{Flip(),
                        2,
-                       groups,
+                       OneOf({8, 44}),
                        1,
                        1,
-                       {9, 16},
+                       {Between(random_, 9, 10), Between(random_, 15, 16)},
                        {taps, taps},
                        {stride, stride},
                        {1, 1},
-                       {pad, pad, pad, pad},
+                       {pad(), pad(), pad(), pad()},
                        {0, 0}};
       CheckAllPasses(c);
       CheckFused(c);

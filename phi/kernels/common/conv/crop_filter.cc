@@ -3,41 +3,26 @@
 #include <cstring>
 
 #include "phi/core/arithmetic.h"
+#include "phi/kernels/common/conv/pieces.h"
 
 namespace phi::inline v1 {
 namespace {
 
-class Cropped final : public ConvKernel {
+// The gradient of the taps that are cropped is 0.
+class ClearsFirst final : public ConvKernel {
  public:
-  Cropped(std::int64_t first_tap, std::int64_t gradient_bytes,
-          std::shared_ptr<const ConvKernel> inner)
-      : first_tap_(first_tap), gradient_bytes_(gradient_bytes), inner_(std::move(inner)) {}
+  ClearsFirst(std::int64_t bytes, std::shared_ptr<const ConvKernel> inner)
+      : bytes_(bytes), inner_(std::move(inner)) {}
 
-  void Run(const ConvArgs& given) const override {
-    ConvArgs args = given;
-    if (gradient_bytes_ > 0) {
-      std::memset(args.result, 0, gradient_bytes_);
-      args.result = Advance(args.result, first_tap_);
-    } else if (args.filter != nullptr) {
-      args.filter = Advance(args.filter, first_tap_);
-    }
+  void Run(const ConvArgs& args) const override {
+    std::memset(args.result, 0, bytes_);
     inner_->Run(args);
   }
   std::size_t workspace_bytes() const override { return inner_->workspace_bytes(); }
   std::string variant() const override { return inner_->variant(); }
 
-  std::shared_ptr<const ConvKernel> WithPackedFilter(Packer& packer,
-                                                     const void* filter) const override {
-    auto packed = inner_->WithPackedFilter(packer, Advance(filter, first_tap_));
-    return packed ? std::make_shared<Cropped>(first_tap_, gradient_bytes_, std::move(packed))
-                  : nullptr;
-  }
-
  private:
-  /// In bytes.
-  std::int64_t first_tap_;
-  /// Of the whole filter, if that is the result.
-  std::int64_t gradient_bytes_;
+  std::int64_t bytes_;
   std::shared_ptr<const ConvKernel> inner_;
 };
 
@@ -51,10 +36,9 @@ ConvOffer OfferCropped(const ConvProblem& problem, Context& context,
       (problem.device.is_cuda() || !problem.filter.IsPacked(problem.filter.order())))
     return whole;
 
-  ConvProblem cropped = problem;
-  std::int64_t first_tap = 0;
+  ConvPiece cropped{problem};
   for (int i = 0; i < kConvAxes; ++i) {
-    ConvAxis& axis = cropped.shape.axes[i];
+    ConvAxis& axis = cropped.problem.shape.axes[i];
     // The last window reads the furthest in with its first taps, and the first with its last.
     const std::int64_t unreached =
         std::max<std::int64_t>(axis.padding - (axis.output - 1) * axis.stride, 0);
@@ -63,20 +47,18 @@ ConvOffer OfferCropped(const ConvProblem& problem, Context& context,
     const std::int64_t first =
         std::min({CeilDiv(unreached, axis.dilation), axis.padding / axis.dilation, end - 1});
     axis.padding -= first * axis.dilation;
-    cropped.filter.sizes.spatial[i] = axis.taps = end - first;
-    if (axis.taps == 1) axis.dilation = 1;
-    first_tap += first * problem.filter.strides.spatial[i] * SizeOf(problem.dtype);
+    cropped.SliceFilter(i, first, end - first);
   }
-  if (cropped.shape.taps() == problem.shape.taps()) return whole;
-  cropped.filter = ConvTensor::Of(cropped.filter.meta(problem.dtype, problem.device), false);
-  ConvOffer part = offer(cropped, context);
+  if (cropped.problem.shape.taps() == problem.shape.taps()) return whole;
+  ConvOffer part =
+      OfferPieces({&cropped, 1}, [&](const ConvProblem& piece) { return offer(piece, context); });
   if (part.kernels.empty() ||
       (!whole.kernels.empty() && whole.estimate.seconds <= part.estimate.seconds))
     return whole;
-  const std::int64_t gradient_bytes =
-      is_filter_grad ? problem.filter.elements() * SizeOf(problem.dtype) : 0;
+  if (!is_filter_grad) return part;
   for (auto& kernel : part.kernels)
-    kernel = std::make_shared<Cropped>(first_tap, gradient_bytes, kernel);
+    kernel =
+        std::make_shared<ClearsFirst>(problem.filter.elements() * SizeOf(problem.dtype), kernel);
   return part;
 }
 

@@ -60,6 +60,15 @@ ConvDims Unravel(std::int64_t index, const ConvDims& sizes) {
   return at;
 }
 
+void Step(ConvDims& at, const ConvDims& sizes) {
+  for (int axis = kConvAxes - 1; axis >= 0; at.spatial[axis--] = 0) {
+    if (++at.spatial[axis] < sizes.spatial[axis]) return;
+  }
+  if (++at.channel < sizes.channel) return;
+  at.channel = 0;
+  ++at.outer;
+}
+
 std::int64_t Offset(const ConvDims& at, const ConvDims& strides) {
   return std::inner_product(at.spatial.begin(), at.spatial.end(), strides.spatial.begin(),
                             at.outer * strides.outer + at.channel * strides.channel);
@@ -102,8 +111,8 @@ class Fallback final : public ConvKernel {
   void Run(const ConvArgs& args) const override {
     const ConvTensor& result = problem_.result();
     ParallelRanges(args.context, tasks_, result.elements(), [&](int, Range range) {
-      for (std::int64_t index = range.begin; index < range.end; ++index) {
-        const ConvDims at = Unravel(index, result.sizes);
+      ConvDims at = Unravel(range.begin, result.sizes);
+      for (std::int64_t i = range.begin; i < range.end; ++i, Step(at, result.sizes)) {
         const double sum = problem_.is_empty()                      ? 0
                            : problem_.pass == ConvPass::kFilterGrad ? Correlate(args, at)
                                                                     : Gather(args, at);

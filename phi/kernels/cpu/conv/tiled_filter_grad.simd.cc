@@ -45,6 +45,18 @@ BlockLayout PanelLayout(const TiledFilterGrad& a, std::int64_t channels, const B
   return panel;
 }
 
+// A few channels of a large channels-last image bring in a whole line for each pixel, which is gone
+// by the time that the next block needs it.
+double StrayLineCycles(const TiledFilterGrad& a, const ConvTensor& image, std::int64_t channels,
+                       std::int64_t pixels) {
+  constexpr double kLineCycles = 30;
+  const std::int64_t size = SizeOf(a.problem.dtype);
+  const bool strays = image.strides.channel == 1 && 2 * channels * size < kLineBytes &&
+                      image.sizes.channel * size > kLineBytes &&
+                      image.elements() * size > CoreCacheBytes() / 2;
+  return strays ? Times(kLineCycles, pixels) : 0;
+}
+
 Estimate EstimateFor(const TiledFilterGrad& a) {
   const ConvProblem& problem = a.problem;
   const Tiling& tiling = a.tiling;
@@ -56,6 +68,8 @@ Estimate EstimateFor(const TiledFilterGrad& a) {
   if (!a.reads_tile_in_place)
     cycles += Times(a.panels) * MoveCycles(PanelLayout(a, std::min(a.panel_width, outputs.end),
                                                        tiling.tile_sizes(), tiling.tile_sizes()));
+  cycles += StrayLineCycles(a, problem.input, inputs.end, Volume(tiling.patch_sizes())) +
+            StrayLineCycles(a, problem.output, outputs.end, Volume(tiling.tile_sizes()));
   const double boxes = Times(Volume(tiling.cells())) / Times(Volume(tiling.extents()));
   // The sums are cleared, added up and stored.
   const double sums =

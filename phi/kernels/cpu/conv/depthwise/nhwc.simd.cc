@@ -263,7 +263,8 @@ class Bands {
                                CeilDiv(channels_, kLanes));
     const double columns =
         Times(vector_size_ / kLanes / taps_, ShareInside(tiling_[2]), ShareInside(tiling_[3]));
-    const double each_column = std::max(0.5 * kBandRows * taps_, 1.0 * (kBandRows + 2 * taps_)) + 3;
+    const double each_column =
+        std::max(0.5 * kBandRows * taps_, 1.0 * (kBandRows + 2 * taps_)) + (taps_ > 1 ? 3 : 0);
     // Walks that take part of each pixel, or of the rows, defeat the processor's prefetcher.
     const bool is_scattered = walk_vectors_ * kLanes < channels_ || walk_columns_ != SIZE_MAX;
     // Pixels that lie half a page apart put a whole window in two of the first cache's sets.

@@ -5,6 +5,7 @@
 
 #include "phi/kernels/cpu/conv/depthwise/packed.h"
 
+#include "phi/kernels/common/conv/pieces.h"
 #include "phi/kernels/cpu/conv/candidates.h"
 #include "phi/kernels/cpu/conv/tiled_filter_grad.h"
 
@@ -245,15 +246,33 @@ ConvOffer OfferForGroup(const ConvProblem& problem, int threads) {
   }
 }
 
+// The filter gradient for one input of every group is that of a depthwise filter with a multiplier.
+ConvOffer OfferByInput(const ConvProblem& problem, int threads) {
+  const std::int64_t inputs = problem.shape.group_in_channels();
+  ConvPiece piece{problem};
+  piece.problem.shape.in_channels = piece.problem.input.sizes.channel = problem.shape.groups;
+  piece.problem.input.strides.channel *= inputs;
+  piece.problem.filter.sizes.channel = 1;
+  std::vector<ConvPiece> pieces(inputs, piece);
+  for (std::int64_t i = 0; i < inputs; ++i) {
+    pieces[i].input = i * problem.input.strides.channel;
+    pieces[i].filter = i * problem.filter.strides.channel;
+  }
+  return OfferPieces(pieces, [&](const ConvProblem& each) { return OfferForGroup(each, threads); });
+}
+
 }  // namespace
 
 ConvOffer OfferDepthwisePacked(const ConvProblem& problem, Context& context) {
   if (problem.dtype == DType::kFloat64) return ConvOffer::Decline("it computes in float32");
   const ConvShape& shape = problem.shape;
-  const bool has_multiplier = shape.groups > 1 && shape.group_in_channels() == 1;
-  if (shape.in_channels == shape.out_channels ||
-      (has_multiplier && problem.pass == ConvPass::kFilterGrad))
-    return OfferForGroup(problem, context.options().threads);
+  const int threads = context.options().threads;
+  const std::int64_t inputs = shape.group_in_channels();
+  const bool is_even = shape.in_channels == shape.out_channels;
+  if (problem.pass == ConvPass::kFilterGrad && shape.groups > 1 && inputs < kLanes &&
+      !(is_even && std::has_single_bit<std::uint64_t>(inputs)))
+    return OfferByInput(problem, threads);
+  if (is_even) return OfferForGroup(problem, threads);
   return ConvOffer::Decline("the input and the output differ in channels");
 }
 

@@ -114,8 +114,12 @@ class DepthwiseUnipass final : public TiledConv {
   double BoxCycles() const override {
     const std::int64_t vectors = tile_pitch / kLanes;
     // The weights, and what neighbouring windows share, come from the second cache if they are
-    // many.
-    const double each = (filter_bytes > 12 << 10 ? 1.55 : 1.2) + (IsHalf(problem.dtype) ? 0.4 : 0);
+    // many. That costs most where each load is a whole line.
+    const bool is_far = filter_bytes > 24 << 10 && sizeof(Vec) == kLineBytes;
+    const double each = (is_far                    ? 2.1
+                         : filter_bytes > 12 << 10 ? 1.55
+                                                   : 1.2) +
+                        (IsHalf(problem.dtype) ? 0.4 : 0);
     const double tap = Times(vectors / kStepVectors, kStepVectors, each) +
                        Times(CeilDiv(vectors % kStepVectors, 2), 3);
     return Times(Volume(tiling.extents())) *
