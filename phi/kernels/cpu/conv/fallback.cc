@@ -15,6 +15,8 @@ namespace phi::inline v1::cpu {
 namespace {
 
 constexpr double kProductsPerTask = 1 << 16;
+/// What finding and storing a result is worth.
+constexpr double kProductsPerResult = 8;
 
 // One loop of a sum of products: how often it runs, and how far each factor moves.
 struct Walk {
@@ -105,7 +107,8 @@ class Fallback final : public ConvKernel {
     const double products =
         static_cast<double>(problem.filter.elements()) *
         static_cast<double>(problem.shape.batch * problem.output.sizes.pixels());
-    tasks_ = static_cast<int>(std::clamp<double>(products / kProductsPerTask, 1, threads));
+    const double work = products + kProductsPerResult * Times(problem.result().elements());
+    tasks_ = static_cast<int>(std::clamp<double>(work / kProductsPerTask, 1, threads));
   }
 
   void Run(const ConvArgs& args) const override {
