@@ -154,9 +154,11 @@ class Softmax final : public RowKernel {
     const std::int64_t size = softmax_.view.size;
     const bool takes_log = softmax_.form == Form::kLogSoftmax;
     // Whole vectors are moved, even past a line's end.
-    std::array<Real, kRoom + kWidth> gaps = {};
-    std::array<Real, kRoom + kWidth> weights = {};
-    std::array<Real, kRoom + kWidth> terms = {};
+    std::array<Real, kRoom + kWidth> gaps;
+    std::array<Real, kRoom + kWidth> weights;
+    std::array<Real, kRoom + kWidth> terms;
+    for (auto* scratch : {&gaps, &weights, &terms})
+      std::fill_n(scratch->begin(), std::min(kRoom, (lines.end - lines.begin) * size) + kWidth, 0);
     for (std::int64_t first = lines.begin * size; first < lines.end * size;) {
       const std::int64_t count = std::min(kRoom / size * size, lines.end * size - first);
       for (std::int64_t line = 0; line < count; line += size) {
