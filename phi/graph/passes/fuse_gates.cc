@@ -12,7 +12,7 @@
 namespace phi::inline v1::graph {
 namespace {
 
-// The node that gives only `value`'s reader its elements, in that order.
+// The producer of a value that has one reader, looking through reshapes.
 const Node* SourceOf(const Program& program, ValueId value) {
   const Node* node = program.SoleProducer(value);
   return node != nullptr && node->op == kReshape ? SourceOf(program, node->inputs[0]) : node;
@@ -66,7 +66,8 @@ bool TakesEachChannelsMean(const Node& node, const TensorMeta& x, const Image& i
   return !pool.takes_max && pool.is_global() && pool.image.channel_dim == image.channel_dim;
 }
 
-// The image will come from a convolution, with its channels innermost.
+// Layouts are not chosen yet, but nearly every image comes from a convolution, with its channels
+// innermost. Any other runs as the same steps that it would have.
 bool HasOneKernel(const PassContext& context, Image image, DType dtype, std::int64_t units,
                   const AttributeMap& attributes) {
   image.channels_innermost = true;
@@ -121,7 +122,7 @@ ValueId FuseGate(Program& program, const PassContext& context, ValueId x, ValueI
 }  // namespace
 
 void FuseGates(Program& program, const PassContext& context) {
-  // The product would share a chain's pass over the image.
+  // A product that a chain can take in costs no pass over the image, so it is better left there.
   const auto joins_chain = [&](NodeId id) {
     const Node& reader = program.node(id);
     return !reader.op.empty() && !IsView(reader) &&

@@ -25,8 +25,12 @@ class Pieces final : public ConvKernel {
  public:
   void Add(const ConvPiece& piece, std::shared_ptr<const ConvKernel> kernel) {
     const std::int64_t size = SizeOf(piece.problem.dtype);
+    const ConvPass pass = piece.problem.pass;
+    const std::int64_t result = pass == ConvPass::kForward     ? piece.output
+                                : pass == ConvPass::kInputGrad ? piece.input
+                                                               : piece.filter;
     steps_.push_back({std::move(kernel), piece.input * size, piece.filter * size,
-                      piece.output * size, piece.residual * size});
+                      piece.output * size, result * size, piece.residual * size});
   }
 
   void Run(const ConvArgs& args) const override {
@@ -34,11 +38,8 @@ class Pieces final : public ConvKernel {
       return data != nullptr ? Advance(data, offset) : nullptr;
     };
     for (const Step& step : steps_) {
-      const std::int64_t result = args.output == nullptr  ? step.output
-                                  : args.input == nullptr ? step.input
-                                                          : step.filter;
       step.kernel->Run({args.context, at(args.input, step.input), at(args.filter, step.filter),
-                        at(args.output, step.output), Advance(args.result, result), args.bias,
+                        at(args.output, step.output), Advance(args.result, step.result), args.bias,
                         at(args.residual, step.residual), args.workspace, args.alarm});
     }
   }
@@ -67,6 +68,7 @@ class Pieces final : public ConvKernel {
     std::int64_t input;
     std::int64_t filter;
     std::int64_t output;
+    std::int64_t result;
     std::int64_t residual;
   };
 

@@ -22,6 +22,7 @@ class TapsByPosition {
  public:
   TapsByPosition(const ConvAxis& axis, bool backward)
       : positions_(backward ? axis.input : axis.output), all_taps_(axis.taps) {
+    // Each cut scans them all, and planning must stay quick.
     constexpr std::int64_t kMaxPositions = 4096;
     const std::int64_t span = backward ? (axis.output - 1) * axis.stride + 1 : axis.input;
     if (2 * axis.window() <= span || positions_ > kMaxPositions) return;

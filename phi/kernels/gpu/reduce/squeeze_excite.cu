@@ -373,6 +373,9 @@ double Seconds(const Params& params, std::int64_t samples, int resident, double 
 Offer OfferSqueezeExcite(const Problem& problem, Context& /*context*/) {
   constexpr std::int64_t kMaxSamples = 65535;
   constexpr double kFourStartsSeconds = 7.5e-6;
+  // Apart, the image is read twice and written once, a little below the memory's speed.
+  constexpr double kPassesApart = 3.3;
+  constexpr int kInboxBytes = 3 * kVecBytes;
   const Image image(problem.inputs[0], problem.attributes);
   const std::int64_t pixel_bytes = image.channels() * SizeOf(problem.dtype);
   const std::int64_t units = problem.inputs[kSqueezeWeight].shape[0];
@@ -385,7 +388,7 @@ Offer OfferSqueezeExcite(const Problem& problem, Context& /*context*/) {
   if (!image.channels_innermost || pixel_bytes % kVecBytes != 0)
     return Offer::Decline("it takes channels that lie last, in whole vectors");
   if (!HasClusters(untyped)) return Offer::Decline("it needs a GPU that has clusters");
-  const int room = CurrentDeviceLimits().shared_bytes_per_block - 3 * kVecBytes;
+  const int room = CurrentDeviceLimits().shared_bytes_per_block - kInboxBytes;
   if (pixel_bytes > kThreads * kVecBytes || units == 0 || units > kThreads ||
       image_bytes > kMaxCluster * room || image.samples() > kMaxSamples)
     return Offer::Decline("its sizes are beyond a cluster's");
@@ -400,7 +403,8 @@ Offer OfferSqueezeExcite(const Problem& problem, Context& /*context*/) {
           Seconds(params, image.samples(), ResidentBlocks(untyped, kThreads, shared_bytes), bytes),
           params);
   }
-  const double apart = kFourStartsSeconds + 3.3 * bytes / Speeds::Current().bytes_per_second;
+  const double apart =
+      kFourStartsSeconds + kPassesApart * bytes / Speeds::Current().bytes_per_second;
   Offer offer = Offer::Decline("it would be slower than its steps apart, or not fit a cluster");
   for (const auto& [seconds, params] : ranked) {
     if (problem.tuning || (offer.kernels.empty() && seconds < apart))

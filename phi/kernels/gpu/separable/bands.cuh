@@ -72,6 +72,7 @@ class Band {
     return start_ + plane * layout_.plane_pitch + slice * layout_.slice_pitch;
   }
 
+  /// It also brings what lies before a run in its first vec, which is in the same page.
   __device__ __forceinline__ void Fetch(std::remove_const_t<T>* shared) const {
     ForEachVec([&](int place, T* from, int /*begin*/, int end) {
       CopyBytesAsync(shared + place, from, end * sizeof(T));
