@@ -3,6 +3,7 @@
 // can.
 #include "phi/graph/arena.h"
 
+#include <limits>
 #include <numeric>
 
 #include "phi/core/arithmetic.h"
@@ -14,28 +15,47 @@ namespace {
 constexpr std::int64_t kAlignment = WorkspaceLayout::kAlignment;
 
 struct Lifetime {
+  /// In the order of the steps.
+  void Use(std::size_t step, RecentSteps passed_by_step) {
+    first = std::min(first, step);
+    users = (step - last < kBits ? users << (step - last) : 0) | 1;
+    passed |= step - first < kBits ? passed_by_step >> (step - first) : 0;
+    last = step;
+  }
+
+  bool EndsBefore(const Lifetime& other) const {
+    const std::size_t gap = other.first - last;
+    return last < other.first && (gap >= kBits || (other.passed >> gap & users) == 0);
+  }
+  bool Meets(const Lifetime& other) const { return !EndsBefore(other) && !other.EndsBefore(*this); }
+
+  static constexpr std::size_t kBits = std::numeric_limits<RecentSteps>::digits;
   std::size_t first = SIZE_MAX;
   std::size_t last = 0;
-
-  bool Meets(const Lifetime& other) const { return first <= other.last && other.first <= last; }
+  /// Counted back from `last`.
+  RecentSteps users = 0;
+  /// By any user, counted back from `first`.
+  RecentSteps passed = 0;
 };
 
-std::vector<Lifetime> LifetimesOf(const Executable& graph) {
-  std::vector<Lifetime> lifetimes(graph.buffers.size());
-  for (std::size_t step = 0; step < graph.launches.size(); ++step) {
-    const Launch& launch = graph.launches[step];
-    const auto use = [&](int buffer) {
-      lifetimes[buffer] = {std::min(lifetimes[buffer].first, step), step};
-    };
-    use(launch.workspace);
-    for (const auto* places : {&launch.inputs, &launch.outputs}) {
-      for (const Place& place : *places) {
-        if (place.base == Place::Base::kBuffer) use(place.index);
+struct Lifetimes {
+  Lifetimes(const Executable& graph, List<RecentSteps> passed)
+      : buffers(graph.buffers.size()), outputs(graph.outputs.size()) {
+    for (std::size_t step = 0; step < graph.launches.size(); ++step) {
+      const Launch& launch = graph.launches[step];
+      buffers[launch.workspace].Use(step, passed[step]);
+      for (const auto* places : {&launch.inputs, &launch.outputs}) {
+        for (const Place& place : *places) {
+          if (place.base == Place::Base::kBuffer) buffers[place.index].Use(step, passed[step]);
+          if (place.base == Place::Base::kOutput) outputs[place.index].Use(step, passed[step]);
+        }
       }
     }
   }
-  return lifetimes;
-}
+
+  std::vector<Lifetime> buffers;
+  std::vector<Lifetime> outputs;
+};
 
 // Memory that holds buffers: the arena, or an output.
 struct Region {
@@ -51,7 +71,7 @@ struct Region {
   }
 
   bool HasRoom(std::int64_t wanted, const Lifetime& lifetime) const {
-    return lifetime.last < free_until && wanted <= bytes &&
+    return lifetime.EndsBefore(output) && wanted <= bytes &&
            Find(wanted, lifetime) <= bytes - wanted;
   }
 
@@ -62,44 +82,40 @@ struct Region {
 
   /// Less what it may take to align its start.
   std::int64_t bytes = 0;
-  /// The step that first writes the output.
-  std::size_t free_until = SIZE_MAX;
+  /// Of the output's own elements.
+  Lifetime output = {};
   /// By offset.
   std::multimap<std::int64_t, Tenant> tenants = {};
 };
 
-std::vector<Region> RegionsInOutputs(const Executable& graph) {
+std::vector<Region> RegionsInOutputs(const Executable& graph, List<Lifetime> lifetimes) {
   std::vector<Region> regions;
-  for (const TensorMeta& output : graph.outputs) {
+  for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
+    const TensorMeta& output = graph.outputs[i];
     // Gaps between its elements are the caller's.
     const ByteRange range = ByteRangeOf(output);
     const bool is_solid =
         range.begin == 0 && range.end == NumElements(output.shape) * SizeOf(output.dtype);
-    regions.push_back({is_solid ? range.end - kAlignment : 0});
-  }
-  for (std::size_t step = graph.launches.size(); step-- > 0;) {
-    for (const Place& place : graph.launches[step].outputs) {
-      if (place.base == Place::Base::kOutput) regions[place.index].free_until = step;
-    }
+    regions.push_back({is_solid ? range.end - kAlignment : 0, lifetimes[i]});
   }
   return regions;
 }
 
 }  // namespace
 
-void LayOutArena(Executable& graph) {
+void LayOutArena(Executable& graph, List<RecentSteps> passed) {
   std::vector<Buffer>& buffers = graph.buffers;
-  const std::vector<Lifetime> lifetimes = LifetimesOf(graph);
+  const Lifetimes lifetimes(graph, passed);
   std::vector<int> order(buffers.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(), [&](int index) { return buffers[index].bytes; });
 
   Region arena;
-  std::vector<Region> outputs = RegionsInOutputs(graph);
+  std::vector<Region> outputs = RegionsInOutputs(graph, lifetimes.outputs);
   for (const int index : order) {
     Buffer& buffer = buffers[index];
     if (buffer.bytes == 0) break;
-    const Lifetime& lifetime = lifetimes[index];
+    const Lifetime& lifetime = lifetimes.buffers[index];
     const auto has_room = [&](const Region& region) {
       return region.HasRoom(buffer.bytes, lifetime);
     };

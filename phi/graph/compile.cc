@@ -7,6 +7,7 @@
 #include "phi/graph/batching.h"
 #include "phi/graph/layout.h"
 #include "phi/graph/passes/passes.h"
+#include "phi/graph/precedence.h"
 
 namespace phi::inline v1::graph {
 namespace {
@@ -127,7 +128,7 @@ std::shared_ptr<const Executable> Compile(Context& context, Program program,
   ChooseLayouts(program, planner, evaluator, *graph);
   if (graph->device.is_cuda()) BatchSmallSteps(*graph);
   SelectKernels(*graph, planner);
-  LayOutArena(*graph);
+  LayOutArena(*graph, FindPrecedence(*graph));
   return graph;
 }
 

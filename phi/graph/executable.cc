@@ -181,7 +181,12 @@ void Executable::Run(Context& context, List<Tensor> given_inputs, List<Tensor*> 
   }
   frame.RequireSeparateOutputs();
   frame.SetWorkspace(workspace);
-  for (const Launch& launch : launches) frame.Run(launch, context);
+  if (IsCapturing(device, context.stream())) {
+    cuda::CaptureBranches(context.stream(), waits,
+                          [&](int step) { frame.Run(launches[step], context); });
+  } else {
+    for (const Launch& launch : launches) frame.Run(launch, context);
+  }
   // The caller sees a new output only once the whole run has succeeded.
   for (std::size_t i = 0; i < outputs.size(); ++i) *given_outputs[i] = frame.output(i);
 }

@@ -52,6 +52,8 @@ struct Executable {
   std::vector<TensorMeta> inputs;
   std::vector<TensorMeta> outputs;
   std::vector<Launch> launches;
+  /// For each launch, and then for the end of a run, the launches that it waits for directly.
+  std::vector<std::vector<int>> waits;
   std::vector<Buffer> buffers;
   std::vector<std::shared_ptr<PackedForms>> constants;
   std::vector<Scalar> numbers;

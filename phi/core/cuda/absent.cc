@@ -46,6 +46,10 @@ void Copy(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/, Stream /*st
 }
 void Fill(void* /*data*/, int /*byte*/, std::size_t /*bytes*/, Stream /*stream*/) { RejectCuda(); }
 void Synchronize(Stream /*stream*/) { RejectCuda(); }
+void CaptureBranches(Stream /*stream*/, std::span<const std::vector<int>> /*waits*/,
+                     const std::function<void(int)>& /*enqueue*/) {
+  RejectCuda();
+}
 double Time(const std::function<void(Stream)>& /*enqueue*/) { RejectCuda(); }
 
 }  // namespace cuda

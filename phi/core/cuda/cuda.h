@@ -4,6 +4,8 @@
 
 #include <cstddef>
 #include <functional>
+#include <span>
+#include <vector>
 
 #include "phi/core/device.h"
 
@@ -75,6 +77,11 @@ QueueId QueueOf(Stream stream);
 void Copy(void* to, const void* from, std::size_t bytes, Stream stream);
 void Fill(void* data, int byte, std::size_t bytes, Stream stream);
 void Synchronize(Stream stream);
+
+/// On a stream that is being captured, enqueues steps that each wait only for the earlier ones that
+/// `waits` lists. Its last entry is for whatever the stream gets next.
+void CaptureBranches(Stream stream, std::span<const std::vector<int>> waits,
+                     const std::function<void(int)>& enqueue);
 
 /// The seconds that the device spends on the work that `enqueue` puts on the stream that it is
 /// given. The work is replayed as a graph, so that the host's launch costs do not count.

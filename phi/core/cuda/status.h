@@ -17,10 +17,9 @@ inline void Check(cudaError_t status, const char* action) {
 }
 
 /// Linking to the driver would keep the library from loading on a machine without one.
-inline void* FindDriverFunction(const char* name) {
-  constexpr unsigned kVersion = 12000;
+inline void* FindDriverFunction(const char* name, unsigned version = 12000) {
   void* function = nullptr;
-  Check(cudaGetDriverEntryPointByVersion(name, &function, kVersion, cudaEnableDefault),
+  Check(cudaGetDriverEntryPointByVersion(name, &function, version, cudaEnableDefault),
         "find a driver function");
   if (function == nullptr) throw DeviceError(StrCat("the CUDA driver lacks ", name));
   return function;

@@ -1,0 +1,146 @@
+// A captured run lets its steps pass one another. These replay it in the latest order that it
+// allows, so that a missing wait shows on any GPU.
+#include <cudaTypedefs.h>
+#include <cuda_runtime_api.h>
+
+#include <set>
+
+#include "tests/support/network.h"
+
+namespace phi::testing {
+namespace {
+
+// The runtime's forms of these differ between its releases.
+template <class Function>
+Function FindDriverFunction(const char* name) {
+  void* function = nullptr;
+  cudaGetDriverEntryPointByVersion(name, &function, 12030, cudaEnableDefault);
+  return reinterpret_cast<Function>(function);
+}
+
+std::vector<CUgraphNode> DependenciesOf(CUgraphNode node) {
+  const auto get =
+      FindDriverFunction<PFN_cuGraphNodeGetDependencies_v12030>("cuGraphNodeGetDependencies");
+  std::size_t count = 0;
+  EXPECT_EQ(get(node, nullptr, nullptr, &count), CUDA_SUCCESS);
+  std::vector<CUgraphNode> nodes(count);
+  std::vector<CUgraphEdgeData> edges(count);
+  EXPECT_TRUE(count == 0 || get(node, nodes.data(), edges.data(), &count) == CUDA_SUCCESS);
+  return nodes;
+}
+
+// Chains the nodes, always taking the latest that is ready. Returns how many edges that took.
+int PutLatestFirst(cudaGraph_t graph) {
+  const auto add = FindDriverFunction<PFN_cuGraphAddDependencies_v12030>("cuGraphAddDependencies");
+  std::size_t count = 0;
+  cudaGraphGetNodes(graph, nullptr, &count);
+  std::vector<CUgraphNode> left(count);
+  cudaGraphGetNodes(graph, left.data(), &count);
+  std::set<CUgraphNode> done;
+  int added = 0;
+  for (CUgraphNode previous = nullptr; !left.empty(); std::erase(left, previous)) {
+    CUgraphNode next = *std::find_if(left.rbegin(), left.rend(), [&](CUgraphNode node) {
+      return std::ranges::all_of(DependenciesOf(node), [&](auto on) { return done.contains(on); });
+    });
+    if (previous != nullptr && std::ranges::count(DependenciesOf(next), previous) == 0) {
+      EXPECT_EQ(add(graph, &previous, &next, nullptr, 1), CUDA_SUCCESS);
+      ++added;
+    }
+    done.insert(previous = next);
+  }
+  return added;
+}
+
+class Branches : public GraphTest {
+ protected:
+  // Each step reads any of the last few results, and some write slices of one concat.
+  void Draw(Network& net, std::int64_t steps) {
+    std::vector<Term> terms = {net.Input({1, 8, 6, 6})};
+    const auto pick = [&] {
+      return terms[Between(random_, std::max<std::int64_t>(std::ssize(terms) - 6, 0),
+                           std::ssize(terms) - 1)];
+    };
+    while (std::ssize(terms) <= steps) {
+      const std::int64_t kind = Between(random_, 0, 3);
+      const Term x = pick();
+      const Term y = pick();
+      terms.push_back(kind == 0   ? net("tanh", {net("add", {x, y})})
+                      : kind == 1 ? net("pool2d", {x}, {{"kernel_size", 3}, {"paddings", 1}})
+                      : kind == 2
+                          ? net.Conv(x, 8)
+                          : net("concat", {net.Conv(x, 4, 1), net.Conv(y, 4, 1)}, {{"axis", 1}}));
+      if (random_() % 8 == 0) net.Output(terms.back());
+    }
+    net.Output(terms.back());
+  }
+
+  // The capture also makes the graph's input and copies its outputs.
+  int ReplayLatestFirst(const Network& net) {
+    cudaStream_t stream = cudaStreamPerThread;
+    ContextOptions options = Options();
+    options.stream = stream;
+    Context context(options);
+    const Tensor given = Upload(net.dtype(), net.inputs()[0]);
+    context_.Synchronize();
+    Tensor x = Cast(context, given, net.dtype());
+    const GraphPlan plan(context, net.graph(), {x.meta()});
+    std::vector<Tensor> results(net.outputs().size());
+    std::vector<Tensor> copies;
+    std::vector<Tensor*> outputs;
+    for (Tensor& result : results) outputs.push_back(&result);
+    plan.Run(context, {x}, outputs);
+    std::vector<Array> expected;
+    for (Tensor& result : results) {
+      expected.push_back(testing::Download(context, result));
+      Multiply(context, result, NAN, &result);
+      copies.push_back(Cast(context, result, net.dtype()));
+    }
+    Multiply(context, x, NAN, &x);
+    const auto bytes = static_cast<std::int64_t>(plan.workspace_bytes());
+    const Tensor workspace = context.Allocate({DType::kUInt8, {bytes}, {}, device()});
+
+    cudaGraph_t graph = nullptr;
+    cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+    Cast(context, given, net.dtype(), &x);
+    plan.Run(context, {x}, outputs, {workspace.data<std::byte>(), plan.workspace_bytes()});
+    for (std::size_t i = 0; i < results.size(); ++i)
+      Cast(context, results[i], net.dtype(), &copies[i]);
+    EXPECT_EQ(cudaStreamEndCapture(stream, &graph), cudaSuccess);
+    const int added = PutLatestFirst(graph);
+    cudaGraphExec_t executable = nullptr;
+    EXPECT_EQ(cudaGraphInstantiate(&executable, graph), cudaSuccess);
+    EXPECT_EQ(cudaGraphLaunch(executable, stream), cudaSuccess);
+    for (std::size_t i = 0; i < copies.size(); ++i)
+      EXPECT_TRUE(Near(testing::Download(context, copies[i]), expected[i])) << plan.Describe();
+    cudaGraphExecDestroy(executable);
+    cudaGraphDestroy(graph);
+    return added;
+  }
+};
+
+TEST_P(Branches, GiveTheSameBitsInAnyOrder) {
+  int added = 0;
+  for (int trial = 0; trial < Scaled(30) + 2 && !HasFailure(); ++trial) {
+    Network net(random_, OneOf({DType::kFloat32, DType::kFloat16}));
+    Draw(net, OneOf({4, 12, 100}));
+    added += ReplayLatestFirst(net);
+  }
+  EXPECT_GT(added, 0);
+}
+
+TEST_P(Branches, OfManyStepsAllEndBeforeTheRunDoes) {
+  const Term x = net_.Input({1, 8, 6, 6});
+  for (int branch = 0; branch < 150; ++branch) net_.Output(net_.Conv(x, 8));
+  EXPECT_GT(ReplayLatestFirst(net_), 0);
+}
+
+TEST_P(Branches, LeaveAChainAsItIs) {
+  net_.Output(net_.Conv(net_.Conv(net_.Conv(net_.Input({1, 8, 6, 6}), 8), 8), 8));
+  EXPECT_EQ(ReplayLatestFirst(net_), 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(, Branches, ::testing::Values(AllTargets().front()),
+                         ::testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace phi::testing
