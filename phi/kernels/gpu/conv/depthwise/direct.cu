@@ -166,10 +166,15 @@ double Cycles(const ConvProblem& problem, std::int64_t part_rows) {
     return Overlapped(1100 + 450 * squares, (1.2 + square_cycles * squares) *
                                                 Times(problem.output.elements()) / processors);
   }
-  const double latency =
-      3500 + (problem.pass == ConvPass::kFilterGrad ? Times(100, part_rows, x.output + 8)
-                                                    : Times(40, problem.shape.taps()));
-  return latency + 0.16 * Flops(problem) / processors;
+  const double taps = Times(problem.shape.taps());
+  const double work = 0.16 * Flops(problem);
+  // Finding a result's windows takes a while, even if it has none.
+  if (problem.pass == ConvPass::kInputGrad)
+    return 3500 + 40 * taps + std::max(work, 1.8 * Times(problem.input.elements())) / processors;
+  // With the channels first, only the threads of one channel's taps share their sectors.
+  const double gathers =
+      problem.input.order() == ChannelOrder::kLast ? 0 : 2.5 * Times(problem.output.elements());
+  return 3500 + Times(100, part_rows, x.output + 8) + (work + gathers) / processors;
 }
 
 }  // namespace
