@@ -86,8 +86,8 @@ class Branches : public GraphTest {
     const GraphPlan plan(context, net.graph(), {x.meta()});
     std::vector<Tensor> results(net.outputs().size());
     std::vector<Tensor> copies;
-    std::vector<Tensor*> outputs;
-    for (Tensor& result : results) outputs.push_back(&result);
+    std::vector<Tensor*> outputs(results.size());
+    std::ranges::transform(results, outputs.begin(), [](Tensor& result) { return &result; });
     plan.Run(context, {x}, outputs);
     std::vector<Array> expected;
     for (Tensor& result : results) {

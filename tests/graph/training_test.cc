@@ -108,11 +108,18 @@ TEST_P(Training, AddsGradientsInAConvolutionsEpilogue) {
 }
 
 TEST_P(Training, KeepsFewGradientsAtOnceWhateverTheOrderOfItsOutputs) {
-  std::vector<Term> sums(12);
-  Term y = net_.Input({64, 256});
-  for (Term& sum : sums) sum = net_("sum", {y = net_("softmax", {y})}, {{"axis", 0}});
-  for (int i = 11; i >= 0; --i) net_.Output(sums[i]);
-  EXPECT_LT(Check(net_, context_, {}, 1e-5).workspace_bytes(), 3 * 64 * 256 * sizeof(float));
+  for (const std::int64_t mebibytes : {4, 64}) {
+    const TensorMeta x{DType::kFloat32, {mebibytes << 10, 256}, {}, device()};
+    Graph graph;
+    std::vector<Graph::Value> sums(40);
+    Graph::Value y = graph.Input(x.dtype, x.shape);
+    for (Graph::Value& sum : sums)
+      sum = graph.Apply("sum", {y = graph.Apply("softmax", {y})}, {{"axis", 0}});
+    for (int i = 39; i >= 0; --i) graph.Output(sums[i]);
+    const std::int64_t side_by_side = device().is_cuda() && mebibytes < 32 ? 32 : 0;
+    EXPECT_LT(GraphPlan(context_, graph, {x}).workspace_bytes(),
+              static_cast<std::size_t>(3 * mebibytes + side_by_side) << 20);
+  }
 }
 
 TEST_P(Training, SavesResultsWhereTheirKernelsWriteThem) {

@@ -278,8 +278,8 @@ class Planner {
   static double ProductCycles(const Design& design) {
     const Scheme& scheme = *design.scheme;
     return static_cast<double>(scheme.steps * RoundUp(scheme.bundle_sources, scheme.chunk() / 2) *
-                               (design.columns + 8)) /
-           static_cast<double>(scheme.chunk() / 4 * scheme.phases);
+                               (design.columns + 8)) *
+           4 / Times(scheme.chunk(), scheme.phases);
   }
 
   // In a multiprocessor's cycles.
