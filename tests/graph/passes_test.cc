@@ -351,6 +351,49 @@ TEST_P(Passes, FoldUpsamplingWhereThereAreTensorCores) {
   }
 }
 
+TEST_P(Passes, MergeTheBranchesOfAReparameterizableBlock) {
+  for (const int groups : {1, 2, 8}) {
+    Network net(random_, DType::kFloat32);
+    const Term x = net.Input({2, 8, 7, 6});
+    const auto branch = [&](int taps) {
+      return net.BatchNorm(net("conv2d", {x, net.Constant({8, 8 / groups, taps, taps})},
+                               {{"groups", groups}, {"paddings", taps / 2}}));
+    };
+    const Term small = net("add", {net.BatchNorm(x), branch(1)});
+    net.Output(net("relu", {net("add", {net("add", {small, branch(5)}), branch(3)})}));
+    EXPECT_EQ(OpsOf(Check(net, context_, {}, 1e-5)), Ops{kConv});
+    EXPECT_EQ(Check(net, context_, {.skipped_passes = {"merge_convs"}}, 1e-5).steps().size(), 4U);
+  }
+}
+
+TEST_P(Passes, MergeOnlyWindowsThatNest) {
+  std::array<int, 3> by_steps = {};
+  for (int trial = 0; trial < 200 && !HasFailure(); ++trial) {
+    Network net(random_, DType::kFloat32);
+    const Term x = net.Input({1, 4, 4});
+    const char* const format = OneOf({"NCL", "NLC"});
+    const int stride = OneOf({1, 1, 2});
+    const auto branch = [&] {
+      const std::int64_t taps = Between(random_, 1, 4);
+      const std::int64_t dilation = OneOf({1, 1, 2});
+      const std::int64_t border = (taps - 1) * dilation;
+      const std::int64_t before = Between(random_, 0, border);
+      const int groups = OneOf({1, 1, 1, 2});
+      return net("conv1d", {x, net.Constant({4, 4 / groups, taps})},
+                 {{"strides", stride},
+                  {"dilations", dilation},
+                  {"paddings", {before, border - before}},
+                  {"groups", groups},
+                  {"data_format", stride == 1 && random_() % 4 == 0 ? "NCL" : format}});
+    };
+    const Term first = branch();
+    net.Output(net("add", {first, branch()}));
+    ++by_steps.at(Check(net, context_, {}, 1e-5).steps().size());
+  }
+  EXPECT_GT(by_steps[1], 0);
+  EXPECT_GT(by_steps[2], 0);
+}
+
 TEST_P(Passes, ConvolveHalfProductsThatHaveAnEpilogueOnTheGpu) {
   Network net(random_, DType::kFloat16);
   const Term x = net.Input({3, 5, 24});

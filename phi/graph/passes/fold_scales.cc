@@ -1,19 +1,15 @@
 // A constant factor or shift for each channel, an inference batch norm among them, goes into the
 // weights and the bias of the convolution, product or norm before it. Where weights change between
 // runs, a batch norm is folded in each run, if that takes less time than the norm would.
+#include "phi/graph/passes/affine.h"
 #include "phi/graph/passes/draft.h"
 #include "phi/graph/passes/passes.h"
 #include "phi/graph/views.h"
 #include "phi/infermeta/arguments.h"
-#include "phi/infermeta/channel_norm.h"
 #include "phi/infermeta/image.h"
 
 namespace phi::inline v1::graph {
 namespace {
-
-bool IsBatchNorm(const Node& node) {
-  return node.op == "batch_norm" || node.op == "fused_batch_norm_act";
-}
 
 // A node whose result is linear in one of its inputs, channel by channel, and then has a bias.
 struct Layer {
@@ -43,12 +39,6 @@ struct Layer {
   int weight_dim;
 };
 
-// result = x * factor + shift. Each is a constant with an element for each channel, or absent.
-struct Affine {
-  ValueId factor = kNoValue;
-  ValueId shift = kNoValue;
-};
-
 class Folder {
  public:
   Folder(Program& program, const Node& root, Device device)
@@ -67,7 +57,7 @@ class Folder {
     Draft& draft = layer->draft;
     ValueId& weights = draft.inputs[layer->weights];
     ValueId& bias = draft.inputs.try_emplace("bias", kNoValue).first->second;
-    if (IsBatchNorm(root_) && !IsFixedNorm(layer->channel_dim)) return kNoValue;
+    if (IsBatchNorm(root_) && !IsFixedNorm(program_, root_, layer->channel_dim)) return kNoValue;
     if (IsBatchNorm(root_) && weights != kNoValue) {
       const std::int64_t saved = NumElements(shape_) / 2 - NumElements(program_.shape(weights));
       may_vary_ = saved > kElementsPerStep;
@@ -136,11 +126,6 @@ class Folder {
                                      : Affine{};
   }
 
-  bool IsFixedNorm(int dim) const {
-    return UsesRunningStatistics(root_.attributes) && !Draft(root_).has_activation() &&
-           Image({.shape = shape_}, root_.attributes).channel_dim == dim;
-  }
-
   // For a convolution's filter that changes between runs.
   bool FoldInOneStep(ValueId& filter, ValueId& bias) {
     if (program_.shape(filter).size() < 3 || program_.IsConstant(filter) ||
@@ -164,19 +149,9 @@ class Folder {
   }
 
   Affine Normalization() {
-    const Draft norm(root_);
-    const AttributeMap& attributes = root_.attributes;
-    if (!std::all_of(root_.inputs.begin() + 1, root_.inputs.end(),
-                     [&](ValueId each) { return CanFold(each); }))
-      return {};
-    const ValueId epsilon = program_.AddNumber(attributes.at("epsilon").number());
-    Affine affine{.factor = program_.Add("rsqrt", {Apply("add", norm.input("variance"), epsilon)})};
-    if (norm.input("scale") != kNoValue)
-      affine.factor = Apply("multiply", affine.factor, norm.input("scale"));
-    const ValueId bias =
-        norm.input("bias") != kNoValue ? norm.input("bias") : program_.AddNumber(0);
-    affine.shift = Apply("subtract", bias, Apply("multiply", norm.input("mean"), affine.factor));
-    return affine;
+    const bool can_fold = std::all_of(root_.inputs.begin() + 1, root_.inputs.end(),
+                                      [&](ValueId each) { return CanFold(each); });
+    return can_fold ? AffineOf(program_, root_) : Affine();
   }
 
   Program& program_;

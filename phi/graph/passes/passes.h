@@ -23,6 +23,7 @@ void FoldPadding(Program& program, const PassContext& context);
 void FuseQuantized(Program& program, const PassContext& context);
 void FoldUpsampling(Program& program, const PassContext& context);
 void FoldScales(Program& program, const PassContext& context);
+void MergeConvs(Program& program, const PassContext& context);
 void FuseEpilogues(Program& program, const PassContext& context);
 void LowerPrecision(Program& program, const PassContext& context);
 void FoldCasts(Program& program, const PassContext& context);
@@ -46,6 +47,7 @@ inline constexpr auto kPasses = std::to_array<Pass>({
     {"fuse_quantized", FuseQuantized},
     {"fold_upsampling", FoldUpsampling},
     {"fold_scales", FoldScales},
+    {"merge_convs", MergeConvs},
     {"fuse_epilogues", FuseEpilogues},
     {"lower_precision", LowerPrecision},
     {"fold_casts", FoldCasts},
