@@ -26,6 +26,23 @@ bool Conflict(const Launch& a, const Launch& b) {
          AnyOverlap(a.inputs, b.outputs);
 }
 
+// What each step writes, and the rest of each buffer that it is the first to write a part of.
+std::vector<std::int64_t> BytesTaken(const Executable& graph) {
+  std::vector<std::int64_t> taken;
+  taken.reserve(graph.steps.size());
+  std::vector<bool> is_begun(graph.buffers.size());
+  for (std::size_t step = 0; step < graph.steps.size(); ++step) {
+    std::int64_t& bytes = taken.emplace_back(graph.steps[step].bytes);
+    for (const Place& output : graph.launches[step].outputs) {
+      if (output.base != Place::Base::kBuffer || is_begun[output.index]) continue;
+      is_begun[output.index] = true;
+      bytes += graph.buffers[output.index].bytes -
+               NumElements(output.meta.shape) * SizeOf(output.meta.dtype);
+    }
+  }
+  return taken;
+}
+
 // A caller's allocator may hand out freed memory again, since it takes a stream to run in order.
 bool Allocates(const PlanState& plan) {
   return plan.allocates_temporaries || std::ranges::any_of(plan.steps, &Step::allocates_workspace);
@@ -35,10 +52,11 @@ bool Allocates(const PlanState& plan) {
 
 std::vector<RecentSteps> FindPrecedence(Executable& graph) {
   const int count = static_cast<int>(graph.launches.size());
+  const std::vector<std::int64_t> taken = BytesTaken(graph);
   const auto bytes_of = [&](int step) {
     if (!graph.device.is_cuda() || step == count || Allocates(*graph.launches[step].plan))
       return kMostBytes + 1;
-    return std::min<std::int64_t>(graph.steps[step].bytes, kMostBytes + 1);
+    return std::min(taken[step], kMostBytes + 1);
   };
   std::vector<RecentSteps> passed(count + 1);
   graph.waits.resize(count + 1);

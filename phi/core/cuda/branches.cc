@@ -16,7 +16,7 @@ struct Driver {
     return kDriver;
   }
 
-  static constexpr unsigned kVersion = 12030;
+  static constexpr int kVersion = 12030;
   PFN_cuStreamGetCaptureInfo_v12030 get =
       reinterpret_cast<decltype(get)>(FindDriverFunction("cuStreamGetCaptureInfo", kVersion));
   PFN_cuStreamUpdateCaptureDependencies_v12030 set = reinterpret_cast<decltype(set)>(
@@ -61,18 +61,40 @@ class Dependencies {
   std::vector<CUgraphEdgeData> edges_;
 };
 
+// For a caller that goes on capturing after a step has failed, unless that broke the capture.
+void Rejoin(Stream stream, std::span<const Dependencies> ends) {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  cudaStreamIsCapturing(Native(stream), &status);
+  if (status != cudaStreamCaptureStatusActive) return;
+  Dependencies all = Dependencies::Of(stream);
+  for (const Dependencies& end : ends) all.Add(end);
+  all.ApplyTo(stream);
+}
+
 }  // namespace
 
 void CaptureBranches(Stream stream, std::span<const std::vector<int>> waits,
                      const std::function<void(int)>& enqueue) {
+  const int steps = static_cast<int>(waits.size()) - 1;
+  int version = 0;
+  Check(cudaDriverGetVersion(&version), "read the driver's version");
+  if (version < Driver::kVersion) {
+    for (int step = 0; step < steps; ++step) enqueue(step);
+    return;
+  }
   const Dependencies start = Dependencies::Of(stream);
   std::vector<Dependencies> ends;
   for (int step = 0;; ++step) {
     Dependencies before = waits[step].empty() ? start : Dependencies();
     for (const int earlier : waits[step]) before.Add(ends[earlier]);
     before.ApplyTo(stream);
-    if (step + 1 == std::ssize(waits)) return;
-    enqueue(step);
+    if (step == steps) return;
+    try {
+      enqueue(step);
+    } catch (...) {
+      Rejoin(stream, ends);
+      throw;
+    }
     ends.push_back(Dependencies::Of(stream));
   }
 }
