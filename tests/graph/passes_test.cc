@@ -366,6 +366,38 @@ TEST_P(Passes, MergeTheBranchesOfAReparameterizableBlock) {
   }
 }
 
+TEST_P(Passes, MergeNoNormThatSixteenBitsWouldSpoil) {
+  for (const bool is_mixed : {false, true}) {
+    Network net(random_, is_mixed ? DType::kFloat32 : DType::kFloat16);
+    const Term x = net.Input({1, 4, 3, 3}, 100, 100);
+    const auto each = [&](double value) { return net.Constant({4}, value, value); };
+    const Term norm = net("batch_norm", {x, each(100), each(0), each(300), each(0.5)},
+                          {{"is_test", true}, {"epsilon", 1e-5}});
+    net.Output(net("add", {norm, net("conv2d", {x, net.Constant({4, 4, 1, 1}, 0, 0)})}));
+    ContextOptions options = Options();
+    if (is_mixed) options.mixed_precision = {PrecisionLevel::kO1};
+    Context context(options);
+    Check(net, context, {}, 1e-2);
+  }
+}
+
+TEST_P(Passes, KeepAFusedOpOnTheListOfItsPlainOne) {
+  net_.Output(net_("relu", {net_.Conv(x_, 8)}));
+  ContextOptions options = Options();
+  options.mixed_precision = {.level = PrecisionLevel::kO2,
+                             .lists = {{"conv2d", PrecisionClass::kFloat32}}};
+  Context context(options);
+  EXPECT_EQ(OpsOf(Check(net_, context, {}, 1e-5)), Ops{kConv});
+}
+
+TEST_P(Passes, TakeANormWhoseActivationHasNoName) {
+  const auto each = [&] { return net_.Constant({6}, 1, 2); };
+  const Term norm =
+      net_("fused_batch_norm_act", {x_, each(), each(), each(), each()}, {{"act_type", ""}});
+  net_.Output(net_("add", {norm, each()}));
+  Check(net_, context_, {}, 1e-5);
+}
+
 TEST_P(Passes, MergeOnlyWindowsThatNest) {
   std::array<int, 3> by_steps = {};
   for (int trial = 0; trial < 200 && !HasFailure(); ++trial) {

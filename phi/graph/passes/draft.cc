@@ -38,7 +38,8 @@ Draft::Draft(const Node& node) : op(node.op), attributes(node.attributes) {
   if (const std::optional<ConvKind> kind = ConvKindOf(node)) op = FusedConvOp(*kind);
   // The fused batch norms have another name for it.
   const auto other = attributes.find("act_type");
-  const AttributeValue activation = other != attributes.end() ? other->second : "identity";
+  const bool is_named = other != attributes.end() && !other->second.name().empty();
+  const AttributeValue activation = is_named ? other->second : "identity";
   attributes.emplace("activation", activation);
   attributes["act_type"] = attributes.at("activation");
 }

@@ -1,8 +1,10 @@
 // Mixed precision, by the lists that single calls follow. Its casts become nodes, so that those of
 // weights are folded and the others join chains. The graph's inputs and outputs keep their dtypes.
 #include "phi/api/global_registry.h"
+#include "phi/graph/passes/draft.h"
 #include "phi/graph/passes/passes.h"
 #include "phi/graph/views.h"
+#include "phi/infermeta/conv_ops.h"
 #include "phi/infermeta/mixed_precision.h"
 
 namespace phi::inline v1::graph {
@@ -27,14 +29,29 @@ std::vector<TensorMeta> WantedInputs(const Program& program, const Node& node,
   return ApplyMixedPrecision(op, voters, policy);
 }
 
+// An op that the caller moved to another list stays there once a pass has fused it.
+MixedPrecision WithFusedOps(const MixedPrecision& given) {
+  MixedPrecision policy = given;
+  for (const auto& [name, list] : given.lists)
+    policy.lists[GlobalRegistry().FindOp(name).name] = list;
+  const auto follow = [&](std::string_view plain, const std::string& fused) {
+    if (const auto edit = policy.lists.find(plain); edit != policy.lists.end())
+      policy.lists.emplace(fused, edit->second);
+  };
+  for (const ConvOp& op : ConvOps()) {
+    if (op.role == ConvRole::kPlain) follow(op.name, FusedConvOp(op.kind));
+  }
+  follow("batch_norm", "fused_batch_norm_act");
+  follow("batch_norm", "fused_bn_add_activation");
+  follow("group_norm", "add_group_norm_silu");
+  return policy;
+}
+
 }  // namespace
 
 void LowerPrecision(Program& program, const PassContext& context) {
   if (context.precision.level == PrecisionLevel::kOff) return;
-  MixedPrecision policy = context.precision;
-  for (const auto& [name, list] : context.precision.lists)
-    policy.lists[GlobalRegistry().FindOp(name).name] = list;
-
+  const MixedPrecision policy = WithFusedOps(context.precision);
   std::map<std::pair<ValueId, DType>, ValueId> casts;
   const auto read_as = [&](Node& node, std::size_t index, DType dtype) {
     const auto [cast, is_new] = casts.try_emplace({node.inputs[index], dtype});

@@ -90,13 +90,17 @@ ValueId Merge(Program& program, const Node& outer, const Node& inner) {
 
 }  // namespace
 
-void MergeConvs(Program& program, const PassContext& /*context*/) {
+void MergeConvs(Program& program, const PassContext& context) {
   Rewrite(program, [&](const Node& sum) {
     if (!IsBinary(sum, "add") || !AreAlike(program, sum.inputs[0], sum.inputs[1])) return kNoValue;
     const Node* a = program.SoleProducer(sum.inputs[0]);
     const Node* b = program.SoleProducer(sum.inputs[1]);
     if (!IsAffineInImage(program, a) || !IsAffineInImage(program, b) ||
         a->inputs[0] != b->inputs[0])
+      return kNoValue;
+    // A norm's factor may not fit in float16, and mixed precision does not round its input.
+    if ((IsBatchNorm(*a) || IsBatchNorm(*b)) && (program.dtype(sum.output()) == DType::kFloat16 ||
+                                                 context.precision.level != PrecisionLevel::kOff))
       return kNoValue;
     const ValueId merged = Merge(program, *a, *b);
     return merged != kNoValue ? merged : Merge(program, *b, *a);
