@@ -108,6 +108,17 @@ TEST_P(Training, AddsGradientsInAConvolutionsEpilogue) {
 }
 
 TEST_P(Training, KeepsFewGradientsAtOnceWhateverTheOrderOfItsOutputs) {
+  std::vector<Term> sums(12);
+  Term y = net_.Input({64, 256});
+  for (Term& sum : sums) sum = net_("sum", {y = net_("softmax", {y})}, {{"axis", 0}});
+  for (int i = 11; i >= 0; --i) net_.Output(sums[i]);
+  const GraphPlan plan = Check(net_, context_, {}, 1e-5);
+  // A GPU runs such small steps side by side, which the next test bounds.
+  if (device().is_cuda()) return;
+  EXPECT_LT(plan.workspace_bytes(), 3 * 64 * 256 * sizeof(float));
+}
+
+TEST_P(Training, HoldsLittleMoreForStepsThatRunSideBySide) {
   for (const std::int64_t mebibytes : {4, 64}) {
     const TensorMeta x{DType::kFloat32, {mebibytes << 10, 256}, {}, device()};
     Graph graph;

@@ -165,6 +165,21 @@ TEST_P(ConvPromises, StrictUsesNoWinograd) {
   EXPECT_EQ(std::ranges::count(AcceptingCandidates(strict, signature), "winograd"), 0);
 }
 
+TEST_P(ConvPromises, Tf32IsExactOnSmallIntegers) {
+  if (!device().is_cuda()) GTEST_SKIP() << "Only GPUs have TF32";
+  ContextOptions options = Options();
+  options.allow_tf32 = true;
+  options.force_kernel = "igemm_multistage";
+  Context context(options);
+  for (int trial = 0; trial < 24; ++trial) {
+    Operands operands = Draw(trial % 2 == 0 ? ConvClass::kPointwise : ConvClass::kThreeByThree,
+                             DType::kFloat32, /*integers=*/true);
+    if (std::ranges::max(operands.c.strides) > 2) continue;
+    operands.Run(context);
+    ExpectRight(operands);
+  }
+}
+
 // Cutting the bits off, as the instructions do, would shrink every sum.
 TEST_P(ConvPromises, Tf32RoundsBothFactorsToTheNearest) {
   if (!device().is_cuda()) GTEST_SKIP() << "Only GPUs have TF32";
