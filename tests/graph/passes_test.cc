@@ -395,6 +395,8 @@ TEST_P(Passes, TakeANormWhoseActivationHasNoName) {
   const Term norm =
       net_("fused_batch_norm_act", {x_, each(), each(), each(), each()}, {{"act_type", ""}});
   net_.Output(net_("add", {norm, each()}));
+  const Term grouped = net_("add_group_norm_silu", {x_}, {{"groups", 2}, {"activation", ""}});
+  net_.Output(net_("relu", {grouped}));
   Check(net_, context_, {}, 1e-5);
 }
 

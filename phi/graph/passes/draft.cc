@@ -2,6 +2,7 @@
 
 #include "phi/api/global_registry.h"
 #include "phi/infermeta/arguments.h"
+#include "phi/infermeta/channel_norm.h"
 #include "phi/infermeta/conv_ops.h"
 
 namespace phi::inline v1::graph {
@@ -12,6 +13,13 @@ std::optional<ConvKind> ConvKindOf(const Node& node) {
       (found->role != ConvRole::kPlain && found->role != ConvRole::kFused))
     return std::nullopt;
   return found->kind;
+}
+
+std::optional<ConvGeometry> UntransposedConvOf(const Program& program, const Node& node) {
+  const std::optional<ConvKind> kind = ConvKindOf(node);
+  if (!kind || kind->transposed) return std::nullopt;
+  return InferConv(*kind, program[node.inputs[0]].meta, program[node.inputs[1]].meta,
+                   node.attributes);
 }
 
 std::string FusedConvOp(ConvKind kind) {
@@ -37,11 +45,7 @@ Draft::Draft(const Node& node) : op(node.op), attributes(node.attributes) {
   for (std::size_t i = 0; i < defs.size(); ++i) inputs.emplace(defs[i].name, node.inputs[i]);
   if (const std::optional<ConvKind> kind = ConvKindOf(node)) op = FusedConvOp(*kind);
   // The fused batch norms have another name for it.
-  const auto other = attributes.find("act_type");
-  const bool is_named = other != attributes.end() && !other->second.name().empty();
-  const AttributeValue activation = is_named ? other->second : "identity";
-  attributes.emplace("activation", activation);
-  attributes["act_type"] = attributes.at("activation");
+  attributes["activation"] = attributes["act_type"] = ToString(NormActivation(node.attributes));
 }
 
 ValueId Draft::input(std::string_view name) const {

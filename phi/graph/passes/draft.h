@@ -10,6 +10,8 @@ namespace phi::inline v1::graph {
 
 /// Nothing unless the node is a forward convolution, plain or fused.
 std::optional<ConvKind> ConvKindOf(const Node& node);
+/// The sizes of such a node, unless it is transposed.
+std::optional<ConvGeometry> UntransposedConvOf(const Program& program, const Node& node);
 std::string FusedConvOp(ConvKind kind);
 inline bool IsQLinear(const Node& node) { return node.op.starts_with("qlinear_"); }
 

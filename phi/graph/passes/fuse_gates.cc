@@ -1,5 +1,5 @@
 // The mean, the two dense layers and the product of squeeze-and-excitation become one op, where the
-// device has one kernel for it.
+// GPU has one kernel for it.
 #include "phi/api/global_registry.h"
 #include "phi/api/plan.h"
 #include "phi/graph/passes/draft.h"
@@ -21,9 +21,11 @@ const Node* SourceOf(const Program& program, ValueId value) {
 // A product of one row for each sample with a matrix, or a convolution that amounts to that.
 struct Dense {
   static std::optional<Dense> Of(const Program& program, const Node* node, std::int64_t samples) {
-    const bool is_product = node != nullptr && node->op == "matmul";
-    const std::optional<ConvKind> kind = node != nullptr ? ConvKindOf(*node) : std::nullopt;
-    if (!is_product && (!kind || kind->transposed)) return std::nullopt;
+    if (node == nullptr) return std::nullopt;
+    const bool is_product = node->op == "matmul";
+    const std::optional<ConvGeometry> conv = UntransposedConvOf(program, *node);
+    if (!is_product && !(conv && conv->shape.is_pointwise() && conv->shape.batch == samples))
+      return std::nullopt;
     Dense dense{Draft(*node), node->inputs[0], node->inputs[1],
                 is_product && !IsSet(node->attributes, "transpose_y")};
     const Dims& shape = program.shape(dense.weight);
@@ -32,15 +34,11 @@ struct Dense {
     dense.inputs = shape[dense.is_transposed ? 0 : 1];
     dense.units = shape[dense.is_transposed ? 1 : 0];
     const ValueId bias = dense.draft.input("bias");
-    const bool is_plain =
-        !dense.draft.has_residual() && NumElements(shape) == dense.inputs * dense.units &&
-        NumElements(program.shape(dense.x)) == samples * dense.inputs &&
-        NumElements(program.shape(node->output())) == samples * dense.units &&
-        (!program.IsTensor(bias) || program.shape(bias) == Dims{dense.units}) &&
-        (is_product ||
-         (program.shape(dense.x)[0] == samples &&
-          InferConv(*kind, program[dense.x].meta, program[dense.weight].meta, node->attributes)
-              .shape.is_pointwise()));
+    const bool is_plain = !dense.draft.has_residual() &&
+                          NumElements(shape) == dense.inputs * dense.units &&
+                          NumElements(program.shape(dense.x)) == samples * dense.inputs &&
+                          NumElements(program.shape(node->output())) == samples * dense.units &&
+                          (!program.IsTensor(bias) || program.shape(bias) == Dims{dense.units});
     return is_plain ? std::optional(dense) : std::nullopt;
   }
 
@@ -122,6 +120,7 @@ ValueId FuseGate(Program& program, const PassContext& context, ValueId x, ValueI
 }  // namespace
 
 void FuseGates(Program& program, const PassContext& context) {
+  if (!context.device.is_cuda()) return;
   // A product that a chain can take in costs no pass over the image, so it is better left there.
   const auto joins_chain = [&](NodeId id) {
     const Node& reader = program.node(id);

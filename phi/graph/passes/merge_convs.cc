@@ -18,13 +18,6 @@ bool IsAffineInImage(const Program& program, const Node* node) {
                      [&](ValueId input) { return program.IsConstant(input); });
 }
 
-std::optional<ConvGeometry> GeometryOf(const Program& program, const Node& node) {
-  const std::optional<ConvKind> kind = ConvKindOf(node);
-  if (!kind || kind->transposed) return std::nullopt;
-  return InferConv(*kind, program[node.inputs[0]].meta, program[node.inputs[1]].meta,
-                   node.attributes);
-}
-
 // The zeros around the inner filter that give it the outer one's window, as `pad` lists them.
 std::optional<std::vector<std::int64_t>> BorderOf(const ConvShape& outer, const ConvShape& inner,
                                                   int spatial_rank) {
@@ -60,11 +53,11 @@ ValueId Diagonal(Program& program, ValueId factors, const ConvShape& shape, int 
 }
 
 ValueId Merge(Program& program, const Node& outer, const Node& inner) {
-  const std::optional<ConvGeometry> large = GeometryOf(program, outer);
+  const std::optional<ConvGeometry> large = UntransposedConvOf(program, outer);
   if (!large) return kNoValue;
   const TensorMeta& result = program[outer.output()].meta;
   const int spatial_rank = result.rank() - 2;
-  const std::optional<ConvGeometry> small = GeometryOf(program, inner);
+  const std::optional<ConvGeometry> small = UntransposedConvOf(program, inner);
   if (small ? small->shape.groups != large->shape.groups ||
                   small->channels_last_format != large->channels_last_format
             : !IsFixedNorm(program, inner, Image(result, outer.attributes).channel_dim))
