@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "tests/support/buffer.h"
+#include "tests/support/cuda_driver.h"
 
 namespace phi::testing {
 namespace {
@@ -16,13 +17,8 @@ using namespace std::chrono_literals;
 constexpr std::int64_t kMiB = 1 << 20;
 constexpr std::int64_t kGiB = 1 << 30;
 
-#define DRIVER_FUNCTION(name) reinterpret_cast<decltype(&(name))>(FindDriverFunction(#name))
-
-void* FindDriverFunction(const char* name) {
-  void* function = nullptr;
-  cudaGetDriverEntryPointByVersion(name, &function, 12050, cudaEnableDefault);
-  return function;
-}
+constexpr unsigned kDriverVersion = 12050;
+#define DRIVER_FUNCTION(name) FindDriverFunction<decltype(&(name))>(#name, kDriverVersion)
 
 std::int64_t FreeBytes() {
   std::size_t free = 0;
@@ -274,7 +270,7 @@ TEST_F(CudaStreams, TheCallersOwnCudaContextStaysCurrent) {
   CUcontext own = nullptr;
   CUctxCreateParams params{};
   using Create = CUresult (*)(CUcontext*, CUctxCreateParams*, unsigned, CUdevice);
-  ASSERT_EQ(reinterpret_cast<Create>(FindDriverFunction("cuCtxCreate"))(&own, &params, 0, 0),
+  ASSERT_EQ(FindDriverFunction<Create>("cuCtxCreate", kDriverVersion)(&own, &params, 0, 0),
             CUDA_SUCCESS);
   {
     Context context;

@@ -5,22 +5,18 @@
 
 #include <set>
 
+#include "tests/support/cuda_driver.h"
 #include "tests/support/network.h"
 
 namespace phi::testing {
 namespace {
 
-// The runtime's forms of these differ between its releases.
-template <class Function>
-Function FindDriverFunction(const char* name) {
-  void* function = nullptr;
-  cudaGetDriverEntryPointByVersion(name, &function, 12030, cudaEnableDefault);
-  return reinterpret_cast<Function>(function);
-}
+// The runtime's forms of the functions on dependencies differ between its releases.
+constexpr unsigned kDriverVersion = 12030;
 
 std::vector<CUgraphNode> DependenciesOf(CUgraphNode node) {
-  const auto get =
-      FindDriverFunction<PFN_cuGraphNodeGetDependencies_v12030>("cuGraphNodeGetDependencies");
+  const auto get = FindDriverFunction<PFN_cuGraphNodeGetDependencies_v12030>(
+      "cuGraphNodeGetDependencies", kDriverVersion);
   std::size_t count = 0;
   EXPECT_EQ(get(node, nullptr, nullptr, &count), CUDA_SUCCESS);
   std::vector<CUgraphNode> nodes(count);
@@ -29,13 +25,19 @@ std::vector<CUgraphNode> DependenciesOf(CUgraphNode node) {
   return nodes;
 }
 
-// Chains the nodes, always taking the latest that is ready. Returns how many edges that took.
-int PutLatestFirst(cudaGraph_t graph) {
-  const auto add = FindDriverFunction<PFN_cuGraphAddDependencies_v12030>("cuGraphAddDependencies");
+std::vector<CUgraphNode> NodesOf(cudaGraph_t graph) {
   std::size_t count = 0;
   cudaGraphGetNodes(graph, nullptr, &count);
-  std::vector<CUgraphNode> left(count);
-  cudaGraphGetNodes(graph, left.data(), &count);
+  std::vector<CUgraphNode> nodes(count);
+  cudaGraphGetNodes(graph, nodes.data(), &count);
+  return nodes;
+}
+
+// Chains the nodes, always taking the latest that is ready. Returns how many edges that took.
+int PutLatestFirst(cudaGraph_t graph) {
+  const auto add = FindDriverFunction<PFN_cuGraphAddDependencies_v12030>("cuGraphAddDependencies",
+                                                                         kDriverVersion);
+  std::vector<CUgraphNode> left = NodesOf(graph);
   std::set<CUgraphNode> done;
   int added = 0;
   for (CUgraphNode previous = nullptr; !left.empty(); std::erase(left, previous)) {
@@ -137,6 +139,37 @@ TEST_P(Branches, OfManyStepsAllEndBeforeTheRunDoes) {
 TEST_P(Branches, LeaveAChainAsItIs) {
   net_.Output(net_.Conv(net_.Conv(net_.Conv(net_.Input({1, 8, 6, 6}), 8), 8), 8));
   EXPECT_EQ(ReplayLatestFirst(net_), 0);
+}
+
+TEST_P(Branches, JoinAgainAfterAStepFails) {
+  const Term x = net_.Input({1, 8, 6, 6});
+  for (int branch = 0; branch < 4; ++branch)
+    net_.Output(net_("tanh", {net_("add", {x, net_.Constant({8, 1, 1})})}));
+  int steps_left = -1;
+  ContextOptions options = Options();
+  options.stream = cudaStreamPerThread;
+  options.trace = [&](const TraceEvent& /*event*/) {
+    if (steps_left-- == 0) throw std::runtime_error("the trace is full");
+  };
+  Context context(options);
+  Tensor input = Upload(net_.dtype(), net_.inputs()[0]);
+  const GraphPlan plan(context, net_.graph(), {input.meta()});
+  context_.Synchronize();
+  std::vector<Tensor> results = plan.Run(context, {input});
+  Multiply(context, input, 2, &input);
+
+  cudaGraph_t graph = nullptr;
+  cudaStreamBeginCapture(cudaStreamPerThread, cudaStreamCaptureModeGlobal);
+  steps_left = 3;
+  EXPECT_THROW(plan.Run(context, {input}, {&results[0], &results[1], &results[2], &results[3]}),
+               std::runtime_error);
+  Multiply(context, input, 2, &input);
+  ASSERT_EQ(cudaStreamEndCapture(cudaStreamPerThread, &graph), cudaSuccess);
+  // What overwrites the input waits for all three steps that read it.
+  const std::vector<CUgraphNode> nodes = NodesOf(graph);
+  ASSERT_EQ(nodes.size(), 4);
+  EXPECT_EQ(DependenciesOf(nodes.back()).size(), 3);
+  cudaGraphDestroy(graph);
 }
 
 INSTANTIATE_TEST_SUITE_P(, Branches, ::testing::Values(AllTargets().front()),

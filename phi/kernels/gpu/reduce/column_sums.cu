@@ -2,6 +2,7 @@
 
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/gpu/arch/cluster.cuh"
+#include "phi/kernels/gpu/arch/narrow_floats.h"
 #include "phi/kernels/gpu/runtime/estimate.h"
 
 namespace phi::inline v1::gpu {
@@ -135,10 +136,8 @@ std::optional<ColumnSums> ColumnSums::Of(const Reduction& reduction) {
       INT32_MAX / 2)
     return std::nullopt;
 
-  const KernelFunction<Params> function = WithFloatType(dtype, []<class T>(T) {
-    return KernelFunction<Params>{
-        SumColumns<std::conditional_t<std::same_as<T, double>, float, T>>};
-  });
+  const KernelFunction<Params> function =
+      WithNarrowFloatType(dtype, []<class T>(T) { return KernelFunction<Params>{SumColumns<T>}; });
   const int most_cluster = HasClusters(reinterpret_cast<const void*>(function)) ? kMaxCluster : 1;
   const int processors = CurrentDeviceLimits().processors;
   Params params{.matrix_vecs = Divisor(columns.size / width),

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "phi/core/arithmetic.h"
+#include "phi/kernels/gpu/arch/narrow_floats.h"
 #include "phi/kernels/gpu/arch/pack.cuh"
 
 namespace phi::inline v1::gpu {
@@ -104,9 +105,7 @@ std::optional<RowReduction> RowReduction::Of(const Reduction& reduction) {
                       reduction.divisor,
                       reduction.output_dtype == DType::kFloat32};
   const KernelFunction<Params> function =
-      dtype == DType::kFloat32   ? FunctionOf<float>(reduction.kind)
-      : dtype == DType::kFloat16 ? FunctionOf<Float16>(reduction.kind)
-                                 : FunctionOf<BFloat16>(reduction.kind);
+      WithNarrowFloatType(dtype, [&]<class T>(T) { return FunctionOf<T>(reduction.kind); });
   return RowReduction(params, {function, Grid(CeilDiv(rows.size * lanes, kThreads)), kThreads});
 }
 

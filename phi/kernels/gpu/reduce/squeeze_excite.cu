@@ -10,6 +10,7 @@
 #include "phi/kernels/common/elementwise/activation_functors.h"
 #include "phi/kernels/gpu/arch/cluster.cuh"
 #include "phi/kernels/gpu/arch/divisor.h"
+#include "phi/kernels/gpu/arch/narrow_floats.h"
 #include "phi/kernels/gpu/conv/epilogue.cuh"
 #include "phi/kernels/gpu/register.h"
 #include "phi/kernels/gpu/runtime/estimate.h"
@@ -380,10 +381,8 @@ Offer OfferSqueezeExcite(const Problem& problem, Context& /*context*/) {
   const std::int64_t pixel_bytes = image.channels() * SizeOf(problem.dtype);
   const std::int64_t units = problem.inputs[kSqueezeWeight].shape[0];
   const double image_bytes = Times(pixel_bytes, NumElements(image.sizes));
-  const KernelFunction<Params> function = problem.dtype == DType::kFloat32 ? ScaleByGates<float>
-                                          : problem.dtype == DType::kFloat16
-                                              ? ScaleByGates<Float16>
-                                              : ScaleByGates<BFloat16>;
+  const KernelFunction<Params> function = WithNarrowFloatType(
+      problem.dtype, []<class T>(T) { return KernelFunction<Params>{ScaleByGates<T>}; });
   const auto* const untyped = reinterpret_cast<const void*>(function);
   if (!image.channels_innermost || pixel_bytes % kVecBytes != 0)
     return Offer::Decline("it takes channels that lie last, in whole vectors");

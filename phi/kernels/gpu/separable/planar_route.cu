@@ -3,6 +3,7 @@
 // A block adds the gradient of each window over its band to the pixel that the window's mask names.
 // Windows that are far enough apart not to overlap have one colour, and the colours take turns. So
 // it needs no atomics, and unlike a gather it looks at each window once.
+#include "phi/kernels/gpu/arch/narrow_floats.h"
 #include "phi/kernels/gpu/separable/bands.cuh"
 #include "phi/kernels/gpu/separable/kernels.h"
 #include "phi/kernels/gpu/separable/window_cover.cuh"
@@ -135,9 +136,8 @@ class PlanarRoute final : public PlanesKernel {
  public:
   PlanarRoute(const Plan& plan, DType dtype)
       : plan_(plan),
-        launch_(dtype == DType::kFloat32   ? RoutePlanes<float>
-                : dtype == DType::kFloat16 ? RoutePlanes<Float16>
-                                           : RoutePlanes<BFloat16>,
+        launch_(WithNarrowFloatType(
+                    dtype, []<class T>(T) { return KernelFunction<Params>{RoutePlanes<T>}; }),
                 Grid(plan.grid.blocks), kBandThreads, SharedBytes(plan, dtype)) {}
 
   std::int64_t workspace_bytes() const override { return 0; }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "phi/core/arithmetic.h"
+#include "phi/kernels/gpu/arch/narrow_floats.h"
 #include "phi/kernels/gpu/separable/fold.cuh"
 
 namespace phi::inline v1::gpu::sliding {
@@ -166,9 +167,7 @@ auto FunctionFor(const Separable& problem, std::int64_t taps) {
     return problem.takes_max ? with_taps(element, Maximum<float>())
                              : with_taps(element, WeightedSum<float>());
   };
-  return problem.dtype == DType::kFloat32   ? with_fold(float{})
-         : problem.dtype == DType::kFloat16 ? with_fold(Float16{})
-                                            : with_fold(BFloat16{});
+  return WithNarrowFloatType(problem.dtype, with_fold);
 }
 
 }  // namespace phi::inline v1::gpu::sliding

@@ -5,6 +5,7 @@
 
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/gpu/arch/async_copy.cuh"
+#include "phi/kernels/gpu/arch/narrow_floats.h"
 #include "phi/kernels/gpu/conv/candidates.h"
 #include "phi/kernels/gpu/conv/epilogue.cuh"
 #include "phi/kernels/gpu/conv/launched_kernel.h"
@@ -123,9 +124,7 @@ ConvOffer Offer(const ConvProblem& problem, std::int64_t vector) {
                       .filter_channel_stride = static_cast<int>(strides.outer),
                       .team_log2 = team_log2};
   const KernelFunction<Params> function =
-      problem.dtype == DType::kFloat32   ? FunctionOf<float>(vector)
-      : problem.dtype == DType::kFloat16 ? FunctionOf<Float16>(vector)
-                                         : FunctionOf<BFloat16>(vector);
+      WithNarrowFloatType(problem.dtype, [&]<class T>(T) { return FunctionOf<T>(vector); });
   return LaunchedKernel(
              problem, params,
              Launch<Params>(

@@ -3,6 +3,7 @@
 #include <cooperative_groups.h>
 
 #include "phi/kernels/gpu/arch/mailbox.cuh"
+#include "phi/kernels/gpu/arch/narrow_floats.h"
 #include "phi/kernels/gpu/norm/channel/lanes.cuh"
 
 namespace phi::inline v1::gpu::one_launch {
@@ -404,9 +405,7 @@ KernelFunction<Params> FunctionOf(const ChannelNorm& norm) {
 }  // namespace
 
 KernelFunction<Params> FunctionFor(const ChannelNorm& norm) {
-  return norm.dtype == DType::kFloat32   ? FunctionOf<float>(norm)
-         : norm.dtype == DType::kFloat16 ? FunctionOf<Float16>(norm)
-                                         : FunctionOf<BFloat16>(norm);
+  return WithNarrowFloatType(norm.dtype, [&]<class T>(T) { return FunctionOf<T>(norm); });
 }
 
 }  // namespace phi::inline v1::gpu::one_launch
