@@ -61,6 +61,13 @@ auto WithFloatType(DType dtype, const Make& make) {
   return make(double{});
 }
 
+/// The same, for a dtype that is computed in float32.
+template <class Make>
+auto WithNarrowFloatType(DType dtype, const Make& make) {
+  if (dtype == DType::kFloat16) return make(Float16{});
+  return dtype == DType::kBFloat16 ? make(BFloat16{}) : make(float{});
+}
+
 /// Element `index` of bools or integers of any dtype.
 PHI_INLINE std::int64_t LoadInteger(DType dtype, const void* data, std::int64_t index) {
   if (dtype == DType::kInt64) return static_cast<const std::int64_t*>(data)[index];

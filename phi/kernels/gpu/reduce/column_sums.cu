@@ -2,7 +2,6 @@
 
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/gpu/arch/cluster.cuh"
-#include "phi/kernels/gpu/arch/narrow_floats.h"
 #include "phi/kernels/gpu/runtime/estimate.h"
 
 namespace phi::inline v1::gpu {

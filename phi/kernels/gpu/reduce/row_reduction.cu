@@ -3,7 +3,6 @@
 #include <bit>
 
 #include "phi/core/arithmetic.h"
-#include "phi/kernels/gpu/arch/narrow_floats.h"
 #include "phi/kernels/gpu/arch/pack.cuh"
 
 namespace phi::inline v1::gpu {

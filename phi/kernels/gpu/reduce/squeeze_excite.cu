@@ -10,7 +10,6 @@
 #include "phi/kernels/common/elementwise/activation_functors.h"
 #include "phi/kernels/gpu/arch/cluster.cuh"
 #include "phi/kernels/gpu/arch/divisor.h"
-#include "phi/kernels/gpu/arch/narrow_floats.h"
 #include "phi/kernels/gpu/conv/epilogue.cuh"
 #include "phi/kernels/gpu/register.h"
 #include "phi/kernels/gpu/runtime/estimate.h"

@@ -3,7 +3,6 @@
 // A block adds the gradient of each window over its band to the pixel that the window's mask names.
 // Windows that are far enough apart not to overlap have one colour, and the colours take turns. So
 // it needs no atomics, and unlike a gather it looks at each window once.
-#include "phi/kernels/gpu/arch/narrow_floats.h"
 #include "phi/kernels/gpu/separable/bands.cuh"
 #include "phi/kernels/gpu/separable/kernels.h"
 #include "phi/kernels/gpu/separable/window_cover.cuh"

@@ -5,7 +5,6 @@
 
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/gpu/arch/async_copy.cuh"
-#include "phi/kernels/gpu/arch/narrow_floats.h"
 #include "phi/kernels/gpu/conv/candidates.h"
 #include "phi/kernels/gpu/conv/epilogue.cuh"
 #include "phi/kernels/gpu/conv/launched_kernel.h"

@@ -3,7 +3,6 @@
 #include <cooperative_groups.h>
 
 #include "phi/kernels/gpu/arch/mailbox.cuh"
-#include "phi/kernels/gpu/arch/narrow_floats.h"
 #include "phi/kernels/gpu/norm/channel/lanes.cuh"
 
 namespace phi::inline v1::gpu::one_launch {
