@@ -1,6 +1,8 @@
 // elementwise_chain, beside the ops that it calls.
 #include "phi/infermeta/chain.h"
 
+#include <set>
+
 #include "phi/core/text.h"
 #include "tests/support/target.h"
 
@@ -81,6 +83,59 @@ TEST_P(Chains, MatchTheirOpsOnAnyLayoutsAndDtypes) {
     ElementwiseChain(context_, inputs, expression, &out.tensor());
     EXPECT_TRUE(Near(out.Read(), Download(Cast(context_, operands.back().reference, dtype))))
         << expression;
+  }
+}
+
+// Each run of operands has its own exponents, so that some packs are moderate and some extreme.
+TEST_P(Chains, RoundQuotientsAndRootsAtAnyMagnitude) {
+  const auto draw = [&] {
+    Array array = RandomArray(random_, DType::kFloat32, {Scaled(1 << 12), 64}, -2, 2);
+    int exponent = 0;
+    for (std::size_t i = 0; i < array.values.size(); ++i) {
+      if (i % 64 == 0)
+        exponent =
+            static_cast<int>(Flip() ? Between(random_, -52, 52) : Between(random_, -152, 128));
+      array.values[i] = std::ldexp(static_cast<float>(array.values[i].real()), exponent);
+    }
+    for (std::size_t i = 0; i < array.values.size(); i += 1000)
+      array.values[i] = Flip() ? 0.0 : -0.0;
+    std::ranges::rotate(array.values, array.values.begin() + 64 * Between(random_, 1, 9));
+    return Upload(DType::kFloat32, array);
+  };
+  const Tensor x = draw();
+  const Tensor y = draw();
+  for (const ChainFunction& function : kFunctions) {
+    if (!std::set<std::string_view>{"divide", "reciprocal", "sqrt", "rsqrt"}.contains(function.op))
+      continue;
+    const Operand call = Apply(function, {{"x0", x}, {"x1", y}});
+    EXPECT_TRUE(
+        Near(Download(ElementwiseChain(context_, {x, y}, call.text)), Download(call.reference)))
+        << call.text;
+  }
+  // Its infinities show the signs of the zeros.
+  EXPECT_TRUE(Near(Download(ElementwiseChain(context_, {x, y}, "reciprocal(divide(x0,x1))")),
+                   Download(Call(context_, "reciprocal", {Divide(context_, x, y)})[0])));
+}
+
+// Large 16-bit tensors have a GPU kernel of their own. These end within a thread's last pack.
+TEST_P(Chains, TakeLargeHalves) {
+  if (!device().is_cuda()) GTEST_SKIP() << "The CPU has one kernel for all sizes";
+  for (const DType dtype : {DType::kFloat16, DType::kBFloat16}) {
+    const auto draw = [&](const Dims& shape) {
+      return Upload(dtype, RandomArray(random_, dtype, shape));
+    };
+    const Tensor x = Multiply(context_, draw({8195, 1}), draw({1, 1032}));
+    const Tensor exact = Cast(context_, x, DType::kFloat32);
+    for (const Dims& shape : {Dims{1032}, Dims{8195, 1}}) {
+      const Tensor y = draw(shape);
+      const char* const expression = "subtract(x1,x0);divide(x2,t0);maximum(t1,tanh(t0))";
+      const Tensor expected = ElementwiseChain(context_, {exact, y, x}, expression);
+      const Tensor differs = NotEqual(context_, ElementwiseChain(context_, {x, y, x}, expression),
+                                      Cast(context_, expected, dtype));
+      EXPECT_EQ(
+          Download(Call(context_, "sum", {differs})[0]).values[0],
+          Download(Call(context_, "sum", {Call(context_, "isnan", {expected})[0]})[0]).values[0]);
+    }
   }
 }
 

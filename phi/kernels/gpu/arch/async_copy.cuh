@@ -10,6 +10,32 @@ __device__ __forceinline__ std::uint32_t SharedAddress(const void* pointer) {
   return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
+/// Whole vecs, at a SharedAddress. Left to itself, the compiler may move them word by word.
+template <class P>
+__device__ __forceinline__ void StoreShared(std::uint32_t to, const P& pack) {
+  const auto vecs = BitCast<Pack<uint4, sizeof(P) / kVecBytes>>(pack);
+#pragma unroll
+  for (const uint4& vec : vecs.elements) {
+    asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};" ::"r"(to), "r"(vec.x), "r"(vec.y),
+                 "r"(vec.z), "r"(vec.w)
+                 : "memory");
+    to += kVecBytes;
+  }
+}
+template <class P>
+__device__ __forceinline__ P LoadShared(std::uint32_t from) {
+  Pack<uint4, sizeof(P) / kVecBytes> vecs;
+#pragma unroll
+  for (uint4& vec : vecs.elements) {
+    asm volatile("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(vec.x), "=r"(vec.y), "=r"(vec.z), "=r"(vec.w)
+                 : "r"(from)
+                 : "memory");
+    from += kVecBytes;
+  }
+  return BitCast<P>(vecs);
+}
+
 /// Writes 16 bytes: the first `bytes` of them from `from`, and then zeros.
 __device__ __forceinline__ void CopyBytesAsync(void* to, const void* from, int bytes) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(SharedAddress(to)), "l"(from),
@@ -42,6 +68,13 @@ __device__ __forceinline__ void CopyPieceAsync(void* to, const void* from, bool 
 
 __device__ __forceinline__ void PrefetchToL2(const void* from) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(from));
+}
+
+/// A run of whole, aligned vecs. Before Hopper it does nothing.
+__device__ __forceinline__ void PrefetchRunToL2(const void* from, int bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
+#endif
 }
 
 __device__ __forceinline__ void CopyVecAsync(void* to, const void* from, bool exists = true) {

@@ -17,28 +17,30 @@ ChainProgram::ChainProgram(std::vector<ChainStep> calls, int input_count)
   std::vector<int> last_reads(inputs + steps, kNone);
   for (int step = 0; step < steps; ++step) {
     auto& operands = calls[step].operands;
-    const std::string_view op = kChainFunctions[calls[step].function].op;
-    if ((op == "add" || op == "multiply") && value_of(operands[1]) == accumulated(step))
-      std::swap(operands[0], operands[1]);
+    ChainInstruction& instruction = instructions[step];
+    instruction.function = calls[step].function;
+    instruction.is_reversed = instruction.function < ChainInstruction::kShortFunctions &&
+                              kChainFunctions[instruction.function].inputs == 2 &&
+                              value_of(operands[1]) == accumulated(step);
+    if (instruction.is_reversed) std::swap(operands[0], operands[1]);
     for (int i = 0; i < kMaxChainArity; ++i) {
       const int value = value_of(operands[i]);
       if (value != kNone && (i > 0 || value != accumulated(step))) last_reads[value] = step;
     }
   }
 
-  std::vector<std::int8_t> slot_of(inputs + steps, ChainInstruction::kNotKept);
+  std::vector<int> slot_of(inputs + steps, ChainInstruction::kNotKept);
   std::vector<int> busy_until;
   const auto keep = [&](int value, int after_step) {
     if (last_reads[value] == kNone) return slot_of[value];
     auto slot = std::ranges::find_if(busy_until, [&](int step) { return step <= after_step; });
     if (slot == busy_until.end()) slot = busy_until.emplace(slot);
     *slot = last_reads[value];
-    return slot_of[value] = static_cast<std::int8_t>(slot - busy_until.begin());
+    return slot_of[value] = static_cast<int>(slot - busy_until.begin());
   };
   for (int input = 0; input < inputs; ++input) input_slots[input] = keep(input, kNone);
   for (int step = 0; step < steps; ++step) {
     ChainInstruction& instruction = instructions[step];
-    instruction.function = static_cast<std::int8_t>(calls[step].function);
     for (int i = 0; i < kMaxChainArity; ++i) {
       const int value = value_of(calls[step].operands[i]);
       instruction.numbers[i] = calls[step].operands[i].number;
@@ -47,7 +49,6 @@ ChainProgram::ChainProgram(std::vector<ChainStep> calls, int input_count)
                                    ? ChainInstruction::kAccumulator
                                    : slot_of[value];
     }
-    instruction.takes_numbers = instruction.sources[1] < 0 && instruction.sources[2] < 0;
     instruction.kept = keep(inputs + step, step);
   }
   slots = static_cast<int>(busy_until.size());

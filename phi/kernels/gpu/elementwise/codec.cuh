@@ -123,11 +123,13 @@ struct HalfCodec {
     if (dtype == DType::kFloat16) return Widen(BitCast<Pack<Float16, kWidth>>(raw));
     return Widen(BitCast<Pack<BFloat16, kWidth>>(raw));
   }
+  __device__ static Raw Encode(const Pack<float, kWidth>& values, DType dtype) {
+    return dtype == DType::kFloat16 ? BitCast<Raw>(Narrow<Float16>(values))
+                                    : BitCast<Raw>(Narrow<BFloat16>(values));
+  }
   template <class At>
   __device__ static void Store(const At& place, const Pack<float, kWidth>& values) {
-    const Raw raw = place.dtype == DType::kFloat16 ? BitCast<Raw>(Narrow<Float16>(values))
-                                                   : BitCast<Raw>(Narrow<BFloat16>(values));
-    StoreRaw(place, BitCast<Pack<std::uint16_t, kWidth>>(raw));
+    StoreRaw(place, BitCast<Pack<std::uint16_t, kWidth>>(Encode(values, place.dtype)));
   }
 };
 

@@ -133,15 +133,18 @@ class MapKernel final : public Kernel {
             operands_[index].is_tensor() ? ModeOf(piece.dims, index, width_) : Operand::kConstant;
         operand.SetIndexing(piece.dims, index, params.terms, next_term);
       }
-      // Small blocks spread a small problem over more of the GPU.
-      const int threads = params.count / width_ < kSmallThreadCount ? kMapThreads / 2 : kMapThreads;
-      const auto launch = [&](KernelFunction<Params> kernel, int packs) {
-        return Launch<Params>(kernel, Grid(CeilDiv(params.count, threads * packs * width_)),
-                              threads, threads * packs * function.shared_bytes_per_pack);
+      const auto launch = [&](const typename MapFunction<Params>::Form& form) {
+        // Small blocks spread a small problem over more of the GPU, and long threads more evenly.
+        const int threads = params.count / width_ < kSmallThreadCount || form.packs > 1
+                                ? kMapThreads / 2
+                                : kMapThreads;
+        return Launch<Params>(form.kernel,
+                              Grid(CeilDiv(params.count, threads * form.packs * width_)), threads,
+                              threads * form.shared_bytes);
       };
-      Part& part = parts_.emplace_back(Part{params, piece.offsets, launch(function.function, 1)});
-      if (function.regular != nullptr && FillRegularTerms(part.params, width_))
-        part.regular = launch(function.regular, function.regular_packs);
+      Part& part = parts_.emplace_back(Part{params, piece.offsets, launch(function.general)});
+      if (function.regular.kernel != nullptr && FillRegularTerms(part.params, width_))
+        part.regular = launch(function.regular);
     }
   }
 

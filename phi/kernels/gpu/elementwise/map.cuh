@@ -92,8 +92,8 @@ __global__ void __launch_bounds__(kMapThreads) Map(const __grid_constant__ MapPa
 
 template <class F, class Codec>
 MapFunction<MapParams> MapFunctionOf() {
-  MapFunction<MapParams> function{Map<F, Codec, false>, nullptr, Codec::kWidth};
-  if constexpr (kHasRegularKernel<Codec, F>) function.regular = Map<F, Codec, true>;
+  MapFunction<MapParams> function{Codec::kWidth, {Map<F, Codec, false>}};
+  if constexpr (kHasRegularKernel<Codec, F>) function.regular.kernel = Map<F, Codec, true>;
   return function;
 }
 

@@ -30,13 +30,18 @@ using MapParams = BasicMapParams<4, 3>;
 
 template <class Params>
 struct MapFunction {
-  KernelFunction<Params> function;
-  /// Optional. It takes whole vectors only, a dense result, and at most kRegularTerms an argument.
-  KernelFunction<Params> regular;
-  /// Of a pack of elements. A thread takes one, or `regular_packs` in the regular kernel.
+  struct Form {
+    KernelFunction<Params> kernel = nullptr;
+    /// What one thread takes.
+    int packs = 1;
+    int shared_bytes = 0;
+  };
+
+  /// Of a pack of elements.
   int width;
-  int shared_bytes_per_pack = 0;
-  int regular_packs = 1;
+  Form general;
+  /// Optional. It takes whole vectors only, a dense result, and at most kRegularTerms an argument.
+  Form regular = {};
 };
 
 /// The fields that `Params` adds to BasicMapParams are taken from `extras`.

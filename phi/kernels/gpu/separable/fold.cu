@@ -58,24 +58,6 @@ constexpr int AccessesOf(int width) {
   return std::min<int>(kVecBytes / sizeof(T) / width, 4);
 }
 
-// StorePack's compiler would store these word by word, eight to a bank.
-template <class P>
-__device__ __forceinline__ void StoreShared(void* to, const P& pack) {
-  if constexpr (sizeof(P) % kVecBytes == 0) {
-    const auto vecs = BitCast<Pack<uint4, sizeof(P) / kVecBytes>>(pack);
-    std::uint32_t address = SharedAddress(to);
-#pragma unroll
-    for (const uint4& vec : vecs.elements) {
-      asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(vec.x),
-                   "r"(vec.y), "r"(vec.z), "r"(vec.w)
-                   : "memory");
-      address += kVecBytes;
-    }
-  } else {
-    StorePack(to, pack);
-  }
-}
-
 template <class T, class Fold>
 class TileFold {
  public:
@@ -231,7 +213,12 @@ class TileFold {
     Value* const to = shared_.quarters + row % kQuad * kQuarter + row / kQuad * tiles_.pitch;
 #pragma unroll
     for (int access = 0; access < kAccesses; ++access) {
-      if (element_of(access) < tiles_.pitch) StoreShared(to + element_of(access), totals[access]);
+      if (element_of(access) >= tiles_.pitch) continue;
+      if constexpr (sizeof(totals[0]) % kVecBytes == 0) {
+        StoreShared(SharedAddress(to + element_of(access)), totals[access]);
+      } else {
+        StorePack(to + element_of(access), totals[access]);
+      }
     }
   }
 
