@@ -293,6 +293,42 @@ TEST_P(Separable, ManyPlanesMatchTheReference) {
   });
 }
 
+// On a GPU, a thread then writes a vector of a channels-first row.
+TEST_P(Separable, RowsThatGrowToWholeVectorsMatchTheReference) {
+  ForEachTrial(16, [&] {
+    const Dims shape = OneOf({Dims{2, 9, 37, 12}, Dims{1, 3, 5, 6, 4}, Dims{3, 2, 1, 2}});
+    const bool is_deep = shape.size() == 5;
+    const std::int64_t scale = shape[shape.size() - 1] == 2 ? 4 : OneOf({2, 4});
+    const bool is_linear = Flip();
+    std::vector<AxisWeights> samples;
+    std::vector<AxisWeights> windows;
+    Dims grown = shape;
+    for (int dim = 2; dim < shape.size(); ++dim) {
+      samples.push_back(Samples(shape[dim], grown[dim] *= scale, scale,
+                                is_linear ? "linear" : "nearest", "half_pixel", "floor"));
+      windows.push_back(Windows(grown[dim], 2, 3, 1, 0, 0, false, true));
+    }
+    std::vector<Attribute> attributes = {{"coordinate_mode", "half_pixel"},
+                                         {"data_format", format()},
+                                         {"scale", static_cast<double>(scale)}};
+    if (!is_linear) attributes.push_back({"nearest_mode", "floor"});
+    ExpectLinear(!is_linear ? "nearest_interp"
+                 : is_deep  ? "trilinear_interp"
+                            : "bilinear_interp",
+                 shape, samples, attributes);
+    // Its gradient has columns with no tap.
+    ExpectLinear(
+        is_deep ? "pool3d" : "pool2d", grown, windows,
+        {{"kernel_size", 2}, {"strides", 3}, {"pooling_type", "avg"}, {"data_format", format()}});
+  });
+  Array x = FilledArray({1, 1, 1, 4}, 1);
+  x.values[1] = INFINITY;
+  x.values[2] = NAN;
+  EXPECT_TRUE(Holds(Call(context_, "nearest_interp", {Floats(x)},
+                         {{"out_h", 1}, {"out_w", 8}, {"align_corners", false}})[0],
+                    {1, 1, INFINITY, INFINITY, NAN, NAN, 1, 1}));
+}
+
 // Such a row has one tap, and the next row's taps start before it.
 TEST_P(Separable, CubicRowsMayLandOnARowOfTheSource) {
   ForEachTrial(24, [&] {

@@ -10,6 +10,9 @@ namespace phi::inline v1::gpu {
 std::unique_ptr<const PlanesKernel> MakeDirectFold(const Separable& problem, bool locates);
 /// A thread for each column of a band of rows. Null unless the windows are small.
 std::unique_ptr<const PlanesKernel> MakeSlidingFold(const Separable& problem);
+/// The same, for a vector of columns. Null unless the channels lie first, and rows grow to whole
+/// ones.
+std::unique_ptr<const PlanesKernel> MakeStretchingFold(const Separable& problem);
 /// The same, through shared memory. Null unless the channels lie first, in rows that need that.
 std::unique_ptr<const PlanesKernel> MakePlanarFold(const Separable& problem);
 /// One axis after another, through shared memory. Null if a window is too large for that.

@@ -63,26 +63,25 @@ __global__ void __launch_bounds__(kBandThreads, kBandBlocks)
        item += kBandThreads) {
     int group = item;
     const int x = plan.columns.Split(group);
-    const Column<Fold, /*kIsDeep=*/false, kTaps, kPlanes> column(operands, corner.slice, x);
+    const ColumnTaps</*kIsDeep=*/false, kTaps> column(operands, deep, x);
     const T* const origin =
-        sources + (source.PlaceOf(group * kPlanes) + column.across.first - top * source_width);
+        sources + (source.PlaceOf(group * kPlanes) + column.first - top * source_width);
     T* to = results + (result.PlaceOf(group * kPlanes) + x);
-    column.Walk(
-        steps, rows,
-        [&](int /*z*/, int y) {
-          const T* const from = origin + y * source_width;
-          return [from, pitch = plan.source.plane_pitch](int tap) {
-            Pack<float, kPlanes> values;
+    WalkDown<Totals<T, Fold, kPlanes>, /*kIsDeep=*/false, kTaps>(
+        deep, steps, rows,
+        [&](auto& totals, int /*z*/, int y, float weight) {
+          column.AddTo(
+              totals, weight,
+              [from = origin + y * source_width, pitch = plan.source.plane_pitch](int tap) {
+                Pack<T, kPlanes> values;
 #pragma unroll
-            for (int i = 0; i < kPlanes; ++i) values[i] = static_cast<float>(from[i * pitch + tap]);
-            return values;
-          };
+                for (int i = 0; i < kPlanes; ++i) values[i] = from[i * pitch + tap];
+                return values;
+              });
         },
-        [](const Pack<float, kPlanes>& values) { return values; },
-        [&](const Pack<float, kPlanes>& totals) {
-          const Pack<T, kPlanes> narrow = Narrow<T>(totals);
+        [&](const Pack<T, kPlanes>& totals) {
 #pragma unroll
-          for (int i = 0; i < kPlanes; ++i) to[i * plan.result.plane_pitch] = narrow[i];
+          for (int i = 0; i < kPlanes; ++i) to[i * plan.result.plane_pitch] = totals[i];
           to += width;
         });
   }

@@ -12,6 +12,7 @@ std::unique_ptr<const PlanesKernel> MakeFold(const Separable& problem, bool loca
   std::unique_ptr<const PlanesKernel> direct = MakeDirectFold(problem, locates);
   if (direct && problem.axes[1].sources() > problem.axes[1].results()) return direct;
   if (auto planar = locates ? nullptr : MakePlanarFold(problem)) return planar;
+  if (auto stretching = locates ? nullptr : MakeStretchingFold(problem)) return stretching;
   if (auto sliding = locates ? nullptr : MakeSlidingFold(problem)) return sliding;
   if (direct) return direct;
   std::unique_ptr<const PlanesKernel> tiled = MakeTiledFold(problem, locates);

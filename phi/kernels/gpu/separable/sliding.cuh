@@ -5,7 +5,6 @@
 #pragma once
 
 #include "phi/core/arithmetic.h"
-#include "phi/kernels/gpu/arch/narrow_floats.h"
 #include "phi/kernels/gpu/separable/fold.cuh"
 
 namespace phi::inline v1::gpu::sliding {
@@ -48,78 +47,114 @@ __device__ __forceinline__ void ListSteps(const FoldOperands& operands, int firs
   steps[lane] = step;
 }
 
-/// A thread's column, in `kWidth` channels or planes.
-template <class Fold, bool kIsDeep, int kTaps, int kWidth>
-class Column {
- public:
-  using Values = Pack<float, kWidth>;
+/// The maxima of two 16-bit floats at once, which need no widening.
+template <class T>
+struct PairMaximum {
+  using Value = std::uint32_t;
 
-  __device__ __forceinline__ Column(const FoldOperands& operands, int slice, int column)
-      : deep(operands.problem.ListOf<float>(operands.tables, 0, slice)),
-        across(operands.problem.ListOf<float>(operands.tables, 2, column)) {
-    // Unless it is deep, a result has one slice of the source at most.
-    const float only = !kIsDeep && deep.count > 0 ? deep[0].weight : 1;
-    if (deep.count == 0) across.count = 0;
+  __device__ static Value Start() { return NarrowPair<T>(-INFINITY, -INFINITY); }
+  __device__ static Value Add(Value total, Value term, float /*weight*/, int /*place*/) {
+    using Pair = std::conditional_t<std::same_as<T, Float16>, __half2, __nv_bfloat162>;
+    return BitCast<Value>(__hmax2_nan(BitCast<Pair>(total), BitCast<Pair>(term)));
+  }
+};
+
+/// What a thread folds side by side.
+template <class T, class Fold, int kWidth>
+struct Totals {
+  using Elements = Pack<T, kWidth>;
+  static constexpr bool kInPairs = std::same_as<Fold, PairMaximum<T>>;
+  static constexpr int kSize = kInPairs ? kWidth / 2 : kWidth;
+  using Values = Pack<typename Fold::Value, kSize>;
+
+  __device__ __forceinline__ Totals() {
 #pragma unroll
-    for (int x = 0; x < kTaps; ++x) weights_[x] = x < across.count ? across[x].weight * only : 0;
+    for (auto& value : values.elements) value = Fold::Start();
   }
 
-  /// `fetch(z, row)` gives a function from a tap along the width to its elements, as they lie, and
-  /// `decode` makes Values of those. `store` gets each row of results in turn.
-  template <class Fetch, class Decode, class Store>
-  __device__ __forceinline__ void Walk(const RowStep* steps, int rows, const Fetch& fetch,
-                                       const Decode& decode, const Store& store) const {
-    const auto add_row = [&](Values& totals, int z, int row, float weight) {
-      const auto tap_at = fetch(z, row);
-      decltype(tap_at(0)) loaded[kTaps];
+  __device__ __forceinline__ void Add(const Values& terms, float weight) {
 #pragma unroll
-      for (int x = 0; x < kTaps; ++x) {
-        if (x < across.count) loaded[x] = tap_at(x);
-      }
-#pragma unroll
-      for (int x = 0; x < kTaps; ++x) {
-        if (x < across.count) Add(totals, decode(loaded[x]), weight * weights_[x]);
-      }
-    };
-    // The folds of the source's last few rows, from the newest.
-    Values window[kTaps] = {};
-#pragma unroll 1
-    for (const RowStep* next = steps; next != steps + rows; ++next) {
-      const RowStep step = *next;
-#pragma unroll 1
-      for (int row = step.first; row < step.end; ++row) {
-#pragma unroll
-        for (int age = kTaps - 1; age > 0; --age) window[age] = window[age - 1];
-        window[0] = Start();
-        if (!kIsDeep) add_row(window[0], 0, row, 1);
-#pragma unroll 1
-        for (int z = 0; kIsDeep && z < deep.count; ++z) add_row(window[0], z, row, deep[z].weight);
-      }
-      Values totals = Start();
-#pragma unroll
-      for (int age = kTaps - 1; age >= 0; --age) {
-        if ((step.taps >> age & 1) != 0) Add(totals, window[age], step.weights[age]);
-      }
-      store(totals);
+    for (int i = 0; i < kSize; ++i) values[i] = Fold::Add(values[i], terms[i], weight, 0);
+  }
+  __device__ __forceinline__ void Add(const Elements& terms, float weight) requires kIsHalf<T> {
+    if constexpr (kInPairs) {
+      Add(BitCast<Values>(terms), weight);
+    } else {
+      // A few planes' elements were loaded one by one.
+      Add(kWidth == kPlanes ? StaticCast<float>(terms) : Widen(terms), weight);
     }
   }
 
-  TapList<float> deep;
-  TapList<float> across;
-
- private:
-  __device__ __forceinline__ static Values Start() {
-    Values totals;
-#pragma unroll
-    for (float& total : totals.elements) total = Fold::Start();
-    return totals;
-  }
-  __device__ __forceinline__ static void Add(Values& totals, const Values& terms, float weight) {
-#pragma unroll
-    for (int i = 0; i < kWidth; ++i) totals[i] = Fold::Add(totals[i], terms[i], weight, 0);
+  __device__ __forceinline__ Elements elements() const {
+    if constexpr (kInPairs) {
+      return BitCast<Elements>(values);
+    } else {
+      return Narrow<T>(values);
+    }
   }
 
-  float weights_[kTaps];
+  Values values;
+};
+
+/// `add_row(totals, z, row, weight)` folds a row of one of the source's slices along the width.
+/// `store` gets the Elements of each row of results in turn.
+template <class Own, bool kIsDeep, int kTaps, class AddRow, class Store>
+__device__ __forceinline__ void WalkDown(const TapList<float>& deep, const RowStep* steps, int rows,
+                                         const AddRow& add_row, const Store& store) {
+  // The folds of the source's last few rows, from the newest.
+  Own window[kTaps];
+#pragma unroll 1
+  for (const RowStep* next = steps; next != steps + rows; ++next) {
+    const RowStep step = *next;
+#pragma unroll 1
+    for (int row = step.first; row < step.end; ++row) {
+#pragma unroll
+      for (int age = kTaps - 1; age > 0; --age) window[age] = window[age - 1];
+      window[0] = {};
+      if (!kIsDeep) add_row(window[0], 0, row, 1);
+#pragma unroll 1
+      for (int z = 0; kIsDeep && z < deep.count; ++z) add_row(window[0], z, row, deep[z].weight);
+    }
+    Own totals;
+#pragma unroll
+    for (int age = kTaps - 1; age >= 0; --age) {
+      if ((step.taps >> age & 1) != 0) totals.Add(window[age].values, step.weights[age]);
+    }
+    store(totals.elements());
+  }
+}
+
+/// The taps along the width of one of the result's columns.
+template <bool kIsDeep, int kTaps>
+struct ColumnTaps {
+  __device__ __forceinline__ ColumnTaps(const FoldOperands& operands, const TapList<float>& deep,
+                                        int column) {
+    const TapList<float> across = operands.problem.ListOf<float>(operands.tables, 2, column);
+    first = across.first;
+    count = deep.count > 0 ? across.count : 0;
+    // Unless it is deep, a result has one slice of the source at most.
+    const float only = !kIsDeep && deep.count > 0 ? deep[0].weight : 1;
+#pragma unroll
+    for (int x = 0; x < kTaps; ++x) weights[x] = x < count ? across[x].weight * only : 0;
+  }
+
+  /// `tap_at` gives the bits of a tap's Elements.
+  template <class Own, class TapAt>
+  __device__ __forceinline__ void AddTo(Own& totals, float weight, const TapAt& tap_at) const {
+    decltype(tap_at(0)) loaded[kTaps];
+#pragma unroll
+    for (int x = 0; x < kTaps; ++x) {
+      if (x < count) loaded[x] = tap_at(x);
+    }
+#pragma unroll
+    for (int x = 0; x < kTaps; ++x) {
+      if (x < count) totals.Add(BitCast<typename Own::Elements>(loaded[x]), weight * weights[x]);
+    }
+  }
+
+  int first;
+  int count;
+  float weights[kTaps];
 };
 
 /// The most rows that the window must hold, and so the most taps, for any result of the axis.
@@ -163,9 +198,11 @@ auto FunctionFor(const Separable& problem, std::int64_t taps) {
            : taps == 3 ? Kernels::template Of<T, Fold, 3>()
                        : Kernels::template Of<T, Fold, kMaxTaps>();
   };
-  const auto with_fold = [&](auto element) {
-    return problem.takes_max ? with_taps(element, Maximum<float>())
-                             : with_taps(element, WeightedSum<float>());
+  const auto with_fold = [&]<class T>(T element) {
+    return problem.takes_max
+               ? with_taps(element,
+                           std::conditional_t<kIsHalf<T>, PairMaximum<T>, Maximum<float>>())
+               : with_taps(element, WeightedSum<float>());
   };
   return WithNarrowFloatType(problem.dtype, with_fold);
 }

@@ -1,5 +1,5 @@
 // The sliding fold, on images where they lie. A thread has a vector of channels, or if those lie
-// first, an element in each of a few planes.
+// first, an element in each of a few planes, or a vector of a row that is upsampled.
 #include "phi/kernels/gpu/arch/async_copy.cuh"
 #include "phi/kernels/gpu/arch/divisor.h"
 #include "phi/kernels/gpu/separable/sliding.cuh"
@@ -32,7 +32,7 @@ struct Cursor {
   static constexpr int kWidth = kIsVector ? kVecBytes / sizeof(T) : kPlanes;
   static constexpr int kStarts = kIsVector ? 1 : kPlanes;
   using Raw = Pack<Word<kWidth / kStarts * sizeof(T)>, kStarts>;
-  using Values = Pack<float, kWidth>;
+  using Elements = Pack<T, kWidth>;
 
   /// Planes past the last repeat it.
   __device__ __forceinline__ static Cursor At(const void* tensor, int plane, int planes,
@@ -65,24 +65,39 @@ struct Cursor {
     return raw;
   }
 
-  __device__ __forceinline__ static Values Decode(const Raw& raw) {
-    if constexpr (kIsVector) {
-      return Widen(BitCast<Pack<T, kWidth>>(raw));
-    } else {
-      Values values;
-#pragma unroll
-      for (int i = 0; i < kPlanes; ++i) values[i] = static_cast<float>(BitCast<T>(raw[i]));
-      return values;
-    }
-  }
-
-  __device__ __forceinline__ void Store(const Values& values) const {
-    const auto parts = BitCast<Pack<Pack<T, kWidth / kStarts>, kStarts>>(Narrow<T>(values));
+  __device__ __forceinline__ void Store(const Elements& elements) const {
+    const auto parts = BitCast<Pack<Pack<T, kWidth / kStarts>, kStarts>>(elements);
 #pragma unroll
     for (int i = 0; i < kStarts; ++i) StorePack(places[i], parts[i]);
   }
 
   T* places[kStarts];
+};
+
+/// Where a thread's walk starts.
+struct Start {
+  __device__ __forceinline__ explicit Start(const Params& params) : plane(blockIdx.x) {
+    row = params.bands.Split(plane) * params.rows;
+    rows = min(params.rows, Size(params.operands.problem.axes[1].results()) - row);
+    plane = plane * kThreads + threadIdx.x;
+    owner = params.radices[0].Split(plane);
+    column = params.radices[1].Split(plane);
+    slice = params.radices[2].Split(plane);
+  }
+
+  __device__ static int Size(std::int64_t value) { return static_cast<int>(value); }
+
+  /// Of the result, within a plane.
+  __device__ int PixelAt(const Separable& problem, int x) const {
+    return (slice * Size(problem.axes[1].results()) + row) * Size(problem.axes[2].results()) + x;
+  }
+
+  int plane;
+  int row;
+  int rows;
+  int owner;
+  int column;
+  int slice;
 };
 
 template <class T, class Fold, bool kIsVector, bool kIsDeep, int kTaps>
@@ -94,42 +109,112 @@ __global__ void __launch_bounds__(kThreads, kTaps > 3 ? 5
   __shared__ RowStep steps[kWarpSize];
   const FoldOperands& operands = params.operands;
   const Separable& problem = operands.problem;
-  const auto& [z_axis, y_axis, x_axis] = problem.axes;
-  const auto size = [](std::int64_t value) { return static_cast<int>(value); };
-  const int channels = size(problem.channels);
-  const int planes = size(operands.planes);
-  int plane = blockIdx.x;
-  const int first_row = params.bands.Split(plane) * params.rows;
-  const int rows = min(params.rows, size(y_axis.results()) - first_row);
-  plane = plane * kThreads + threadIdx.x;
-  const int channel = params.radices[0].Split(plane) * Own::kWidth;
-  const int x = params.radices[1].Split(plane);
-  const int slice = params.radices[2].Split(plane);
+  const int channels = Start::Size(problem.channels);
+  const int planes = Start::Size(operands.planes);
+  const Start start(params);
+  const int channel = start.owner * Own::kWidth;
   AwaitPriorKernels();
-  const Column<Fold, kIsDeep, kTaps, Own::kWidth> column(operands, slice, x);
-  if (threadIdx.x < kWarpSize) ListSteps(operands, first_row, rows, steps);
+  const TapList<float> deep = problem.ListOf<float>(operands.tables, 0, start.slice);
+  const ColumnTaps<kIsDeep, kTaps> column(operands, deep, start.column);
+  if (threadIdx.x < kWarpSize) ListSteps(operands, start.row, start.rows, steps);
   __syncthreads();
-  if (plane * Own::kStarts >= planes) return;
+  if (start.plane * Own::kStarts >= planes) return;
 
-  const int height = size(y_axis.sources());
-  const int corner = column.deep.first * height * size(x_axis.sources()) + column.across.first;
-  const Own source = Own::At(operands.source, plane, planes,
-                             size(problem.source_pixels()) * channels, corner * channels + channel);
-  const int pixel = (slice * size(y_axis.results()) + first_row) * size(x_axis.results()) + x;
-  Own result = Own::At(operands.result, plane, planes, size(problem.result_pixels()) * channels,
-                       pixel * channels + channel);
-  const int end = steps[rows - 1].end;
-  column.Walk(
-      steps, rows,
-      [&](int z, int y) {
-        const Own from = source.After((z * column.deep.step * height + y) * params.source_pitch);
+  const int height = Start::Size(problem.axes[1].sources());
+  const int corner = deep.first * height * Start::Size(problem.axes[2].sources()) + column.first;
+  const Own source =
+      Own::At(operands.source, start.plane, planes, Start::Size(problem.source_pixels()) * channels,
+              corner * channels + channel);
+  Own result =
+      Own::At(operands.result, start.plane, planes, Start::Size(problem.result_pixels()) * channels,
+              start.PixelAt(problem, start.column) * channels + channel);
+  const int end = steps[start.rows - 1].end;
+  WalkDown<Totals<T, Fold, Own::kWidth>, kIsDeep, kTaps>(
+      deep, steps, start.rows,
+      [&](auto& totals, int z, int y, float weight) {
+        const Own from = source.After((z * deep.step * height + y) * params.source_pitch);
         if (y + kRowsAhead < end) from.After(kRowsAhead * params.source_pitch).Prefetch();
-        return [=](int tap) { return from.Fetch(kIsVector ? tap * channels : tap); };
+        column.AddTo(totals, weight,
+                     [&](int tap) { return from.Fetch(kIsVector ? tap * channels : tap); });
       },
-      [](const typename Own::Raw& raw) { return Own::Decode(raw); },
-      [&](const typename Own::Values& totals) {
+      [&](const typename Own::Elements& totals) {
         result.Store(totals);
         result = result.After(params.pitch);
+      });
+}
+
+/// A column's two neighbouring taps, which both lie in the row. One that it lacks has weight 0.
+struct TapPair {
+  template <bool kIsDeep>
+  __device__ __forceinline__ static TapPair Of(const ColumnTaps<kIsDeep, 2>& taps, int width) {
+    const auto first = static_cast<unsigned>(taps.first);
+    return taps.first + 1 < width ? TapPair{first, {taps.weights[0], taps.weights[1]}}
+                                  : TapPair{first - 1, {0, taps.weights[0]}};
+  }
+
+  __device__ __forceinline__ float Sum(const Pack<float, 2>& values) const {
+    float sum = 0;
+    // As assembly, or the compiler would keep every test's result in bits that it must unpack.
+#pragma unroll
+    for (int x = 0; x < 2; ++x)
+      asm("{ .reg .pred p; setp.neu.f32 p, %1, 0.0; @p fma.rn.f32 %0, %1, %2, %0; }"
+          : "+f"(sum)
+          : "f"(weights[x]), "f"(values[x]));
+    return sum;
+  }
+
+  unsigned first;
+  float weights[2];
+};
+
+// Most of an upsampling's bytes are stored, which takes far longer element by element.
+template <class T, bool kIsDeep>
+__global__ void __launch_bounds__(kThreads, kIsDeep ? 5 : 6)
+    StretchRows(const __grid_constant__ Params params) {
+  constexpr int kWidth = kVecBytes / sizeof(T);
+  __shared__ RowStep steps[kWarpSize];
+  const FoldOperands& operands = params.operands;
+  const Separable& problem = operands.problem;
+  const Start start(params);
+  AwaitPriorKernels();
+  const TapList<float> deep = problem.ListOf<float>(operands.tables, 0, start.slice);
+  const int width = Start::Size(problem.axes[2].sources());
+  TapPair columns[kWidth];
+#pragma unroll
+  for (int i = 0; i < kWidth; ++i)
+    columns[i] = TapPair::Of<kIsDeep>({operands, deep, start.column * kWidth + i}, width);
+  if (threadIdx.x < kWarpSize) ListSteps(operands, start.row, start.rows, steps);
+  __syncthreads();
+  if (start.plane >= operands.planes) return;
+
+  const int height = Start::Size(problem.axes[1].sources());
+  const T* const source =
+      static_cast<const T*>(operands.source) + start.plane * Start::Size(problem.source_pixels());
+  T* result =
+      static_cast<T*>(operands.result) + (start.plane * Start::Size(problem.result_pixels()) +
+                                          start.PixelAt(problem, start.column * kWidth));
+  const int end = steps[start.rows - 1].end;
+  WalkDown<Totals<T, WeightedSum<float>, kWidth>, kIsDeep, /*kTaps=*/2>(
+      deep, steps, start.rows,
+      [&](auto& totals, int z, int y, float weight) {
+        const T* from = source;
+        StepBy(from, ((deep.first + z * deep.step) * height + y) * params.source_pitch);
+        if (y + kRowsAhead < end) PrefetchToL2(from + (kRowsAhead * width + columns[0].first));
+        Pack<Pack<float, 2>, kWidth> loaded;
+#pragma unroll
+        for (int i = 0; i < kWidth; ++i) {
+          const T* const pair = from + columns[i].first;
+          loaded[i] = {static_cast<float>(pair[0]), static_cast<float>(pair[1])};
+        }
+#pragma unroll
+        for (int i = 0; i < kWidth; ++i) {
+          const float sum = columns[i].Sum(loaded[i]);
+          totals.values[i] = kIsDeep ? totals.values[i] + weight * sum : sum;
+        }
+      },
+      [&](const Pack<T, kWidth>& totals) {
+        StorePack(result, totals);
+        StepBy(result, params.pitch);
       });
 }
 
@@ -150,36 +235,40 @@ KernelFunction<Params> FunctionOf(const Separable& problem, std::int64_t taps) {
 
 class SlidingFold final : public TabulatedKernel<float> {
  public:
-  SlidingFold(const Separable& problem, std::int64_t taps,
+  /// A thread takes so many `columns` of so many `planes`.
+  SlidingFold(const Separable& problem, KernelFunction<Params> function, int columns, int planes,
               std::unique_ptr<const PlanesKernel> misaligned)
-      : TabulatedKernel(problem), misaligned_(std::move(misaligned)) {
+      : TabulatedKernel(problem),
+        loads_vecs_(problem.channels > 1),
+        stores_vecs_(planes == 1),
+        misaligned_(std::move(misaligned)) {
     constexpr std::int64_t kThreadsPerProcessor = 2048;
     const auto& [z, y, x] = problem.axes;
     const std::int64_t pixel_bytes = problem.channels * SizeOf(problem.dtype);
     const std::int64_t owners = CeilDiv(pixel_bytes, kVecBytes);
-    const std::int64_t threads = owners * x.results() * z.results() *
-                                 CeilDiv(problem.planes, problem.channels > 1 ? 1 : kPlanes);
+    const std::int64_t threads =
+        owners * x.results() / columns * z.results() * CeilDiv(problem.planes, planes);
+    // A thread that looks up the taps of several columns must stay in them for longer.
     const std::int64_t rows = EvenPart(
         y.results(),
         std::clamp<std::int64_t>(
             threads * y.results() / (kThreadsPerProcessor * CurrentDeviceLimits().processors), 1,
-            kMaxRows));
+            columns > 1 ? kWarpSize : kMaxRows));
     const std::int64_t bands = CeilDiv(y.results(), rows);
     params_ = {
         {problem},
-        {Divisor(owners), Divisor(x.results()), Divisor(z.results())},
+        {Divisor(owners), Divisor(x.results() / columns), Divisor(z.results())},
         Divisor(bands),
         static_cast<int>(rows),
         x.sources() * pixel_bytes,
         x.results() * pixel_bytes,
     };
-    launch_ = {(problem.channels > 1 ? FunctionOf<true> : FunctionOf<false>)(problem, taps),
-               Grid(CeilDiv(threads, kThreads) * bands), kThreads};
+    launch_ = {function, Grid(CeilDiv(threads, kThreads) * bands), kThreads};
   }
 
   void Run(Context& context, void* workspace, std::int64_t planes, const void* source, void* result,
            std::int32_t* mask) const override {
-    if (problem_.channels > 1 && !AreAligned({source, result}, kVecBytes))
+    if (!AreAligned({loads_vecs_ ? source : nullptr, stores_vecs_ ? result : nullptr}, kVecBytes))
       return misaligned_->Run(context, workspace, planes, source, result, mask);
     Params params = params_;
     params.operands = {problem_, workspace, source, result, nullptr, planes};
@@ -189,6 +278,8 @@ class SlidingFold final : public TabulatedKernel<float> {
  private:
   Params params_{{problem_}};
   Launch<Params> launch_;
+  bool loads_vecs_;
+  bool stores_vecs_;
   std::unique_ptr<const PlanesKernel> misaligned_;
 };
 
@@ -202,7 +293,25 @@ std::unique_ptr<const PlanesKernel> MakeSlidingFold(const Separable& problem) {
   const std::int64_t taps = TapsOf(problem);
   std::unique_ptr<const PlanesKernel> misaligned = MakeTiledFold(problem, /*locates=*/false);
   if (taps == 0 || !misaligned) return nullptr;
-  return std::make_unique<SlidingFold>(problem, taps, std::move(misaligned));
+  const bool is_vector = problem.channels > 1;
+  return std::make_unique<SlidingFold>(
+      problem, (is_vector ? FunctionOf<true> : FunctionOf<false>)(problem, taps), 1,
+      is_vector ? 1 : kPlanes, std::move(misaligned));
+}
+
+std::unique_ptr<const PlanesKernel> MakeStretchingFold(const Separable& problem) {
+  const AxisTaps& x = problem.axes[2];
+  const int width = kVecBytes / SizeOf(problem.dtype);
+  if (problem.channels > 1 || problem.takes_max || x.sources() < 2 || x.results() <= x.sources() ||
+      x.results() % width != 0)
+    return nullptr;
+  const std::int64_t taps = TapsOf(problem);
+  std::unique_ptr<const PlanesKernel> misaligned = MakeTiledFold(problem, /*locates=*/false);
+  if (taps == 0 || taps > 2 || !misaligned) return nullptr;
+  const KernelFunction<Params> function = WithNarrowFloatType(problem.dtype, [&]<class T>(T) {
+    return IsDeep(problem) ? StretchRows<T, true> : StretchRows<T, false>;
+  });
+  return std::make_unique<SlidingFold>(problem, function, width, 1, std::move(misaligned));
 }
 
 }  // namespace phi::inline v1::gpu
