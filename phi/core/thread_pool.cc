@@ -6,26 +6,45 @@
 #include <chrono>
 #include <map>
 #include <mutex>
+#include <span>
 #include <system_error>
 
 namespace phi::inline v1 {
 namespace {
 
+using namespace std::chrono_literals;
+
 // Waking a sleeping thread costs about as much as a small op, and far more in a virtual machine. So
-// it polls across the gap between two ops, giving way to any thread that has work.
-void AwaitChange(const std::atomic<int>& value, int old) {
-  using namespace std::chrono_literals;
-  const auto start = std::chrono::steady_clock::now();
-  while (value.load(std::memory_order_acquire) == old) {
+// a thread polls across the gap between two ops, giving way to any other that has work.
+constexpr auto kPatience = 280us;
+constexpr auto kTimeToYield = 100us;
+// A task that its own thread has not begun by then is better run on cold caches.
+constexpr auto kTimeToHelp = 10us;
+
+template <class Condition>
+bool Poll(std::chrono::microseconds limit, const Condition& holds) {
+  if (holds()) return true;
+  for (const auto start = std::chrono::steady_clock::now(); !holds();) {
     const auto waited = std::chrono::steady_clock::now() - start;
-    if (waited > 280us) return value.wait(old);
-    if (waited > 100us) std::this_thread::yield();
+    if (waited > limit) return false;
+    if (waited > kTimeToYield) std::this_thread::yield();
 #ifdef __x86_64__
     __builtin_ia32_pause();  // Leaves the core to its other hardware thread.
 #elif defined(__aarch64__)
     asm volatile("isb");  // It waits for some cycles, which `yield` does not.
 #endif
   }
+  return true;
+}
+
+// A task finds its arguments through references into its callers' frames, which lie just above it.
+// Fetched together, those lines cross from the caller's core in the time of one.
+void PrefetchFrames(const void* task) {
+  constexpr int kLineBytes = 64;
+  constexpr int kLines = 12;
+  const auto start = reinterpret_cast<std::uintptr_t>(task);
+  for (int line = 0; line < kLines; ++line)
+    __builtin_prefetch(reinterpret_cast<const void*>(start + (line - 1) * kLineBytes));
 }
 
 // A child starts with a new one, since fork() copies neither the threads nor a lock's holder.
@@ -74,8 +93,7 @@ ThreadPool::~ThreadPool() {
     return;
   }
   is_stopping_ = true;
-  ++signal_;
-  signal_.notify_all();
+  WakeWorkers();
   for (std::thread& worker : *workers_) worker.join();
 }
 
@@ -88,50 +106,76 @@ void ThreadPool::Run(int count, const std::function<void(int)>& task) {
     for (int index = 0; index < count; ++index) task(index);
     return;
   }
-  job->Post(count, task);
-  ++signal_;
-  signal_.notify_all();
-  job->Work(0);
-  for (int left = job->unfinished; left != 0; left = job->unfinished)
-    AwaitChange(job->unfinished, left);
-  job->is_taken.clear();
+  const int size = worker_count_ + 1;
+  const auto seats = std::span(job->seats).first(std::clamp(count, 0, size));
+  for (int seat = 0; seat < std::ssize(seats); ++seat) seats[seat].Post(task, count, seat, size);
+  WakeWorkers();
+  for (Seat& seat : seats) seat.Work();
+  for (const Seat& seat : seats) {
+    if (Poll(kPatience, [&] { return seat.unfinished == 0; })) continue;
+    for (int left = seat.unfinished; left != 0; left = seat.unfinished) seat.unfinished.wait(left);
+  }
+  job->is_taken.clear(std::memory_order_release);
+}
+
+void ThreadPool::WakeWorkers() {
+  // It writes, so that a worker that is counted later sees what was posted.
+  if (sleepers_.fetch_add(0) == 0) return;
+  ++alarm_;
+  alarm_.notify_all();
 }
 
 void ThreadPool::Work(int worker) {
-  for (int signal = signal_; !is_stopping_; signal = signal_) {
-    for (int index = 0; index < kMaxJobs; ++index) {
-      // A job of few tasks fills only its first seats, so each job gives those to other workers.
-      const int shift = index * 3 * worker_count_ / kMaxJobs;
-      if (jobs_[index].unfinished != 0) jobs_[index].Work(1 + (worker + shift) % worker_count_);
+  std::array<Seat*, kMaxJobs> own;
+  for (int job = 0; job < kMaxJobs; ++job) {
+    // A job of few tasks fills only its first seats, so each job gives those to other workers.
+    const int shift = job * 3 * worker_count_ / kMaxJobs;
+    own[job] = &jobs_[job].seats[1 + (worker + shift) % worker_count_];
+  }
+  const auto is_needed = [&] {
+    return std::ranges::any_of(own, [](Seat* seat) { return seat->unclaimed > 0; }) || is_stopping_;
+  };
+  while (!is_stopping_) {
+    Job* last = nullptr;
+    for (int job = 0; job < kMaxJobs; ++job) {
+      if (own[job]->Work()) last = &jobs_[job];
     }
-    AwaitChange(signal_, signal);
+    if (last != nullptr && !Poll(kTimeToHelp, is_needed)) {
+      for (Seat& seat : last->seats) {
+        if (seat.unclaimed > 0 && !is_needed()) seat.Work();
+      }
+    }
+    if (Poll(kPatience, is_needed)) continue;
+    const int alarm = alarm_;
+    ++sleepers_;
+    if (!is_needed()) alarm_.wait(alarm);
+    --sleepers_;
   }
 }
 
-void ThreadPool::Job::Post(int count, const std::function<void(int)>& body) {
-  task = &body;
-  unfinished = count;
-  const auto size = static_cast<int>(seats.size());
-  const unsigned next = round + 1;
-  for (int seat = 0; seat < std::min(size, count); ++seat)
-    seats[seat].tasks.store({next, (count - 1 - seat) / size + 1}, std::memory_order_release);
-  round = next;
+void ThreadPool::Seat::Post(const std::function<void(int)>& body, int count, int index, int seats) {
+  const int tasks = (count - 1 - index) / seats + 1;
+  first = index;
+  step = seats;
+  task.store(&body, std::memory_order_relaxed);
+  unfinished.store(tasks, std::memory_order_relaxed);
+  unclaimed.store(tasks, std::memory_order_release);
 }
 
-void ThreadPool::Job::Work(int own_seat) {
-  const unsigned current = round;
-  if (seats[own_seat].tasks.load().round != current) return;
-  const auto size = static_cast<int>(seats.size());
-  for (int turn = 0; turn < size; ++turn) {
-    const int seat = (own_seat + turn) % size;
-    std::atomic<Tasks>& tasks = seats[seat].tasks;
-    for (Tasks seen = tasks; seen.round == current && seen.unclaimed > 0;) {
-      if (!tasks.compare_exchange_weak(seen, {current, seen.unclaimed - 1})) continue;
-      (*task)(seat + (seen.unclaimed - 1) * size);
-      if (--unfinished == 0) return unfinished.notify_one();
-      seen = tasks;
+bool ThreadPool::Seat::Work() {
+  bool has_worked = false;
+  for (int left = unclaimed; left > 0;) {
+    PrefetchFrames(task.load(std::memory_order_relaxed));
+    if (!unclaimed.compare_exchange_weak(left, left - 1)) continue;
+    (*task)(first + (left - 1) * step);
+    has_worked = true;
+    if (--unfinished == 0) {
+      unfinished.notify_one();
+      break;
     }
+    left = unclaimed;
   }
+  return has_worked;
 }
 
 }  // namespace phi::inline v1

@@ -28,36 +28,38 @@ class ThreadPool {
   void Run(int count, const std::function<void(int)>& task);
 
  private:
-  /// Seat s of n has tasks s, s + n, and so on. The round keeps a slow thread from claiming its
-  /// neighbours' tasks of the next run.
-  struct alignas(8) Tasks {
-    unsigned round;
-    int unclaimed;
-  };
+  /// One thread's share of a run: tasks `first`, `first + step` and so on.
+  ///
+  /// A line takes up to 0.3 us to pass between cores, and a network's steps may take a few. So a
+  /// thread polls its own seats, and one line tells it all that there is to tell.
   struct alignas(64) Seat {
-    std::atomic<Tasks> tasks = Tasks{};
+    void Post(const std::function<void(int)>& body, int count, int index, int seats);
+    /// Runs the tasks that no thread has begun, and says whether there were any.
+    bool Work();
+
+    std::atomic<int> unclaimed = 0;
+    std::atomic<int> unfinished = 0;
+    int first = 0;
+    int step = 0;
+    std::atomic<const std::function<void(int)>*> task = nullptr;
   };
 
   /// One caller's run. The caller has seat 0.
   struct Job {
-    void Post(int count, const std::function<void(int)>& body);
-    void Work(int own_seat);
-
-    std::atomic_flag is_taken;
     std::vector<Seat> seats;
-    const std::function<void(int)>* task = nullptr;
-    std::atomic<unsigned> round = 0;
-    alignas(64) std::atomic<int> unfinished = 0;
+    alignas(64) std::atomic_flag is_taken;
   };
 
   static constexpr int kMaxJobs = 8;
 
   void Work(int worker);
+  void WakeWorkers();
 
   std::array<Job, kMaxJobs> jobs_;
-  /// Changes whenever there is news for the workers.
-  alignas(64) std::atomic<int> signal_ = 0;
-  std::atomic<bool> is_stopping_ = false;
+  alignas(64) std::atomic<int> sleepers_ = 0;
+  /// They wait for it to change.
+  std::atomic<int> alarm_ = 0;
+  alignas(64) std::atomic<bool> is_stopping_ = false;
   int worker_count_;
   int fork_depth_;
   std::unique_ptr<std::vector<std::thread>> workers_;
