@@ -52,6 +52,9 @@ class PHI_API Packer {
   ~Packer() = default;
 };
 
+/// Writes the bits of packed weights back to a tensor that is laid out as they were.
+using Unpacker = std::function<void(void* data)>;
+
 /// Code that is set up for one problem. It serves any pointers, from any thread.
 class PHI_API Kernel {
  public:
@@ -67,6 +70,8 @@ class PHI_API Kernel {
                                                const void* /*data*/) const {
     return nullptr;
   }
+  /// Not null only if it has packed all of that input, and never reads the input itself.
+  virtual Unpacker UnpackerOf(int /*input*/) const { return nullptr; }
 };
 
 /// How long a kernel is expected to run on the device at hand.

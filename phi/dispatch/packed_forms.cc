@@ -75,7 +75,7 @@ std::int64_t PackedForms::bytes() const {
 }
 
 std::shared_ptr<const PlanState> PackedForms::Pack(const PlanState& plan, Context& context,
-                                                   int input) {
+                                                   int input, const void* data) {
   const cuda::DeviceGuard guard(plan.call.device);
   const std::scoped_lock lock(mutex_);
   Sharer sharer(context, plan.call.device, forms_, /*keeps_forms=*/id_ != kTrusted);
@@ -88,7 +88,7 @@ std::shared_ptr<const PlanState> PackedForms::Pack(const PlanState& plan, Contex
   packed->packed_inputs[input] = id_;
   // The slot that holds the weights, which each cast of them moves on.
   int slot = input;
-  const void* data = weights_.data<const void>();
+  if (data == nullptr) data = weights_.data<const void>();
   packed->steps.clear();
   for (Step step : plan.steps) {
     const auto place = std::ranges::find(step.input_slots, slot);

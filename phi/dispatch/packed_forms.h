@@ -21,8 +21,10 @@ class PackedForms {
   /// Of the copies.
   std::int64_t bytes() const;
 
-  /// `plan`, with kernels that have their copies of the weights as input `input`.
-  std::shared_ptr<const PlanState> Pack(const PlanState& plan, Context& context, int input);
+  /// `plan`, with kernels that have their copies of the weights as input `input`. An owner that
+  /// holds the weights itself gives their `data`.
+  std::shared_ptr<const PlanState> Pack(const PlanState& plan, Context& context, int input,
+                                        const void* data = nullptr);
   /// The same, or null if `plan` is to run as it is.
   std::shared_ptr<const PlanState> PlanToRun(const PlanState& plan, Context& context, int input);
 

@@ -66,8 +66,10 @@ void SelectKernels(Executable& graph, Context& context) {
                                 [&] { return PlanForCall(context, signature, InPlace::kNever); });
       launch.plan = plan;
       for (int i = 0; i < std::ssize(launch.inputs); ++i) {
-        if (const Place& input = launch.inputs[i]; input.base == Place::Base::kConstant)
-          launch.plan = graph.constants[input.index]->Pack(*launch.plan, context, i);
+        if (launch.inputs[i].base != Place::Base::kConstant) continue;
+        HeldConstant& held = graph.constants[launch.inputs[i].index];
+        if (auto elements = held.weights->PackInto(launch.plan, context, i))
+          held.elements = std::move(elements);
       }
     });
     launch.workspace = static_cast<int>(graph.buffers.size());

@@ -16,7 +16,7 @@ std::string RecipeOf(const Program& program, ValueId value) {
     if (const auto result = results.find(input); result != results.end())
       return StrCat("%", result->second);
     if (program[input].meta.is_scalar()) return ToString(AttributeValue(program[input].number));
-    return StrCat("#", Input(program[input].weights).packed_forms()->id());
+    return StrCat("#", program[input].weights->id());
   };
   std::string text;
   for (const NodeId id : program.Ancestors({value}, true)) {
@@ -58,10 +58,9 @@ Tensor Evaluator::View(const Node& view, const Tensor& input) {
 Tensor Evaluator::Compute(const Program& program, ValueId value, const Dims& strides) {
   std::map<ValueId, Tensor> tensors;
   const auto tensor_of = [&](ValueId id) -> const Tensor& {
-    if (const Tensor& given = program[id].weights; given.defined() && !tensors.contains(id)) {
-      // A plain view, so that no call packs the caller's weights for itself.
-      tensors[id] = given.device().is_cuda() ? context_.CopyTo(Device::Cpu(), given)
-                                             : given.AsStrided(given.shape(), given.strides());
+    if (program[id].weights && !tensors.contains(id)) {
+      const Tensor given = *program[id].weights->Elements(context_);
+      tensors[id] = given.device().is_cuda() ? context_.CopyTo(Device::Cpu(), given) : given;
     }
     return tensors.at(id);
   };
@@ -87,21 +86,20 @@ Tensor Evaluator::Compute(const Program& program, ValueId value, const Dims& str
   return WithStrides(tensor_of(value), strides);
 }
 
-std::shared_ptr<PackedForms> ConstantPool::Get(Context& context, Evaluator& evaluator,
-                                               const Program& program, ValueId value,
-                                               const TensorMeta& wanted) {
+std::shared_ptr<Weights> ConstantPool::Get(Context& context, Evaluator& evaluator,
+                                           const Program& program, ValueId value,
+                                           const TensorMeta& wanted) {
   const std::string key = StrCat(wanted, wanted.device, RecipeOf(program, value));
   const std::scoped_lock lock(mutex_);
   if (const auto found = held_.find(key); found != held_.end()) {
     if (auto held = found->second.lock()) return held;
   }
-  Tensor elements = program[value].weights;
-  if (!elements.defined() || elements.device() != wanted.device ||
-      !SameLayout(elements.meta(), wanted)) {
-    elements = context.CopyTo(wanted.device, evaluator.Compute(program, value, wanted.strides));
+  std::shared_ptr<Weights> fresh = program[value].weights;
+  if (!fresh || fresh->meta().device != wanted.device || !SameLayout(fresh->meta(), wanted)) {
+    fresh = std::make_shared<Weights>(
+        context.CopyTo(wanted.device, evaluator.Compute(program, value, wanted.strides)));
     if (wanted.device.is_cuda()) context.Synchronize();  // It may be used on any stream.
   }
-  auto fresh = std::make_shared<PackedForms>(elements, PackedForms::kTrusted);
   // A sweep each time the count reaches a power of two keeps the dead entries in proportion.
   if (std::has_single_bit(held_.size()))
     std::erase_if(held_, [](const auto& entry) { return entry.second.expired(); });

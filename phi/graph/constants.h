@@ -4,8 +4,8 @@
 
 #include <mutex>
 
-#include "phi/dispatch/packed_forms.h"
 #include "phi/graph/program.h"
+#include "phi/graph/weights.h"
 
 namespace phi::inline v1::graph {
 
@@ -34,12 +34,12 @@ class ConstantPool {
  public:
   /// The value's elements, with the strides and device of `wanted`. They last as long as a plan
   /// holds them, so no graph keeps memory from the allocator of a context that planned it.
-  std::shared_ptr<PackedForms> Get(Context& context, Evaluator& evaluator, const Program& program,
-                                   ValueId value, const TensorMeta& wanted);
+  std::shared_ptr<Weights> Get(Context& context, Evaluator& evaluator, const Program& program,
+                               ValueId value, const TensorMeta& wanted);
 
  private:
   std::mutex mutex_;
-  std::map<std::string, std::weak_ptr<PackedForms>> held_;
+  std::map<std::string, std::weak_ptr<Weights>> held_;
 };
 
 }  // namespace phi::inline v1::graph

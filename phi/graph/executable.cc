@@ -130,7 +130,9 @@ class Frame {
       case Place::Base::kBuffer:
         return AddressOf(graph_.buffers[place.index]);
       case Place::Base::kConstant:
-        return graph_.constants[place.index]->weights().data<const void>();
+        if (const auto& elements = graph_.constants[place.index].elements)
+          return elements->data<const void>();
+        break;
       case Place::Base::kNumber:
         return &graph_.numbers[place.index];
       case Place::Base::kNone:

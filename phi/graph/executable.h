@@ -2,7 +2,7 @@
 #pragma once
 
 #include "phi/api/compiled_graph.h"
-#include "phi/dispatch/packed_forms.h"
+#include "phi/graph/weights.h"
 
 namespace phi::inline v1::graph {
 
@@ -42,6 +42,12 @@ struct Buffer {
   std::optional<int> host = {};
 };
 
+struct HeldConstant {
+  std::shared_ptr<Weights> weights;
+  /// Null unless a launch reads them.
+  std::shared_ptr<const Tensor> elements = nullptr;
+};
+
 struct Executable {
   void Run(Context& context, List<Tensor> given_inputs, List<Tensor*> given_outputs,
            std::span<std::byte> workspace) const;
@@ -55,7 +61,7 @@ struct Executable {
   /// For each launch, and then for the end of a run, the launches that it waits for directly.
   std::vector<std::vector<int>> waits;
   std::vector<Buffer> buffers;
-  std::vector<std::shared_ptr<PackedForms>> constants;
+  std::vector<HeldConstant> constants;
   std::vector<Scalar> numbers;
   std::size_t workspace_bytes = 0;
   /// The launches, as the caller sees them.

@@ -98,9 +98,10 @@ class Planner {
       graph_.numbers.push_back(program_[value].number);
       return {program_[value].meta, Base::kNumber, static_cast<int>(graph_.numbers.size()) - 1};
     }
-    const PackedForms& held = *graph_.constants.emplace_back(
-        program_.pool().Get(context_, evaluator_, program_, value, MetaOf(value, strides)));
-    return {held.weights().meta(), Base::kConstant, static_cast<int>(graph_.constants.size()) - 1};
+    graph_.constants.push_back(
+        {program_.pool().Get(context_, evaluator_, program_, value, MetaOf(value, strides))});
+    return {graph_.constants.back().weights->meta(), Base::kConstant,
+            static_cast<int>(graph_.constants.size()) - 1};
   }
 
   void Copy(const Place& from, const Place& to, std::vector<std::string> nodes) {

@@ -6,6 +6,7 @@
 
 #include "phi/dispatch/resolve.h"
 #include "phi/graph/views.h"
+#include "phi/graph/weights.h"
 #include "phi/infermeta/elementwise.h"
 
 namespace phi::inline v1::graph {
@@ -32,9 +33,12 @@ ValueId Program::AddInput(std::string name, const TensorMeta& meta) {
   return inputs_.emplace_back(Input{std::move(name), AddValue({meta})}).value;
 }
 
-ValueId Program::AddConstant(Tensor weights) {
+ValueId Program::AddConstant(const Tensor& weights) {
   const TensorMeta meta{weights.dtype(), weights.shape()};
-  return AddValue({.meta = meta, .is_constant = true, .weights = std::move(weights)});
+  return AddValue(
+      {.meta = meta,
+       .is_constant = true,
+       .weights = std::make_shared<Weights>(weights, phi::Input(weights).packed_forms()->id())});
 }
 
 ValueId Program::AddNumber(Scalar number) {

@@ -14,6 +14,7 @@
 namespace phi::inline v1::graph {
 
 class ConstantPool;
+class Weights;
 
 using ValueId = int;
 using NodeId = int;
@@ -27,8 +28,8 @@ struct Value {
   /// An entry for each read.
   std::vector<NodeId> users = {};
   bool is_constant = false;
-  /// Set if it is a constant that the caller gave. It is PackedWeights.
-  Tensor weights = {};
+  /// Set if it is a constant that the caller gave.
+  std::shared_ptr<Weights> weights = nullptr;
   Scalar number = {};
   /// No value of another graph has it.
   std::uint32_t serial = 0;
@@ -60,7 +61,8 @@ class Program {
   explicit Program(std::shared_ptr<ConstantPool> pool);
 
   ValueId AddInput(std::string name, const TensorMeta& meta);
-  ValueId AddConstant(Tensor weights);
+  /// Of PackedWeights.
+  ValueId AddConstant(const Tensor& weights);
   ValueId AddNumber(Scalar number);
   void AddOutput(ValueId value);
   /// Infers the outputs first, so that a node that is refused changes nothing.

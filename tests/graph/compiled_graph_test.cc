@@ -70,6 +70,47 @@ TEST_P(CompiledGraphs, LeaveNoMemoryOfAPlanInItsGraph) {
   EXPECT_EQ(ledger->held, 0);
 }
 
+// Each size has a plan of its own, so every plan but the first starts from what a kernel packed.
+TEST_P(CompiledGraphs, HoldTheirWeightsOnceAndKeepTheirBits) {
+  const auto ledger = std::make_shared<Ledger>();
+  Context builder({.allocator = ledger});
+  for (const auto& [op, sizes, shape, groups] :
+       std::vector<std::tuple<std::string, Dims, Dims, int>>{
+           {"matmul", {kUnknownDim, 900}, {900, 70}, 0},
+           {"conv2d", {1, 40, kUnknownDim, 9}, {75, 40, 1, 1}, 1},
+           {"conv2d", {1, 64, kUnknownDim, 9}, {70, 32, 3, 2}, 2},
+           {"conv2d_transpose", {1, 48, kUnknownDim, 9}, {48, 37, 2, 2}, 1}}) {
+    Array array = RandomArray(random_, DType::kFloat32, shape);
+    array.values[1] = -0.0;
+    array.values[2] = 1e-42F;
+    const Tensor weights = Upload(DType::kFloat32, array);
+    std::vector<Attribute> attributes;
+    if (groups > 0) attributes.push_back({"groups", groups});
+    Graph graph;
+    const Graph::Value constant = graph.Constant(builder, weights);
+    Graph reader = graph;
+    graph.Output(graph.Apply(op, {graph.Input(DType::kFloat32, sizes), constant}, attributes));
+    ContextOptions options = Options();
+    if (!device().is_cuda()) options.force_kernel = groups > 0 ? "direct" : "gemm";
+    Context planner(options);
+    for (const std::int64_t size : {30, 7, 100}) {
+      Dims own = sizes;
+      std::ranges::replace(own, kUnknownDim, size);
+      const Tensor x = Upload(DType::kFloat32, RandomArray(random_, DType::kFloat32, own));
+      const Tensor result = GraphPlan(planner, graph, {x.meta()}).Run(planner, {x})[0];
+      EXPECT_TRUE(Near(Download(result), Download(Call(context_, op, {x, weights}, attributes)[0]),
+                       {.absolute = 1e-3}))
+          << op;
+      EXPECT_TRUE(device().is_cuda() || ledger->held == 0) << op;
+    }
+    reader.Output(reader.Apply("divide", {reader.Input(DType::kFloat32, {1}), constant}));
+    const Tensor tiny = Filled({1}, 1e-30);
+    EXPECT_TRUE(Near(Download(CompiledGraph(context_, reader).Run(context_, {tiny})[0]),
+                     Download(Divide(context_, tiny, weights))))
+        << op;
+  }
+}
+
 TEST_P(CompiledGraphs, KeepNoConstantOfTheCallers) {
   Graph graph;
   Tensor weights = Filled({4}, 2);

@@ -107,6 +107,7 @@ class ConvKernel {
                                                              const void* /*filter*/) const {
     return nullptr;
   }
+  virtual Unpacker FilterUnpacker() const { return nullptr; }
 };
 
 using ConvOffer = BasicOffer<ConvKernel>;

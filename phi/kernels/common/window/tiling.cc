@@ -10,6 +10,8 @@ namespace {
 
 // Starting a row of a patch costs about as much as copying this many pixels.
 constexpr std::int64_t kRowCost = 12;
+// Part of a step takes as long as a whole one, so that cut comes last.
+constexpr double kShortStepCost = 1e6;
 
 TiledAxis DescribeAxis(const PhasedAxis& phased, std::int64_t result_size) {
   const AxisPhase first = phased[0];
@@ -116,7 +118,8 @@ void Tiling::CutUntil(const std::function<bool()>& fits) {
       const std::int64_t extent = std::exchange(axis.extent, SmallerExtent(axis));
       const double growth =
           (copied_per_cell() - before) /
-          std::log(static_cast<double>(extent) / static_cast<double>(axis.extent));
+              std::log(static_cast<double>(extent) / static_cast<double>(axis.extent)) +
+          (axis.extent < axis.extent_step ? kShortStepCost : 0);
       axis.extent = extent;
       if (growth < least - 1e-9) std::tie(best, least) = std::pair(&axis, growth);
     }

@@ -17,6 +17,9 @@ namespace phi::inline v1::cpu {
 /// No task's scratch is larger, whatever the problem.
 inline constexpr std::int64_t kMaxScratchBytes = std::int64_t{15} << 20;
 
+/// Below this, a box's fixed costs outweigh an even share.
+inline constexpr std::int64_t kMinBoxCells = 24;
+
 /// The source pixels that a box takes room for in the cache. In place, what lies between the taps
 /// is never touched.
 inline std::int64_t CachedPixels(const Tiling& tiling, const ConvShape& shape, bool in_place) {
@@ -77,6 +80,8 @@ class TiledConv {
 
   /// Writes one of the filter_parts of the packed filter.
   virtual void PackFilter(std::int64_t part, const void* filter, void* packed) const = 0;
+  /// The reverse, for all the parts, of an algorithm that `can_unpack`.
+  virtual void UnpackFilter(const void* /*packed*/, void* /*filter*/) const {}
   /// Runs before the first box. `shared` has shared_bytes.
   virtual void Prepare(const ConvArgs& /*args*/, const void* /*filter*/, void* /*shared*/) const {}
   virtual void Compute(const Work& work) const = 0;
@@ -116,6 +121,8 @@ class TiledConv {
   /// Compute applies all of the epilogue but an activation that is no clamp.
   bool fuses_epilogue = false;
   bool needs_sites = true;
+  /// The packed filter has every weight's bits, and nothing reads the filter itself.
+  bool can_unpack = false;
   BoxDims patch_strides = {};
   BoxDims tile_strides = {};
   std::int64_t filter_parts = 0;
@@ -123,6 +130,9 @@ class TiledConv {
   std::int64_t scratch_bytes = 0;
   std::int64_t shared_bytes = 0;
 };
+
+/// A 1x1 filter sees only a list of pixels, which can then be cut anywhere.
+ConvProblem WithOneAxis(ConvProblem problem);
 
 /// Why no algorithm can take the problem, or null.
 const char* TiledConvObstacle(const ConvProblem& problem);

@@ -12,8 +12,6 @@ namespace {
 
 // Whether the tasks can share the boxes well, or smaller ones would cost more than they gain.
 bool IsBalanced(const TiledConv& a) {
-  // Below this, a box's fixed costs outweigh an even share.
-  constexpr std::int64_t kMinCells = 24;
   // Cores that share their units differ in speed by up to two times, and many items even that out.
   // That is worth only cuts that cost next to nothing.
   constexpr std::int64_t kItemsPerTask = 8;
@@ -22,7 +20,9 @@ bool IsBalanced(const TiledConv& a) {
 
   const std::int64_t items = a.tiling.boxes() * a.slabs() * a.blocks();
   const std::int64_t cells = Volume(a.tiling.extents());
-  if (!SharesEvenly(items, a.tasks) && cells >= kMinCells) return false;
+  if (!SharesEvenly(items, a.tasks) && cells >= kMinBoxCells) return false;
+  // A third of the tasks with nothing to do outweighs those.
+  if (3 * items <= 2 * a.tasks && cells > kMinBoxCells / 2) return false;
   return a.tasks == 1 || items >= kItemsPerTask * a.tasks || cells < kCheaplyCutCells ||
          Volume(a.tiling.patch_sizes()) >
              kMaxOverlap * cells * Volume(a.tiling.CellSteps({1, 1, 1, 1}));
@@ -100,6 +100,13 @@ class TiledConvKernel final : public ConvKernel {
     packed->packed_filter_ = packer.Pack(
         algorithm_->filter_bytes, [&](void* memory) { Pack(packer.context(), filter, memory); });
     return packed;
+  }
+
+  Unpacker FilterUnpacker() const override {
+    if (!packed_filter_ || !algorithm_->can_unpack) return nullptr;
+    return [algorithm = algorithm_, packed = packed_filter_](void* filter) {
+      algorithm->UnpackFilter(packed.get(), filter);
+    };
   }
 
  private:
@@ -272,6 +279,21 @@ void TiledConv::Cut(const std::function<bool()>& fits) {
   }
   tile_strides =
       writes_in_place ? PixelDims(conv.result) : PackedStrides(tiling.tile_sizes(), tile_pitch);
+}
+
+ConvProblem WithOneAxis(ConvProblem problem) {
+  const std::array images = {&problem.input, &problem.output, &problem.residual_layout};
+  problem.residual_layout = problem.residual();
+  const auto is_even = [](const ConvTensor* image) {
+    const auto& [sizes, strides] = std::tie(image->sizes.spatial, image->strides.spatial);
+    return strides[1] == sizes[2] * strides[2] && strides[0] == sizes[1] * strides[1];
+  };
+  if (!problem.shape.is_pointwise() || !std::ranges::all_of(images, is_even)) return problem;
+  const std::int64_t pixels = problem.shape.input_pixels();
+  for (ConvTensor* image : images) image->sizes.spatial = {1, 1, pixels};
+  problem.shape.axes = {};
+  problem.shape.axes[2].input = problem.shape.axes[2].output = pixels;
+  return problem;
 }
 
 const char* TiledConvObstacle(const ConvProblem& problem) {

@@ -104,13 +104,11 @@ template <class Real, int kRowStep>
 // With `kTerms` over 1, it takes that many neighbouring terms a step, from a panel as wide as
 // itself.
 template <class Real, Terms kKind, int kRows, int kVectors, int kTerms>
-PHI_INLINE void MultiplyTile(const GemmArgs<Real>& product, const Site* sites, const Real* panel,
-                             Real* c, Prefetcher& upcoming) {
+PHI_INLINE void MultiplyTile(const GemmArgs<Real>& product, const Site* sites,
+                             const Real* const (&rows)[kRows], const Real* panel, Real* c,
+                             Prefetcher& upcoming) {
   constexpr int kWidth = kLanesOf<Real>;
   VecOf<Real> sums[kRows][kVectors] = {};
-  const Real* rows[kRows];
-#pragma GCC unroll 8
-  for (int row = 0; row < kRows; ++row) rows[row] = product.a + sites[row].source;
   const auto [a_step, b_step] = kTerms > 1
                                     ? std::pair<std::int64_t, std::int64_t>(1, kVectors * kWidth)
                                     : std::pair(product.a_step, product.b_step);
@@ -141,14 +139,29 @@ PHI_INLINE void MultiplyTile(const GemmArgs<Real>& product, const Site* sites, c
   StoreTile(product, sites, c, sums);
 }
 
-// `count` tiles, one under another. Short sums would not pay for a call each.
+// Some neighbouring panels of one width.
+template <class Real>
+struct Panels {
+  const Real* b;
+  Real* c;
+  std::int64_t count;
+};
+
+// `count` rows of tiles. A tile's rows of A meet every panel while they are in the first cache, and
+// short sums would not pay for a call each.
 template <class Real, Terms kKind, int kRows, int kVectors, int kTerms = 1>
 [[gnu::noinline]] void MultiplyTiles(const GemmArgs<Real>& product, const Site* sites,
-                                     std::int64_t count, const Real* panel, Real* c,
+                                     std::int64_t count, const Panels<Real>& panels,
                                      Prefetcher& prefetcher) {
   Prefetcher upcoming = prefetcher;
-  for (; count > 0; --count, sites += kRows)
-    MultiplyTile<Real, kKind, kRows, kVectors, kTerms>(product, sites, panel, c, upcoming);
+  for (; count > 0; --count, sites += kRows) {
+    const Real* rows[kRows];
+#pragma GCC unroll 8
+    for (int row = 0; row < kRows; ++row) rows[row] = product.a + sites[row].source;
+    auto [b, c, left] = panels;
+    for (; left > 0; --left, b += product.panel_stride, c += product.panel_width)
+      MultiplyTile<Real, kKind, kRows, kVectors, kTerms>(product, sites, rows, b, c, upcoming);
+  }
   prefetcher = upcoming;
 }
 
@@ -158,12 +171,55 @@ constexpr auto TileFunctions(std::integer_sequence<int, kIndex...> /*indices*/) 
                                   kIndex % kMicrokernelVectors + 1>...};
 }
 
+template <class Real, Terms kKind>
+void MultiplyPanels(const GemmArgs<Real>& product, std::span<const Site> sites,
+                    const Panels<Real>& panels, std::int64_t vectors, int terms,
+                    Prefetcher& prefetch) {
+  static constexpr auto kTiles = TileFunctions<Real, kKind>(
+      std::make_integer_sequence<int, kMicrokernelRows * kMicrokernelVectors>{});
+  const auto take = [&](auto multiply, std::int64_t rows, std::int64_t count) {
+    multiply(product, sites.data(), count, panels, prefetch);
+    sites = sites.subspan(rows * count);
+  };
+  // A tile of one or two rows would wait on its own sums, so none is left over.
+  const auto tiles_of = [&](std::int64_t rows) {
+    return (std::ssize(sites) - (std::ssize(sites) % rows == 0 ? 0 : 3)) / rows;
+  };
+  // So would the six of a tile that is one vector wide.
+  if (constexpr int kTallRows = 8; vectors == 1 && tiles_of(kTallRows) > 0)
+    take(MultiplyTiles<Real, kKind, kTallRows, 1>, kTallRows, tiles_of(kTallRows));
+  if (tiles_of(kMicrokernelRows) > 0)
+    take(vectors == 2 && terms == 4 ? MultiplyTiles<Real, kKind, kMicrokernelRows, 2, 4>
+         : vectors == 2 && terms == 3
+             ? MultiplyTiles<Real, kKind, kMicrokernelRows, 2, 3>
+             : kTiles[(kMicrokernelRows - 1) * kMicrokernelVectors + vectors - 1],
+         kMicrokernelRows, tiles_of(kMicrokernelRows));
+  while (!sites.empty()) {
+    const std::int64_t rows = EvenPart(std::ssize(sites), kMicrokernelRows);
+    take(kTiles[(rows - 1) * kMicrokernelVectors + vectors - 1], rows, 1);
+  }
+}
+
+// A tile of two vectors would spend a fifth of its instructions on its loop. Pixels often have
+// three channels. A step fetches one line at most, and there are so many `steps` of one term.
+template <class Real>
+int TermsPerStep(const GemmArgs<Real>& product, std::int64_t steps) {
+  if (product.panel_width != 2 * kLanesOf<Real> || product.b_step != product.panel_width ||
+      product.a_step != 1 || product.upcoming_step != 0)
+    return 1;
+  for (const int terms : {4, 3}) {
+    const auto is_whole = [&](const Segment& segment) { return segment.length % terms == 0; };
+    if (std::ranges::all_of(product.segments, is_whole) &&
+        terms * product.upcoming_bytes <= steps * kLineBytes)
+      return terms;
+  }
+  return 1;
+}
+
 }  // namespace
 
 template <class Real, Terms kKind>
 void Multiply(const GemmArgs<Real>& product) {
-  static constexpr auto kTiles = TileFunctions<Real, kKind>(
-      std::make_integer_sequence<int, kMicrokernelRows * kMicrokernelVectors>{});
   std::int64_t rows_left = std::ssize(product.rows);
   const Site* sites = product.rows.data();
   if (kKind == Terms::kReals && product.columns <= kLanesOf<Real> &&
@@ -173,51 +229,30 @@ void Multiply(const GemmArgs<Real>& product) {
                              : MultiplyThinTile<Real, kLanesOf<Real>>)(product, sites);
   }
   if (rows_left == 0) return;
-  // A tile of two vectors spends a fifth of its instructions on the loop, and pixels often have
-  // three channels.
-  const bool takes_triples = product.columns == 2 * kLanesOf<Real> &&
-                             product.b_step == product.columns && product.a_step == 1 &&
-                             std::ranges::all_of(product.segments, [](const Segment& segment) {
-                               return segment.length % 3 == 0;
-                             });
+  std::int64_t steps = 0;
+  for (const Segment& segment : product.segments) steps += segment.length;
+  steps *= CeilDiv(rows_left, kMicrokernelRows) * CeilDiv(product.columns, product.panel_width);
+  const int terms = TermsPerStep(product, steps);
   Prefetcher prefetch(product.upcoming_step != 0 ? product.upcoming : product.a,
                       product.upcoming_step);
-  if (product.upcoming_bytes > 0) {
-    std::int64_t steps = 0;
-    for (const Segment& segment : product.segments)
-      steps += takes_triples ? segment.length / 3 : segment.length;
-    steps *= CeilDiv(rows_left, kMicrokernelRows) * CeilDiv(product.columns, product.panel_width);
-    prefetch = {product.upcoming, product.upcoming_bytes, steps};
-  }
-  // Six sums would wait on each other.
-  if (constexpr int kTallRows = 8;
-      product.columns <= kLanesOf<Real> && rows_left >= 2 * kTallRows) {
-    const std::int64_t count = (rows_left - (rows_left % kTallRows == 0 ? 0 : 3)) / kTallRows;
-    MultiplyTiles<Real, kKind, kTallRows, 1>(product, sites, count, product.b, product.c, prefetch);
-    sites += count * kTallRows;
-    rows_left -= count * kTallRows;
-  }
-  while (rows_left > 0) {
-    // A tile of one or two rows would wait on its own sums, so the last two tiles share evenly.
-    const std::int64_t rows = rows_left <= kMicrokernelRows
-                                  ? rows_left
-                                  : std::min<std::int64_t>(kMicrokernelRows, (rows_left + 1) / 2);
-    // With several panels, a tile's rows of A meet them all while they are in the first cache.
-    const std::int64_t count = product.columns <= product.panel_width
-                                   ? std::max<std::int64_t>(rows_left / kMicrokernelRows - 1, 1)
-                                   : 1;
-    const Real* panel = product.b;
-    for (std::int64_t column = 0; column < product.columns;
-         column += product.panel_width, panel += product.panel_stride) {
-      const std::int64_t vectors =
-          CeilDiv(std::min(product.panel_width, product.columns - column), kLanesOf<Real>);
-      const auto multiply = takes_triples && rows == kMicrokernelRows
-                                ? MultiplyTiles<Real, kKind, kMicrokernelRows, 2, 3>
-                                : kTiles[(rows - 1) * kMicrokernelVectors + vectors - 1];
-      multiply(product, sites, count, panel, product.c + column, prefetch);
-    }
-    sites += count * rows;
-    rows_left -= count * rows;
+  if (product.upcoming_bytes > 0)
+    prefetch = {product.upcoming, product.upcoming_bytes, steps / terms};
+  const std::int64_t width = product.panel_width / kLanesOf<Real>;
+  const std::int64_t vectors = CeilDiv(product.columns, kLanesOf<Real>);
+  const std::int64_t whole = vectors / width;
+  // A narrower last panel follows the others down strips, whose rows of A are still near.
+  constexpr std::int64_t kStripRows = 8 * kMicrokernelRows;
+  for (std::int64_t rows = 0; rows_left > 0; rows_left -= rows, sites += rows) {
+    rows = whole > 0 && vectors % width > 0 && rows_left >= 2 * kStripRows ? kStripRows : rows_left;
+    const std::span strip(sites, rows);
+    if (whole > 0)
+      MultiplyPanels<Real, kKind>(product, strip, {product.b, product.c, whole}, width, terms,
+                                  prefetch);
+    if (vectors % width > 0)
+      MultiplyPanels<Real, kKind>(
+          product, strip,
+          {product.b + whole * product.panel_stride, product.c + whole * product.panel_width, 1},
+          vectors % width, terms, prefetch);
   }
 }
 

@@ -58,9 +58,10 @@ class FloatGemm final : public Kernel {
     scratch_.ForEach(args.context, args.workspace,
                      problem_.batch.size() * column_blocks * row_blocks,
                      [&](std::int64_t item, std::byte* scratch) {
-                       const std::int64_t block = item / row_blocks;
-                       ComputeBlock(data, block / column_blocks, item % row_blocks * block_.rows,
-                                    block % column_blocks * block_.columns, scratch);
+                       // A task's rows are then those that it has in the ops before and after.
+                       const std::int64_t block = item / column_blocks;
+                       ComputeBlock(data, block / row_blocks, block % row_blocks * block_.rows,
+                                    item % column_blocks * block_.columns, scratch);
                      });
   }
 
@@ -78,6 +79,20 @@ class FloatGemm final : public Kernel {
         CheckedMultiply(columns, Elements(problem_.terms.size()) * kRealBytes),
         [&](void* packed) { PackPanels(packer.context(), data, static_cast<Real*>(packed)); });
     return kernel;
+  }
+
+  Unpacker UnpackerOf(int input) const override {
+    if (!kIsReal || !packed_ || input != problem_.b_input) return nullptr;
+    return [*this](void* b) {
+      for (std::int64_t panel = 0; panel < panels(); ++panel) {
+        ForEachChunk(panel, [&](std::int64_t offset, BlockSize size, std::int64_t place) {
+          CopyTile(sizeof(T), TileAt(static_cast<const T*>(packed_.get()) + place, panel_width_),
+                   TileAt(static_cast<T*>(b) + offset, problem_.terms[0].step.b,
+                          problem_.columns.step.b),
+                   size.rows, size.columns);
+        });
+      }
+    };
   }
 
  private:
@@ -140,22 +155,58 @@ class FloatGemm final : public Kernel {
     CopyWidened(b, term_stride, column_stride, size, to, panel_width_, scratch);
   }
 
-  void PackPanels(Context& context, const void* data, Real* packed) const {
+  // The packed b is [batch][chunk][panel], so that what a block multiplies at a time lies together.
+  std::int64_t PackedOffset(std::int64_t batch, std::int64_t term, std::int64_t column) const {
     const std::int64_t depth = problem_.terms.size();
-    const std::int64_t panels = CeilDiv(problem_.columns.size, panel_width_);
+    return (batch * Elements(depth) + Elements(term)) *
+               RoundUp(problem_.columns.size, panel_width_) +
+           column * Elements(std::min(chunk_, depth - term));
+  }
+
+  // Weights come from far away, so the next part is fetched while this one is multiplied.
+  void ProvidePackedB(std::int64_t batch, std::int64_t term, std::int64_t column,
+                      GemmArgs<Real>& product) const {
+    const auto* const packed = static_cast<const Real*>(packed_.get());
+    const std::int64_t depth = problem_.terms.size();
+    product.b = packed + PackedOffset(batch, term, column);
+    product.panel_stride = Elements(std::min(chunk_, depth - term)) * panel_width_;
+    if (chunk_ >= depth && block_.columns >= problem_.columns.size) return;
+    const bool is_last = term + chunk_ >= depth;
+    if (is_last)
+      column = column + block_.columns < problem_.columns.size ? column + block_.columns : 0;
+    product.upcoming = packed + PackedOffset(batch, is_last ? 0 : term + chunk_, column);
+    product.upcoming_bytes =
+        Elements(chunk_) * std::min(block_.columns, problem_.columns.size - column) * kRealBytes;
+  }
+
+  std::int64_t panels() const {
+    return problem_.batch.size() * CeilDiv(problem_.columns.size, panel_width_);
+  }
+
+  // Calls visit(offset in b, size, offset in the packed b) down one of the panels().
+  template <class Visit>
+  void ForEachChunk(std::int64_t panel, const Visit& visit) const {
+    const std::int64_t depth = problem_.terms.size();
+    const std::int64_t across = CeilDiv(problem_.columns.size, panel_width_);
+    const std::int64_t first = panel % across * panel_width_;
+    const Offsets top =
+        problem_.batch.Locate({}, panel / across).After(problem_.columns.step, first);
+    for (std::int64_t term = 0; term < depth; term += chunk_) {
+      visit(top.After(problem_.terms[0].step, term).b,
+            BlockSize{std::min(chunk_, depth - term),
+                      std::min(panel_width_, problem_.columns.size - first)},
+            PackedOffset(panel / across, term, first));
+    }
+  }
+
+  void PackPanels(Context& context, const void* b, Real* packed) const {
     const std::shared_ptr<void> workspace = AllocateLines(context, scratch_.bytes());
     scratch_.ForEach(
-        context, workspace.get(), problem_.batch.size() * panels,
-        [&](std::int64_t panel, std::byte* scratch) {
-          const std::int64_t first = panel % panels * panel_width_;
-          const T* b =
-              static_cast<const T*>(data) +
-              problem_.batch.Locate({}, panel / panels).After(problem_.columns.step, first).b;
-          Real* to = packed + panel * Elements(depth) * panel_width_;
-          for (std::int64_t term = 0; term < depth; term += chunk_) {
-            PackPanel(b + term * problem_.terms[0].step.b, std::min(chunk_, depth - term),
-                      problem_.columns.size - first, to + Elements(term) * panel_width_, scratch);
-          }
+        context, workspace.get(), panels(), [&](std::int64_t panel, std::byte* scratch) {
+          ForEachChunk(panel, [&](std::int64_t offset, BlockSize size, std::int64_t place) {
+            PackPanel(static_cast<const T*>(b) + offset, size.rows, size.columns, packed + place,
+                      scratch);
+          });
         });
   }
 
@@ -239,11 +290,7 @@ class FloatGemm final : public Kernel {
         for (std::int64_t row = 0; row < size.rows; ++row)
           sites[row] = {row * a_pitch, row * pitch};
         if (packed_) {
-          product.b =
-              static_cast<const Real*>(packed_.get()) +
-              (batch * RoundUp(columns.size, panel_width_) + first_column) * Elements(inner.size) +
-              Elements(term) * panel_width_;
-          product.panel_stride = Elements(inner.size) * panel_width_;
+          ProvidePackedB(batch, term, first_column, product);
         } else {
           ProvideB(static_cast<const T*>(data.b) + start.b, terms, product, scratch);
         }

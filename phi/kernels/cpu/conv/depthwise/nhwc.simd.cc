@@ -158,7 +158,8 @@ struct SumBand {
             // The last vector's first lanes already have this walk's sums.
             const auto is_new = LaneNumbers() >= static_cast<int>(repeated);
             return for_each_row(floats, [&](float* tile, Vec sum) {
-              Store(tile, clamp(Load(tile) + (is_new ? sum : Vec{})));
+              const Vec earlier = Load(tile);
+              Store(tile, is_new ? clamp(earlier + sum) : earlier);
             });
           }
           if (clamp.low == 0) Unroll<kBandRows>([&](auto row) { sums[row] = clamp(sums[row]); });
@@ -257,27 +258,30 @@ class Bands {
            tiling_[3].period * std::int64_t{sizeof(std::span<TapColumn>)};
   }
 
-  double BoxCycles() const {
+  double BoxCycles(std::int64_t channels) const {
     const BoxDims extents = tiling_.extents();
     const double steps = Times(Volume(extents) / extents[2], CeilDiv(extents[2], kBandRows),
-                               CeilDiv(channels_, kLanes));
+                               CeilDiv(channels, kLanes));
     const double columns =
         Times(vector_size_ / kLanes / taps_, ShareInside(tiling_[2]), ShareInside(tiling_[3]));
     const double each_column =
         std::max(0.5 * kBandRows * taps_, 1.0 * (kBandRows + 2 * taps_)) + (taps_ > 1 ? 3 : 0);
     // Walks that take part of each pixel, or of the rows, defeat the processor's prefetcher.
-    const bool is_scattered = walk_vectors_ * kLanes < channels_ || walk_columns_ != SIZE_MAX;
-    // Pixels that lie half a page apart put a whole window in two of the first cache's sets.
-    const bool aliases = strides_[3] * SizeOf(dtype_) % 2048 == 0;
+    // Pixels half a page apart, or rows a page apart, crowd into a few of the first cache's sets.
+    const bool aliases = strides_[3] * SizeOf(dtype_) % 2048 == 0 ||
+                         tiling_.CellSteps(strides_)[2] * SizeOf(dtype_) % 4096 == 0;
     return steps * (columns * each_column + Times(Volume(tiling_.phases()), 3 * kBandRows)) *
-           (is_scattered ? 1.3 : 1) * (aliases ? 1.5 : 1);
+           (walk_columns_ != SIZE_MAX            ? 2
+            : walk_vectors_ * kLanes < channels_ ? 1.3
+                                                 : 1) *
+           (aliases ? 1.5 : 1);
   }
 
   /// `patch` is where the box's patch would start, if it lay all in the image.
   template <template <class, int, bool> class Sum>
-  void WalkBox(const Box& box, const void* patch, void* tile, DType tile_dtype,
-               const BoxDims& tile_strides, float* weights, bool streams, void* scratch,
-               const Epilogue& epilogue = {}) const {
+  void WalkBox(const Box& box, std::int64_t channels, const void* patch, void* tile,
+               DType tile_dtype, const BoxDims& tile_strides, float* weights, bool streams,
+               void* scratch, const Epilogue& epilogue = {}) const {
     const auto* const sums = WithVectorType(dtype_, []<class T>(T) {
       static constexpr auto kSums = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
         return std::array{Sum<T, kIndex / 2 + 1, kIndex % 2 == 1>::Run...};
@@ -293,7 +297,7 @@ class Bands {
     Walk walk{.weights = weights,
               .phases = phases,
               .pixels = box.sizes[3],
-              .channels = channels_,
+              .channels = channels,
               .vector_size = vector_size_,
               .x = box.first_cell[3] * tiling_[3].stride,
               .x_step = tiling_[3].stride,
@@ -327,7 +331,7 @@ class Bands {
  private:
   // `columns` are those of the walk's first phase.
   void WalkInParts(Walk walk, std::span<const TapColumn>& columns, void (*sum)(const Walk&)) const {
-    const std::int64_t vectors = CeilDiv(channels_, kLanes);
+    const std::int64_t vectors = CeilDiv(walk.channels, kLanes);
     std::span<const TapColumn> rest = columns;
     walk.streams = walk.streams && rest.size() <= walk_columns_;
     const auto [bias, clamp] = std::pair(walk.bias, walk.clamp);
@@ -402,11 +406,19 @@ class DepthwiseNhwc final : public TiledConv {
  public:
   DepthwiseNhwc(const ConvProblem& given, int threads)
       : TiledConv(given, threads), bands_(given, tiling) {
-    slab_sources = slab_results = block_results = given.shape.in_channels;
+    // With too few bands for every task, they share the channels too, in whole lines.
+    constexpr std::int64_t kLine = kLineBytes / kFloatBytes;
+    const std::int64_t channels = given.shape.in_channels;
+    const BoxDims cells = tiling.cells();
+    const std::int64_t slabs =
+        channels % kLanes != 0 ? 1
+                               : CeilDiv(tasks, cells[0] * cells[1] * CeilDiv(cells[2], kBandRows));
+    slab_sources = slab_results = block_results =
+        std::min(RoundUp(std::max(CeilDiv(channels, slabs), 4 * kLine), kLine), channels);
     tile_pitch = RoundUp(slab_results, kLanes);
     reads_in_place = true;
     if (!given.epilogue.has_residual) FuseIfPossible(/*rounds=*/true);
-    filter_parts = tile_pitch / kLanes;
+    filter_parts = CeilDiv(channels, kLanes);
     filter_bytes = filter_parts * bands_.vector_size() * std::int64_t{sizeof(float)};
     scratch_bytes = bands_.scratch_bytes();
     tiling.CutInSteps(2, kBandRows);
@@ -426,13 +438,15 @@ class DepthwiseNhwc final : public TiledConv {
   }
 
   void Compute(const Work& work) const override {
-    bands_.WalkBox<SumBand>(
-        work.box, work.patch, work.tile, writes_in_place ? problem.dtype : DType::kFloat32,
-        tile_strides, const_cast<float*>(static_cast<const float*>(work.filter)), work.streams,
-        work.scratch, fuses_epilogue ? work.epilogue : Epilogue());
+    bands_.WalkBox<SumBand>(work.box, work.channels.end, work.patch, work.tile,
+                            writes_in_place ? problem.dtype : DType::kFloat32, tile_strides,
+                            const_cast<float*>(static_cast<const float*>(work.filter)) +
+                                work.slab * slab_results / kLanes * bands_.vector_size(),
+                            work.streams, work.scratch,
+                            fuses_epilogue ? work.epilogue : Epilogue());
   }
 
-  double BoxCycles() const override { return bands_.BoxCycles(); }
+  double BoxCycles() const override { return bands_.BoxCycles(slab_results); }
   double PackingCycles() const override {
     return Times(filter_parts) * MoveCycles(WeightsOf(problem));
   }
@@ -458,13 +472,13 @@ class DepthwiseNhwcFilterGrad final : public TiledFilterGrad {
     return {{0, panel_width}, {0, panel_width}};
   }
 
-  double BoxCycles() const override { return bands_.BoxCycles(); }
+  double BoxCycles() const override { return bands_.BoxCycles(panel_width); }
 
   void Accumulate(const Work& work) const override {
     // A box is summed apart, which keeps the rounding error of a long sum small.
     auto* const box_sums = static_cast<float*>(work.scratch);
     std::fill_n(box_sums, sums_size, 0.0F);
-    bands_.WalkBox<SumBandGradient>(work.box, work.patch, const_cast<void*>(work.tile),
+    bands_.WalkBox<SumBandGradient>(work.box, panel_width, work.patch, const_cast<void*>(work.tile),
                                     problem.dtype, PixelDims(problem.output.strides), box_sums,
                                     false, box_sums + sums_size);
     auto* const sums = static_cast<float*>(work.sums);

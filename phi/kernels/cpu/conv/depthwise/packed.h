@@ -20,15 +20,16 @@ inline std::int64_t SlabChannels(const ConvProblem& problem) {
 }
 
 /// What copying a box costs each vector of channels, past its instructions. No arithmetic hides the
-/// wait for an image outside the caches, nor that for the second cache where a vector is a line.
+/// wait for an image outside the caches, nor that for the second cache, at 8 cycles a line.
 inline double WaitCycles(const ConvProblem& problem, const Tiling& tiling, int tasks) {
   const double patch = Times(Volume(tiling.patch_sizes()));
   const bool is_far =
       problem.source().elements() * SizeOf(problem.dtype) > tasks * CoreCacheBytes();
-  const bool moves_lines = sizeof(Vec) == kLineBytes && problem.source().strides.channel == 1 &&
-                           problem.shape.groups == problem.shape.in_channels;
-  return (is_far ? 2 * patch : 0) +
-         (moves_lines ? 8 * (patch + Times(Volume(tiling.tile_sizes()))) : 0);
+  const bool moves_lines =
+      problem.source().strides.channel == 1 && problem.shape.groups == problem.shape.in_channels;
+  return (is_far ? 2 * patch : 0) + (moves_lines ? 8.0 * sizeof(Vec) / kLineBytes *
+                                                       (patch + Times(Volume(tiling.tile_sizes())))
+                                                 : 0);
 }
 
 /// Calls visit(offset in the filter, index among [tap][swap][lane]) for a vector of source

@@ -5,6 +5,7 @@
 #include "phi/kernels/cpu/conv/candidates.h"
 #include "phi/kernels/cpu/conv/direct/tap_regions.h"
 #include "phi/kernels/cpu/conv/tiled_conv.h"
+#include "phi/kernels/cpu/copy/copy_tile.h"
 #include "phi/kernels/cpu/gemm/pairs.h"
 #include "phi/kernels/cpu/window/pack_block.h"
 
@@ -19,7 +20,7 @@ template <class Real, Terms kKind = Terms::kReals>
 class Direct final : public TiledConv {
  public:
   Direct(const ConvProblem& given, int threads)
-      : TiledConv(given, threads),
+      : TiledConv(WithOneAxis(given), threads),
         tap_terms_(CeilDiv(conv.source_channels, kPairs ? 2 : 1)),
         width_(PanelWidth<Real>(conv.result_channels)),
         panels_(CeilDiv(conv.result_channels, width_)),
@@ -34,8 +35,13 @@ class Direct final : public TiledConv {
     // Tiles gain more from whole sums, which they round on their way out.
     const std::int64_t chunk_room = is_on_tiles ? room / 3 : filter_room;
     const std::int64_t phase_size = CeilDiv(panel_size_, conv.phases());
+    // A small image has too few boxes for every task, so they share its channels too.
+    const std::int64_t least_blocks = CeilDiv(
+        tasks, conv.groups * std::max<std::int64_t>(Volume(tiling.cells()) / kMinBoxCells, 1));
     block_results = tile_pitch =
-        width_ * EvenPart(panels_, std::max<std::int64_t>(filter_room / phase_size, 1));
+        width_ * EvenPart(panels_, std::clamp<std::int64_t>(filter_room / phase_size, 1,
+                                                            CeilDiv(panels_, least_blocks)));
+    if (problem.shape.is_pointwise()) tiling.CutInSteps(kBoxDims - 1, kMicrokernelRows);
     // A patch of several small groups has whole cache lines of each pixel.
     if (panels_ * panel_size_ <= filter_room / 4 && conv.groups > 1) {
       slab_groups_ =
@@ -58,6 +64,7 @@ class Direct final : public TiledConv {
       writes_in_place |= CanWriteInPlace(kLanesOf<Real>);
     }
     filter_parts = conv.groups * panels_;
+    can_unpack = !IsHalf(given.dtype);
     filter_bytes = CheckedMultiply(filter_parts * panel_size_, sizeof(Real));
     // A filter that stays in the cache needs no large box to pay for fetching it.
     // Tiles outrun the memory, so they take smaller boxes, whose patch is still near when read.
@@ -79,17 +86,25 @@ class Direct final : public TiledConv {
   }
 
   void PackFilter(std::int64_t part, const void* filter, void* packed) const override {
-    const std::int64_t first = part % panels_ * width_;
-    const std::int64_t columns = std::min(width_, conv.result_channels - first);
-    PackBlock(PanelLayout(columns),
-              Advance(filter, (part / panels_ * conv.filter_group + first * conv.filter.outer) *
-                                  SizeOf(problem.dtype)),
+    PackBlock(PanelLayout(part), Advance(filter, PanelStart(part) * SizeOf(problem.dtype)),
               static_cast<Real*>(packed) + part * panel_size_, ChannelTail::kZeroFilled);
   }
 
+  void UnpackFilter(const void* packed, void* filter) const override {
+    for (std::int64_t part = 0; part < filter_parts; ++part) {
+      const BlockLayout panel = PanelLayout(part);
+      const Real* const from = static_cast<const Real*>(packed) + part * panel_size_;
+      Real* const to = static_cast<Real*>(filter) + PanelStart(part);
+      ForEachIndex({1, panel.sizes[1], panel.sizes[2], panel.sizes[3]}, [&](const BoxDims& tap) {
+        CopyTile(sizeof(Real), TileAt(from + Dot(tap, panel.scratch_strides), width_),
+                 TileAt(to + Dot(tap, panel.strides), panel.strides[0], panel.channel_stride),
+                 panel.sizes[0], panel.channels);
+      });
+    }
+  }
+
   double PackingCycles() const override {
-    return Times(filter_parts) * MoveCycles(PanelLayout(std::min(width_, conv.result_channels))) +
-           FarCycles(filter_bytes);
+    return Times(filter_parts) * MoveCycles(PanelLayout(0)) + FarCycles(filter_bytes);
   }
 
   double BoxCycles() const override {
@@ -171,7 +186,13 @@ class Direct final : public TiledConv {
     }
   }
 
-  BlockLayout PanelLayout(std::int64_t columns) const {
+  // In the filter.
+  std::int64_t PanelStart(std::int64_t part) const {
+    return part / panels_ * conv.filter_group + part % panels_ * width_ * conv.filter.outer;
+  }
+
+  BlockLayout PanelLayout(std::int64_t part) const {
+    const std::int64_t columns = std::min(width_, conv.result_channels - part % panels_ * width_);
     BlockLayout panel{problem.dtype, columns, conv.filter.outer, PixelDims(problem.filter.sizes),
                       PixelDims(conv.filter)};
     panel.scratch_strides = PackedStrides(panel.sizes, tap_terms_ * width_);

@@ -106,22 +106,6 @@ class Planner {
   Estimate estimate_;
 };
 
-// A 1x1 filter sees only a list of pixels, which can then be cut anywhere.
-ConvProblem WithOneAxis(ConvProblem problem) {
-  const std::array images = {&problem.input, &problem.output, &problem.residual_layout};
-  problem.residual_layout = problem.residual();
-  const auto is_even = [](const ConvTensor* image) {
-    const auto& [sizes, strides] = std::tie(image->sizes.spatial, image->strides.spatial);
-    return strides[1] == sizes[2] * strides[2] && strides[0] == sizes[1] * strides[1];
-  };
-  if (!problem.shape.is_pointwise() || !std::ranges::all_of(images, is_even)) return problem;
-  const std::int64_t pixels = problem.shape.input_pixels();
-  for (ConvTensor* image : images) image->sizes.spatial = {1, 1, pixels};
-  problem.shape.axes = {};
-  problem.shape.axes[2].input = problem.shape.axes[2].output = pixels;
-  return problem;
-}
-
 }  // namespace
 
 ConvOffer OfferPlanar(const ConvProblem& problem, Context& context) {

@@ -15,6 +15,11 @@ inline constexpr bool kHasSaturatingQuads = true;
 
 PHI_INLINE bool Any(IntVec mask) { return _mm256_movemask_ps(std::bit_cast<__m256>(mask)) != 0; }
 
+// As assembly, since GCC would pass a tile's sums from register to register, and spill some.
+PHI_INLINE void MultiplyAddScalar(float a, Vec b, Vec& sum) {
+  asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(Broadcast(a)), "x"(b));
+}
+
 template <Byte T>
 PHI_INLINE IntVec WidenBytes(const T* from) {
   const __m128i bytes = _mm_cvtsi64_si128(LoadBits<std::int64_t>(from));
