@@ -1,9 +1,7 @@
 #include "phi/core/memory.h"
 
-#include <malloc.h>
 #include <sys/mman.h>
 
-#include <atomic>
 #include <new>
 
 #include "phi/core/cuda/cuda.h"
@@ -47,15 +45,6 @@ class DefaultAllocator final : public Allocator {
 }  // namespace
 
 std::shared_ptr<Allocator> MakeDefaultAllocator() { return std::make_shared<DefaultAllocator>(); }
-
-void NoteFreedForGood([[maybe_unused]] std::int64_t bytes) {
-#ifdef __GLIBC__
-  constexpr std::int64_t kMostBytes = 16 << 20;
-  static std::atomic<std::int64_t> total = 0;
-  const std::int64_t before = total.fetch_add(bytes);
-  if ((before + bytes) / kMostBytes > before / kMostBytes) malloc_trim(0);
-#endif
-}
 
 bool IsDefault(const Allocator& allocator) {
   return dynamic_cast<const DefaultAllocator*>(&allocator) != nullptr;

@@ -56,6 +56,7 @@ Signature SignatureOf(const Launch& launch) {
 void SelectKernels(Executable& graph, Context& context) {
   // A network repeats its blocks, so each problem is planned once.
   std::map<std::string, std::shared_ptr<const PlanState>> plans;
+  WorkspacePool scratch(context.options().allocator);
   for (Launch& launch : graph.launches) {
     AboutNodes(launch.nodes, [&] {
       const Signature signature = SignatureOf(launch);
@@ -68,7 +69,7 @@ void SelectKernels(Executable& graph, Context& context) {
       for (int i = 0; i < std::ssize(launch.inputs); ++i) {
         if (launch.inputs[i].base != Place::Base::kConstant) continue;
         HeldConstant& held = graph.constants[launch.inputs[i].index];
-        if (auto elements = held.weights->PackInto(launch.plan, context, i))
+        if (auto elements = held.weights->PackInto(launch.plan, context, i, scratch))
           held.elements = std::move(elements);
       }
     });

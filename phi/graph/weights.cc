@@ -1,9 +1,23 @@
 #include "phi/graph/weights.h"
 
+#include <malloc.h>
+
+#include <atomic>
+
 #include "phi/core/memory.h"
 
 namespace phi::inline v1::graph {
 namespace {
+
+// Packing frees large blocks among small ones that stay. malloc would keep their pages, and seldom
+// use them again, so it gives them back after every few megabytes of weights.
+void TrimHeapAfter([[maybe_unused]] std::int64_t bytes) {
+#ifdef __GLIBC__
+  constexpr std::int64_t kPeriod = 16 << 20;
+  static std::atomic<std::int64_t> total = 0;
+  if (total.fetch_add(bytes) % kPeriod + bytes >= kPeriod) malloc_trim(0);
+#endif
+}
 
 Unpacker UnpackerOf(const PlanState& plan, int input) {
   const auto reads = [&](const Step& step) {
@@ -32,18 +46,28 @@ std::shared_ptr<const Tensor> Weights::Elements(Context& context) {
   return fresh;
 }
 
+// Most plans find the forms that they need. Allocating for each, only to free it, would fragment
+// the heap.
+std::shared_ptr<const void> Weights::Borrow(WorkspacePool& scratch) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto held = elements_.lock()) return {held, held->data<const void>()};
+  std::shared_ptr<void> memory = scratch.Get(ByteRangeOf(meta_).size(), meta_.device, nullptr);
+  unpack_(memory.get());
+  return memory;
+}
+
 std::shared_ptr<const Tensor> Weights::PackInto(std::shared_ptr<const PlanState>& plan,
-                                                Context& context, int input) {
-  std::shared_ptr<const Tensor> elements = Elements(context);
-  plan = forms_.Pack(*plan, context, input, elements->data<const void>());
+                                                Context& context, int input,
+                                                WorkspacePool& scratch) {
+  plan = forms_.Pack(*plan, context, input, Borrow(scratch).get());
+  if (!meta_.device.is_cuda()) TrimHeapAfter(ByteRangeOf(meta_).size());
   Unpacker unpack = UnpackerOf(*plan, input);
-  if (!unpack) return elements;
+  if (!unpack) return Elements(context);
   const std::scoped_lock lock(mutex_);
   // A graph outlives its plans, and must keep no memory from an allocator that they were lent.
   if (given_ && IsDefault(*context.options().allocator)) {
     unpack_ = std::move(unpack);
-    given_ = elements = nullptr;
-    NoteFreedForGood(ByteRangeOf(meta_).size());
+    given_ = nullptr;
   }
   return nullptr;
 }

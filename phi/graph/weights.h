@@ -4,6 +4,7 @@
 
 #include <mutex>
 
+#include "phi/core/workspace_pool.h"
 #include "phi/dispatch/packed_forms.h"
 
 namespace phi::inline v1::graph {
@@ -22,9 +23,11 @@ class Weights {
 
   /// Has `plan` pack its input `input`. Returns what a run must give there, which may be nothing.
   std::shared_ptr<const Tensor> PackInto(std::shared_ptr<const PlanState>& plan, Context& context,
-                                         int input);
+                                         int input, WorkspacePool& scratch);
 
  private:
+  std::shared_ptr<const void> Borrow(WorkspacePool& scratch);
+
   TensorMeta meta_;
   std::uint64_t id_;
   PackedForms forms_{{}, PackedForms::kTrusted};
