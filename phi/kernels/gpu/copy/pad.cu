@@ -81,7 +81,10 @@ struct Params {
 };
 
 template <class T, int kWidth, bool kGradient>
-__global__ void __launch_bounds__(kThreads) Pad(const __grid_constant__ Params params) {
+__global__ void __launch_bounds__(kThreads, !kGradient    ? 8
+                                            : kWidth == 1 ? 6
+                                                          : 3)
+    Pad(const __grid_constant__ Params params) {
   constexpr int kRows = kWidth == 1 ? 8 : 4;
   using Elements = Pack<T, kWidth>;
   using Raw = Word<sizeof(Elements)>;
@@ -128,11 +131,14 @@ __global__ void __launch_bounds__(kThreads) Pad(const __grid_constant__ Params p
 #pragma unroll
         for (int row = 0; row < kRows; ++row) add(row, results[row]);
         if (is_inside) return;
+          // Rolled, so that the few threads near an edge do not set the registers of all.
+#pragma unroll 1
+        for (int row = 0; row < rows; ++row) {
+          y_axis.ForEachCopy(top + row, mode, /*visits_own=*/false, [&](int y) {
+            const Raw copy = load(column, y);
 #pragma unroll
-        for (int row = 0; row < kRows; ++row) {
-          if (row < rows)
-            y_axis.ForEachCopy(top + row, mode, /*visits_own=*/false,
-                               [&](int y) { add(row, load(column, y)); });
+            for (int each = 0; each < kRows; ++each) add(each, each == row ? copy : Raw{});
+          });
         }
       });
     });
