@@ -107,8 +107,9 @@ Plan Plan::Packed(Context& context, std::string_view input, const Tensor& value)
     StateOf(context).RequireServes(call.device);
     RequireAsPlanned(input, value.meta(), call.inputs[index]);
     if (PackedForms* const shared = Input(value).packed_forms())
-      return Plan(shared->Pack(*state_, context, index));
-    return Plan(PackedForms(value, PackedForms::kTrusted).Pack(*state_, context, index));
+      return Plan(shared->Pack(*state_, context, index, value.data<const void>()));
+    return Plan(
+        FormCache(FormCache::kTrusted).Pack(*state_, context, index, value.data<const void>()));
   });
 }
 

@@ -25,6 +25,8 @@ struct [[gnu::visibility("hidden")]] Context::State {
     tensor.owner_ = std::move(owner);
   }
 
+  static const std::shared_ptr<void>& OwnerOf(const Tensor& tensor) { return tensor.owner_; }
+
   /// Throws unless tensors on `device` can be used with this context.
   void RequireServes(Device device) const;
 

@@ -18,7 +18,7 @@ using namespace std::chrono_literals;
 // a thread polls across the gap between two ops, giving way to any other that has work.
 constexpr auto kPatience = 280us;
 constexpr auto kTimeToYield = 100us;
-// A task that its own thread has not begun by then is better run on cold caches.
+// A worker that has been idle for so long takes tasks that their own threads have not begun.
 constexpr auto kTimeToHelp = 10us;
 
 template <class Condition>

@@ -12,7 +12,7 @@ namespace phi::inline v1 {
 
 // Copies are told apart by their bytes. No kernel then has to say what its layout depends on, and
 // none can be handed a copy that is not its own.
-class PackedForms::Sharer final : public Packer {
+class FormCache::Sharer final : public Packer {
  public:
   Sharer(Context& context, Device device, std::vector<Form>& forms, bool keeps_forms)
       : context_(context), device_(device), forms_(forms), keeps_forms_(keeps_forms) {}
@@ -68,14 +68,14 @@ class PackedForms::Sharer final : public Packer {
   bool keeps_forms_;
 };
 
-std::int64_t PackedForms::bytes() const {
+std::int64_t FormCache::bytes() const {
   const std::scoped_lock lock(mutex_);
   return std::transform_reduce(forms_.begin(), forms_.end(), std::int64_t{0}, std::plus(),
                                std::mem_fn(&Form::bytes));
 }
 
-std::shared_ptr<const PlanState> PackedForms::Pack(const PlanState& plan, Context& context,
-                                                   int input, const void* data) {
+std::shared_ptr<const PlanState> FormCache::Pack(const PlanState& plan, Context& context, int input,
+                                                 const void* data) {
   const cuda::DeviceGuard guard(plan.call.device);
   const std::scoped_lock lock(mutex_);
   Sharer sharer(context, plan.call.device, forms_, /*keeps_forms=*/id_ != kTrusted);
@@ -88,7 +88,6 @@ std::shared_ptr<const PlanState> PackedForms::Pack(const PlanState& plan, Contex
   packed->packed_inputs[input] = id_;
   // The slot that holds the weights, which each cast of them moves on.
   int slot = input;
-  if (data == nullptr) data = weights_.data<const void>();
   packed->steps.clear();
   for (Step step : plan.steps) {
     const auto place = std::ranges::find(step.input_slots, slot);
@@ -116,20 +115,20 @@ std::shared_ptr<const PlanState> PackedForms::Pack(const PlanState& plan, Contex
 std::shared_ptr<const PlanState> PackedForms::PlanToRun(const PlanState& plan, Context& context,
                                                         int input) {
   if (const auto done = plan.packed_inputs.find(input); done != plan.packed_inputs.end()) {
-    if (done->second == id_ || done->second == kTrusted) return nullptr;
+    if (done->second == id() || done->second == kTrusted) return nullptr;
     Reject("input '", plan.call.op->inputs[input].name,
            "' of this plan was packed from other weights");
   }
   const std::pair key(&plan, input);
   {
-    const std::scoped_lock lock(mutex_);
+    const std::scoped_lock lock(plans_mutex_);
     const auto found = plans_.find(key);
     if (found != plans_.end() && !found->second.original.expired()) return found->second.packed;
   }
   // Packing waits for the stream, which a capture forbids.
   if (IsCapturing(plan.call.device, context.stream())) return nullptr;
-  auto packed = Pack(plan, context, input);
-  const std::scoped_lock lock(mutex_);
+  auto packed = Pack(plan, context, input, weights_.data<const void>());
+  const std::scoped_lock lock(plans_mutex_);
   std::erase_if(plans_, [](const auto& entry) { return entry.second.original.expired(); });
   plans_[key] = {plan.weak_from_this(), packed};
   return packed;

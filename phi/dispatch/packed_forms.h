@@ -8,25 +8,20 @@
 
 namespace phi::inline v1 {
 
-/// Safe to share between threads.
-class PackedForms {
+/// The copies of one tensor. Safe to share between threads.
+class FormCache {
  public:
-  /// The caller promises that every run gives the same elements as `weights`.
+  /// The caller promises that every run gives the same elements as were packed.
   static constexpr std::uint64_t kTrusted = 0;
 
-  PackedForms(Tensor weights, std::uint64_t id) : weights_(std::move(weights)), id_(id) {}
+  explicit FormCache(std::uint64_t id) : id_(id) {}
 
-  const Tensor& weights() const { return weights_; }
   std::uint64_t id() const { return id_; }
-  /// Of the copies.
   std::int64_t bytes() const;
 
-  /// `plan`, with kernels that have their copies of the weights as input `input`. An owner that
-  /// holds the weights itself gives their `data`.
+  /// `plan`, with kernels that have their copies of `data` as input `input`.
   std::shared_ptr<const PlanState> Pack(const PlanState& plan, Context& context, int input,
-                                        const void* data = nullptr);
-  /// The same, or null if `plan` is to run as it is.
-  std::shared_ptr<const PlanState> PlanToRun(const PlanState& plan, Context& context, int input);
+                                        const void* data);
 
  private:
   class Sharer;
@@ -36,6 +31,26 @@ class PackedForms {
     /// The forms of PackedWeights stay when their plans go, since a CUDA graph may still read them.
     std::shared_ptr<const void> kept;
   };
+
+  std::uint64_t id_;
+  mutable std::mutex mutex_;
+  std::vector<Form> forms_;
+};
+
+/// What PackedWeights hold. Safe to share between threads.
+class PackedForms : public FormCache {
+ public:
+  /// `allocator` gave `weights`.
+  PackedForms(Tensor weights, const Allocator* allocator, std::uint64_t id)
+      : FormCache(id), weights_(std::move(weights)), allocator_(allocator) {}
+
+  const Tensor& weights() const { return weights_; }
+  const Allocator* allocator() const { return allocator_; }
+
+  /// `plan` with the weights packed as input `input`, or null if it is to run as it is.
+  std::shared_ptr<const PlanState> PlanToRun(const PlanState& plan, Context& context, int input);
+
+ private:
   struct Derived {
     /// Once it expires, another plan may have its address.
     std::weak_ptr<const PlanState> original;
@@ -43,9 +58,8 @@ class PackedForms {
   };
 
   Tensor weights_;
-  std::uint64_t id_;
-  mutable std::mutex mutex_;
-  std::vector<Form> forms_;
+  const Allocator* allocator_;
+  std::mutex plans_mutex_;
   std::map<std::pair<const PlanState*, int>, Derived> plans_;
 };
 

@@ -62,7 +62,7 @@ struct PlanState : std::enable_shared_from_this<PlanState> {
   std::vector<Temporary> temporaries = {};
   std::vector<Separation> separations = {};
   std::vector<std::int64_t> output_bytes = {};
-  /// For each input that is packed, the id of its PackedForms.
+  /// For each input that is packed, the id of its FormCache.
   std::map<int, std::uint64_t> packed_inputs = {};
   /// Temporaries that would pass the workspace limit are allocated as tensors instead.
   bool allocates_temporaries = false;

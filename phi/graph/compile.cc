@@ -56,7 +56,7 @@ Signature SignatureOf(const Launch& launch) {
 void SelectKernels(Executable& graph, Context& context) {
   // A network repeats its blocks, so each problem is planned once.
   std::map<std::string, std::shared_ptr<const PlanState>> plans;
-  WorkspacePool scratch(context.options().allocator);
+  PackingMemory memory(context);
   for (Launch& launch : graph.launches) {
     AboutNodes(launch.nodes, [&] {
       const Signature signature = SignatureOf(launch);
@@ -69,7 +69,8 @@ void SelectKernels(Executable& graph, Context& context) {
       for (int i = 0; i < std::ssize(launch.inputs); ++i) {
         if (launch.inputs[i].base != Place::Base::kConstant) continue;
         HeldConstant& held = graph.constants[launch.inputs[i].index];
-        if (auto elements = held.weights->PackInto(launch.plan, context, i, scratch))
+        if (Tensor elements = held.weights->PackInto(launch.plan, context, i, memory);
+            elements.defined())
           held.elements = std::move(elements);
       }
     });

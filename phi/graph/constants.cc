@@ -59,7 +59,7 @@ Tensor Evaluator::Compute(const Program& program, ValueId value, const Dims& str
   std::map<ValueId, Tensor> tensors;
   const auto tensor_of = [&](ValueId id) -> const Tensor& {
     if (program[id].weights && !tensors.contains(id)) {
-      const Tensor given = *program[id].weights->Elements(context_);
+      const Tensor given = program[id].weights->Elements(context_);
       tensors[id] = given.device().is_cuda() ? context_.CopyTo(Device::Cpu(), given) : given;
     }
     return tensors.at(id);
@@ -97,7 +97,8 @@ std::shared_ptr<Weights> ConstantPool::Get(Context& context, Evaluator& evaluato
   std::shared_ptr<Weights> fresh = program[value].weights;
   if (!fresh || fresh->meta().device != wanted.device || !SameLayout(fresh->meta(), wanted)) {
     fresh = std::make_shared<Weights>(
-        context.CopyTo(wanted.device, evaluator.Compute(program, value, wanted.strides)));
+        context.CopyTo(wanted.device, evaluator.Compute(program, value, wanted.strides)),
+        context.options().allocator.get());
     if (wanted.device.is_cuda()) context.Synchronize();  // It may be used on any stream.
   }
   // A sweep each time the count reaches a power of two keeps the dead entries in proportion.

@@ -130,9 +130,7 @@ class Frame {
       case Place::Base::kBuffer:
         return AddressOf(graph_.buffers[place.index]);
       case Place::Base::kConstant:
-        if (const auto& elements = graph_.constants[place.index].elements)
-          return elements->data<const void>();
-        break;
+        return graph_.constants[place.index].elements.data<const void>();
       case Place::Base::kNumber:
         return &graph_.numbers[place.index];
       case Place::Base::kNone:

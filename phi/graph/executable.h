@@ -44,8 +44,8 @@ struct Buffer {
 
 struct HeldConstant {
   std::shared_ptr<Weights> weights;
-  /// Null unless a launch reads them.
-  std::shared_ptr<const Tensor> elements = nullptr;
+  /// Undefined unless a launch reads them.
+  Tensor elements = {};
 };
 
 struct Executable {

@@ -35,10 +35,10 @@ ValueId Program::AddInput(std::string name, const TensorMeta& meta) {
 
 ValueId Program::AddConstant(const Tensor& weights) {
   const TensorMeta meta{weights.dtype(), weights.shape()};
-  return AddValue(
-      {.meta = meta,
-       .is_constant = true,
-       .weights = std::make_shared<Weights>(weights, phi::Input(weights).packed_forms()->id())});
+  const PackedForms& forms = *phi::Input(weights).packed_forms();
+  return AddValue({.meta = meta,
+                   .is_constant = true,
+                   .weights = std::make_shared<Weights>(weights, forms.allocator(), forms.id())});
 }
 
 ValueId Program::AddNumber(Scalar number) {

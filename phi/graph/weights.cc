@@ -1,21 +1,20 @@
 #include "phi/graph/weights.h"
 
+#include <cstdlib>
+#ifdef __GLIBC__
 #include <malloc.h>
+#endif
 
-#include <atomic>
-
-#include "phi/core/memory.h"
+#include "phi/core/context_state.h"
 
 namespace phi::inline v1::graph {
 namespace {
 
-// Packing frees large blocks among small ones that stay. malloc would keep their pages, and seldom
-// use them again, so it gives them back after every few megabytes of weights.
-void TrimHeapAfter([[maybe_unused]] std::int64_t bytes) {
+constexpr std::int64_t kBytesToTrim = 16 << 20;
+
+void TrimHeap() {
 #ifdef __GLIBC__
-  constexpr std::int64_t kPeriod = 16 << 20;
-  static std::atomic<std::int64_t> total = 0;
-  if (total.fetch_add(bytes) % kPeriod + bytes >= kPeriod) malloc_trim(0);
+  malloc_trim(0);
 #endif
 }
 
@@ -30,46 +29,76 @@ Unpacker UnpackerOf(const PlanState& plan, int input) {
 
 }  // namespace
 
-Weights::Weights(const Tensor& elements, std::uint64_t id)
+PackingMemory::~PackingMemory() {
+  if (lent_bytes_ >= kBytesToTrim) TrimHeap();
+}
+
+std::shared_ptr<void> PackingMemory::Scratch(std::int64_t bytes) {
+  lent_bytes_ += bytes;
+  return scratch_.Get(bytes, Device::Cpu(), nullptr);
+}
+
+void PackingMemory::NoteFreed(std::int64_t bytes) {
+  if ((freed_bytes_ += bytes) < kBytesToTrim) return;
+  freed_bytes_ = 0;
+  TrimHeap();
+}
+
+Weights::Weights(const Tensor& elements, const Allocator* allocator, std::uint64_t id)
     : meta_(elements.meta()),
+      allocator_(allocator),
       id_(id),
       // A plain view, so that no call packs the caller's PackedWeights for itself.
-      given_(std::make_shared<Tensor>(elements.AsStrided(elements.shape(), elements.strides()))),
-      elements_(given_) {}
-
-std::shared_ptr<const Tensor> Weights::Elements(Context& context) {
-  const std::scoped_lock lock(mutex_);
-  if (auto held = elements_.lock()) return held;
-  const auto fresh = std::make_shared<Tensor>(context.Allocate(meta_));
-  unpack_(fresh->data());
-  elements_ = fresh;
-  return fresh;
+      given_(elements.AsStrided(elements.shape(), elements.strides())) {
+  Remember(given_);
 }
 
-// Most plans find the forms that they need. Allocating for each, only to free it, would fragment
-// the heap.
-std::shared_ptr<const void> Weights::Borrow(WorkspacePool& scratch) {
-  const std::scoped_lock lock(mutex_);
-  if (const auto held = elements_.lock()) return {held, held->data<const void>()};
-  std::shared_ptr<void> memory = scratch.Get(ByteRangeOf(meta_).size(), meta_.device, nullptr);
-  unpack_(memory.get());
-  return memory;
+void Weights::Remember(const Tensor& elements) {
+  owner_ = Context::State::OwnerOf(elements);
+  data_ = elements.data<const void>();
 }
 
-std::shared_ptr<const Tensor> Weights::PackInto(std::shared_ptr<const PlanState>& plan,
-                                                Context& context, int input,
-                                                WorkspacePool& scratch) {
-  plan = forms_.Pack(*plan, context, input, Borrow(scratch).get());
-  if (!meta_.device.is_cuda()) TrimHeapAfter(ByteRangeOf(meta_).size());
-  Unpacker unpack = UnpackerOf(*plan, input);
-  if (!unpack) return Elements(context);
+Tensor Weights::Held() const {
+  if (given_.defined()) return given_;
+  const std::shared_ptr<const void> owner = owner_.lock();
+  return owner ? Tensor(data_, meta_, owner) : Tensor();
+}
+
+Tensor Weights::Elements(Context& context) {
   const std::scoped_lock lock(mutex_);
-  // A graph outlives its plans, and must keep no memory from an allocator that they were lent.
-  if (given_ && IsDefault(*context.options().allocator)) {
-    unpack_ = std::move(unpack);
-    given_ = nullptr;
+  Tensor elements = Held();
+  if (elements.defined()) return elements;
+  elements = context.Allocate(meta_);
+  unpack_(elements.data());
+  Remember(elements);
+  return elements;
+}
+
+Tensor Weights::PackInto(std::shared_ptr<const PlanState>& plan, Context& context, int input,
+                         PackingMemory& memory) {
+  const std::int64_t bytes = ByteRangeOf(meta_).size();
+  const Allocator& allocator = *context.options().allocator;
+  std::unique_lock lock(mutex_);
+  has_lent_forms_ |= &allocator != allocator_ && !IsDefault(allocator);
+  Tensor elements = Held();
+  if (!elements.defined()) {
+    const std::shared_ptr<void> scratch = memory.Scratch(bytes);
+    unpack_(scratch.get());
+    elements = Tensor(scratch.get(), meta_, scratch);
   }
-  return nullptr;
+  plan = forms_.Pack(*plan, context, input, elements.data<const void>());
+  elements = {};
+  Unpacker unpack = UnpackerOf(*plan, input);
+  if (!unpack) {
+    lock.unlock();
+    return Elements(context);
+  }
+  if (given_.defined() && !has_lent_forms_) {
+    unpack_ = std::move(unpack);
+    given_ = {};
+    if (owner_.expired()) memory.NoteFreed(bytes);
+  }
+  return {};
 }
 
 }  // namespace phi::inline v1::graph

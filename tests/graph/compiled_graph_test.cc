@@ -70,6 +70,38 @@ TEST_P(CompiledGraphs, LeaveNoMemoryOfAPlanInItsGraph) {
   EXPECT_EQ(ledger->held, 0);
 }
 
+TEST_P(CompiledGraphs, KeepNoFormThatALentAllocatorGaveAnotherPlan) {
+  Graph graph;
+  graph.Output(graph.Apply("matmul", {graph.Input(DType::kFloat32, {kUnknownDim, 512}),
+                                      graph.Constant(context_, Filled({512, 512}))}));
+  const auto ledger = std::make_shared<Ledger>();
+  {
+    Context lent({.allocator = ledger});
+    const GraphPlan first(lent, graph, {Filled({50, 512}).meta()});
+    const GraphPlan second(context_, graph, {Filled({60, 512}).meta()});
+  }
+  EXPECT_EQ(ledger->held, 0);
+}
+
+// A product of one row reads the weights as they are, and one of many rows packs them.
+TEST(GraphWeights, AreHeldOnceBesideTheCallers) {
+  constexpr std::size_t kBytes = sizeof(float) * 512 * 512;
+  for (const bool caller_holds_them : {true, false}) {
+    const auto ledger = std::make_shared<Ledger>();
+    Context context({.allocator = ledger, .threads = 1});
+    Tensor weights = PackedWeights(
+        context, Upload(context, Device::Cpu(), DType::kFloat32, FilledArray({512, 512}, 1)));
+    Graph graph;
+    graph.Output(graph.Apply(
+        "matmul", {graph.Input(DType::kFloat32, {kUnknownDim, 512}), graph.Constant(weights)}));
+    if (!caller_holds_them) weights = {};
+    const GraphPlan many(context, graph, {{DType::kFloat32, {64, 512}}});
+    EXPECT_EQ(ledger->held / kBytes, caller_holds_them ? 2 : 1);
+    const GraphPlan one(context, graph, {{DType::kFloat32, {1, 512}}});
+    EXPECT_EQ(ledger->held / kBytes, 2);
+  }
+}
+
 // Each size has a plan of its own, so every plan but the first starts from what a kernel packed.
 TEST_P(CompiledGraphs, HoldTheirWeightsOnceAndKeepTheirBits) {
   const auto ledger = std::make_shared<Ledger>();

@@ -80,8 +80,11 @@ class TiledConv {
 
   /// Writes one of the filter_parts of the packed filter.
   virtual void PackFilter(std::int64_t part, const void* filter, void* packed) const = 0;
-  /// The reverse, for all the parts, of an algorithm that `can_unpack`.
-  virtual void UnpackFilter(const void* /*packed*/, void* /*filter*/) const {}
+  /// The reverse, for all the parts. Null unless they have every weight's bits, and nothing reads
+  /// the filter itself.
+  virtual std::function<void(const void* packed, void* filter)> FilterUnpacker() const {
+    return nullptr;
+  }
   /// Runs before the first box. `shared` has shared_bytes.
   virtual void Prepare(const ConvArgs& /*args*/, const void* /*filter*/, void* /*shared*/) const {}
   virtual void Compute(const Work& work) const = 0;
@@ -93,7 +96,7 @@ class TiledConv {
   std::int64_t blocks() const { return CeilDiv(slab_results, block_results); }
   /// Of the result, for the compute type: its vectors can be written where they belong.
   bool CanWriteInPlace(int lanes) const;
-  /// For an algorithm that can add a bias and a residual, and clamp, as it writes any number of
+  /// For an algorithm that can add a bias and a residual, and activate, as it writes any number of
   /// channels in place. If it `rounds`, it can write 16-bit floats too.
   void FuseIfPossible(bool rounds);
   bool CanReadInPlace() const;
@@ -118,11 +121,9 @@ class TiledConv {
   Pairing pairing = Pairing::kNone;
   bool reads_in_place = false;
   bool writes_in_place = false;
-  /// Compute applies all of the epilogue but an activation that is no clamp.
+  /// Compute applies all of the epilogue but an activation that is not quick.
   bool fuses_epilogue = false;
   bool needs_sites = true;
-  /// The packed filter has every weight's bits, and nothing reads the filter itself.
-  bool can_unpack = false;
   BoxDims patch_strides = {};
   BoxDims tile_strides = {};
   std::int64_t filter_parts = 0;

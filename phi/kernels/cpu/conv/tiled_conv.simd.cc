@@ -103,9 +103,10 @@ class TiledConvKernel final : public ConvKernel {
   }
 
   Unpacker FilterUnpacker() const override {
-    if (!packed_filter_ || !algorithm_->can_unpack) return nullptr;
-    return [algorithm = algorithm_, packed = packed_filter_](void* filter) {
-      algorithm->UnpackFilter(packed.get(), filter);
+    const auto unpack = algorithm_->FilterUnpacker();
+    if (!packed_filter_ || !unpack) return nullptr;
+    return [unpack, owner = algorithm_, packed = packed_filter_](void* filter) {
+      unpack(packed.get(), filter);
     };
   }
 
@@ -160,7 +161,7 @@ class TiledConvKernel final : public ConvKernel {
       a.Compute(work);
       Epilogue rest = work.epilogue;
       if (a.fuses_epilogue)
-        rest = IsClamp(rest.activation)
+        rest = IsQuick(rest.activation)
                    ? Epilogue()
                    : Epilogue{.activation = rest.activation, .slope = rest.slope};
       if (a.writes_in_place && rest.empty()) return;
@@ -250,12 +251,12 @@ void TiledConv::FuseIfPossible(bool rounds) {
   const Epilogue& epilogue = problem.epilogue;
   // Another activation would meet rounded sums.
   const bool suits = problem.dtype == DType::kFloat32 ||
-                     (rounds && IsHalf(problem.dtype) && IsClamp(epilogue.activation));
+                     (rounds && IsHalf(problem.dtype) && IsQuick(epilogue.activation));
   fuses_epilogue = suits && conv.result.channel == 1 && problem.residual().strides == conv.result &&
                    (!epilogue.has_bias || epilogue.bias_stride == 1);
   writes_in_place = fuses_epilogue;
   // An activation would read back what was streamed.
-  if (fuses_epilogue && !IsClamp(epilogue.activation)) streams_result = false;
+  if (fuses_epilogue && !IsQuick(epilogue.activation)) streams_result = false;
 }
 
 bool TiledConv::CanReadInPlace() const { return IsSourceAsPatch() && !tiling.has_padding(); }

@@ -1,4 +1,5 @@
-// Activations after a sum. The clamps are applied in registers, and the others to a finished tile.
+// Activations after a sum. The quick ones are applied in registers, and the others to a finished
+// tile.
 #pragma once
 
 #include <limits>
@@ -8,37 +9,41 @@
 
 namespace phi::inline v1::cpu {
 
-constexpr bool IsClamp(Activation activation) {
+constexpr bool IsQuick(Activation activation) {
   return activation == Activation::kIdentity || activation == Activation::kRelu ||
          activation == Activation::kRelu6 || activation == Activation::kHardswish;
 }
 
-struct Clamp {
+/// A clamp, or hardswish, which scales x by one. That one must not be applied twice.
+struct QuickActivation {
   /// Of any other activation, it changes nothing.
-  static Clamp Of(Activation activation) {
+  static QuickActivation Of(Activation activation) {
     if (activation == Activation::kRelu) return {.low = 0};
-    if (activation == Activation::kHardswish) return {0, 6, 1.0 / 6};
-    return activation == Activation::kRelu6 ? Clamp{0, 6} : Clamp{};
+    if (activation == Activation::kRelu6) return {.low = 0, .high = 6};
+    if (activation != Activation::kHardswish) return {};
+    return {.low = 0, .high = 6, .gate_shift = 3, .gate_slope = 1.0 / 6};
   }
+
+  bool is_active() const { return low == 0; }
 
   /// NaN passes through.
   template <class V>
   PHI_INLINE V operator()(V x) const {
     using Lane = std::remove_cvref_t<decltype(x[0])>;
-    return gate != 0 ? x * (Bound(x + high / 2) * static_cast<Lane>(gate)) : Bound(x);
+    return gate_shift == 0 ? Clamp(x) : x * (Clamp(x + gate_shift) * static_cast<Lane>(gate_slope));
   }
 
   template <class V>
-  PHI_INLINE V Bound(V x) const {
+  PHI_INLINE V Clamp(V x) const {
     x = V{} + low > x ? V{} + low : x;
     return V{} + high < x ? V{} + high : x;
   }
 
+  // These are not constants, which the compiler would keep in the registers that a tile needs.
   float low = -std::numeric_limits<float>::infinity();
   float high = std::numeric_limits<float>::infinity();
-  /// If not 0 it is hardswish, which scales x by this and a clamp, and so must not be applied
-  /// twice.
-  double gate = 0;
+  float gate_shift = 0;
+  double gate_slope = 0;
 };
 
 /// Of an activation other than the identity. In place, on `rows` of `columns` floats. `bias` is

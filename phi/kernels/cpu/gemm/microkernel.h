@@ -58,11 +58,11 @@ struct GemmArgs {
   std::int64_t upcoming_step = 0;
   /// Null, or what is added unless C is: it is laid out as C, and may be C.
   const Real* residual = nullptr;
-  /// Null, or a value for each column. The biases and then the clamp come last.
+  /// Null, or a value for each column. The biases and then the activation come last.
   const Real* bias = nullptr;
   /// Null, or a value for each row.
   const Real* row_bias = nullptr;
-  Clamp clamp = {};
+  QuickActivation activate = {};
   /// C, the residual and the bias have nothing past their columns. C is not streamed then.
   bool ends_exactly = false;
 };

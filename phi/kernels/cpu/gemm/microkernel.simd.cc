@@ -26,8 +26,8 @@ template <class Real, int kVectors>
                                         std::int64_t column, const VecOf<Real>* sums) {
   constexpr int kWidth = kLanesOf<Real>;
   const Real* const addend = product.adds_to_c ? product.c : product.residual;
-  const auto [c, bias, row_bias, clamp] =
-      std::tuple(product.c, product.bias, product.row_bias, product.clamp);
+  const auto [c, bias, row_bias, activate] =
+      std::tuple(product.c, product.bias, product.row_bias, product.activate);
   const std::int64_t last = product.columns - column - (kVectors - 1) * kWidth;
   for (const Site& site : sites) {
     const std::int64_t start = site.result + column;
@@ -37,7 +37,7 @@ template <class Real, int kVectors>
       if (addend != nullptr) sum += LoadFirst(addend + start + i * kWidth, count);
       if (bias != nullptr) sum += LoadFirst(bias + column + i * kWidth, count);
       if (row_bias != nullptr) sum += row_bias[&site - product.rows.data()];
-      StoreFirst(c + start + i * kWidth, clamp(sum), count);
+      StoreFirst(c + start + i * kWidth, activate(sum), count);
     });
   }
 }
@@ -55,7 +55,7 @@ PHI_INLINE void StoreTile(const GemmArgs<Real>& product, const Site* sites, Real
     }
   };
   const std::int64_t column = c - product.c;
-  if (product.ends_exactly && column + kVectors * kLanesOf < Real >> product.columns) {
+  if (product.ends_exactly && product.columns < column + kVectors * kLanesOf<Real>) {
     V copies[kRows * kVectors];  // Passing the sums themselves would keep them out of registers.
     Unroll<kRows * kVectors>([&](auto i) { copies[i] = sums[i / kVectors][i % kVectors]; });
     return StoreLastColumns<Real, kVectors>(product, {sites, kRows}, column, copies);
@@ -69,8 +69,8 @@ PHI_INLINE void StoreTile(const GemmArgs<Real>& product, const Site* sites, Real
     Unroll<kRows * kVectors>(
         [&](auto i) { sums[i / kVectors][i % kVectors] += bias[first + i / kVectors]; });
   }
-  if (const Clamp clamp = product.clamp; clamp.low == 0)
-    for_each([&](V& sum, std::int64_t, int) { sum = clamp(sum); });
+  if (const QuickActivation activate = product.activate; activate.is_active())
+    for_each([&](V& sum, std::int64_t, int) { sum = activate(sum); });
   if constexpr (std::same_as<Real, float>) {
     if (product.streams)
       return for_each([&](V sum, std::int64_t row, int i) { Stream(c + row + i, sum); });

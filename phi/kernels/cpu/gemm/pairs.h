@@ -27,7 +27,7 @@ struct RoundedResult {
   /// As in GemmArgs.
   const BFloat16* residual = nullptr;
   const BFloat16* bias = nullptr;
-  Clamp clamp = {};
+  QuickActivation activate = {};
 };
 
 /// MultiplyPairs, with each sum finished and rounded on its way out. It needs MayUseAmx.

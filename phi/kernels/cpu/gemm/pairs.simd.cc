@@ -17,7 +17,7 @@ struct RoundingWriter : RoundedResult {
       if (kIsPlain || first >= count) return values;
       if (residual != nullptr) values += LoadFirst(residual + place + first, count - first);
       if (bias != nullptr) values += LoadFirst(bias + column + first, count - first);
-      return clamp(values);
+      return activate(values);
     };
     isa::StoreBFloat16s(c + place, finished(0), finished(kLanes), count);
   }
@@ -44,7 +44,7 @@ void MultiplyPairs(const GemmArgs<float>& product) {
 
 void RoundProduct(const GemmArgs<float>& product, const RoundedResult& result) {
   const bool is_plain =
-      result.residual == nullptr && result.bias == nullptr && result.clamp.low != 0;
+      result.residual == nullptr && result.bias == nullptr && !result.activate.is_active();
   is_plain ? MultiplyOnTiles(product, RoundingWriter<true>{result})
            : MultiplyOnTiles(product, RoundingWriter<false>{result});
 }

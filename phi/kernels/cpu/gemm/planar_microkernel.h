@@ -16,7 +16,7 @@ struct Term {
   std::int64_t pixels;
 };
 
-/// result = clamp(sum + addend + bias).
+/// result = activate(sum + addend + bias).
 struct PlanarProduct {
   const float* weights;
   std::int64_t weight_pitch;
@@ -31,7 +31,7 @@ struct PlanarProduct {
   const float* addend = nullptr;
   /// Null, or a value for each row.
   const float* bias = nullptr;
-  Clamp clamp = {};
+  QuickActivation activate = {};
 };
 
 /// The vectors of a tile of so many rows: as many as the registers hold.

@@ -38,7 +38,7 @@ PHI_INLINE void AddTerm(const float* const (&rows)[kRows], std::int64_t weight, 
       if (product.addend != nullptr)
         sum += LoadFirst(product.addend + offset, product.columns - column);
       if (product.bias != nullptr) sum += product.bias[row];
-      StoreFirst(product.result + offset, product.clamp(sum), product.columns - column);
+      StoreFirst(product.result + offset, product.activate(sum), product.columns - column);
     }
   }
 }
@@ -73,8 +73,8 @@ void MultiplyTiles(const PlanarProduct& product, std::int64_t first_row, std::in
       for_each([&](Vec& sum, int, std::int64_t at, int) { sum += Load(addend + corner + at); });
     if (const float* const bias = product.bias)
       for_each([&](Vec& sum, int row, std::int64_t, int) { sum += bias[first_row + row]; });
-    if (const Clamp clamp = product.clamp; clamp.low == 0)
-      for_each([&](Vec& sum, int, std::int64_t, int) { sum = clamp(sum); });
+    if (const QuickActivation activate = product.activate; activate.is_active())
+      for_each([&](Vec& sum, int, std::int64_t, int) { sum = activate(sum); });
     float* const result = product.result + corner;
     for_each([&](Vec sum, int, std::int64_t at, int) { Store(result + at, sum); });
   }

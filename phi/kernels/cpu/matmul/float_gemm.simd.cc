@@ -296,13 +296,13 @@ class FloatGemm final : public Kernel {
         }
         if (sums_in_c && run + 1 == problem_.terms.size(1) && term + terms == inner.size) {
           product.bias = static_cast<const Real*>(epilogue.bias);
-          product.clamp = Clamp::Of(epilogue.activation);
+          product.activate = QuickActivation::Of(epilogue.activation);
         }
         if constexpr (kPairs) {
           if (rounds)
-            return RoundProduct(
-                product, {c, static_cast<const T*>(epilogue.residual),
-                          static_cast<const T*>(epilogue.bias), Clamp::Of(epilogue.activation)});
+            return RoundProduct(product, {c, static_cast<const T*>(epilogue.residual),
+                                          static_cast<const T*>(epilogue.bias),
+                                          QuickActivation::Of(epilogue.activation)});
         }
         MultiplyAs<kKind>(product);
         product.adds_to_c = true;
@@ -312,17 +312,17 @@ class FloatGemm final : public Kernel {
       return epilogue.empty() ? StoreSums(product.c, size, c)
                               : Finish(epilogue, product.c, size, c);
     if constexpr (std::same_as<T, float>) {
-      if (!IsClamp(epilogue.activation))
+      if (!IsQuick(epilogue.activation))
         Activate(epilogue, nullptr, c, size.rows, pitch, size.columns);
     }
   }
 
-  // The microkernel can then apply all of the epilogue but an activation that is no clamp.
+  // The microkernel can then apply all of the epilogue but an activation that is not quick.
   bool IsEpilogueAsC() const {
     const Epilogue& epilogue = problem_.epilogue;
     const Offsets& row = problem_.rows[0].step;
     const Offsets& column = problem_.columns.step;
-    return column.c == 1 && (std::same_as<T, float> || IsClamp(epilogue.activation)) &&
+    return column.c == 1 && (std::same_as<T, float> || IsQuick(epilogue.activation)) &&
            (!epilogue.has_bias || epilogue.bias_stride == 1) &&
            (!epilogue.has_residual || (column.residual == 1 && row.residual == row.c));
   }

@@ -241,12 +241,12 @@ class ChannelNormKernel final : public Kernel {
       return buffer(kX);
     }
 
-    // The norm plus z, held within `clamp`.
-    [[gnu::noinline]] void Normalize(const NormRun& run, const Real* x, const Real* z, Clamp clamp,
-                                     Real* to) const {
+    // The norm plus z, through `activate`.
+    [[gnu::noinline]] void Normalize(const NormRun& run, const Real* x, const Real* z,
+                                     QuickActivation activate, Real* to) const {
       Map(run, to, [=](const NormCoefficients<V>& each, std::int64_t i, auto count) {
         const V value = each.Normalized(LoadFirst(x + i, count));
-        return clamp(z != nullptr ? value + LoadFirst(z + i, count) : value);
+        return activate(z != nullptr ? value + LoadFirst(z + i, count) : value);
       });
     }
 
@@ -281,8 +281,9 @@ class ChannelNormKernel final : public Kernel {
           leader.Differentiate(run, x, grad, Read(norm.in.residual_out_grad, run, kOther), to);
         } else {
           second.Write(run.offset, run.size, x);
-          leader.Normalize(run, x, Read(norm.in.z, run, kOther), Clamp::Of(norm.activation), to);
-          if (!IsClamp(norm.activation)) ActivateRun(to, run.size);
+          leader.Normalize(run, x, Read(norm.in.z, run, kOther),
+                           QuickActivation::Of(norm.activation), to);
+          if (!IsQuick(norm.activation)) ActivateRun(to, run.size);
         }
         result.Write(run.offset, run.size, to);
       });

@@ -68,10 +68,10 @@ struct Storer {
     const bool is_plain = residual == nullptr && epilogue.bias == nullptr &&
                           epilogue.activation == Activation::kIdentity;
     const auto* const bias = static_cast<const T*>(epilogue.bias);
-    const bool is_quick = IsClamp(epilogue.activation) &&
+    const bool is_quick = IsQuick(epilogue.activation) &&
                           (bias == nullptr || epilogue.bias_stride == 1) &&
                           (residual == nullptr || stride == 1);
-    const Clamp clamp = Clamp::Of(epilogue.activation);
+    const QuickActivation activate = QuickActivation::Of(epilogue.activation);
     ScratchCursor cursor(strand);
     for (std::int64_t pixel = 0; pixel < strand.count; ++pixel) {
       const Real* place = from + cursor.Next();
@@ -80,7 +80,7 @@ struct Storer {
         V values = Load(place + c);
         if (bias != nullptr) values += Load(bias + c);
         if (residual != nullptr) values += Load(residual + pixel * strand.residual_stride + c);
-        write(pixel, c, clamp(values));
+        write(pixel, c, activate(values));
       }
       for (; c < channels; c += kWidth) {
         V values = Load(place + c);
@@ -101,8 +101,8 @@ struct Storer {
         std::tuple(block.channels, block.channel_stride, strand.count);
     const bool is_plain = residual == nullptr && epilogue.activation == Activation::kIdentity;
     const bool is_quick =
-        IsClamp(epilogue.activation) && (residual == nullptr || strand.residual_stride == 1);
-    const Clamp clamp = Clamp::Of(epilogue.activation);
+        IsQuick(epilogue.activation) && (residual == nullptr || strand.residual_stride == 1);
+    const QuickActivation activate = QuickActivation::Of(epilogue.activation);
     // Only the pixels from the first whole line to the last are streamed.
     Range lines = {count, count};
     if (std::same_as<T, float> && block.streams && IsWholeLines(nullptr, channel_stride)) {
@@ -141,7 +141,7 @@ struct Storer {
             if (residual != nullptr)
               values +=
                   LoadFirst(residual + (c + i) * block.residual_channel_stride + pixel, width);
-            put(row + i * channel_stride, clamp(values));
+            put(row + i * channel_stride, activate(values));
           }
           continue;
         }
@@ -165,7 +165,7 @@ struct Storer {
   }
 
   PHI_INLINE V Activate(V values) const {
-    return IsClamp(epilogue.activation) ? Clamp::Of(epilogue.activation)(values)
+    return IsQuick(epilogue.activation) ? QuickActivation::Of(epilogue.activation)(values)
                                         : ActivateSlowly(epilogue, values);
   }
 
@@ -173,7 +173,7 @@ struct Storer {
   Epilogue epilogue;
 };
 
-// The bias and an activation that is no clamp, in whole rows of the scratch.
+// The bias and an activation that is not quick, in whole rows of the scratch.
 void ActivateScratch(const BlockLayout& block, float* scratch, const Epilogue& epilogue) {
   constexpr std::int64_t kChannels = 512;
   alignas(Vec) std::array<float, kChannels> bias;
@@ -197,7 +197,7 @@ void ActivateScratch(const BlockLayout& block, float* scratch, const Epilogue& e
 }  // namespace
 
 void UnpackBlock(const BlockLayout& block, void* scratch, void* tensor, Epilogue epilogue) {
-  if (!IsClamp(epilogue.activation) && epilogue.residual == nullptr &&
+  if (!IsQuick(epilogue.activation) && epilogue.residual == nullptr &&
       block.dtype != DType::kFloat64) {
     ActivateScratch(block, static_cast<float*>(scratch), std::exchange(epilogue, {}));
     if (scratch == tensor) return;

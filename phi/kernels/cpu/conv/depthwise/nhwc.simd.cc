@@ -62,9 +62,9 @@ struct Walk {
   bool streams;
   /// An earlier walk has left its sums in the tile.
   bool adds;
-  /// Null, or a value for each channel. It and the clamp come last.
+  /// Null, or a value for each channel. It and the activation come last.
   const void* bias;
-  Clamp clamp;
+  QuickActivation activate;
 };
 
 // Calls meet(row, tap, input) for each row of the band and each tap of a column.
@@ -130,7 +130,7 @@ struct SumBand {
     const bool adds = walk.adds;
     const bool rounds = kIsHalf<T> && walk.tile_bytes == sizeof(T);
     const auto* const bias = static_cast<const T*>(walk.bias);
-    const Clamp clamp = walk.clamp;
+    const QuickActivation activate = walk.activate;
     ForEachVector<T>(
         walk, [=](const auto& for_each_column, const T* source, void* place, const float* weights,
                   std::int64_t channel, std::int64_t repeated) __attribute__((always_inline)) {
@@ -159,10 +159,11 @@ struct SumBand {
             const auto is_new = LaneNumbers() >= static_cast<int>(repeated);
             return for_each_row(floats, [&](float* tile, Vec sum) {
               const Vec earlier = Load(tile);
-              Store(tile, is_new ? clamp(earlier + sum) : earlier);
+              Store(tile, is_new ? activate(earlier + sum) : earlier);
             });
           }
-          if (clamp.low == 0) Unroll<kBandRows>([&](auto row) { sums[row] = clamp(sums[row]); });
+          if (activate.is_active())
+            Unroll<kBandRows>([&](auto row) { sums[row] = activate(sums[row]); });
           if (!kIsHalf<T> && streams)
             return for_each_row(floats, [](float* tile, Vec sum) { Stream(tile, sum); });
           const auto store = [](auto* tile, Vec sum) {
@@ -310,7 +311,7 @@ class Bands {
               .tile_bytes = SizeOf(tile_dtype),
               .streams = streams,
               .bias = epilogue.bias,
-              .clamp = Clamp::Of(epilogue.activation)};
+              .activate = QuickActivation::Of(epilogue.activation)};
     const BoxDims bands = {box.sizes[0], box.sizes[1], CeilDiv(box.cells[2], kBandRows),
                            periods[2]};
     ForEachIndex(bands, [&](const BoxDims& band) {
@@ -334,12 +335,12 @@ class Bands {
     const std::int64_t vectors = CeilDiv(walk.channels, kLanes);
     std::span<const TapColumn> rest = columns;
     walk.streams = walk.streams && rest.size() <= walk_columns_;
-    const auto [bias, clamp] = std::pair(walk.bias, walk.clamp);
+    const auto [bias, activate] = std::pair(walk.bias, walk.activate);
     do {
       columns = rest.first(std::min(rest.size(), walk_columns_));
       rest = rest.subspan(columns.size());
       walk.bias = rest.empty() ? bias : nullptr;
-      walk.clamp = rest.empty() ? clamp : Clamp();
+      walk.activate = rest.empty() ? activate : QuickActivation();
       for (std::int64_t first = 0; first < vectors; first += walk_vectors_) {
         walk.vectors = {first, std::min(first + walk_vectors_, vectors)};
         sum(walk);
@@ -424,7 +425,7 @@ class DepthwiseNhwc final : public TiledConv {
     tiling.CutInSteps(2, kBandRows);
     // A tile that nothing reads back can be of any size.
     const std::int64_t room =
-        CoreCacheBytes() * (fuses_epilogue && IsClamp(given.epilogue.activation) ? 8 : 1) / 2;
+        CoreCacheBytes() * (fuses_epilogue && IsQuick(given.epilogue.activation) ? 8 : 1) / 2;
     Cut([&] {
       return Volume(tiling.tile_sizes()) * tile_pitch * std::int64_t{sizeof(float)} <= room;
     });

@@ -24,7 +24,7 @@ struct Row {
   std::span<const Tap> taps;
   const float* weights;
   const void* bias;
-  Clamp clamp;
+  QuickActivation activate;
   std::int64_t channels;
   std::int64_t source_step;
   std::int64_t result_step;
@@ -55,7 +55,7 @@ PHI_INLINE void SumVectors(const Row& row, const T* source, Result* result, std:
     const std::int64_t first = channel + j % kVectors * kLanes;
     Vec sum = sums[j / kVectors][j % kVectors];
     if (row.bias != nullptr) sum += Load(static_cast<const T*>(row.bias) + first);
-    Store(result + j / kVectors * row.result_step + first, row.clamp(sum));
+    Store(result + j / kVectors * row.result_step + first, row.activate(sum));
   }
 }
 
@@ -84,7 +84,7 @@ class DepthwiseUnipass final : public TiledConv {
     scratch_bytes = given.shape.taps() * std::int64_t{sizeof(Tap)};
     // A tile that nothing reads back can be of any size.
     const std::int64_t room =
-        CoreCacheBytes() * (fuses_epilogue && IsClamp(given.epilogue.activation) ? 8 : 1) / 2;
+        CoreCacheBytes() * (fuses_epilogue && IsQuick(given.epilogue.activation) ? 8 : 1) / 2;
     Cut([&] { return Volume(tiling.tile_sizes()) * tile_pitch * kFloatBytes <= room; });
     const BoxDims weight_strides = FilterLayout().scratch_strides;
     ForEachIndex(tiling.phases(), [&](const BoxDims& phase) {
@@ -140,7 +140,8 @@ class DepthwiseUnipass final : public TiledConv {
                columns.source_size - (columns.offsets.back() - columns.offsets.front()));
     Row row{.weights = static_cast<const float*>(work.filter),
             .bias = fuses_epilogue ? work.epilogue.bias : nullptr,
-            .clamp = fuses_epilogue ? Clamp::Of(work.epilogue.activation) : Clamp(),
+            .activate =
+                fuses_epilogue ? QuickActivation::Of(work.epilogue.activation) : QuickActivation(),
             .channels = slab_results,
             .source_step = columns.stride * patch_strides[3],
             .result_step = periods[3] * tile_strides[3],

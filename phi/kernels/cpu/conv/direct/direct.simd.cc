@@ -64,7 +64,6 @@ class Direct final : public TiledConv {
       writes_in_place |= CanWriteInPlace(kLanesOf<Real>);
     }
     filter_parts = conv.groups * panels_;
-    can_unpack = !IsHalf(given.dtype);
     filter_bytes = CheckedMultiply(filter_parts * panel_size_, sizeof(Real));
     // A filter that stays in the cache needs no large box to pay for fetching it.
     // Tiles outrun the memory, so they take smaller boxes, whose patch is still near when read.
@@ -90,17 +89,9 @@ class Direct final : public TiledConv {
               static_cast<Real*>(packed) + part * panel_size_, ChannelTail::kZeroFilled);
   }
 
-  void UnpackFilter(const void* packed, void* filter) const override {
-    for (std::int64_t part = 0; part < filter_parts; ++part) {
-      const BlockLayout panel = PanelLayout(part);
-      const Real* const from = static_cast<const Real*>(packed) + part * panel_size_;
-      Real* const to = static_cast<Real*>(filter) + PanelStart(part);
-      ForEachIndex({1, panel.sizes[1], panel.sizes[2], panel.sizes[3]}, [&](const BoxDims& tap) {
-        CopyTile(sizeof(Real), TileAt(from + Dot(tap, panel.scratch_strides), width_),
-                 TileAt(to + Dot(tap, panel.strides), panel.strides[0], panel.channel_stride),
-                 panel.sizes[0], panel.channels);
-      });
-    }
+  std::function<void(const void*, void*)> FilterUnpacker() const override {
+    if (IsHalf(problem.dtype)) return nullptr;
+    return std::bind_front(&Direct::UnpackFilter, this);
   }
 
   double PackingCycles() const override {
@@ -169,7 +160,8 @@ class Direct final : public TiledConv {
           const bool is_last = &chunk == &chunks_[phase].back();
           product.residual = of_group(work.epilogue.residual);
           product.bias = is_last ? of_group(work.epilogue.bias) : nullptr;
-          product.clamp = is_last ? Clamp::Of(work.epilogue.activation) : Clamp();
+          product.activate =
+              is_last ? QuickActivation::Of(work.epilogue.activation) : QuickActivation();
         }
         if (!fetches_source && chunks_.size() == 1 && filter_parts * chunks_[0].size() > 1 &&
             !chunk.empty()) {
@@ -183,6 +175,19 @@ class Direct final : public TiledConv {
         regions_.empty() ? Run(product) : MultiplyByRegion(work, product);
         product.adds_to_c = true;
       }
+    }
+  }
+
+  void UnpackFilter(const void* packed, void* filter) const {
+    for (std::int64_t part = 0; part < filter_parts; ++part) {
+      const BlockLayout panel = PanelLayout(part);
+      const Real* const from = static_cast<const Real*>(packed) + part * panel_size_;
+      Real* const to = static_cast<Real*>(filter) + PanelStart(part);
+      ForEachIndex({1, panel.sizes[1], panel.sizes[2], panel.sizes[3]}, [&](const BoxDims& tap) {
+        CopyTile(sizeof(Real), TileAt(from + Dot(tap, panel.scratch_strides), width_),
+                 TileAt(to + Dot(tap, panel.strides), panel.strides[0], panel.channel_stride),
+                 panel.sizes[0], panel.channels);
+      });
     }
   }
 
@@ -209,7 +214,7 @@ class Direct final : public TiledConv {
       if (fuses_epilogue)
         return RoundProduct(product,
                             {reinterpret_cast<BFloat16*>(product.c), narrow(product.residual),
-                             narrow(product.bias), product.clamp});
+                             narrow(product.bias), product.activate});
     }
     MultiplyAs<kKind>(product);
   }
@@ -228,7 +233,7 @@ class Direct final : public TiledConv {
       const auto [first, sizes] = region.Within(work.box);
       // A later chunk that has none of the region's taps may still have to finish its sums.
       if (!part.segments.empty() || !part.adds_to_c || part.bias != nullptr ||
-          part.clamp.low == 0) {
+          part.activate.is_active()) {
         part.rows = ListSites(first, sizes, sites);
         Run(part);
       }

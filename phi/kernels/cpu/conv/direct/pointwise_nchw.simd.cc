@@ -162,7 +162,7 @@ class Pointwise final : public ConvKernel {
                             .rows = std::span(sites).first(item.rows),
                             .segments = {&segment, 1},
                             .streams = streams_ && writes_in_place && chunk_ == terms &&
-                                       IsClamp(epilogue_.activation) &&
+                                       IsQuick(epilogue_.activation) &&
                                        IsAligned(result, kLineBytes) &&
                                        conv_.result.channel % kLineFloats == 0,
                             .b_step = reads_in_place ? plane : width};
@@ -177,7 +177,7 @@ class Pointwise final : public ConvKernel {
       if (segment.a + chunk_ >= terms) {
         if (epilogue_.has_bias)
           product.row_bias = static_cast<const float*>(args.bias) + item.first_row;
-        if (writes_in_place) product.clamp = Clamp::Of(epilogue_.activation);
+        if (writes_in_place) product.activate = QuickActivation::Of(epilogue_.activation);
       }
       MultiplyAndFetch(product,
                        segment.a + chunk_ < terms ? chunk + chunk_ * plane : source + item.pixels);
@@ -185,7 +185,7 @@ class Pointwise final : public ConvKernel {
     }
     if (!writes_in_place) {
       StoreTile(args, item, product.c, result);
-    } else if (!IsClamp(epilogue_.activation)) {
+    } else if (!IsQuick(epilogue_.activation)) {
       Activate(epilogue_, nullptr, result, item.rows, conv_.result.channel, width);
     }
     if (streams_) FinishStreaming();

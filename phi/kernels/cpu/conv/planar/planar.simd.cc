@@ -205,14 +205,14 @@ class Planar final : public ConvKernel {
       const bool activates = is_last && ActivatesInTile();
       if (is_last && epilogue.has_bias)
         product.bias = BufferAt<float>(work.scratch, bias_) + first_row;
-      if (activates) product.clamp = Clamp::Of(epilogue.activation);
+      if (activates) product.activate = QuickActivation::Of(epilogue.activation);
       for (std::int64_t column = 0; column < columns; column += block_columns_) {
         product.columns = std::min(block_columns_, columns - column);
         product.pixels = pixels + column;
         product.result = result + column;
         product.addend = addend != nullptr ? addend + column : nullptr;
         Multiply(product);
-        if (activates && !IsClamp(epilogue.activation))
+        if (activates && !IsQuick(epilogue.activation))
           Activate(epilogue, nullptr, product.result, product.rows, pitch, product.columns);
       }
       addend = result;
