@@ -131,8 +131,7 @@ __global__ void __launch_bounds__(kThreads, !kGradient    ? 8
 #pragma unroll
         for (int row = 0; row < kRows; ++row) add(row, results[row]);
         if (is_inside) return;
-          // Rolled, so that the few threads near an edge do not set the registers of all.
-#pragma unroll 1
+#pragma unroll 1  // Or the few threads near an edge would set the registers of all.
         for (int row = 0; row < rows; ++row) {
           y_axis.ForEachCopy(top + row, mode, /*visits_own=*/false, [&](int y) {
             const Raw copy = load(column, y);

@@ -159,7 +159,7 @@ class TileFold {
   __device__ __forceinline__ void FoldRow(unsigned row, int place) const {
     constexpr int kAccesses = AccessesOf<T>(kWidth);
     // The rows whose loads are in flight together.
-    constexpr int kBatch = Fold::kLocates ? 2 : 3;
+    constexpr int kBatch = Fold::kLocates ? 2 : 4;
     using Raw = Word<kWidth * sizeof(T)>;
     const auto element_of = [&](int access) {
       return (place + access * params_.source_threads.value) * kWidth;

@@ -173,7 +173,7 @@ inline std::int64_t WindowOf(const AxisTaps& axis) {
 
 inline bool IsDeep(const Separable& problem) { return problem.axes[0].max_taps() > 1; }
 
-/// The taps that a Column needs, or 0 if none takes the problem. Its tensors have 32-bit offsets.
+/// The taps that a walk needs, or 0 if none takes the problem. Its tensors have 32-bit offsets.
 inline std::int64_t TapsOf(const Separable& problem) {
   // The planner lists the taps of a row and of a column.
   constexpr std::int64_t kLongestAxis = 1 << 14;

@@ -235,29 +235,29 @@ KernelFunction<Params> FunctionOf(const Separable& problem, std::int64_t taps) {
 
 class SlidingFold final : public TabulatedKernel<float> {
  public:
-  /// A thread takes so many `columns` of so many `planes`.
-  SlidingFold(const Separable& problem, KernelFunction<Params> function, int columns, int planes,
-              std::unique_ptr<const PlanesKernel> misaligned)
+  /// A thread takes so many columns of so many planes. Within one plane, it stores a vec.
+  SlidingFold(const Separable& problem, KernelFunction<Params> function, int thread_columns,
+              int thread_planes, std::unique_ptr<const PlanesKernel> misaligned)
       : TabulatedKernel(problem),
         loads_vecs_(problem.channels > 1),
-        stores_vecs_(planes == 1),
+        stores_vecs_(thread_planes == 1),
         misaligned_(std::move(misaligned)) {
     constexpr std::int64_t kThreadsPerProcessor = 2048;
     const auto& [z, y, x] = problem.axes;
     const std::int64_t pixel_bytes = problem.channels * SizeOf(problem.dtype);
     const std::int64_t owners = CeilDiv(pixel_bytes, kVecBytes);
-    const std::int64_t threads =
-        owners * x.results() / columns * z.results() * CeilDiv(problem.planes, planes);
+    const std::int64_t threads = owners * x.results() / thread_columns * z.results() *
+                                 CeilDiv(problem.planes, thread_planes);
     // A thread that looks up the taps of several columns must stay in them for longer.
     const std::int64_t rows = EvenPart(
         y.results(),
         std::clamp<std::int64_t>(
             threads * y.results() / (kThreadsPerProcessor * CurrentDeviceLimits().processors), 1,
-            columns > 1 ? kWarpSize : kMaxRows));
+            thread_columns > 1 ? kWarpSize : kMaxRows));
     const std::int64_t bands = CeilDiv(y.results(), rows);
     params_ = {
         {problem},
-        {Divisor(owners), Divisor(x.results() / columns), Divisor(z.results())},
+        {Divisor(owners), Divisor(x.results() / thread_columns), Divisor(z.results())},
         Divisor(bands),
         static_cast<int>(rows),
         x.sources() * pixel_bytes,
