@@ -10,7 +10,7 @@ namespace {
 // Rows shorter than this are not worth a loop call each.
 constexpr std::int64_t kShortRow = 512;
 // Less work than this does not pay for waking a thread.
-constexpr std::int64_t kElementsPerTask = 16 << 10;
+constexpr std::int64_t kElementsPerTask = 8 << 10;
 constexpr std::int64_t kBufferedTile = 4 << 10;
 constexpr std::int64_t kDirectTile = 16 << 10;
 // An output of this size would push itself out of most last-level caches.

@@ -14,7 +14,7 @@ std::int64_t CoreCacheBytes() {
 }
 
 int TasksFor(double products, double moves, int threads) {
-  constexpr double kProductsPerTask = 1 << 19;
+  constexpr double kProductsPerTask = 1 << 18;
   // Moving an element costs about as much as this many products.
   constexpr double kMoveCost = 16;
   return static_cast<int>(
