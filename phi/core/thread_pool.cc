@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <bit>
 #include <chrono>
 #include <map>
 #include <mutex>
@@ -44,7 +45,7 @@ void PrefetchFrames(const void* task) {
   constexpr int kLines = 12;
   const auto start = reinterpret_cast<std::uintptr_t>(task);
   for (int line = 0; line < kLines; ++line)
-    __builtin_prefetch(reinterpret_cast<const void*>(start + (line - 1) * kLineBytes));
+    __builtin_prefetch(std::bit_cast<const void*>(start + (line - 1) * kLineBytes));
 }
 
 // A child starts with a new one, since fork() copies neither the threads nor a lock's holder.

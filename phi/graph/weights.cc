@@ -39,7 +39,8 @@ std::shared_ptr<void> PackingMemory::Scratch(std::int64_t bytes) {
 }
 
 void PackingMemory::NoteFreed(std::int64_t bytes) {
-  if ((freed_bytes_ += bytes) < kBytesToTrim) return;
+  freed_bytes_ += bytes;
+  if (freed_bytes_ < kBytesToTrim) return;
   freed_bytes_ = 0;
   TrimHeap();
 }
