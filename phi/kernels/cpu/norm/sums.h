@@ -16,10 +16,7 @@ PHI_INLINE void AddTerms(T a, T b, T shift, T& values, T& products) {
     values += kSquares ? gap : a;
     products += (kSquares ? gap : a) * gap;
   } else {
-    // As a multiply-add, since on AMD's cores the conversions keep the adders busy.
-    auto one = std::bit_cast<Vec>(Broadcast(1.0));
-    isa::KeepInRegister(one);
-    values = MultiplyAdd(kSquares ? gap : a, std::bit_cast<T>(one), values);
+    values = AddOnMultipliers(values, kSquares ? gap : a);
     products = MultiplyAdd(kSquares ? gap : a, gap, products);
   }
 }

@@ -124,7 +124,11 @@ class Reduce final : public Kernel {
 
   PHI_INLINE static Totals Start() { return {V{} + kIdentity, LongVec{}}; }
   PHI_INLINE static Totals Add(Totals totals, V values, LongVec indices) {
-    return Reducer::Combine(totals, {Reducer::Map(values), indices});
+    if constexpr (std::same_as<Reducer, reducers::Sum> && std::same_as<Lane, float>) {
+      return {AddOnMultipliers(totals.value, values), totals.index};
+    } else {
+      return Reducer::Combine(totals, {Reducer::Map(values), indices});
+    }
   }
 
   void Along(const Elements<Lane>& x, const Group& group, Range terms, Total* totals) const {

@@ -61,6 +61,14 @@ PHI_INLINE Vec LoadOnce(const float* from) {
   return values;
 }
 
+/// a + b, as a multiply-add, since on AMD's cores conversions to doubles keep the adders busy.
+PHI_INLINE DoubleVec AddOnMultipliers(DoubleVec a, DoubleVec b) {
+  if constexpr (!isa::kFusesMultiplyAdd) return a + b;
+  auto one = std::bit_cast<Vec>(Broadcast(1.0));
+  isa::KeepInRegister(one);
+  return MultiplyAdd(b, std::bit_cast<DoubleVec>(one), a);
+}
+
 /// Calls `body` with each of 0 to kCount - 1 as a constant, so that arrays stay in registers.
 template <int kCount, class Body>
 PHI_INLINE void Unroll(const Body& body) {

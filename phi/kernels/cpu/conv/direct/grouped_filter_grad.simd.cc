@@ -11,59 +11,53 @@ namespace {
 constexpr int kRowTaps = 3;
 constexpr int kLeadPixels = 6;
 /// The input channels whose sums the registers hold.
-constexpr int kInputs = std::min(kRegisters == 32 ? 8 : 2, kLanes);
+constexpr int kInputs = std::min(kRegisters / 4, kLanes);
 
-// Rows of the input, and the rows of the output gradient that meet them through one row of taps.
+// Rows of the output gradient, and the rows of the input that meet them through one row of taps.
 struct Rows {
+  /// At the first window's first tap, which may lie in the padding.
   const float* inputs;
   const float* grads;
   std::int64_t count;
   std::int64_t input_step;
   std::int64_t grad_step;
   std::int64_t pixel_step;
-  /// Input x meets gradient x + padding - tap.
-  std::int64_t padding;
-  std::int64_t input_width;
-  std::int64_t grad_width;
+  ConvAxis across;
+  /// The windows that lie all in the image.
+  Range inner;
 };
 
 // `totals` is [tap][input][output].
 [[gnu::noinline]] void SumRows(const Rows& rows, float* totals) {
   Vec sums[kRowTaps][kInputs] = {};
-  const auto step = rows.pixel_step;
-  const auto width = rows.grad_width;
+  const ConvAxis& across = rows.across;
+  const std::int64_t step = rows.pixel_step;
+  const std::int64_t window_step = across.stride * step;
+  const std::int64_t tap_step = across.dilation * step;
   for (std::int64_t row = 0; row < rows.count; ++row) {
     const float* input = rows.inputs + row * rows.input_step;
-    const float* grad = rows.grads + row * rows.grad_step + rows.padding * step;
-    const auto exists = [&](std::int64_t x) {
-      return static_cast<std::uint64_t>(x) < static_cast<std::uint64_t>(width);
-    };
-    const auto grad_at = [&](std::int64_t x, const float* place) {
-      return exists(x) ? Load(place) : Vec{};
-    };
-    std::array<Vec, kRowTaps> grads = {grad_at(rows.padding - 1, grad - step),
-                                       grad_at(rows.padding - 2, grad - 2 * step)};
-    std::int64_t x = rows.padding;
-    // Near the ends some taps meet no gradient, and a zero in its place would pass on a NaN.
-    const auto add_until = [&](std::int64_t end, auto is_inside) __attribute__((always_inline)) {
-      for (; x < end; ++x, input += step, grad += step) {
+    const float* grad = rows.grads + row * rows.grad_step;
+    std::int64_t x = 0;
+    const auto add_until = [&](std::int64_t end, auto is_inner) __attribute__((always_inline)) {
+      for (; x < end; ++x, input += window_step, grad += step) {
         // Pixels lie too far apart for the processor's own prefetcher.
-        __builtin_prefetch(input + kLeadPixels * step);
+        __builtin_prefetch(input + kLeadPixels * window_step);
+        __builtin_prefetch(input + kLeadPixels * window_step + tap_step);
         __builtin_prefetch(grad + kLeadPixels * step);
-        grads = {is_inside ? Load(grad) : grad_at(x, grad), grads[0], grads[1]};
+        const Vec factor = Load(grad);
 #pragma GCC unroll 3
         for (int tap = 0; tap < kRowTaps; ++tap) {
-          if (!is_inside && !exists(x - tap)) continue;
+          const std::int64_t at = x * across.stride + tap * across.dilation - across.padding;
+          if (!is_inner && (at < 0 || at >= across.input)) continue;
 #pragma GCC unroll 8
           for (int c = 0; c < kInputs; ++c)
-            sums[tap][c] = MultiplyAdd(Broadcast(input[c]), grads[tap], sums[tap][c]);
+            isa::MultiplyAddScalar(input[tap * tap_step + c], factor, sums[tap][c]);
         }
       }
     };
-    const std::int64_t end = x + rows.input_width;
-    add_until(std::min<std::int64_t>(kRowTaps - 1, end), std::false_type());
-    add_until(std::min(width, end), std::true_type());
-    add_until(end, std::false_type());
+    add_until(rows.inner.begin, std::false_type());
+    add_until(rows.inner.end, std::true_type());
+    add_until(across.output, std::false_type());
   }
 #pragma GCC unroll 24
   for (int i = 0; i < kRowTaps * kInputs; ++i) {
@@ -82,7 +76,7 @@ class GroupedFilterGrad final : public TiledFilterGrad {
     sums_size = block_groups_ * group_size_;
     reads_patch_in_place = reads_tile_in_place = true;
     tiling.KeepWhole(3);
-    Cut([&] { return Volume(tiling.extents()) <= 256; });
+    Cut([&] { return Volume(tiling.patch_sizes()) <= 400; });
   }
 
   Block BlockAt(std::int64_t index) const override {
@@ -92,7 +86,7 @@ class GroupedFilterGrad final : public TiledFilterGrad {
   }
 
   double BoxCycles() const override {
-    return Times(Volume(tiling.extents()), sums_size / kLanes, 0.8);
+    return Times(Volume(tiling.extents()), sums_size / kLanes, 0.7);
   }
 
   void Accumulate(const Work& work) const override {
@@ -102,10 +96,10 @@ class GroupedFilterGrad final : public TiledFilterGrad {
     const BoxDims steps = tiling.CellSteps(patch_strides);
     Rows rows{.input_step = steps[2],
               .grad_step = grad_strides[2],
-              .pixel_step = steps[3],
-              .padding = x.padding,
-              .input_width = x.input,
-              .grad_width = x.output};
+              .pixel_step = patch_strides[3],
+              .across = x,
+              .inner = Inside(-x.padding, x.stride, x.output,
+                              x.input - (kRowTaps - 1) * x.dilation)};
     const std::int64_t groups = (work.block.inputs.end - work.block.inputs.begin) / kLanes;
     ForEachIndex({work.box.sizes[0], groups, y.taps, kLanes / kInputs}, [&](const BoxDims& at) {
       const auto [item, group, tap, part] = at;
@@ -113,7 +107,7 @@ class GroupedFilterGrad final : public TiledFilterGrad {
                                   y.stride, work.box.sizes[2], y.input);
       rows.count = inside.end - inside.begin;
       rows.inputs = static_cast<const float*>(work.patch) +
-                    Dot({item, 0, inside.begin, x.padding}, steps) +
+                    Dot({item, 0, inside.begin, 0}, steps) +
                     tap * y.dilation * patch_strides[2] + group * kLanes + part * kInputs;
       rows.grads = static_cast<const float*>(work.tile) +
                    Dot({item, 0, inside.begin, 0}, grad_strides) + group * kLanes;
@@ -151,9 +145,8 @@ ConvOffer OfferGroupedFilterGrad(const ConvProblem& problem, Context& context) {
       shape.group_in_channels() != kLanes || shape.group_out_channels() != kLanes)
     return ConvOffer::Decline(
         "it takes float32 filter gradients of groups that are one vector wide");
-  if (!z.is_trivial() || y.taps > 16 || x.taps != kRowTaps || x.stride > 1 || x.dilation > 1)
-    return ConvOffer::Decline(
-        "it takes rows of three neighbouring taps, with stride 1 and no depth");
+  if (!z.is_trivial() || y.taps > 16 || x.taps != kRowTaps)
+    return ConvOffer::Decline("it takes rows of three taps, with no depth");
   if (x.input > 1024) return ConvOffer::Decline("a row is too long to be summed in one piece");
   if (!problem.input.IsPacked(ChannelOrder::kLast) || !problem.output.IsPacked(ChannelOrder::kLast))
     return ConvOffer::Decline("it reads packed channels-last images");
