@@ -98,6 +98,21 @@ TEST_P(QuantizedGraphs, BytesInsideAChainStillSaturate) {
   Expect(Quantized(graph_.Apply("multiply", {x, gate}), 0.03, 10), {"quantized_chain"});
 }
 
+TEST_P(QuantizedGraphs, AGeluWithADequantizerForEachReaderIsOneStep) {
+  const std::vector<Edge> bytes = {Input(DType::kUInt8, {5, 70}), Scale(0.05),
+                                   Constant(DType::kUInt8, FilledArray({}, 60))};
+  const auto rounded = [&](Edge x, double step, int zero_point) {
+    return Dequantized(Quantized(x, step, zero_point), step, zero_point);
+  };
+  const Edge scaled =
+      graph_.Apply("divide", {graph_.Apply("dequantize_affine", bytes), Scale(1.414)});
+  const Edge erf = rounded(graph_.Apply("erf", {scaled}), 0.008, 128);
+  const Edge gate = rounded(graph_.Apply("add", {erf, Scale(1)}), 0.008, 0);
+  const Edge twice =
+      rounded(graph_.Apply("multiply", {graph_.Apply("dequantize_affine", bytes), gate}), 0.03, 12);
+  Expect(Quantized(graph_.Apply("multiply", {twice, Scale(0.5)}), 0.015, 12), {"quantized_chain"});
+}
+
 TEST_P(QuantizedGraphs, ZeroPointsMayBeLeftOut) {
   const Edge x = graph_.Apply("dequantize_affine", {Input(DType::kUInt8, {9}), Scale(0.5)});
   Expect(graph_.Apply("quantize_affine", {graph_.Apply("sqrt", {x}), Scale(0.1)}),

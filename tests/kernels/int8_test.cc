@@ -97,7 +97,7 @@ class Int8 : public TrialsTest {
 
 TEST_P(Int8, MatmulIsExact) {
   UntilEveryCandidateRan("matmul", {DType::kInt8},
-                         {"int8_depthwise", "int8_small_window", "int8_dp4a"},
+                         {"int8_depthwise", "int8_winograd", "int8_small_window", "int8_dp4a"},
                          [&] { ForTrials(90, [&] { ExpectExact(RandomMatmulCase(random_)); }); });
 }
 

@@ -140,6 +140,57 @@ TEST_P(QLinear, SmallSquareWindowsAreRight) {
   });
 }
 
+TEST_P(QLinear, DenseThreeByThreeWindowsAreRight) {
+  ForTrials(60, [&] {
+    const std::int64_t in_channels = OneOf({1, 7, 16, 33, 227, 460});
+    const std::int64_t side = in_channels > 100 ? 3 : 22;
+    ConvCase c{.batch = Between(random_, 1, 3),
+               .groups = OneOf({1, 1, 2}),
+               .in_channels = in_channels,
+               .out_channels = OneOf({1, 9, 24}),
+               .taps = {3, 3},
+               .strides = {1, 1},
+               .dilations = {OneOf({1, 1, 2, 9}), OneOf({1, 1, 3})}};
+    for (const std::int64_t dilation : c.dilations) {
+      const std::int64_t before = Between(random_, 0, dilation + 1);
+      const std::int64_t after = Between(random_, 0, dilation + 1);
+      c.paddings.push_back(before);
+      c.paddings.push_back(after);
+      c.size.push_back(std::max<std::int64_t>(2 * dilation - before - after, 0) +
+                       Between(random_, 1, side));
+    }
+    ExpectConv(c);
+  });
+}
+
+// Winograd's whole numbers have the least room to spare where every product is the largest.
+TEST_P(QLinear, WindowsOfExtremeBytesAreExact) {
+  for (const std::int64_t channels : {226, 228, 1000}) {
+    for (const Real weight : {-128, 127}) {
+      const ConvCase c{.batch = 1,
+                       .groups = 1,
+                       .in_channels = channels,
+                       .out_channels = 2,
+                       .size = {6, 12},
+                       .taps = {3, 3},
+                       .strides = {1, 1},
+                       .dilations = {1, 1},
+                       .paddings = {0, 0, 0, 0}};
+      Array x = FilledArray(c.input_shape(), -128);
+      // The right half has the signs that the input's transform adds up.
+      for (std::size_t i = 0; i < x.values.size(); ++i) {
+        if (i % 12 >= 4 && (i % 12 == 6) != (i / 12 % 6 == 2)) x.values[i] = 127;
+      }
+      const Array filter = FilledArray(c.filter_shape(), weight);
+      std::vector<Attribute> attributes = c.attributes();
+      attributes.push_back({"out_dtype", DType::kInt32});
+      ExpectFromEveryKernel("qlinear_conv2d",
+                            {Upload(DType::kInt8, x), Upload(DType::kInt8, filter)}, attributes,
+                            {ExpectedOutput{DType::kInt32, c.Forward(x, filter)}});
+    }
+  }
+}
+
 TEST_P(QLinear, TheLongestSumIsExactAndALongerOneIsRefused) {
   const Tensor top = Upload(DType::kUInt8, FilledArray({}, 255));
   const Tensor bottom = Upload(DType::kUInt8, FilledArray({}, 0));

@@ -155,8 +155,9 @@ class Chain {
       if (IsQuantizer(node) && &node != &root_)
         call = StrCat("clip(", call,
                       program_.dtype(node.output()) == DType::kInt8 ? ",-128,127)" : ",0,255)");
-      names[node.output()] = StrCat("t", statements.size());
-      statements.push_back(call);
+      const auto same = &node == &root_ ? statements.end() : std::ranges::find(statements, call);
+      names[node.output()] = StrCat("t", same - statements.begin());
+      if (same == statements.end()) statements.push_back(call);
     }
     if (statements.empty()) statements.push_back("multiply(x0,1)");
     const ValueId result = root_.output();
@@ -177,6 +178,14 @@ class Chain {
   }
 
  private:
+  // A quantized model has a dequantizer for each reader, and the chain calls it once for all.
+  bool Repeats(const Node& node) const {
+    return node.op == "dequantize_affine" && std::ranges::any_of(ids_, [&](NodeId id) {
+             const Node& member = program_.node(id);
+             return member.op == node.op && member.inputs == node.inputs;
+           });
+  }
+
   bool Admit(const Node& node, int position) {
     const bool is_root = &node == &root_;
     const ValueId result = node.output();
@@ -184,7 +193,7 @@ class Chain {
     const bool is_cast =
         IsFloatCast(program_, node) && (is_root || program_.dtype(result) == DType::kFloat32);
     // An op on a smaller operand would be repeated for each element of the result.
-    const int calls = is_cast ? 0 : !is_root && IsQuantizer(node) ? 2 : 1;
+    const int calls = is_cast || Repeats(node) ? 0 : !is_root && IsQuantizer(node) ? 2 : 1;
     const bool is_call =
         FunctionOf(program_, node) != nullptr && calls_ + calls <= kMaxChainSteps &&
         NumElements(program_.shape(result)) == NumElements(program_.shape(root_.output()));

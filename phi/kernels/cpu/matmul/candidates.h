@@ -24,4 +24,7 @@ Offer OfferInt8Quads(const Contraction& problem, Context& context);
 /// Two terms an instruction, widened to 16 bits.
 Offer OfferInt8Madd(const Contraction& problem, Context& context);
 
+/// The same for 3x3 filters, with a quarter of the products.
+Offer OfferInt8Winograd(const Contraction& problem, Context& context);
+
 }  // namespace phi::inline v1::cpu

@@ -11,8 +11,19 @@ namespace {
 
 constexpr int kVectors = SumWriter::kMaxVectors;
 constexpr std::int64_t kChannels = kVectors * kLanes;
-constexpr int kRows = kRegisters / 8;
-constexpr std::int64_t kStripRows = 8 * kRows;
+constexpr std::int64_t kStripRows = 48;
+
+/// The pixels that a box reads, with their channels side by side.
+struct Pixels {
+  /// Of the patch's first pixel, which may be padding.
+  const std::uint8_t* origin;
+  std::int64_t across_step;
+  std::int64_t down_step;
+  /// Elsewhere is padding.
+  Range across;
+  Range down;
+  std::uint8_t flip;
+};
 
 template <class Arithmetic>
 class Int8Depthwise final : public Int8Kernel<Int8Depthwise<Arithmetic>> {
@@ -27,19 +38,21 @@ class Int8Depthwise final : public Int8Kernel<Int8Depthwise<Arithmetic>> {
       : Base(problem),
         boxes_(boxes),
         view_(problem.a_format, Arithmetic::kTakesUnsignedA),
-        pitch_(std::min(kChannels, RoundUp(problem.batch.size(), kLanes))) {
+        channels_(EvenPart(CeilDiv(problem.batch.size(), kLanes), kVectors) * kLanes) {
     const std::vector<std::int64_t> pixels = boxes.TapPixels();
     for (std::int64_t tap = 0; tap < std::ssize(pixels); ++tap) {
-      if (tap % problem.terms[1].size % kTermsPerWord == 0) words_.push_back(pixels[tap] * pitch_);
+      if (tap % problem.terms[1].size % kTermsPerWord == 0)
+        words_.push_back(pixels[tap] * channels_);
     }
     WorkspaceLayout layout;
-    layout.Reserve(boxes.patch_pixels() * pitch_ + PatchFormat::kSlackBytes);
-    words_offset_ = layout.Reserve(boxes.patch_pixels() * pitch_ * sizeof(Word));
-    sums_offset_ = layout.Reserve(kStripRows * kChannels * sizeof(Word));
+    layout.Reserve(boxes.patch_pixels() * channels_ + PatchFormat::kSlackBytes);
+    words_offset_ = layout.Reserve(boxes.patch_pixels() * channels_ * sizeof(Word));
+    sums_offset_ = layout.Reserve(kStripRows * channels_ * sizeof(Word));
     this->scratch_ = {tasks, layout};
-    this->panels_ = CeilDiv(problem.batch.size(), kChannels);
+    this->panels_ = CeilDiv(problem.batch.size(), channels_);
     this->panel_words_ = (1 + std::ssize(words_)) * kChannels;
-    this->items_ = this->panels_ * boxes.count();
+    slabs_ = std::min(this->panels_, CeilDiv(tasks == 1 ? 1 : 8 * tasks, boxes.count()));
+    this->items_ = slabs_ * boxes.count();
   }
 
   // The panels depend on b's zero points too.
@@ -54,7 +67,7 @@ class Int8Depthwise final : public Int8Kernel<Int8Depthwise<Arithmetic>> {
     const ContractionDim& down = problem_.terms[2];
     const ByteFormat& format = problem_.b_format;
     for (std::int64_t i = 0; i < ChannelsOf(panel); ++i) {
-      const std::int64_t channel = panel * kChannels + i;
+      const std::int64_t channel = panel * channels_ + i;
       const int zero_point = format.ZeroPoint(data.b_zero_point, channel);
       Word* word = to + i;
       for (std::int64_t y = 0; y < down.size; ++y) {
@@ -72,89 +85,142 @@ class Int8Depthwise final : public Int8Kernel<Int8Depthwise<Arithmetic>> {
 
   void ComputeItem(const ContractionData& data, const Word* panels, std::int64_t item,
                    std::byte* scratch) const {
-    const std::int64_t panel = item % this->panels_;
-    const std::int64_t count = ChannelsOf(panel);
     const Offsets& step = problem_.batch[0].step;
-    const Offsets origin = Offsets{}.After(step, panel * kChannels);
-    const RowBoxes::Box box = boxes_.At(item / this->panels_, origin);
+    const RowBoxes::Box box = boxes_.At(item / slabs_, {});
     const int zero_point = problem_.a_format.ZeroPoint(data.a_zero_point) + view_.shift;
-    LoadPatch(data.a, box.source,
-              {count, step.a, pitch_, view_.flip(), static_cast<std::uint8_t>(zero_point)},
-              BufferAt<std::uint8_t>(scratch, 0));
-    const Word* weights = panels + panel * this->panel_words_;
-    const SumWriter writer(problem_, data, {origin.channel, count, 0, step.c, weights}, zero_point);
-    Unroll<kVectors>([&](auto i) {
-      if (CeilDiv(count, kLanes) == i + 1) Convolve<i + 1>(box, weights, writer, scratch);
-    });
+    const Range slab = Share(this->panels_, slabs_, item % slabs_);
+    for (std::int64_t panel = slab.begin; panel < slab.end; ++panel) {
+      const std::int64_t count = ChannelsOf(panel);
+      const Offsets origin = Offsets{}.After(step, panel * channels_);
+      const Pixels pixels =
+          PixelsOf(static_cast<const std::uint8_t*>(data.a) + origin.a, box.source,
+                   {count, step.a, channels_, view_.flip(), static_cast<std::uint8_t>(zero_point)},
+                   BufferAt<std::uint8_t>(scratch, 0));
+      const Word* weights = panels + panel * this->panel_words_;
+      const SumWriter writer(problem_, data, {origin.channel, count, origin.c, step.c, weights},
+                             zero_point);
+      Word* const patch = BufferAt<Word>(scratch, words_offset_);
+      Unroll<kVectors>([&](auto i) {
+        if (CeilDiv(count, kLanes) != i + 1) return;
+        const auto gather = SkipsOddPixels() ? &Int8Depthwise::GatherTaps<i + 1, 2>
+                                             : &Int8Depthwise::GatherTaps<i + 1, 1>;
+        (this->*gather)(box.source, pixels, zero_point, patch);
+        Convolve<i + 1>(box.rows(), patch, weights, writer, BufferAt<Word>(scratch, sums_offset_));
+      });
+    }
   }
 
  private:
   std::int64_t ChannelsOf(std::int64_t panel) const {
-    return std::min(kChannels, problem_.batch.size() - panel * kChannels);
+    return std::min(channels_, problem_.batch.size() - panel * channels_);
+  }
+
+  // No word starts at one then.
+  bool SkipsOddPixels() const {
+    return problem_.rows[0].step.position[0] % 2 == 0 && problem_.terms[1].step.position[0] == 1;
+  }
+
+  // Whole vectors of neighbouring channels are read where they lie, and others from a copy.
+  static Pixels PixelsOf(const std::uint8_t* a, const PatchSource& source,
+                         const PatchFormat& format, std::uint8_t* copy) {
+    const auto& [offset, across, down, width] = source;
+    if (format.channel_stride != 1 || format.channels % kLanes != 0 ||
+        across.pieces * down.pieces > 1) {
+      LoadPatch(a, source, format, copy);
+      return {copy, format.pitch, width * format.pitch, {0, across.span()}, {0, down.span()}, 0};
+    }
+    return {a + offset + across.start * across.source.stride + down.start * down.source.stride,
+            across.source.stride,
+            down.source.stride,
+            across.InsideOf(0),
+            down.InsideOf(0),
+            format.flip};
+  }
+
+  // From right to left, each word is the one before with one more term shifted in. Every kStep-th
+  // is stored.
+  template <int kUsed, int kStep>
+  [[gnu::noinline]] void GatherTaps(const PatchSource& source, const Pixels pixels, int zero_point,
+                                    Word* patch) const {
+    constexpr Word kEachTerm = kTermsPerWord == 4 ? 0x01010101 : 0x00010001;
+    const BitVec flips = BitVec{} + pixels.flip * kEachTerm;
+    std::array<std::uint8_t, kChannels> padding;
+    padding.fill(static_cast<std::uint8_t>(zero_point ^ pixels.flip));
+    const std::int64_t pitch = channels_;
+    const std::int64_t dilation = source.across.patch_dilation;
+    const std::int64_t span = source.across.span();
+    const std::int64_t lines = source.down.span();
+    for (std::int64_t y = 0; y < lines; ++y, patch += source.width * pitch) {
+      const Range inside = y >= pixels.down.begin && y < pixels.down.end ? pixels.across : Range{};
+      const std::uint8_t* const line = pixels.origin + y * pixels.down_step;
+      for (std::int64_t phase = 1; phase <= std::min(dilation, span); ++phase) {
+        BitVec words[kUsed] = {};
+        std::int64_t x = span - phase;
+        const auto shift_in = [&](std::int64_t end, auto is_inside) __attribute__((always_inline)) {
+          for (; x >= end; x -= dilation) {
+            const std::uint8_t* bytes = is_inside ? line + x * pixels.across_step : padding.data();
+#pragma GCC unroll 4
+            for (int i = 0; i < kUsed; ++i) {
+              words[i] = words[i] << kTermBits |
+                         std::bit_cast<BitVec>(isa::WidenBytes(bytes + i * kLanes));
+              if (x % kStep == 0) StoreBits(patch + x * pitch + i * kLanes, words[i] ^ flips);
+            }
+          }
+        };
+        shift_in(inside.end, std::false_type());
+        shift_in(inside.begin, std::true_type());
+        shift_in(0, std::false_type());
+      }
+    }
   }
 
   template <int kUsed>
-  [[gnu::noinline]] void Convolve(const RowBoxes::Box& box, const Word* weights,
-                                  const SumWriter& writer, std::byte* scratch) const {
-    Word* patch = BufferAt<Word>(scratch, words_offset_);
-    Word* sums = BufferAt<Word>(scratch, sums_offset_);
-    GatherTaps<kUsed>(box.source, BufferAt<std::uint8_t>(scratch, 0), patch);
-    for (std::span rows = box.rows(); !rows.empty();) {
+  [[gnu::noinline]] void Convolve(std::span<const BoxRow> rows, const Word* patch,
+                                  const Word* weights, const SumWriter& writer, Word* sums) const {
+    constexpr int kRows = std::min(kRegisters * 3 / 4 / kUsed, 8);
+    const std::span<const std::int64_t> words = words_;
+    const std::int64_t pitch = channels_;
+    while (!rows.empty()) {
       const std::span strip = rows.first(std::min<std::size_t>(kStripRows, rows.size()));
       writer.Prefetch(strip);
       for (std::size_t row = 0; row < strip.size(); row += kRows) {
-        std::array<const Word*, kRows> windows;
+        const Word* windows[kRows];
+#pragma GCC unroll 8
         for (int i = 0; i < kRows; ++i)
-          windows[i] = patch + strip[std::min(row + i, strip.size() - 1)].pixel * pitch_;
-        SumWindows<kUsed>(windows, weights, sums + row * kChannels);
+          windows[i] = patch + strip[std::min(row + i, strip.size() - 1)].pixel * pitch;
+        SumWindows<kUsed>(windows, words, weights, sums + row * kUsed * kLanes);
       }
-      writer.Write(sums, kChannels, strip);
+      writer.Write(sums, kUsed * kLanes, strip);
       rows = rows.subspan(strip.size());
     }
   }
 
-  // From right to left, each word is the one before with one more term shifted in.
-  template <int kUsed>
-  void GatherTaps(const PatchSource& source, const std::uint8_t* bytes, Word* patch) const {
-    const std::int64_t pitch = pitch_;
-    const std::int64_t dilation = source.across.patch_dilation;
-    const std::int64_t span = source.across.span();
-    for (std::int64_t y = 0; y < source.down.span(); ++y) {
-      const std::int64_t line = y * source.width * pitch;
-      for (std::int64_t phase = 1; phase <= std::min(dilation, span); ++phase) {
-        BitVec words[kUsed] = {};
-        for (std::int64_t x = span - phase; x >= 0; x -= dilation) {
-          Unroll<kUsed>([&](int i) __attribute__((always_inline)) {
-            const std::int64_t at = line + x * pitch + i * kLanes;
-            words[i] = words[i] << kTermBits | std::bit_cast<BitVec>(isa::WidenBytes(bytes + at));
-            StoreBits(patch + at, words[i]);
-          });
-        }
+  template <int kUsed, int kRows>
+  PHI_INLINE static void SumWindows(const Word* const (&windows)[kRows],
+                                    std::span<const std::int64_t> words, const Word* weights,
+                                    Word* to) {
+    BitVec sums[kRows][kUsed] = {};
+    for (const std::int64_t word : words) {
+      weights += kChannels;
+#pragma GCC unroll 4
+      for (int i = 0; i < kUsed; ++i) {
+        const auto factors = LoadBits<BitVec>(weights + i * kLanes);
+#pragma GCC unroll 8
+        for (int row = 0; row < kRows; ++row)
+          Arithmetic::MultiplyAdd(LoadBits<BitVec>(windows[row] + word + i * kLanes), factors,
+                                  sums[row][i]);
       }
     }
-  }
-
-  template <int kUsed>
-  PHI_INLINE void SumWindows(const std::array<const Word*, kRows>& windows, const Word* weights,
-                             Word* to) const {
-    BitVec sums[kRows * kUsed];
-    Unroll<kRows * kUsed>([&](int i) { sums[i] = BitVec{}; });
-    for (const std::int64_t word : words_) {
-      weights += kChannels;
-      Unroll<kRows * kUsed>([&](int i) __attribute__((always_inline)) {
-        const int lane = i / kRows * kLanes;
-        Arithmetic::MultiplyAdd(LoadBits<BitVec>(windows[i % kRows] + word + lane),
-                                LoadBits<BitVec>(weights + lane), sums[i]);
-      });
-    }
-    Unroll<kRows * kUsed>(
-        [&](int i) { StoreBits(to + i % kRows * kChannels + i / kRows * kLanes, sums[i]); });
+#pragma GCC unroll 24
+    for (int i = 0; i < kRows * kUsed; ++i) StoreBits(to + i * kLanes, sums[i / kUsed][i % kUsed]);
   }
 
   RowBoxes boxes_;
   ByteView view_;
-  /// Between pixels of the patches.
-  std::int64_t pitch_;
+  /// Of a panel, and of a pixel in the patches.
+  std::int64_t channels_;
+  /// An item takes one of so many shares of the panels.
+  std::int64_t slabs_;
   /// Those that a window reads, from its start.
   std::vector<std::int64_t> words_;
   std::int64_t words_offset_;
@@ -165,7 +231,8 @@ class Int8Depthwise final : public Int8Kernel<Int8Depthwise<Arithmetic>> {
 
 Offer OfferInt8Depthwise(const Contraction& problem, Context& context) {
   if (!problem.is_depthwise()) return Offer::Decline("it is not a depthwise convolution");
-  const RowBoxes boxes(problem, RowBoxes::kMaxRows);
+  // A square box gathers the fewest pixels twice.
+  const RowBoxes boxes(problem, RowBoxes::kMaxRows, /*lines=*/15);
   if (!boxes.Fits(kChannels * sizeof(Word)))
     return Offer::Decline("the windows span too much of the image");
   const int tasks = TasksFor(problem, context.options().threads);

@@ -100,7 +100,8 @@ bool SumWriter::TryFolding(const Strip& strip) const {
   const bool is_relu = activation == Activation::kRelu || activation == Activation::kRelu6;
   if ((!is_relu && activation != Activation::kIdentity) ||
       (Byte<T> && problem_.scaling.ties_away) || problem_.rows[0].step.row_scale != 0 ||
-      problem_.rows[1].step.row_scale != 0 || !(requantizing_ > 0))
+      problem_.rows[1].step.row_scale != 0 ||
+      strip.rows.front().row_scale != strip.rows.back().row_scale || !(requantizing_ > 0))
     return false;
   const float row_factor = RowFactorOf(data_, strip.rows.front().row_scale);
   Folded folded;
@@ -142,17 +143,28 @@ template <class T, int kVectors>
   std::uint32_t* sums = strip.sums;
   for (const BoxRow& row : strip.rows) {
     T* to = results != nullptr ? results + row.c : reinterpret_cast<T*>(sums);
-    Unroll<kVectors>([&](int i) __attribute__((always_inline)) {
+    const auto held = [&](int i) __attribute__((always_inline)) {
       const Vec sum = ToFloats(LoadBits<BitVec>(sums + i * kLanes) + correction[i]);
-      const Vec held = packet::pmin<Packet>(
-          packet::pmax<Packet>(MultiplyAdd(sum, factor[i], bias[i]), low), high);
-      const std::int64_t lanes = i + 1 < kVectors ? kLanes : last;
-      if constexpr (Byte<T>) {
-        StoreBytes(to + i * kLanes, std::bit_cast<IntVec>(held + kRounder) + offset, lanes);
+      return packet::pmin<Packet>(packet::pmax<Packet>(MultiplyAdd(sum, factor[i], bias[i]), low),
+                                  high);
+    };
+    const auto lanes = [&](int i) { return i + 1 < kVectors ? kLanes : last; };
+    if constexpr (Byte<T>) {
+      IntVec words[4];
+      Unroll<4>([&](auto i) __attribute__((always_inline)) {
+        words[i] = std::bit_cast<IntVec>(held(i % kVectors) + kRounder) + offset;
+      });
+      if (last == kLanes) {
+        const BitVec bytes = isa::SaturateWords<T>(words);
+        std::memcpy(to, &bytes, kVectors * kLanes);
       } else {
-        StoreFirst(to + i * kLanes, held, lanes);
+        Unroll<kVectors>([&](auto i) { StoreBytes(to + i * kLanes, words[i], lanes(i)); });
       }
-    });
+    } else {
+      Unroll<kVectors>([&](auto i) __attribute__((always_inline)) {
+        StoreFirst(to + i * kLanes, Vec(held(i)), lanes(i));
+      });
+    }
     sums += strip.pitch;
   }
 }

@@ -1,11 +1,11 @@
 // Products and dense convolutions of bytes, with a lane for each column.
 #include <numeric>
 
-#include "phi/kernels/cpu/copy/copy_tile.h"
 #include "phi/kernels/cpu/gemm/tile_microkernel.h"
 #include "phi/kernels/cpu/matmul/candidates.h"
 #include "phi/kernels/cpu/matmul/int8_epilogue.h"
 #include "phi/kernels/cpu/matmul/int8_microkernel.h"
+#include "phi/kernels/cpu/matmul/int8_panels.h"
 
 namespace phi::inline v1::cpu {
 namespace {
@@ -57,7 +57,7 @@ class Int8Product final : public Int8Kernel<Int8Product<Arithmetic>> {
     if (problem.terms.size() > kMaxTerms)
       return Offer::Decline(StrCat("a sum has over ", kMaxTerms, " terms"));
     const auto kernel = Make(problem, TasksFor(problem, threads));
-    return kernel ? Offer::Accept(kernel)
+    return kernel ? Offer::Accept(kernel, kernel->EstimateTime())
                   : Offer::Decline("the windows span too much of the image");
   }
 
@@ -65,13 +65,12 @@ class Int8Product final : public Int8Kernel<Int8Product<Arithmetic>> {
       : Base(problem),
         given_(problem),
         tasks_(tasks),
-        joined_(JoinGroups(problem_)),
+        packer_(problem_, JoinGroups(problem_)),
         a_view_(problem.a_format, Arithmetic::kTakesUnsignedA),
         b_view_(problem.b_format, /*takes_unsigned=*/false),
-        tap_terms_(RoundUp(problem_.terms[0].size, kTermsPerWord)),
-        terms_(tap_terms_ * problem_.terms.size(1)),
-        panel_width_(PanelWidth<float>(problem_.columns.size)),
-        matrix_panels_(CeilDiv(problem_.columns.size, panel_width_)),
+        tap_terms_(packer_.tap_terms()),
+        terms_(packer_.terms()),
+        panel_width_(packer_.width()),
         block_(ChooseBlock()),
         boxes_(problem_, block_.rows) {}
 
@@ -87,7 +86,7 @@ class Int8Product final : public Int8Kernel<Int8Product<Arithmetic>> {
 
   void PackPanel(const ContractionData& data, std::int64_t panel, Word* to,
                  std::byte* scratch) const {
-    PackRows(data.b, panel, to, scratch);
+    packer_.Pack(data.b, panel, to, scratch);
     if constexpr (kSplitsRows) splits_.Split(to);
   }
 
@@ -98,7 +97,7 @@ class Int8Product final : public Int8Kernel<Int8Product<Arithmetic>> {
     const std::int64_t first = block % blocks_ * block_.columns;
     const std::int64_t count = std::min(block_.columns, problem_.columns.size - first);
     const Offsets origin = problem_.batch.Locate({}, matrix).After(problem_.columns.step, first);
-    panels += (matrix * matrix_panels_ + first / panel_width_) * panel_words_;
+    panels += (matrix * packer_.matrix_panels() + first / panel_width_) * panel_words_;
 
     const RowBoxes::Box box = boxes_.At(item % boxes_.count(), origin);
     const int zero_point = problem_.a_format.ZeroPoint(data.a_zero_point) + a_view_.shift;
@@ -110,7 +109,8 @@ class Int8Product final : public Int8Kernel<Int8Product<Arithmetic>> {
               bytes);
     std::array<Word, RowBoxes::kMaxRows> row_sums;
     if (problem_.b_format.is_shifted()) SumRows(bytes, box.rows(), zero_point, row_sums.data());
-    const Word* patch = Widened(bytes, boxes_.patch_pixels() * tap_terms_, scratch);
+    const Word* patch =
+        AsWords<Term>(bytes, boxes_.patch_pixels() * tap_terms_, scratch + terms_offset_);
     Word* const sums = BufferAt<Word>(scratch, sums_offset_);
 
     const auto writer_at = [&](std::int64_t column) {
@@ -167,7 +167,7 @@ class Int8Product final : public Int8Kernel<Int8Product<Arithmetic>> {
     std::int64_t allowed = this->panels_ * splits_.rows * 3 / 10;
     for (std::int64_t index = 0; index < this->panels_ && allowed >= 0; ++index) {
       std::ranges::fill(panel, 0);
-      PackRows(b, index, panel.data(), static_cast<std::byte*>(scratch.get()));
+      packer_.Pack(b, index, panel.data(), static_cast<std::byte*>(scratch.get()));
       const std::int64_t count = splits_.Count(panel.data());
       splits_.capacity = std::max(splits_.capacity, count);
       allowed -= count;
@@ -200,64 +200,25 @@ class Int8Product final : public Int8Kernel<Int8Product<Arithmetic>> {
       runs_.back().length += tap_words;
       panel_row += tap_words;
     }
-    const std::int64_t bytes = std::max(boxes_.patch_pixels() * tap_terms_, kLanes * terms_);
+    const std::int64_t bytes = boxes_.patch_pixels() * tap_terms_;
     WorkspaceLayout layout;
-    layout.Reserve(bytes + PatchFormat::kSlackBytes);
+    layout.Reserve(std::max(bytes + PatchFormat::kSlackBytes, packer_.scratch_bytes()));
     terms_offset_ = sizeof(Term) == 1 ? 0 : layout.Reserve(bytes * sizeof(Term));
     sums_offset_ = layout.Reserve(kStripRows * block_.columns * sizeof(Word));
     blocks_ = CeilDiv(problem_.columns.size, block_.columns);
     this->scratch_ = {tasks_, layout};
     this->items_ = problem_.batch.size() * blocks_ * boxes_.count();
-    this->panels_ = problem_.batch.size() * matrix_panels_;
-    panel_words_ = panel_row * panel_width_;
+    this->panels_ = problem_.batch.size() * packer_.matrix_panels();
+    panel_words_ = packer_.panel_words();
   }
 
-  // Bytes at the start of the scratch, as the instruction takes them.
-  template <Byte T>
-  const Word* Widened(const T* bytes, std::int64_t count, std::byte* scratch) const {
-    Term* terms = BufferAt<Term>(scratch, terms_offset_);
-    if constexpr (sizeof(Term) > 1) {
-#pragma GCC ivdep
-      for (std::int64_t i = 0; i < count; ++i) terms[i] = +bytes[i];
-    }
-    return reinterpret_cast<const Word*>(terms);
-  }
-
-  void PackRows(const void* b, std::int64_t panel, Word* to, std::byte* scratch) const {
-    const auto* matrix =
-        static_cast<const std::int8_t*>(b) + problem_.batch.Locate({}, panel / matrix_panels_).b;
-    const std::int64_t first = panel % matrix_panels_ * panel_width_;
-    for (std::int64_t i = 0; i < std::min(panel_width_, problem_.columns.size - first); i += kLanes)
-      PackColumns(matrix, first + i, to + i, scratch);
-  }
-
-  // One vector's width of a panel.
-  void PackColumns(const std::int8_t* matrix, std::int64_t first, Word* to,
-                   std::byte* scratch) const {
-    const ContractionDim& columns = problem_.columns;
-    const ContractionDim& inner = problem_.terms[0];
-    const std::int64_t count = std::min<std::int64_t>(kLanes, columns.size - first) / joined_;
-    const std::int64_t depth = inner.size / joined_;
-    auto* bytes = BufferAt<std::int8_t>(scratch, 0);
-    if (count < kLanes || depth < tap_terms_) std::memset(bytes, b_view_.flip(), kLanes * terms_);
-    for (std::int64_t tap = 0; tap < problem_.terms.size(1); ++tap) {
-      const std::int8_t* from = matrix + problem_.terms.Locate({}, tap, 1).b;
-      for (std::int64_t group = 0; group < joined_; ++group) {
-        CopyTile(
-            1,
-            TileAt(from + (first + group * count) * columns.step.b, columns.step.b, inner.step.b),
-            TileAt(bytes + group * (count * terms_ + depth) + tap * tap_terms_, terms_), count,
-            depth);
-      }
-    }
-    if (b_view_.flip() != 0)
-      std::transform(bytes, bytes + kLanes * terms_, bytes,
-                     [](std::int8_t b) { return b ^ INT8_MIN; });
-    for (int column = 0; column < kLanes; ++column)
-      to[column] = std::accumulate(bytes + column * terms_, bytes + (column + 1) * terms_, 0);
-    const std::int64_t words = terms_ / kTermsPerWord;
-    CopyTile(sizeof(Word), TileAt(Widened(bytes, kLanes * terms_, scratch), 1, words),
-             TileAt(to + panel_width_, panel_width_), words, kLanes);
+  Estimate EstimateTime() const {
+    const double products = Times(problem_.batch.size() * problem_.rows.size(),
+                                  CeilDiv(problem_.columns.size, kLanes), terms_ / kTermsPerWord);
+    // Trained weights mostly allow the quicker instruction.
+    return EstimateOf(
+        products * kPairCycles * (isa::kHasSaturatingQuads ? 0.9 : 1) + this->PanelCycles(),
+        this->items_, tasks_, Times(this->panels_, panel_words_, 2));
   }
 
   // Of each row's terms, less their zero point.
@@ -309,11 +270,6 @@ class Int8Product final : public Int8Kernel<Int8Product<Arithmetic>> {
   void MultiplyStrip(const Word* patch, std::span<const BoxRow> rows, std::size_t first_row,
                      const Word* panel, std::int64_t columns, Word* sums) const
       requires(!kUsesTiles) {
-    static constexpr auto kTiles = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
-      return std::array{MultiplyTile<Arithmetic, kIndex / kMicrokernelVectors + 1,
-                                     kIndex % kMicrokernelVectors + 1>...};
-    }
-    (std::make_integer_sequence<int, kMicrokernelRows * kMicrokernelVectors>{});
     Tile tile{patch, tap_terms_ / kTermsPerWord, rows.data(), runs_, panel, panel_width_, sums,
               panel};
     if constexpr (kSplitsRows) {
@@ -326,8 +282,7 @@ class Int8Product final : public Int8Kernel<Int8Product<Arithmetic>> {
     for (std::int64_t left = std::ssize(rows); left > 0;
          left -= kMicrokernelRows, next += fetched) {
       tile.upcoming = next < panel_words_ ? panel + panel_words_ + next : panel;
-      kTiles[(std::min<std::int64_t>(left, kMicrokernelRows) - 1) * kMicrokernelVectors +
-             CeilDiv(columns, kLanes) - 1](tile);
+      MultiplyTileOf<Arithmetic>(tile, left, columns);
       tile.rows += kMicrokernelRows;
       tile.sums += kMicrokernelRows * panel_width_;
     }
@@ -336,14 +291,12 @@ class Int8Product final : public Int8Kernel<Int8Product<Arithmetic>> {
   /// Before its groups were joined.
   Contraction given_;
   int tasks_;
-  std::int64_t joined_;
+  PanelPacker<Term> packer_;
   ByteView a_view_;
   ByteView b_view_;
-  /// Filled up to whole words.
   std::int64_t tap_terms_;
   std::int64_t terms_;
   std::int64_t panel_width_;
-  std::int64_t matrix_panels_;
   BlockSize block_;
   RowBoxes boxes_;
   /// Of one matrix's columns.

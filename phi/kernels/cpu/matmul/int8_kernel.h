@@ -83,6 +83,9 @@ class Int8Kernel : public Kernel {
  protected:
   explicit Int8Kernel(const Contraction& problem) : problem_(problem) {}
 
+  /// In a network they come from memory, since the other layers' have passed through the caches.
+  double PanelCycles() const { return Times(PackedBytes()) / 4; }
+
   Contraction problem_;
   TaskScratch scratch_;
   std::int64_t items_ = 0;

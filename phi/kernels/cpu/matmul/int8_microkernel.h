@@ -67,6 +67,9 @@ struct SplitRows {
   }
 };
 
+/// Of a vector of Pairs: two instructions, on a core that starts about three each cycle.
+inline constexpr double kPairCycles = 0.7;
+
 struct Tile {
   const Word* patch;
   /// The words of a pixel.
@@ -121,6 +124,18 @@ template <class Arithmetic, int kRows, int kVectors>
   Unroll<kRows * kVectors>([&](int i) __attribute__((always_inline)) {
     StoreBits(to + i / kVectors * width + i % kVectors * kLanes, sums[i]);
   });
+}
+
+/// As many of `rows` as a tile takes.
+template <class Arithmetic>
+PHI_INLINE void MultiplyTileOf(const Tile& tile, std::int64_t rows, std::int64_t columns) {
+  static constexpr auto kTiles = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
+    return std::array{MultiplyTile<Arithmetic, kIndex / kMicrokernelVectors + 1,
+                                   kIndex % kMicrokernelVectors + 1>...};
+  }
+  (std::make_integer_sequence<int, kMicrokernelRows * kMicrokernelVectors>{});
+  kTiles[(std::min<std::int64_t>(rows, kMicrokernelRows) - 1) * kMicrokernelVectors +
+         CeilDiv(columns, kLanes) - 1](tile);
 }
 
 }  // namespace phi::inline v1::cpu

@@ -53,6 +53,7 @@ void RegisterMatmulKernels(Registry& registry) {
                        {"int8_amx", CallForIsa<&Routines::int8_amx>, 25},
                        {kQuadsName, CallForIsa<&Routines::int8_quads>, 20},
                        {"int8_madd", CallForIsa<&Routines::int8_madd>, 10},
+                       {"int8_winograd", CallForIsa<&Routines::int8_winograd>, 10},
                        fallback});
 }
 

@@ -2,7 +2,7 @@
 
 namespace phi::inline v1::cpu {
 
-RowBoxes::RowBoxes(const Contraction& problem, std::int64_t most_rows)
+RowBoxes::RowBoxes(const Contraction& problem, std::int64_t most_rows, std::int64_t lines)
     : images_(problem.rows[2].size), image_step_(problem.rows[2].step) {
   for (int i = 0; i < kWindowAxes; ++i) {
     const ContractionDim& outputs = problem.rows[i];
@@ -11,9 +11,7 @@ RowBoxes::RowBoxes(const Contraction& problem, std::int64_t most_rows)
                                           taps.size, taps.step.position[i]}
                                    : Axis{outputs, {outputs.size, outputs.step.a}};
   }
-  // Windows of several lines share most of their source only if the box has several lines too.
-  const std::int64_t lines =
-      axes_[1].taps > 1 ? std::min<std::int64_t>(axes_[1].outputs.size, 4) : 1;
+  lines = axes_[1].taps > 1 ? std::min(axes_[1].outputs.size, lines) : 1;
   most_rows = std::min(most_rows, kMaxRows);
   axes_[0].extent = EvenPart(axes_[0].outputs.size, CeilDiv(most_rows, lines));
   axes_[1].extent = EvenPart(axes_[1].outputs.size, most_rows / axes_[0].extent);

@@ -56,7 +56,8 @@ class RowBoxes {
     std::array<BoxRow, kMaxRows> storage;
   };
 
-  RowBoxes(const Contraction& problem, std::int64_t most_rows);
+  /// Windows of several lines share most of their source only if the box has several `lines` too.
+  RowBoxes(const Contraction& problem, std::int64_t most_rows, std::int64_t lines = 4);
 
   std::int64_t count() const { return images_ * axes_[1].boxes() * axes_[0].boxes(); }
   /// Whether a patch of such pixels is small enough for a task's scratch.

@@ -50,6 +50,7 @@ struct Routines {
   ContractionRoutine int8_amx;
   ContractionRoutine int8_quads;
   ContractionRoutine int8_madd;
+  ContractionRoutine int8_winograd;
 
   KernelFactory softmax;
   KernelFactory layer_norm;

@@ -27,9 +27,9 @@ int TasksFor(const ConvProblem& problem, int threads) {
   };
   const double products = elements(problem.output) * elements(problem.filter) /
                           static_cast<double>(problem.shape.out_channels);
-  return TasksFor(
-      products, elements(problem.input) + elements(problem.filter) + elements(problem.output),
-      threads);
+  return TasksFor(products,
+                  elements(problem.input) + elements(problem.filter) + elements(problem.output),
+                  threads);
 }
 
 bool IsWorthStreaming(const ConvProblem& problem, int tasks) {

@@ -94,20 +94,19 @@ class GroupedFilterGrad final : public TiledFilterGrad {
     const auto& x = problem.shape.axes[2];
     const BoxDims grad_strides = PixelDims(problem.output.strides);
     const BoxDims steps = tiling.CellSteps(patch_strides);
-    Rows rows{.input_step = steps[2],
-              .grad_step = grad_strides[2],
-              .pixel_step = patch_strides[3],
-              .across = x,
-              .inner = Inside(-x.padding, x.stride, x.output,
-                              x.input - (kRowTaps - 1) * x.dilation)};
+    Rows rows{
+        .input_step = steps[2],
+        .grad_step = grad_strides[2],
+        .pixel_step = patch_strides[3],
+        .across = x,
+        .inner = Inside(-x.padding, x.stride, x.output, x.input - (kRowTaps - 1) * x.dilation)};
     const std::int64_t groups = (work.block.inputs.end - work.block.inputs.begin) / kLanes;
     ForEachIndex({work.box.sizes[0], groups, y.taps, kLanes / kInputs}, [&](const BoxDims& at) {
       const auto [item, group, tap, part] = at;
       const Range inside = Inside(work.box.first[2] * y.stride + tap * y.dilation - y.padding,
                                   y.stride, work.box.sizes[2], y.input);
       rows.count = inside.end - inside.begin;
-      rows.inputs = static_cast<const float*>(work.patch) +
-                    Dot({item, 0, inside.begin, 0}, steps) +
+      rows.inputs = static_cast<const float*>(work.patch) + Dot({item, 0, inside.begin, 0}, steps) +
                     tap * y.dilation * patch_strides[2] + group * kLanes + part * kInputs;
       rows.grads = static_cast<const float*>(work.tile) +
                    Dot({item, 0, inside.begin, 0}, grad_strides) + group * kLanes;
