@@ -24,6 +24,8 @@ static_assert(kInverseOfNine * 9 == 1);
 constexpr std::int64_t kMaxChunkWords = (INT32_MAX >> kScaleBits) / (kTaps * kTaps * 128 * 128) / 2;
 
 constexpr std::int64_t kMaxSquares = 3 * kMicrokernelRows;
+/// A task's points may pass its cache, since fewer squares would read the larger filter more often.
+constexpr std::int64_t kMaxPointWords = 1 << 20;
 constexpr std::int64_t kLineWords = 64 / sizeof(Word);
 
 using Terms [[gnu::vector_size(sizeof(Vec))]] = std::int16_t;
@@ -132,7 +134,7 @@ class Int8Winograd final : public Int8Kernel<Int8Winograd> {
         pitch_((CeilDiv(words_, kLineWords) | 1) * kLineWords),
         block_(BlockFor(problem.batch.size(), {squares_, problem.columns.size},
                         {1, packer_.width()},
-                        {std::min(CoreCacheBytes() / (kPoints * 4) / pitch_, kMaxSquares),
+                        {std::min(kMaxPointWords / kPoints / pitch_, kMaxSquares),
                          problem.columns.size + packer_.width()},
                         tasks)) {
     const std::int64_t width = packer_.width();
