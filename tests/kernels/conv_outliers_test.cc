@@ -175,6 +175,18 @@ TEST_P(ConvOutliers, AnOutlierLeavesOtherWindowsAlone) {
   }
 }
 
+TEST_P(ConvOutliers, ALongFilterKeepsThemInItsWindows) {
+  for (int trial = 0; trial < Scaled(16); ++trial) {
+    const ConvCase c = RandomLongFilterCase(random_);
+    const Arrays clean = Noise(c, DType::kFloat32);
+    for (const Operand result : {kOutput, kInput, kFilter}) {
+      Arrays dirty = clean;
+      Somewhere(dirty[Windowed(c, result)]) = OneOf({-9999.F, 1e7F, -1e38F, NAN, INFINITY});
+      ExpectConfined(c, result, DType::kFloat32, clean, dirty);
+    }
+  }
+}
+
 TEST_P(ConvOutliers, NoDataMarkersInAnImageOfNoise) {
   const ConvCase c = ThreeByThree(1, 64, 56);
   const Arrays clean = Noise(c, DType::kFloat32);

@@ -163,6 +163,7 @@ TEST_P(ConvPromises, StrictUsesNoWinograd) {
                              {DType::kFloat32, {32, 32, 3, 3}, {}, device()}}};
   EXPECT_EQ(std::ranges::count(AcceptingCandidates(context_, signature), "winograd"), 1);
   EXPECT_EQ(std::ranges::count(AcceptingCandidates(strict, signature), "winograd"), 0);
+  EXPECT_EQ(std::ranges::count(AcceptingCandidates(strict, signature), "winograd_1d"), 0);
 }
 
 TEST_P(ConvPromises, Tf32IsExactOnSmallIntegers) {

@@ -343,6 +343,16 @@ TEST_P(Conv, LargeFiltersOnManyThreadsMatchTheReference) {
   for (const ConvCase& c : cases) CheckAllPasses(c);
 }
 
+// On the CPU, Winograd takes these along one axis, in pieces of three or four taps.
+TEST_P(Conv, LongFiltersOnManyChannelsMatchTheReference) {
+  for (int trial = 0; trial < Scaled(24) && !HasFailure(); ++trial) {
+    dtype_ = OneOf({DType::kFloat32, DType::kFloat32, DType::kBFloat16});
+    layout_ = OneOf({Layout::kRowMajor, Layout::kChannelsLast});
+    threads_ = OneOf({1, 3, 16});
+    CheckAllPasses(RandomLongFilterCase(random_));
+  }
+}
+
 // Long sums, more channels than one block takes, groups, and a result of three channels.
 TEST_P(Conv, ChannelsFirstPointwiseMatchesTheReference) {
   layout_ = Layout::kRowMajor;

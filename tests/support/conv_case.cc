@@ -222,4 +222,29 @@ ConvCase RandomConvCase(Random& random, ConvClass kind, double most_products) {
   }
 }
 
+ConvCase RandomLongFilterCase(Random& random) {
+  while (true) {
+    ConvCase c{.transposed = random() % 4 == 0,
+               .batch = Between(random, 1, 3),
+               .groups = OneOf(random, {1, 1, 1, 2}),
+               .in_channels = OneOf(random, {16, 19, 40, 70}),
+               .out_channels = OneOf(random, {16, 23, 40, 90})};
+    const std::int64_t rank = Between(random, 1, 3);
+    const std::int64_t along = Between(random, 0, rank - 1);
+    for (int axis = 0; axis < rank; ++axis) {
+      const bool is_long = axis == along;
+      c.size.push_back(Between(random, 1, rank == 1 ? 500 : is_long ? 50 : 6));
+      c.taps.push_back(is_long ? OneOf(random, {3, 3, 4, 5, 7, 11}) : OneOf(random, {1, 1, 2}));
+      c.strides.push_back(1);
+      c.dilations.push_back(OneOf(random, {1, 1, 2, 5}));
+      for (int side = 0; side < 2; ++side)
+        c.paddings.push_back(Between(random, 0, c.taps[axis] * c.dilations[axis] / 2));
+      c.output_padding.push_back(0);
+    }
+    const Dims shape = c.output_shape();
+    if (std::ranges::min(shape) > 0 && NumElements(shape) / shape[1] >= 100 && c.products() <= 8e6)
+      return c;
+  }
+}
+
 }  // namespace phi::testing

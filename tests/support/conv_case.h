@@ -63,4 +63,7 @@ inline constexpr std::array kAllConvClasses = {
 /// Sizes lie below, at and above the kernels' tiles.
 ConvCase RandomConvCase(Random& random, ConvClass kind, double most_products);
 
+/// Stride 1 and many channels, with 3 to 11 taps along one axis and a few along the others.
+ConvCase RandomLongFilterCase(Random& random);
+
 }  // namespace phi::testing

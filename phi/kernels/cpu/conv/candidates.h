@@ -48,4 +48,7 @@ ConvOffer OfferIm2colFilterGrad(const ConvProblem& problem, Context& context);
 /// Three by three, stride 1.
 ConvOffer OfferWinograd(const ConvProblem& problem, Context& context);
 
+/// Three taps or more along some axis, stride 1.
+ConvOffer OfferOneAxisWinograd(const ConvProblem& problem, Context& context);
+
 }  // namespace phi::inline v1::cpu

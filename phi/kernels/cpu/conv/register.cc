@@ -25,6 +25,7 @@ constexpr auto kAlgorithms = std::to_array<ConvCandidate>({
     {"gemm_col2im", OfferBest<&Routines::gemm_col2im>, kByEstimate},
     {"im2col_filter_grad", OfferBest<&Routines::im2col_filter_grad>, kByEstimate},
     {"winograd", OfferBest<&Routines::winograd>, kByEstimate},
+    {"winograd_1d", OfferBest<&Routines::winograd_1d>, kByEstimate},
     {"planar", OfferBest<&Routines::planar>, kByEstimate},
     {"dot", OfferBest<&Routines::dot_conv>, kByEstimate},
     {"scatter", OfferBest<&Routines::scatter>, kByEstimate},

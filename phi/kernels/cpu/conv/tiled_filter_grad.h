@@ -78,7 +78,13 @@ class TiledFilterGrad {
 
 std::shared_ptr<const TiledFilterGrad> MakeWinogradFilterGrad(const ConvProblem& problem,
                                                               int threads);
+std::shared_ptr<const TiledFilterGrad> MakeOneAxisWinogradFilterGrad(const ConvProblem& problem,
+                                                                     int threads);
 
 ConvOffer OfferFilterGrad(std::shared_ptr<const TiledFilterGrad> algorithm);
+
+/// The same offer, with `direct` to run after it if it raises the alarm.
+ConvOffer WithDirectFallback(const ConvOffer& winograd, const ConvProblem& problem,
+                             Context& context);
 
 }  // namespace phi::inline v1::cpu

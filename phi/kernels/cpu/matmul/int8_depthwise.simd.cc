@@ -182,7 +182,6 @@ class Int8Depthwise final : public Int8Kernel<Int8Depthwise<Arithmetic>> {
     const std::int64_t pitch = channels_;
     while (!rows.empty()) {
       const std::span strip = rows.first(std::min<std::size_t>(kStripRows, rows.size()));
-      writer.Prefetch(strip);
       for (std::size_t row = 0; row < strip.size(); row += kRows) {
         const Word* windows[kRows];
 #pragma GCC unroll 8

@@ -30,6 +30,7 @@ extern "C" constinit const Routines PHI_ROUTINES = {
     .im2col_filter_grad = OfferIm2colFilterGrad,
     .grouped_filter_grad = OfferGroupedFilterGrad,
     .winograd = OfferWinograd,
+    .winograd_1d = OfferOneAxisWinograd,
     .float_gemm = OfferFloatGemm,
     .gemm_bf16 = OfferBFloat16Gemm,
     .dot = OfferDot,

@@ -42,6 +42,7 @@ struct Routines {
   ConvRoutine im2col_filter_grad;
   ConvRoutine grouped_filter_grad;
   ConvRoutine winograd;
+  ConvRoutine winograd_1d;
 
   ContractionRoutine float_gemm;
   ContractionRoutine gemm_bf16;

@@ -105,7 +105,9 @@ double Planes::Cycles(DType dtype, const ConvDims& strides, std::int64_t channel
   // Padding along the width keeps neighbouring rows from being copied as one.
   BoxDims sizes = sizes_;
   if (counts_[3] > 1 && sizes[3] > 1) --sizes[3];
-  return Times(count()) * MoveCycles(LayoutOf(dtype, strides, channels, sizes));
+  // With the channels last, each plane fetches its pixels' lines anew, and they lie apart.
+  return Times(count(), strides.channel == 1 && channels > 1 ? 1.6 : 1) *
+         MoveCycles(LayoutOf(dtype, strides, channels, sizes));
 }
 
 }  // namespace phi::inline v1::cpu

@@ -90,32 +90,6 @@ class Winograd final : public TiledWinograd {
   std::vector<Segment> segments_;
 };
 
-// Each weight's gradient is a sum over every square, so one that is in doubt takes the whole images
-// to compute again.
-class CheckedFilterGrad final : public ConvKernel {
- public:
-  CheckedFilterGrad(std::shared_ptr<const ConvKernel> winograd,
-                    std::shared_ptr<const ConvKernel> direct)
-      : winograd_(std::move(winograd)), direct_(std::move(direct)) {}
-
-  void Run(const ConvArgs& given) const override {
-    std::uint64_t alarm = 0;
-    ConvArgs args = given;
-    args.alarm = &alarm;
-    winograd_->Run(args);
-    if (alarm != 0) direct_->Run(given);
-  }
-
-  std::size_t workspace_bytes() const override {
-    return std::max(winograd_->workspace_bytes(), direct_->workspace_bytes());
-  }
-  std::string variant() const override { return kIsaName; }
-
- private:
-  std::shared_ptr<const ConvKernel> winograd_;
-  std::shared_ptr<const ConvKernel> direct_;
-};
-
 ConvOffer OfferCheckedFilterGrad(const ConvProblem& problem, Context& context) {
   const int threads = context.options().threads;
   ConvOffer winograd = OfferFilterGrad(MakeWinogradFilterGrad(problem, threads));
@@ -124,11 +98,7 @@ ConvOffer OfferCheckedFilterGrad(const ConvProblem& problem, Context& context) {
   if (auto staged =
           SuitsStages(problem, threads) ? MakeStagedWinogradFilterGrad(problem, threads) : nullptr)
     winograd.kernels = {std::move(staged)};
-  ConvOffer direct = OfferDirectFilterGrad(problem, context);
-  if (direct.kernels.empty()) return direct;
-  return ConvOffer::Accept(
-      std::make_shared<CheckedFilterGrad>(winograd.kernels.front(), direct.kernels.front()),
-      winograd.estimate);
+  return WithDirectFallback(winograd, problem, context);
 }
 
 }  // namespace

@@ -61,13 +61,14 @@ PHI_INLINE IntVec Transform(const float* from, Steps from_steps, float* to, Step
   return largest;
 }
 
-/// Judges the results of an inverse transform `T`, over vectors of channels that share a square.
-template <class T>
+/// Judges the results of an inverse transform `T`, over vectors of channels that share a square,
+/// or a strip if it has one row.
+template <class T, int kRows = T::kTo>
 class Jury {
  public:
   /// `largest` is the largest of what Transform returned for the vectors. Position (y, x) is bit
   /// y * T::kTo + x.
-  PHI_INLINE explicit Jury(IntVec largest, unsigned positions = (1U << T::kTo * T::kTo) - 1)
+  PHI_INLINE explicit Jury(IntVec largest, unsigned positions = (1U << kRows * T::kTo) - 1)
       : least_(Broadcast(LeastTrusted<T>(std::bit_cast<float>(
             CombineLanes(largest, [](IntVec a, IntVec b) { return Larger(a, b); })[0])))),
         doubted_(positions) {}
@@ -76,7 +77,7 @@ class Jury {
   PHI_INLINE void Hear(const float* results, Steps steps) {
     IntVec trusted = {};
 #pragma GCC unroll 16
-    for (int i = 0; i < T::kTo * T::kTo; ++i) {
+    for (int i = 0; i < kRows * T::kTo; ++i) {
       const Vec result = Load(results + i / T::kTo * steps.row + i % T::kTo * steps.column);
       trusted |= (std::bit_cast<Vec>(MagnitudeBits(result)) >= least_) & (1 << i);
     }

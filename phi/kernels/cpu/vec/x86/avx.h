@@ -35,7 +35,7 @@ PHI_INLINE void KeepInRegister(Vec& values) { asm("" : "+v"(values)); }
 // As assembly, since GCC would reorder the sums and spill them.
 PHI_INLINE void MultiplyAddPairs(BitVec a, BitVec b, BitVec& sum) {
   BitVec products;
-  asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(a), "v"(b));
+  asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(b), "vm"(a));
 }
 
 PHI_INLINE void MultiplyAddSaturatingQuads(BitVec a, BitVec b, BitVec& sum) {
