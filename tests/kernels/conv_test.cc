@@ -343,7 +343,7 @@ TEST_P(Conv, LargeFiltersOnManyThreadsMatchTheReference) {
   for (const ConvCase& c : cases) CheckAllPasses(c);
 }
 
-// On the CPU, Winograd takes these along one axis, in pieces of three or four taps.
+// On the CPU, Winograd takes these along one axis, in pieces of three to five taps.
 TEST_P(Conv, LongFiltersOnManyChannelsMatchTheReference) {
   for (int trial = 0; trial < Scaled(24) && !HasFailure(); ++trial) {
     dtype_ = OneOf({DType::kFloat32, DType::kFloat32, DType::kBFloat16});

@@ -14,9 +14,9 @@ using namespace winograd;
 // The packed filter is [group][block][point][panel][piece][source channel][column].
 template <int kPieceTaps>
 class OneAxisWinograd final : public TiledConv {
-  using Input = typename StripTransforms<kPieceTaps>::Input;
-  using Filter = typename StripTransforms<kPieceTaps>::Filter;
-  using Output = typename StripTransforms<kPieceTaps>::Output;
+  using Input = typename LineTransforms<kPieceTaps>::Input;
+  using Filter = typename LineTransforms<kPieceTaps>::Filter;
+  using Output = typename LineTransforms<kPieceTaps>::Output;
   static constexpr int kLinePoints = Input::kTo;
 
  public:
@@ -257,9 +257,9 @@ ConvOffer OfferOneAxisWinograd(const ConvProblem& problem, Context& context) {
   if (problem.pass == ConvPass::kFilterGrad)
     return WithDirectFallback(OfferFilterGrad(MakeOneAxisWinogradFilterGrad(problem, threads)),
                               problem, context);
-  if (Strips::HasLongPieces(problem.shape))
-    return OfferTiledConv(std::make_shared<OneAxisWinograd<4>>(problem, threads));
-  return OfferTiledConv(std::make_shared<OneAxisWinograd<kTaps>>(problem, threads));
+  return Strips::WithPieceTaps(problem.shape, [&](auto taps) {
+    return OfferTiledConv(std::make_shared<OneAxisWinograd<taps>>(problem, threads));
+  });
 }
 
 }  // namespace phi::inline v1::cpu

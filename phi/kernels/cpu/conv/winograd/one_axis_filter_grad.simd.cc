@@ -14,9 +14,9 @@ using namespace winograd;
 // A block's sums are [point][piece][input][output].
 template <int kPieceTaps>
 class OneAxisFilterGrad final : public TiledFilterGrad {
-  using Input = typename StripTransforms<kPieceTaps>::Input;
-  using OutputGrad = typename StripTransforms<kPieceTaps>::OutputGrad;
-  using FilterGrad = typename StripTransforms<kPieceTaps>::FilterGrad;
+  using Input = typename LineTransforms<kPieceTaps>::Input;
+  using OutputGrad = typename LineTransforms<kPieceTaps>::OutputGrad;
+  using FilterGrad = typename LineTransforms<kPieceTaps>::FilterGrad;
   static constexpr int kLinePoints = Input::kTo;
 
  public:
@@ -150,9 +150,9 @@ class OneAxisFilterGrad final : public TiledFilterGrad {
 
 std::shared_ptr<const TiledFilterGrad> MakeOneAxisWinogradFilterGrad(const ConvProblem& problem,
                                                                      int threads) {
-  if (Strips::HasLongPieces(problem.shape))
-    return std::make_shared<OneAxisFilterGrad<4>>(problem, threads);
-  return std::make_shared<OneAxisFilterGrad<kTaps>>(problem, threads);
+  return Strips::WithPieceTaps(problem.shape, [&](auto taps) -> std::shared_ptr<TiledFilterGrad> {
+    return std::make_shared<OneAxisFilterGrad<taps>>(problem, threads);
+  });
 }
 
 }  // namespace phi::inline v1::cpu

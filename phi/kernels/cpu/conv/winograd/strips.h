@@ -1,101 +1,14 @@
 // The strips of 4 results that Winograd along one axis cuts a box into.
 //
-// Three taps are F(4, 3). More are cut into pieces of four, for F(4, 4), so that a strip's next
-// piece reads the points of the next strip. The taps of the other axes stay a plain sum. With a
-// dilation, a cell holds as many interleaved strips as the dilation leaves gaps.
+// Up to five taps are one piece. More are cut into pieces of four, so that a strip's next piece
+// reads the points of the next strip. The taps of the other axes stay a plain sum. With a dilation,
+// a cell holds as many interleaved strips as the dilation leaves gaps.
 #pragma once
 
+#include "phi/kernels/cpu/conv/winograd/line_transforms.h"
 #include "phi/kernels/cpu/conv/winograd/squares.h"
 
 namespace phi::inline v1::cpu::winograd {
-
-template <int kPieceTaps>
-struct StripTransforms : Transforms<VecMath> {};
-
-/// F(4, 3) with a seventh point, at 1. That multiplies each of its polynomials by x - 1.
-template <>
-struct StripTransforms<4> {
-  using Short = Transforms<VecMath>;
-  static constexpr int kSize = kInputs + 1;
-
-  struct Input {
-    static constexpr int kFrom = kSize;
-    static constexpr int kTo = kSize;
-
-    PHI_INLINE static Line<kTo> Apply(const Line<kFrom>& d) {
-      const Line<kInputs> steps = {d[1] - d[0], d[2] - d[1], d[3] - d[2],
-                                   d[4] - d[3], d[5] - d[4], d[6] - d[5]};
-      return With(Short::Input::Apply(steps), Short::Input::Apply(WithoutLast(d)).back());
-    }
-  };
-
-  struct Output {
-    static constexpr int kFrom = kSize;
-    static constexpr int kTo = kOutputs;
-    /// The error is up to 2e-6 of the largest point, which in noise is about 5 times a result.
-    static constexpr float kTrustedRange = 128;
-
-    PHI_INLINE static Line<kTo> Apply(const Line<kFrom>& m) {
-      const Line<kTo> y = Short::Output::Apply(WithoutLast(m));
-      return {y[0] + m[6], y[1] + m[6], y[2] + m[6], y[3] + m[6]};
-    }
-  };
-
-  struct OutputGrad {
-    static constexpr int kFrom = kOutputs;
-    static constexpr int kTo = kSize;
-
-    PHI_INLINE static Line<kTo> Apply(const Line<kFrom>& y) {
-      return With(Short::OutputGrad::Apply(y), (y[0] + y[1]) + (y[2] + y[3]));
-    }
-  };
-
-  // A piece has as many taps as a strip has results, so its transforms are theirs, but for scales.
-  struct Filter : OutputGrad {
-    PHI_INLINE static Line<kTo> Apply(const Line<kFrom>& g) { return Scaled(OutputGrad::Apply(g)); }
-  };
-
-  struct FilterGrad : Output {
-    PHI_INLINE static Line<kTo> Apply(const Line<kFrom>& u) { return Output::Apply(Scaled(u)); }
-  };
-
- private:
-  PHI_INLINE static Line<kInputs> WithoutLast(const Line<kSize>& x) {
-    return {x[0], x[1], x[2], x[3], x[4], x[5]};
-  }
-  PHI_INLINE static Line<kSize> With(const Line<kInputs>& x, Vec last) {
-    return {x[0], x[1], x[2], x[3], x[4], x[5], last};
-  }
-  PHI_INLINE static Line<kSize> Scaled(const Line<kSize>& x) {
-    return {Short::Times(-kZeroScale, x[0]),
-            Short::Times(kPScale / (kP - 1), x[1]),
-            Short::Times(kPScale / (-kP - 1), x[2]),
-            Short::Times(kQScale / (kQ - 1), x[3]),
-            Short::Times(kQScale / (-kQ - 1), x[4]),
-            x[5],
-            Short::Times(1 / ((1 - kP * kP) * (1 - kQ * kQ)), x[6])};
-  }
-};
-
-/// Transform, for one line of vectors.
-template <class T>
-PHI_INLINE IntVec TransformLine(const float* from, std::int64_t from_step, float* to,
-                                std::int64_t to_step) {
-  Line<T::kFrom> line;
-  IntVec largest = {};
-#pragma GCC unroll 7
-  for (int i = 0; i < T::kFrom; ++i) {
-    line[i] = Load(from + i * from_step);
-    largest = Larger(largest, MagnitudeBits(line[i]));
-  }
-  const Line<T::kTo> result = T::Apply(line);
-#pragma GCC unroll 7
-  for (int i = 0; i < T::kTo; ++i) Store(to + i * to_step, result[i]);
-  return largest;
-}
-
-/// Of one strip and one vector of channels.
-inline constexpr double kLineCycles = 14;
 
 class Strips {
  public:
@@ -115,8 +28,13 @@ class Strips {
   static int AxisOf(const ConvShape& shape) {
     return std::ranges::max(std::array{2, 1, 0}, {}, [&](int i) { return shape.axes[i].taps; });
   }
-  static bool HasLongPieces(const ConvShape& shape) {
-    return shape.axes[AxisOf(shape)].taps > kTaps;
+  /// Returns `make(taps)`, with the taps of a whole piece as a constant.
+  template <class Make>
+  static auto WithPieceTaps(const ConvShape& shape, const Make& make) {
+    const std::int64_t taps = PieceTapsOf(shape.axes[AxisOf(shape)]);
+    if (taps == 3) return make(std::integral_constant<int, 3>());
+    if (taps == 4) return make(std::integral_constant<int, 4>());
+    return make(std::integral_constant<int, 5>());
   }
 
   /// Widens the cells of `tiling`, which must outlive it.
@@ -147,7 +65,7 @@ class Strips {
                   0,
                   0,
                   (along[1].index - along[0].index) * strides[dim_],
-                  std::min<std::int64_t>(kOutputs, axis_.taps - at[dim_] * kOutputs)};
+                  std::min(PieceTapsOf(axis_), axis_.taps - at[dim_] * kOutputs)};
       for (int dim = 1; dim < kBoxDims; ++dim) {
         const std::int64_t taps = dim == dim_ ? kOutputs : 1;
         const TiledAxis::Tap& tap = tiling_[dim].phases[0][at[dim] * taps];
@@ -202,7 +120,10 @@ class Strips {
   }
 
  private:
-  std::int64_t pieces_along() const { return CeilDiv(axis_.taps, kOutputs); }
+  static std::int64_t PieceTapsOf(const ConvAxis& axis) {
+    return axis.taps <= 5 ? axis.taps : kOutputs;
+  }
+  std::int64_t pieces_along() const { return CeilDiv(axis_.taps, PieceTapsOf(axis_)); }
 
   BoxDims SourceSizes(const BoxDims& cells) const {
     BoxDims sizes;
