@@ -187,6 +187,31 @@ TEST_P(ConvOutliers, ALongFilterKeepsThemInItsWindows) {
   }
 }
 
+// Winograd's error grows with a point's terms, and the outliers that it trusts are the worst.
+TEST_P(ConvOutliers, LongSumsKeepTheirPrecision) {
+  if (device().is_cuda()) GTEST_SKIP() << "these are the CPU's chunks";
+  for (const auto& [channels, side] : {std::pair(2048, 3), std::pair(1024, 7)}) {
+    ConvCase c = ThreeByThree(1, 16, 16);
+    c.in_channels = channels;
+    c.taps = {side, side};
+    c.paddings = Dims::Filled(4, side / 2);
+    const Arrays clean = Noise(c, DType::kFloat32);
+    const Array expected = Reference(c, kOutput, clean);
+    ForEachKernel(c, kOutput, DType::kFloat32, clean, [&](const Array& actual) {
+      Real error = 0;
+      Real size = 0;
+      for (std::size_t i = 0; i < actual.values.size(); ++i) {
+        error += std::norm(actual.values[i] - expected.values[i]);
+        size += std::norm(expected.values[i]);
+      }
+      EXPECT_LT(std::sqrt(error / size), 5e-6);
+    });
+    Arrays dirty = clean;
+    for (int i = 0; i < 2; ++i) dirty[kInput].values[i * 153 + 34] = 3e3F * (1 + 2 * i);
+    ExpectConfined(c, kOutput, DType::kFloat32, clean, dirty);
+  }
+}
+
 TEST_P(ConvOutliers, NoDataMarkersInAnImageOfNoise) {
   const ConvCase c = ThreeByThree(1, 64, 56);
   const Arrays clean = Noise(c, DType::kFloat32);

@@ -179,6 +179,29 @@ TEST_P(Int8, ConvScalesItsSums) {
   });
 }
 
+TEST_P(Int8, EqualImagesWithScalesOfTheirOwnGiveEqualResults) {
+  constexpr std::int64_t kImages = 7;
+  const Array images = BroadcastTo(Draw({1, 32, 13, 13}), {kImages, 32, 13, 13});
+  const Tensor input = Upload(DType::kInt8, images, Layout::kChannelsLast);
+  const Tensor filter = Upload(DType::kInt8, Draw({32, 32, 3, 3}));
+  const Tensor scales = Upload(DType::kFloat32, FilledArray({kImages}, 0.37F));
+  const Tensor channels =
+      Upload(DType::kFloat32, RandomArray(random_, DType::kFloat32, {32}, 1, 2));
+  const std::vector<Input> inputs = {input, filter, scales, channels, channels};
+  const Signature signature = SignatureOf("quantized_conv2d", inputs, {{"paddings", 1}});
+  ContextOptions options = Options();
+  for (const std::string& kernel : AcceptingCandidates(context_, signature)) {
+    options.force_kernel = kernel;
+    Context context(options);
+    Tensor out;
+    Call(context, "quantized_conv2d", inputs, {{"paddings", 1}}, {&out});
+    const std::vector<Value> values = Download(out).values;
+    EXPECT_TRUE(
+        std::equal(values.begin() + std::ssize(values) / kImages, values.end(), values.begin()))
+        << kernel;
+  }
+}
+
 // Hopper's tiles run on through the rows and the images, and take several steps for each tap.
 TEST_P(Int8, ConvOfManyChannelsIsRight) {
   ForTrials(device().is_cuda() ? 60 : 2, [&] {

@@ -211,7 +211,13 @@ class Int8Winograd final : public Int8Kernel<Int8Winograd> {
         for (std::int64_t square = 0; square < places.squares; ++square)
           AddSquare(square, places.slots[square], count, word > 0, scratch);
       }
-      writer.Write(sums, width, std::span(places.rows).first(places.count));
+      // An image with a scale of its own is rounded the same way whether or not it shares an item.
+      Word* from = sums;
+      for (std::span rows = std::span(places.rows).first(places.count); !rows.empty();) {
+        const auto alike = std::ranges::count(rows, rows.front().row_scale, &BoxRow::row_scale);
+        writer.Write(std::exchange(from, from + alike * width), width, rows.first(alike));
+        rows = rows.subspan(alike);
+      }
     }
   }
 
@@ -304,6 +310,7 @@ class Int8Winograd final : public Int8Kernel<Int8Winograd> {
     const std::int64_t width = packer_.width();
     const Segment run = {first_word, 0, std::min(chunk_words_, words_ - first_word)};
     const std::int64_t rows = EvenPart(squares, kMicrokernelRows);
+    // The microkernel starts one row on, which passes over the sums of the columns.
     panel += kPoints * first_word * width;
     for (int point = 0; point < kPoints; ++point, panel += run.length * width) {
       const Word* points = BufferAt<Word>(scratch, points_offset_) + point * block_.rows * pitch_;
@@ -312,14 +319,14 @@ class Int8Winograd final : public Int8Kernel<Int8Winograd> {
       for (std::int64_t square = 0; square < squares; square += rows) {
         // The first tile fetches the rows of a later point.
         const Word* upcoming = panel + (square == 0 ? 2 * run.length * width : 0);
-        MultiplyTileOf<Pairs>({points,
-                               pitch_,
-                               &kRows[square],
-                               {&run, 1},
-                               panel,
-                               width,
-                               products + square * width,
-                               upcoming},
+        MultiplyTileOf<Pairs>({.patch = points,
+                               .pitch = pitch_,
+                               .rows = &kRows[square],
+                               .runs = {&run, 1},
+                               .panel = panel,
+                               .panel_width = width,
+                               .sums = products + square * width,
+                               .upcoming = upcoming},
                               std::min(rows, squares - square), columns);
       }
     }

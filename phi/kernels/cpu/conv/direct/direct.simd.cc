@@ -6,6 +6,7 @@
 #include "phi/kernels/cpu/conv/direct/tap_regions.h"
 #include "phi/kernels/cpu/conv/tiled_conv.h"
 #include "phi/kernels/cpu/copy/copy_tile.h"
+#include "phi/kernels/cpu/gemm/chunks.h"
 #include "phi/kernels/cpu/gemm/pairs.h"
 #include "phi/kernels/cpu/window/pack_block.h"
 
@@ -76,7 +77,8 @@ class Direct final : public TiledConv {
       return size <= (is_least ? 4 * room : box_room);
     });
     ForEachIndex(tiling.phases(), [&](const BoxDims& phase) {
-      chunks_.push_back(ChunksOf(phase, chunk_room / width_));
+      // Tiles take whole vectors of terms best.
+      chunks_.push_back(ChunksOf(SumOf(phase), chunk_room / width_, kPairs ? kLanes : 1));
     });
     if (regions_.empty()) return;
     needs_sites = false;
@@ -100,9 +102,7 @@ class Direct final : public TiledConv {
 
   double BoxCycles() const override {
     double segments = 0;
-    for (const std::vector<Chunk>& chunks : chunks_) {
-      for (const Chunk& chunk : chunks) segments += Times(chunk.size());
-    }
+    for (const std::vector<Chunk>& chunks : chunks_) segments += Times(SegmentsIn(chunks));
     const double phases = Times(chunks_.size());
     const double terms =
         Times(problem.shape.taps(), tap_terms_) * ShareOfTapsUsed(tiling, regions_);
@@ -118,7 +118,6 @@ class Direct final : public TiledConv {
   }
 
  private:
-  using Chunk = std::vector<Segment>;
   static constexpr bool kPairs = kKind == Terms::kBFloat16Pairs;
 
   // `group` counts from the slab's first.
@@ -251,32 +250,16 @@ class Direct final : public TiledConv {
     return {sites, next};
   }
 
-  // A phase's sum, in parts of about equal length and at most `most_terms`.
-  std::vector<Chunk> ChunksOf(const BoxDims& phase, std::int64_t most_terms) const {
+  // A region takes or leaves each tap, so then taps are not joined.
+  Chunk SumOf(const BoxDims& phase) const {
     std::vector<Site> taps = tiling.TapsOf(phase, patch_strides);
     std::ranges::sort(taps, {}, &Site::result);
-    const std::int64_t channels = tap_terms_;
-    const std::int64_t terms = std::max<std::int64_t>(std::ssize(taps) * channels, 1);
-    // Tiles take whole vectors of terms best.
-    const std::int64_t chunk_terms = RoundUp(EvenPart(terms, most_terms), kPairs ? kLanes : 1);
-    std::vector<Chunk> chunks(CeilDiv(terms, chunk_terms));
-    std::int64_t done = 0;
+    Chunk sum;
     for (const Site& tap : taps) {
-      for (std::int64_t channel = 0; channel < channels;) {
-        const Segment next{tap.source + channel, tap.result * channels + channel,
-                           std::min(channels - channel, chunk_terms - done % chunk_terms)};
-        Chunk& chunk = chunks[done / chunk_terms];
-        if (regions_.empty() && !chunk.empty() && chunk.back().a + chunk.back().length == next.a &&
-            chunk.back().b_row + chunk.back().length == next.b_row) {
-          chunk.back().length += next.length;
-        } else {
-          chunk.push_back(next);
-        }
-        channel += next.length;
-        done += next.length;
-      }
+      const Segment terms{tap.source, tap.result * tap_terms_, tap_terms_};
+      regions_.empty() ? Append(sum, terms) : sum.push_back(terms);
     }
-    return chunks;
+    return sum;
   }
 
   std::int64_t slab_groups_ = 1;

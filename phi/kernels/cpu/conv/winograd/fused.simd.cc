@@ -5,7 +5,6 @@
 #include "phi/kernels/cpu/conv/tiled_filter_grad.h"
 #include "phi/kernels/cpu/conv/winograd/stages.h"
 #include "phi/kernels/cpu/conv/winograd/tiled_winograd.h"
-#include "phi/kernels/cpu/gemm/microkernel.h"
 
 namespace phi::inline v1::cpu {
 namespace {
@@ -35,9 +34,11 @@ class Winograd final : public TiledWinograd {
     scratch_bytes = kPoints * (source_stride_ + product_stride_) * kFloatBytes +
                     squares_.in_box() * std::int64_t{sizeof(Site)} + finishing_bytes();
     const std::int64_t plane = squares_.SourceIndex(0, 1, 0) * patch_pitch;
+    Chunk sum;
     for (const auto [tap, offset] : tiling[1].phases[0])
-      segments_.push_back(
+      sum.push_back(
           {tiling[1].PatchIndex(offset) * plane, tap * conv.source_channels, conv.source_channels});
+    chunks_ = ChunksOfPoint(sum);
   }
 
   double BoxCycles() const override {
@@ -45,7 +46,7 @@ class Winograd final : public TiledWinograd {
     const double products =
         kPoints * Times(panels_) *
         ProductCycles<float>(squares_.in_box(), width_, Times(depth_, conv.source_channels),
-                             Times(depth_));
+                             Times(SegmentsIn(chunks_)));
     return TransformCycles() + std::max(products, FarCycles(filter_bytes / conv.groups));
   }
 
@@ -72,13 +73,12 @@ class Winograd final : public TiledWinograd {
                             .c = products,
                             .columns = work.channels.end - work.channels.begin,
                             .rows = {rows, count},
-                            .segments = segments_,
                             .upcoming_bytes = matrix_size_ * kFloatBytes,
                             .row_step = RowStepOf({rows, count})};
     for (int point = 0; point < kPoints; ++point, product.a += source_stride_,
              product.b += matrix_size_, product.c += product_stride_) {
       product.upcoming = product.b + matrix_size_;
-      Multiply(product);
+      MultiplyChunks(product, chunks_);
     }
     Finish(work, products, product_stride_, rows + squares_.in_box());
   }
@@ -87,7 +87,7 @@ class Winograd final : public TiledWinograd {
   /// From one point to the next, in the transformed patch and in the products.
   std::int64_t source_stride_;
   std::int64_t product_stride_;
-  std::vector<Segment> segments_;
+  std::vector<Chunk> chunks_;
 };
 
 ConvOffer OfferCheckedFilterGrad(const ConvProblem& problem, Context& context) {

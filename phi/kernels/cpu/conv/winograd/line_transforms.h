@@ -67,7 +67,7 @@ struct LineTransforms {
     static constexpr int kFrom = kSize;
     static constexpr int kTo = kPieceTaps;
     /// The error is up to 5e-7 of the largest point, which in noise is about 7 times a result.
-    static constexpr float kTrustedRange = 512;
+    static constexpr float kTrustedRange = 128;
 
     PHI_INLINE static Line<kTo> Apply(const Line<kFrom>& u) {
       Line<kTo> g = {};

@@ -3,7 +3,6 @@
 #include "phi/kernels/cpu/conv/candidates.h"
 #include "phi/kernels/cpu/conv/tiled_filter_grad.h"
 #include "phi/kernels/cpu/conv/winograd/strips.h"
-#include "phi/kernels/cpu/gemm/microkernel.h"
 #include "phi/kernels/cpu/window/pack_block.h"
 
 namespace phi::inline v1::cpu {
@@ -52,16 +51,15 @@ class OneAxisWinograd final : public TiledConv {
     scratch_bytes = kLinePoints * (source_stride_ + product_stride_) * kFloatBytes +
                     (1 + kOutputs) * strips_.in_box() * std::int64_t{sizeof(Site)};
     pieces_ = strips_.ListPieces(conv.filter);
-    for (std::int64_t i = 0; i < std::ssize(pieces_); ++i) {
-      const std::int64_t start = pieces_[i].source * patch_pitch;
-      if (i == 0 || segments_.back().a + segments_.back().length != start)
-        segments_.push_back({start, i * conv.source_channels, 0});
-      segments_.back().length += conv.source_channels;
-    }
+    Chunk sum;
+    for (std::int64_t i = 0; i < std::ssize(pieces_); ++i)
+      Append(sum,
+             {pieces_[i].source * patch_pitch, i * conv.source_channels, conv.source_channels});
+    chunks_ = ChunksOfPoint(sum);
   }
 
   void PackFilter(std::int64_t part, const void* filter, void* packed) const override {
-    alignas(64) Chunk chunk = {};
+    alignas(64) FilterChunk chunk = {};
     const std::int64_t panel = part % panels_;
     float* to = static_cast<float*>(packed) + BlockStart(part / panels_, panel / block_panels_) +
                 panel % block_panels_ * panel_size_;
@@ -89,7 +87,7 @@ class OneAxisWinograd final : public TiledConv {
         Times(strips_.in_box(), blocks(), kLineCycles * Times(tile_pitch / kLanes) + 50);
     const double products =
         kLinePoints * ProductCycles<float>(strips_.in_box(), conv.result_channels,
-                                           Times(panel_size_ / width_), Times(segments_.size()));
+                                           Times(panel_size_ / width_), Times(SegmentsIn(chunks_)));
     return transforms + std::max(products, FarCycles(filter_bytes / conv.groups));
   }
 
@@ -116,12 +114,11 @@ class OneAxisWinograd final : public TiledConv {
                             .c = products,
                             .columns = work.channels.end - work.channels.begin,
                             .rows = {rows, end},
-                            .segments = segments_,
                             .upcoming_bytes = point_size * kFloatBytes};
     for (int point = 0; point < kLinePoints; ++point, product.a += source_stride_,
              product.b += point_size, product.c += product_stride_) {
       product.upcoming = product.b + point_size;
-      Multiply(product);
+      MultiplyChunks(product, chunks_);
     }
     if (const std::span doubted = Finish(work, products, spare); !doubted.empty())
       ComputeDirectly(work, doubted);
@@ -132,7 +129,7 @@ class OneAxisWinograd final : public TiledConv {
   static constexpr std::int64_t kChunkPitch = kMicrokernelVectors * kLanes;
   static constexpr std::int64_t kMaxBlockChannels = 64;
   /// A piece's weights between a few source channels and a panel.
-  using Chunk = float[kPieceTaps][kChunkSources][kChunkPitch];
+  using FilterChunk = float[kPieceTaps][kChunkSources][kChunkPitch];
 
   std::int64_t BlockStart(std::int64_t group, std::int64_t block) const {
     return (group * blocks() + block) * kLinePoints * block_panels_ * panel_size_;
@@ -140,7 +137,7 @@ class OneAxisWinograd final : public TiledConv {
 
   // Returns how many source channels it has, from `first` on.
   std::int64_t LoadChunk(const void* filter, std::int64_t part, const Strips::Piece& piece,
-                         std::int64_t first, Chunk& chunk) const {
+                         std::int64_t first, FilterChunk& chunk) const {
     const ConvDims& strides = conv.filter;
     const std::int64_t column = part % panels_ * width_;
     const std::int64_t count = std::min(kChunkSources, conv.source_channels - first);
@@ -183,7 +180,7 @@ class OneAxisWinograd final : public TiledConv {
   // It packs as it goes, a chunk at a time, so that clean data pays for no second copy of the
   // filter.
   void ComputeDirectly(const Work& work, std::span<Site> pixels) const {
-    alignas(64) Chunk chunk;
+    alignas(64) FilterChunk chunk;
     std::array<Segment, kPieceTaps> segments;
     for (std::int64_t column = work.channels.begin; column < work.channels.end; column += width_) {
       GemmArgs<float> product{.a_step = 1,
@@ -228,7 +225,7 @@ class OneAxisWinograd final : public TiledConv {
   std::int64_t source_stride_;
   std::int64_t product_stride_;
   std::vector<Strips::Piece> pieces_;
-  std::vector<Segment> segments_;
+  std::vector<Chunk> chunks_;
 };
 
 const char* OneAxisObstacle(const ConvProblem& problem, const ContextOptions& options) {
@@ -239,6 +236,7 @@ const char* OneAxisObstacle(const ConvProblem& problem, const ContextOptions& op
   if (axis.taps < kTaps || std::ranges::count(shape.axes, 1, &ConvAxis::stride) != kConvAxes)
     return "it takes three taps or more along an axis, with stride 1";
   if (shape.taps() > 1024) return "a window has over 1024 taps";
+  if (!WindowFits(shape)) return "one window is too large for a task's scratch";
   if (std::min(shape.group_in_channels(), shape.group_out_channels()) < kMinChannels)
     return "there are too few channels to pay for the transforms";
   // The packed filter is twice as large, and few results would wait for it.

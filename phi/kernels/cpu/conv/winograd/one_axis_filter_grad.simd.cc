@@ -97,10 +97,17 @@ class OneAxisFilterGrad final : public TiledFilterGrad {
       }
     });
 
-    GemmArgs<float> product{sources,     patch_pitch, grads,
-                            panel_width, grad_panel,  static_cast<float*>(work.sums),
-                            columns,     {rows, row}, {segments, end},
-                            true,        nullptr,     sum_stride_ * kFloatBytes};
+    GemmArgs<float> product{.a = sources,
+                            .a_step = patch_pitch,
+                            .b = grads,
+                            .panel_width = panel_width,
+                            .panel_stride = grad_panel,
+                            .c = static_cast<float*>(work.sums),
+                            .columns = columns,
+                            .rows = {rows, row},
+                            .segments = {segments, end},
+                            .adds_to_c = true,
+                            .upcoming_bytes = sum_stride_ * kFloatBytes};
     for (int point = 0; point < kLinePoints; ++point, product.a += source_stride_,
              product.b += grad_stride_, product.c += sum_stride_) {
       product.upcoming = product.c + sum_stride_;

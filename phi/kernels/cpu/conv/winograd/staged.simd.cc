@@ -4,7 +4,6 @@
 // filter.
 #include "phi/kernels/cpu/conv/winograd/stages.h"
 #include "phi/kernels/cpu/conv/winograd/tiled_winograd.h"
-#include "phi/kernels/cpu/gemm/microkernel.h"
 #include "phi/kernels/cpu/window/pack_block.h"
 
 namespace phi::inline v1::cpu {
@@ -23,11 +22,13 @@ class StagedWinograd final : public TiledWinograd {
     for (const std::int64_t square : source_.squares())
       rows_.push_back({square, std::ssize(rows_) * width_});
     const std::int64_t channels = conv.source_channels;
+    Chunk sum;
     for (const TiledAxis::Tap& tap : tiling[1].phases[0]) {
       for (std::int64_t first = 0; first < channels; first += source_.part_channels())
-        segments_.push_back({source_.OffsetOf(tap, first), tap.index * channels + first,
-                             std::min(source_.part_channels(), channels - first)});
+        sum.push_back({source_.OffsetOf(tap, first), tap.index * channels + first,
+                       std::min(source_.part_channels(), channels - first)});
     }
+    chunks_ = ChunksOfPoint(sum);
 
     scratch_bytes = finishing_bytes();
     WorkspaceLayout patch;
@@ -49,24 +50,24 @@ class StagedWinograd final : public TiledWinograd {
     scratch_.ForEach(args.context, shared, kPoints * panels_, [&](std::int64_t item, void*) {
       const std::int64_t point = item / panels_;
       const std::int64_t panel = item % panels_;
-      Multiply<float>({.a = sources + point * source_.point_stride(),
-                       .a_step = 1,
-                       .b = MatrixOf(filter, panel, point),
-                       .panel_width = width_,
-                       .panel_stride = 0,
-                       .c = products + point * point_stride_ + panel * panel_stride_,
-                       .columns = std::min(width_, conv.result_channels - panel * width_),
-                       .rows = rows_,
-                       .segments = segments_,
-                       .upcoming = MatrixOf(filter, (item + 1) % panels_, (item + 1) / panels_),
-                       .upcoming_bytes = matrix_size_ * kFloatBytes});
+      MultiplyChunks({.a = sources + point * source_.point_stride(),
+                      .a_step = 1,
+                      .b = MatrixOf(filter, panel, point),
+                      .panel_width = width_,
+                      .panel_stride = 0,
+                      .c = products + point * point_stride_ + panel * panel_stride_,
+                      .columns = std::min(width_, conv.result_channels - panel * width_),
+                      .rows = rows_,
+                      .upcoming = MatrixOf(filter, (item + 1) % panels_, (item + 1) / panels_),
+                      .upcoming_bytes = matrix_size_ * kFloatBytes},
+                     chunks_);
     });
   }
 
   double BoxCycles() const override {
     const double products = kPoints * ProductCycles<float>(std::ssize(rows_), conv.result_channels,
                                                            Times(depth_, conv.source_channels),
-                                                           Times(segments_.size()));
+                                                           Times(SegmentsIn(chunks_)));
     const double share = Times(Volume(tiling.extents())) / Times(Volume(tiling.cells()));
     return TransformCycles() +
            PatchCycles(tiling, problem.dtype, conv.source, conv.source_channels, patch_pitch) +
@@ -91,7 +92,7 @@ class StagedWinograd final : public TiledWinograd {
   std::int64_t panel_stride_;
   std::int64_t point_stride_;
   std::vector<Site> rows_;
-  std::vector<Segment> segments_;
+  std::vector<Chunk> chunks_;
   TaskScratch scratch_;
   // Offsets in the shared memory.
   std::int64_t sources_;

@@ -67,10 +67,10 @@ class Strips {
                   (along[1].index - along[0].index) * strides[dim_],
                   std::min(PieceTapsOf(axis_), axis_.taps - at[dim_] * kOutputs)};
       for (int dim = 1; dim < kBoxDims; ++dim) {
-        const std::int64_t taps = dim == dim_ ? kOutputs : 1;
-        const TiledAxis::Tap& tap = tiling_[dim].phases[0][at[dim] * taps];
+        const std::int64_t spacing = dim == dim_ ? kOutputs : 1;
+        const TiledAxis::Tap& tap = tiling_[dim].phases[0][at[dim] * spacing];
         piece.pixel[dim] = tiling_[dim].PatchIndex(tap.offset);
-        piece.source += piece.pixel[dim] / taps * source_strides[dim];
+        piece.source += piece.pixel[dim] / spacing * source_strides[dim];
         piece.first += tap.index * strides[dim];
       }
       pieces.push_back(piece);
@@ -142,6 +142,7 @@ class Strips {
     ForEachIndex(
         sizes, [&](BoxDims at) __attribute__((always_inline)) {
           const std::int64_t place = Dot(at, strides);
+          // Each whole cell before it has kOutputs positions for each of its strips.
           at[dim_] += (gap == 1 ? at[dim_] : at[dim_] / gap * gap) * (kOutputs - 1);
           visit(at, place);
         });

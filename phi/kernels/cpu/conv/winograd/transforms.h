@@ -5,6 +5,8 @@
 
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/common/conv/winograd.h"
+#include "phi/kernels/cpu/conv/tiled_conv.h"
+#include "phi/kernels/cpu/gemm/chunks.h"
 #include "phi/kernels/cpu/vec/lanes.h"
 
 namespace phi::inline v1::cpu::winograd {
@@ -91,12 +93,23 @@ class Jury {
   unsigned doubted_;
 };
 
+/// A point's sum, in chunks that are short enough for kTrustedRange to hold.
+inline std::vector<Chunk> ChunksOfPoint(const Chunk& sum) { return ChunksOf(sum, 256, kLanes); }
+
 /// Any task may call it.
 inline void RaiseAlarm(const ConvArgs& args) {
   std::atomic_ref(*args.alarm).store(1, std::memory_order_relaxed);
 }
 
+/// A patch has all the pixels that a window spans, whatever the dilation.
+inline bool WindowFits(const ConvShape& shape) {
+  double bytes = Times(kMinChannels, kFloatBytes);
+  for (const ConvAxis& axis : shape.axes) bytes *= Times(axis.window());
+  return bytes <= Times(kMaxScratchBytes);
+}
+
 inline const char* Obstacle(const ConvProblem& problem, const ContextOptions& options) {
+  if (!WindowFits(problem.shape)) return "one window is too large for a task's scratch";
   return phi::winograd::Obstacle(
       problem, options,
       std::min(problem.shape.group_in_channels(), problem.shape.group_out_channels()));
