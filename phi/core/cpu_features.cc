@@ -23,6 +23,7 @@ CpuFeatures Detect() {
   if (__builtin_cpu_supports("avx512vnni")) features.Add(CpuFeature::kAvx512Vnni);
   if (__builtin_cpu_supports("avx512vbmi")) features.Add(CpuFeature::kAvx512Vbmi);
   if (__builtin_cpu_supports("avx512bf16")) features.Add(CpuFeature::kAvx512Bf16);
+  if (__builtin_cpu_is("amd")) features.Add(CpuFeature::kZen);
   constexpr unsigned kAmxBf16TileInt8 = 1U << 22 | 1U << 24 | 1U << 25;
   if (unsigned a, b, c, d;
       __get_cpuid_count(7, 0, &a, &b, &c, &d) != 0 && (d & kAmxBf16TileInt8) == kAmxBf16TileInt8)

@@ -20,6 +20,8 @@ enum class CpuFeature : std::uint8_t {
   kAvx512Bf16,
   /// The tiles, with their products of bfloat16s and of int8s. See MayUseAmx.
   kAmx,
+  /// An AMD design, whose cores read the shared cache nearly as fast as their own.
+  kZen,
 
   // AArch64.
   kArmDotProduct,

@@ -35,9 +35,12 @@ int TasksFor(const ConvProblem& problem, int threads) {
 bool IsWorthStreaming(const ConvProblem& problem, int tasks) {
   // Skylake's server cores stream more slowly than they store. VBMI came with their successors.
   if (!DetectedFeatures().Has(CpuFeature::kAvx512Vbmi)) return false;
+  // So much stays where the next op reads it quickly. Each eight Zen cores share 32 MiB.
+  const std::int64_t kept = DetectedFeatures().Has(CpuFeature::kZen)
+                                ? CeilDiv(tasks, 8) * (std::int64_t{32} << 20)
+                                : std::max<std::int64_t>(4, 2 * tasks) * CoreCacheBytes() * 3 / 4;
   return problem.dtype == DType::kFloat32 &&
-         problem.result().elements() * SizeOf(problem.dtype) >
-             std::max<std::int64_t>(4, 2 * tasks) * CoreCacheBytes() * 3 / 4;
+         problem.result().elements() * SizeOf(problem.dtype) > kept;
 }
 
 bool SharesEvenly(std::int64_t items, int tasks) {
