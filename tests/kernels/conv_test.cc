@@ -536,6 +536,45 @@ TEST_P(Conv, LayersOfOneSmallImageMatchTheReference) {
   }
 }
 
+// The CPU leaves out the taps that an edge does not need, but a corner goes with its edge.
+TEST_P(Conv, DeepFiltersOnSmallImagesMatchTheReference) {
+  if (device().is_cuda()) GTEST_SKIP() << "Only the CPU cuts them into regions";
+  for (int trial = 0; trial < Scaled(8); ++trial) {
+    dtype_ = OneOf({DType::kFloat32, DType::kFloat32, DType::kBFloat16});
+    layout_ = OneOf({Layout::kRowMajor, Layout::kChannelsLast});
+    const std::int64_t stride = OneOf({1, 1, 2});
+    const ConvCase c{.batch = OneOf({1, 2}),
+                     .in_channels = OneOf({130, 192}),
+                     .out_channels = OneOf({64, 70}),
+                     .size = {Between(random_, 5, 8) * stride, Between(random_, 5, 8) * stride},
+                     .taps = {3, 3},
+                     .strides = {stride, stride},
+                     .dilations = {1, 1},
+                     .paddings = {1, 1, 1, 1},
+                     .output_padding = {0, 0}};
+    CheckAllPasses(c);
+    CheckFused(c);
+  }
+}
+
+// A band of rows that lies all in the image has code of its own.
+TEST_P(Conv, StridedDepthwiseFiltersOnTallImagesMatchTheReference) {
+  layout_ = Layout::kChannelsLast;
+  for (const std::int64_t taps : {3, 5, 7}) {
+    dtype_ = OneOf({DType::kFloat32, DType::kFloat32, DType::kBFloat16});
+    const std::int64_t pad = taps / 2;
+    const ConvCase c{.groups = 44,
+                     .size = {Between(random_, 40, 47), 9},
+                     .taps = {taps, taps},
+                     .strides = {2, OneOf({1, 2})},
+                     .dilations = {1, 1},
+                     .paddings = {pad, pad, pad, pad},
+                     .output_padding = {0, 0}};
+    CheckAllPasses(c);
+    CheckFused(c);
+  }
+}
+
 TEST_P(Conv, DepthwiseFiltersOfEverySideMatchTheReference) {
   layout_ = Layout::kChannelsLast;
   for (const std::int64_t taps : {1, 3, 5, 7}) {

@@ -1,8 +1,8 @@
 // Small depthwise filters on channels-last images, read where they lie.
 //
 // With so few taps for each input, a copy would take as long as the arithmetic. So a band of a few
-// rows is walked from left to right, in the order of memory. Taps that lie one cell apart down a
-// column share their inputs.
+// rows is walked from left to right, in the order of memory. The taps down a column share
+// their inputs.
 #include <numeric>
 
 #include "phi/kernels/cpu/conv/candidates.h"
@@ -67,20 +67,34 @@ struct Walk {
   QuickActivation activate;
 };
 
+// From one row of a band to the next, a column's taps move down by `stride` of their own spacing.
+struct ColumnShape {
+  int taps;
+  int stride = 1;
+
+  constexpr int inputs() const { return (kBandRows - 1) * stride + taps; }
+  bool operator==(const ColumnShape&) const = default;
+};
+
+constexpr auto kColumnShapes =
+    std::to_array<ColumnShape>({{1}, {2}, {3}, {4}, {5}, {6}, {7}, {3, 2}, {5, 2}, {7, 2}});
+
 // Calls meet(row, tap, input) for each row of the band and each tap of a column.
-template <int kTaps, bool kAtEdge, class T, class Meet>
+template <ColumnShape kShape, bool kAtEdge, class T, class Meet>
 PHI_INLINE void SlideDown(const TapColumn& column, const T* from, std::int64_t row_step,
                           const Meet& meet) {
   const std::uint32_t inside = column.inside;
-#pragma GCC unroll 16
-  for (int i = 0; i < kBandRows + kTaps - 1; ++i, from += row_step) {
+  constexpr int kInputs = kShape.inputs();
+#pragma GCC unroll 20
+  for (int i = 0; i < kInputs; ++i, from += row_step) {
     // Or else every offset is computed ahead of the loop, and spilled.
     asm("" : "+r"(from));
     if (kAtEdge && (inside >> i & 1) == 0) continue;
     const Vec input = Load(from);
 #pragma GCC unroll 8
-    for (int tap = 0; tap < kTaps; ++tap) {
-      if (i >= tap && i - tap < kBandRows) meet(i - tap, tap, input);
+    for (int tap = 0; tap < kShape.taps; ++tap) {
+      const int row = (i - tap) / kShape.stride;
+      if (i >= tap && row * kShape.stride + tap == i && row < kBandRows) meet(row, tap, input);
     }
   }
 }
@@ -118,7 +132,7 @@ PHI_INLINE void ForEachVector(const Walk walk, const Visit& visit) {
   }
 }
 
-template <class T, int kTaps, bool kAtEdge>
+template <class T, ColumnShape kShape, bool kAtEdge>
 struct SumBand {
   static void Run(const Walk& walk) {
     // Copies, since a vector store may alias anything.
@@ -136,13 +150,13 @@ struct SumBand {
                   std::int64_t channel, std::int64_t repeated) __attribute__((always_inline)) {
           Vec sums[kBandRows] = {};
           for_each_column([&](const TapColumn& column) __attribute__((always_inline)) {
-            Vec taps[kTaps];
-            Unroll<kTaps>(
+            Vec taps[kShape.taps];
+            Unroll<kShape.taps>(
                 [&](auto tap) { taps[tap] = Load(weights + column.weights + tap * weight_step); });
-            SlideDown<kTaps, kAtEdge>(column, source + column.source, source_step,
-                                      [&](int row, int tap, Vec input) {
-                                        sums[row] = MultiplyAdd(input, taps[tap], sums[row]);
-                                      });
+            SlideDown<kShape, kAtEdge>(column, source + column.source, source_step,
+                                       [&](int row, int tap, Vec input) {
+                                         sums[row] = MultiplyAdd(input, taps[tap], sums[row]);
+                                       });
           });
           const auto for_each_row = [&](auto* tile, const auto& put)
               __attribute__((always_inline)) {
@@ -175,7 +189,7 @@ struct SumBand {
   }
 };
 
-template <class T, int kTaps, bool kAtEdge>
+template <class T, ColumnShape kShape, bool kAtEdge>
 struct SumBandGradient {
   static void Run(const Walk& walk) {
     const auto source_step = walk.source_row_step;
@@ -193,13 +207,13 @@ struct SumBandGradient {
             if (!kAtEdge || row < rows) grads[row] = Load(tile);
           }
           for_each_column([&](const TapColumn& column) __attribute__((always_inline)) {
-            Vec sums[kTaps] = {};
-            SlideDown<kTaps, kAtEdge>(column, source + column.source, source_step,
-                                      [&](int row, int tap, Vec input) {
-                                        if (!kAtEdge || row < rows)
-                                          sums[tap] = MultiplyAdd(input, grads[row], sums[tap]);
-                                      });
-            Unroll<kTaps>([&](auto tap) {
+            Vec sums[kShape.taps] = {};
+            SlideDown<kShape, kAtEdge>(column, source + column.source, source_step,
+                                       [&](int row, int tap, Vec input) {
+                                         if (!kAtEdge || row < rows)
+                                           sums[tap] = MultiplyAdd(input, grads[row], sums[tap]);
+                                       });
+            Unroll<kShape.taps>([&](auto tap) {
               float* const total = totals + column.weights + tap * weight_step;
               Store(total, Load(total) + sums[tap]);
             });
@@ -216,17 +230,12 @@ class Bands {
         dtype_(problem.dtype),
         strides_(PixelDims(problem.source().strides)),
         channels_(problem.shape.in_channels),
-        vector_size_(problem.shape.taps() * kLanes) {
-    // Every column has the same number of taps, so that one loop serves them all.
-    std::size_t common = 0;
-    for (std::size_t phase = 0; phase < tiling[2].phases.size(); ++phase) {
-      for (const auto& chain : tiling[2].TapRows(static_cast<std::int64_t>(phase), INT32_MAX))
-        common = std::gcd(common, chain.size());
-    }
-    while (common % taps_ != 0) --taps_;
+        vector_size_(problem.shape.taps() * kLanes),
+        shape_(ShapeOf(tiling[2])) {
     // What one pixel of a band reads should still be in the first cache for the next.
-    const std::int64_t window =
-        problem.shape.taps() / taps_ * (kBandRows + 2 * taps_ - 1) / Volume(tiling.phases()) + 1;
+    const std::int64_t window = problem.shape.taps() / shape_.taps *
+                                    (shape_.inputs() + shape_.taps) / Volume(tiling.phases()) +
+                                1;
     walk_vectors_ =
         EvenPart(CeilDiv(channels_, kLanes),
                  std::max<std::int64_t>(kWindowBytes / (window * std::int64_t{sizeof(Vec)}),
@@ -234,18 +243,18 @@ class Bands {
     // With a large stride, each row of tap columns reads source rows of its own. But a 16-bit
     // result cannot hold part of a sum.
     if (!IsHalf(dtype_) && tiling[2].stride * kBandRows > kMaxRowsAtOnce && tiling[3].period == 1)
-      walk_columns_ = tiling[3].phases[0].size() * (kMaxRowsAtOnce / (kBandRows + taps_ - 1));
+      walk_columns_ = tiling[3].phases[0].size() * (kMaxRowsAtOnce / shape_.inputs());
     const auto& filter = problem.filter.sizes.spatial;
     ForEachIndex(tiling.phases(), [&](const BoxDims& phase) {
       std::vector<TapColumn>& columns = columns_.emplace_back();
       for (const TiledAxis::Tap& z : tiling[1].phases[phase[1]]) {
-        for (const auto& ys : tiling[2].TapRows(phase[2], taps_)) {
-          if (taps_ > 1) weight_step_ = (ys[1].index - ys[0].index) * filter[2] * kLanes;
+        for (const auto& ys :
+             shape_.stride > 1 ? tiling[2].phases : tiling[2].TapRows(phase[2], shape_.taps)) {
+          if (shape_.taps > 1) weight_step_ = (ys[1].index - ys[0].index) * filter[2] * kLanes;
           for (const TiledAxis::Tap& x : tiling[3].phases[phase[3]]) {
             columns.push_back({{z.offset, ys[0].offset, x.offset},
                                Dot({0, z.offset, ys[0].offset, x.offset}, strides_),
                                ((z.index * filter[1] + ys[0].index) * filter[2] + x.index) * kLanes,
-
                                0});
           }
         }
@@ -263,33 +272,37 @@ class Bands {
     const BoxDims extents = tiling_.extents();
     const double steps = Times(Volume(extents) / extents[2], CeilDiv(extents[2], kBandRows),
                                CeilDiv(channels, kLanes));
-    const double columns =
-        Times(vector_size_ / kLanes / taps_, ShareInside(tiling_[2]), ShareInside(tiling_[3]));
+    const double columns = Times(vector_size_ / kLanes / shape_.taps, ShareInside(tiling_[2]),
+                                 ShareInside(tiling_[3]));
     const double each_column =
-        std::max(0.5 * kBandRows * taps_, 1.0 * (kBandRows + 2 * taps_)) + (taps_ > 1 ? 3 : 0);
+        std::max(0.5 * kBandRows * shape_.taps, shape_.inputs() + shape_.taps + 1.0) +
+        (shape_.taps > 1 ? 3 : 0);
     // Walks that take part of each pixel, or of the rows, defeat the processor's prefetcher.
     // Pixels half a page apart, or rows a page apart, crowd into a few of the first cache's sets.
-    const bool aliases = strides_[3] * SizeOf(dtype_) % 2048 == 0 ||
-                         tiling_.CellSteps(strides_)[2] * SizeOf(dtype_) % 4096 == 0;
+    const std::int64_t pixel_bytes = strides_[3] * SizeOf(dtype_);
+    const bool aliases =
+        pixel_bytes % 2048 == 0 ||
+        tiling_.CellSteps(strides_)[2] / shape_.stride * SizeOf(dtype_) % 4096 == 0;
     return steps * (columns * each_column + Times(Volume(tiling_.phases()), 3 * kBandRows)) *
            (walk_columns_ != SIZE_MAX            ? 2
             : walk_vectors_ * kLanes < channels_ ? 1.3
                                                  : 1) *
-           (aliases ? 1.5 : 1);
+           (aliases ? 1.5 : 1) * (pixel_bytes % 4096 == 0 ? shape_.stride : 1);
   }
 
   /// `patch` is where the box's patch would start, if it lay all in the image.
-  template <template <class, int, bool> class Sum>
+  template <template <class, ColumnShape, bool> class Sum>
   void WalkBox(const Box& box, std::int64_t channels, const void* patch, void* tile,
                DType tile_dtype, const BoxDims& tile_strides, float* weights, bool streams,
                void* scratch, const Epilogue& epilogue = {}) const {
     const auto* const sums = WithVectorType(dtype_, []<class T>(T) {
       static constexpr auto kSums = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
-        return std::array{Sum<T, kIndex / 2 + 1, kIndex % 2 == 1>::Run...};
+        return std::array{Sum<T, kColumnShapes[kIndex / 2], kIndex % 2 == 1>::Run...};
       }
-      (std::make_integer_sequence<int, 2 * kMaxColumnTaps>{});
+      (std::make_integer_sequence<int, 2 * kColumnShapes.size()>{});
       return kSums.data();
     });
+    const auto kind = std::ranges::find(kColumnShapes, shape_) - kColumnShapes.begin();
     std::int64_t origin = 0;
     for (int dim = 1; dim < kBoxDims; ++dim) origin -= tiling_[dim].offsets.front() * strides_[dim];
     const BoxDims periods = tiling_.phases();
@@ -304,7 +317,7 @@ class Bands {
               .x_step = tiling_[3].stride,
               .width = tiling_[3].source_size,
               .source_cell_step = steps[3],
-              .source_row_step = steps[2],
+              .source_row_step = steps[2] / shape_.stride,
               .tile_pixel_step = tile_strides[3],
               .tile_row_step = periods[2] * tile_strides[2],
               .weight_step = weight_step_,
@@ -324,12 +337,28 @@ class Bands {
       walk.tile = Advance(tile, Dot({band[0], band[1], y, 0}, tile_strides) * walk.tile_bytes);
       const bool is_cut =
           Clip(box, cell, (band[1] % periods[1] * periods[2] + band[3]) * periods[3], phases);
-      WalkInParts(walk, phases[0],
-                  sums[(taps_ - 1) * 2 + (is_cut || walk.rows < kBandRows ? 1 : 0)]);
+      WalkInParts(walk, phases[0], sums[kind * 2 + (is_cut || walk.rows < kBandRows ? 1 : 0)]);
     });
   }
 
  private:
+  // Every column has the same shape, so that one loop serves them all.
+  static ColumnShape ShapeOf(const TiledAxis& axis) {
+    const auto taps = static_cast<int>(axis.phases[0].size());
+    if (axis.stride == 2 && axis.phases.size() == 1 &&
+        axis.offsets.back() - axis.offsets.front() == taps - 1 &&
+        std::ranges::count(kColumnShapes, ColumnShape{taps, 2}) > 0)
+      return {taps, 2};
+    std::size_t common = 0;
+    for (std::int64_t phase = 0; phase < std::ssize(axis.phases); ++phase) {
+      for (const auto& chain : axis.TapRows(phase, INT32_MAX))
+        common = std::gcd(common, chain.size());
+    }
+    ColumnShape shape{kMaxColumnTaps};
+    while (common % shape.taps != 0) --shape.taps;
+    return shape;
+  }
+
   // `columns` are those of the walk's first phase.
   void WalkInParts(Walk walk, std::span<const TapColumn>& columns, void (*sum)(const Walk&)) const {
     const std::int64_t vectors = CeilDiv(walk.channels, kLanes);
@@ -353,19 +382,20 @@ class Bands {
   // any short.
   bool Clip(const Box& box, const BoxDims& cell, std::int64_t first_phase,
             std::span<std::span<const TapColumn>> phases) const {
-    const auto inside = [&](int dim, std::int64_t offset, std::int64_t count) {
+    const auto inside = [&](int dim, std::int64_t offset, std::int64_t step, int count) {
       const TiledAxis& axis = tiling_[dim];
-      const Range range = Inside((box.first_cell[dim] + cell[dim]) * axis.stride + offset,
-                                 axis.stride, count, axis.source_size);
+      const Range range = Inside((box.first_cell[dim] + cell[dim]) * axis.stride + offset, step,
+                                 count, axis.source_size);
       return (1U << range.end) - (1U << range.begin);
     };
-    const int inputs = kBandRows + taps_ - 1;
+    const int inputs = shape_.inputs();
     auto* next = reinterpret_cast<TapColumn*>(phases.data() + phases.size());
     bool is_cut = false;
     for (std::size_t phase = 0; phase < phases.size(); ++phase) {
       const TapColumn* const first = next;
       for (TapColumn column : columns_[first_phase + phase]) {
-        column.inside = inside(1, column.at[0], 1) * inside(2, column.at[1], inputs);
+        column.inside = inside(1, column.at[0], 1, 1) *
+                        inside(2, column.at[1], tiling_[2].stride / shape_.stride, inputs);
         if (column.inside == 0) continue;
         is_cut = is_cut || column.inside != (1U << inputs) - 1;
         *next++ = column;
@@ -381,10 +411,10 @@ class Bands {
   std::int64_t channels_;
   /// The packed weights of one vector of channels.
   std::int64_t vector_size_;
+  ColumnShape shape_;
   /// The most that one walk takes.
   std::int64_t walk_vectors_;
   std::size_t walk_columns_ = SIZE_MAX;
-  int taps_ = kMaxColumnTaps;
   std::int64_t weight_step_ = 0;
   /// For each phase.
   std::vector<std::vector<TapColumn>> columns_;

@@ -26,7 +26,7 @@ class Direct final : public TiledConv {
         width_(PanelWidth<Real>(conv.result_channels)),
         panels_(CeilDiv(conv.result_channels, width_)),
         panel_size_(given.shape.taps() * tap_terms_ * width_),
-        regions_(TapRegionsOf(tiling, given.shape.taps())) {
+        regions_(TapRegionsOf(tiling, given.shape.taps(), CostOfRegion())) {
     if (kPairs) pairing = Pairing::kChannels;
     patch_pitch = tap_terms_;
     // The cache holds the filter's current part, its next part, a patch and a tile.
@@ -55,7 +55,7 @@ class Direct final : public TiledConv {
           slab_results - conv.result_channels + RoundUp(conv.result_channels, kLanesOf<Real>),
           kLanesOf<Real>);
     }
-    reads_in_place = CanReadInPlace() || (!regions_.empty() && IsSourceAsPatch());
+    reads_in_place = CanReadInPlace() || (regions_.are_inside && IsSourceAsPatch());
     if (is_on_tiles) {
       if (given.shape.taps() * tap_terms_ <= chunk_room / width_) FuseIfPossible(/*rounds=*/true);
     } else if (conv.result_channels % kLanesOf<Real> == 0 ||
@@ -80,7 +80,7 @@ class Direct final : public TiledConv {
       // Tiles take whole vectors of terms best.
       chunks_.push_back(ChunksOf(SumOf(phase), chunk_room / width_, kPairs ? kLanes : 1));
     });
-    if (regions_.empty()) return;
+    if (regions_.list.empty()) return;
     needs_sites = false;
     scratch_bytes = Volume(tiling.extents()) * std::int64_t{sizeof(Site)} +
                     (given.shape.taps() + 1) * std::int64_t{sizeof(Segment)};
@@ -104,8 +104,7 @@ class Direct final : public TiledConv {
     double segments = 0;
     for (const std::vector<Chunk>& chunks : chunks_) segments += Times(SegmentsIn(chunks));
     const double phases = Times(chunks_.size());
-    const double terms =
-        Times(problem.shape.taps(), tap_terms_) * ShareOfTapsUsed(tiling, regions_);
+    const double terms = Times(problem.shape.taps(), tap_terms_) * regions_.share;
     return Times(slab_groups_, phases) * CyclesAs<kKind, Real>(Volume(tiling.extents()),
                                                                conv.result_channels, terms / phases,
                                                                segments / phases);
@@ -119,6 +118,13 @@ class Direct final : public TiledConv {
 
  private:
   static constexpr bool kPairs = kKind == Terms::kBFloat16Pairs;
+
+  RegionCost CostOfRegion() const {
+    constexpr double kCallCycles = 600;
+    const std::int64_t vectors = width_ / kLanesOf<Real>;
+    return {kPairs && MayUseAmx() ? 32 : std::max<std::int64_t>(8 / vectors, 4),
+            kCallCycles / Times(tap_terms_, vectors, 0.5)};
+  }
 
   // `group` counts from the slab's first.
   void ComputeGroup(const Work& work, std::int64_t group) const {
@@ -150,7 +156,7 @@ class Direct final : public TiledConv {
         product.upcoming = Advance(work.upcoming.start, part.begin);
         product.upcoming_bytes = part.end - part.begin;
       }
-      if (regions_.empty()) product.rows = work.sites[phase];
+      if (regions_.list.empty()) product.rows = work.sites[phase];
       product.adds_to_c = false;
       product.streams = work.streams && chunks_[phase].size() == 1;
       for (const Chunk& chunk : chunks_[phase]) {
@@ -171,7 +177,7 @@ class Direct final : public TiledConv {
           product.upcoming_bytes =
               (end - chunk.front().b_row * width_) * std::int64_t{sizeof(Real)};
         }
-        regions_.empty() ? Run(product) : MultiplyByRegion(work, product);
+        regions_.list.empty() ? Run(product) : MultiplyByRegion(work, product);
         product.adds_to_c = true;
       }
     }
@@ -221,15 +227,16 @@ class Direct final : public TiledConv {
   // Leaves out the taps that meet only padding.
   void MultiplyByRegion(const Work& work, const GemmArgs<Real>& whole) const {
     GemmArgs<Real> part = whole;
-    part.upcoming_bytes = CeilDiv(whole.upcoming_bytes, std::ssize(regions_));
+    const std::int64_t cell_bytes = CeilDiv(whole.upcoming_bytes, Volume(work.box.cells));
     auto* const sites = static_cast<Site*>(work.scratch);
     auto* const segments = reinterpret_cast<Segment*>(sites + Volume(tiling.extents()));
-    for (const TapRegion& region : regions_) {
+    for (const TapRegion& region : regions_.list) {
       part.segments = {segments,
                        std::ranges::copy_if(whole.segments, segments, [&](const Segment& segment) {
                          return region.has_tap[segment.b_row / tap_terms_];
                        }).out};
       const auto [first, sizes] = region.Within(work.box);
+      part.upcoming_bytes = cell_bytes * Volume(sizes);
       // A later chunk that has none of the region's taps may still have to finish its sums.
       if (!part.segments.empty() || !part.adds_to_c || part.bias != nullptr ||
           part.activate.is_active()) {
@@ -257,7 +264,7 @@ class Direct final : public TiledConv {
     Chunk sum;
     for (const Site& tap : taps) {
       const Segment terms{tap.source, tap.result * tap_terms_, tap_terms_};
-      regions_.empty() ? Append(sum, terms) : sum.push_back(terms);
+      regions_.list.empty() ? Append(sum, terms) : sum.push_back(terms);
     }
     return sum;
   }
@@ -269,7 +276,7 @@ class Direct final : public TiledConv {
   /// Of one group.
   std::int64_t panels_;
   std::int64_t panel_size_;
-  std::vector<TapRegion> regions_;
+  TapRegions regions_;
   /// For each phase.
   std::vector<std::vector<Chunk>> chunks_;
 };

@@ -65,10 +65,10 @@ class Pointwise final : public ConvKernel {
     const std::int64_t rows = CeilDiv(conv_.result_channels, blocks_);
     const std::int64_t vectors = CeilDiv(pixels_, kLanes);
     const double chunks = Times(CeilDiv(conv_.source_channels, chunk_));
-    const double copying = rows < kMinRowsToCopy ? 0 : Times(conv_.source_channels, vectors, 2);
+    const double copying = rows < kMinRowsToCopy ? 0 : Times(conv_.source_channels, vectors);
     const double storing = Times(rows) * (FusesEpilogue() ? 2 : Times(vectors, 3));
     const double image = chunks * ProductCycles<float>(rows, pixels_, Times(chunk_), 1) + copying +
-                         storing + Times(strips_, 200);
+                         storing + Times(strips_, 100);
     return EstimateOf(image * Times(items() / strips_), items(), tasks_,
                       filter_is_packed_ ? 0 : Times(filter_bytes(), 0.15));
   }
