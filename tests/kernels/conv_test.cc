@@ -557,6 +557,24 @@ TEST_P(Conv, DeepFiltersOnSmallImagesMatchTheReference) {
   }
 }
 
+// With AVX, a vector then takes two terms of half as many channels.
+TEST_P(Conv, FewResultChannelsMatchTheReference) {
+  layout_ = Layout::kChannelsLast;
+  for (const std::int64_t channels : {1, 4, 5, 8, 9, 16, 17, 24}) {
+    const std::int64_t taps = OneOf({1, 3});
+    const ConvCase c{.groups = OneOf({1, 3}),
+                     .in_channels = OneOf({2, 26, 600}),
+                     .out_channels = channels,
+                     .size = {5, Between(random_, 3, 9)},
+                     .taps = {taps, taps},
+                     .strides = {1, OneOf({1, 2})},
+                     .dilations = {1, 1},
+                     .paddings = Dims::Filled(4, taps / 2),
+                     .output_padding = {0, 0}};
+    CheckFused(c);
+  }
+}
+
 // A band of rows that lies all in the image has code of its own.
 TEST_P(Conv, StridedDepthwiseFiltersOnTallImagesMatchTheReference) {
   layout_ = Layout::kChannelsLast;

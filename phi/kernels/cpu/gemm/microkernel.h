@@ -75,8 +75,20 @@ inline std::int64_t RowStepOf(std::span<const Site> rows) {
   return std::adjacent_find(rows.begin(), rows.end(), is_uneven) == rows.end() ? step : 0;
 }
 
-/// What an element of A or B holds.
-enum class Terms : std::uint8_t { kReals, kBFloat16Pairs };
+/// How A and B hold the terms.
+enum class Terms : std::uint8_t {
+  kReals,
+  /// Each element is two bfloat16s.
+  kBFloat16Pairs,
+  /// Floats, but each two rows of B's one panel are interleaved, and a_step is 1. Each segment has
+  /// whole pairs. A vector then takes two terms of half as many columns.
+  kInterleaved,
+};
+
+/// For so few columns, which would leave much of a wide vector empty, or load a term for each
+/// multiply-add.
+inline constexpr Terms kNarrowTerms = kLanes >= 8 ? Terms::kInterleaved : Terms::kReals;
+inline constexpr std::int64_t kMaxNarrowColumns = std::min(kMicrokernelVectors, 3) * kLanes / 2;
 
 template <class Real, Terms kKind = Terms::kReals>
 void Multiply(const GemmArgs<Real>& product);

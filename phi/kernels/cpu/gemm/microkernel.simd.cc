@@ -139,6 +139,41 @@ PHI_INLINE void MultiplyTile(const GemmArgs<Real>& product, const Site* sites,
   StoreTile(product, sites, c, sums);
 }
 
+template <int kRows, int kVectors>
+PHI_INLINE void MultiplyInterleavedTile(const GemmArgs<float>& product, const Site* sites,
+                                        const float* const (&rows)[kRows], Prefetcher& upcoming) {
+  Vec sums[kRows][kVectors] = {};
+  const std::int64_t b_step = product.b_step;
+  for (const Segment& segment : product.segments) {
+    const float* b = product.b + segment.b_row * b_step;
+    const std::int64_t end = segment.a + segment.length;
+    for (std::int64_t term = segment.a; term != end; term += 2, b += 2 * b_step) {
+      upcoming.Step();
+      Vec columns[kVectors];
+#pragma GCC unroll 4
+      for (int i = 0; i < kVectors; ++i) columns[i] = Load(b + i * kLanes);
+#pragma GCC unroll 8
+      for (int row = 0; row < kRows; ++row) {
+        const auto pair = std::bit_cast<Vec>(Broadcast(LoadBits<double>(rows[row] + term)));
+#pragma GCC unroll 4
+        for (int i = 0; i < kVectors; ++i)
+          sums[row][i] = MultiplyAdd(pair, columns[i], sums[row][i]);
+      }
+    }
+  }
+
+  constexpr int kResults = (kVectors + 1) / 2;
+  Vec results[kRows][kResults];
+  Unroll<kRows * kResults>([&](auto i) __attribute__((always_inline)) {
+    const auto& row = sums[i / kResults];
+    const Vec first = row[i % kResults * 2];
+    const Vec second = row[std::min(i % kResults * 2 + 1, kVectors - 1)];
+    results[i / kResults][i % kResults] =
+        EvenLanes(first, second) + EvenLanes(SwapLanes<1>(first), SwapLanes<1>(second));
+  });
+  StoreTile(product, sites, product.c, results);
+}
+
 // Some neighbouring panels of one width.
 template <class Real>
 struct Panels {
@@ -158,9 +193,13 @@ template <class Real, Terms kKind, int kRows, int kVectors, int kTerms = 1>
     const Real* rows[kRows];
 #pragma GCC unroll 8
     for (int row = 0; row < kRows; ++row) rows[row] = product.a + sites[row].source;
-    auto [b, c, left] = panels;
-    for (; left > 0; --left, b += product.panel_stride, c += product.panel_width)
-      MultiplyTile<Real, kKind, kRows, kVectors, kTerms>(product, sites, rows, b, c, upcoming);
+    if constexpr (kKind == Terms::kInterleaved) {
+      MultiplyInterleavedTile<kRows, kVectors>(product, sites, rows, upcoming);
+    } else {
+      auto [b, c, left] = panels;
+      for (; left > 0; --left, b += product.panel_stride, c += product.panel_width)
+        MultiplyTile<Real, kKind, kRows, kVectors, kTerms>(product, sites, rows, b, c, upcoming);
+    }
   }
   prefetcher = upcoming;
 }
@@ -232,11 +271,14 @@ void Multiply(const GemmArgs<Real>& product) {
   std::int64_t steps = 0;
   for (const Segment& segment : product.segments) steps += segment.length;
   steps *= CeilDiv(rows_left, kMicrokernelRows) * CeilDiv(product.columns, product.panel_width);
-  const int terms = TermsPerStep(product, steps);
+  const int terms = kKind == Terms::kInterleaved ? 2 : TermsPerStep(product, steps);
   Prefetcher prefetch(product.upcoming_step != 0 ? product.upcoming : product.a,
                       product.upcoming_step);
   if (product.upcoming_bytes > 0)
     prefetch = {product.upcoming, product.upcoming_bytes, steps / terms};
+  if (kKind == Terms::kInterleaved)
+    return MultiplyPanels<Real, kKind>(product, product.rows, {},
+                                       CeilDiv(2 * product.columns, kLanes), terms, prefetch);
   const std::int64_t width = product.panel_width / kLanesOf<Real>;
   const std::int64_t vectors = CeilDiv(product.columns, kLanesOf<Real>);
   const std::int64_t whole = vectors / width;
@@ -258,6 +300,9 @@ void Multiply(const GemmArgs<Real>& product) {
 
 template void Multiply(const GemmArgs<float>&);
 template void Multiply(const GemmArgs<double>&);
+#ifdef __AVX2__
+template void Multiply<float, Terms::kInterleaved>(const GemmArgs<float>&);
+#endif
 #ifdef PHI_HAS_MATRIX_EXTENSIONS
 template void Multiply<float, Terms::kBFloat16Pairs>(const GemmArgs<float>&);
 #endif

@@ -37,14 +37,19 @@ double PairCycles(std::int64_t rows, std::int64_t columns, double words, double 
 
 template <Terms kKind, class Real>
 void MultiplyAs(const GemmArgs<Real>& product) {
-  if constexpr (kKind == Terms::kBFloat16Pairs) return MultiplyPairs(product);
-  Multiply(product);
+  if constexpr (kKind == Terms::kBFloat16Pairs) {
+    MultiplyPairs(product);
+  } else {
+    Multiply<Real, kKind>(product);
+  }
 }
 
 /// `terms` counts elements of A.
 template <Terms kKind, class Real>
 double CyclesAs(std::int64_t rows, std::int64_t columns, double terms, double segments) {
   if constexpr (kKind == Terms::kBFloat16Pairs) return PairCycles(rows, columns, terms, segments);
+  if constexpr (kKind == Terms::kInterleaved)
+    return ProductCycles<Real>(rows, 2 * columns, terms / 2, segments);
   return ProductCycles<Real>(rows, columns, terms, segments);
 }
 

@@ -17,6 +17,17 @@ constexpr std::int64_t kMinSlabChannels = 32;
 // Each box fetches a filter that overflows the cache, so it may overflow too until it has so many.
 constexpr std::int64_t kMinCells = 256;
 
+// In place, as Terms::kInterleaved takes a panel of one or two vectors.
+[[maybe_unused]] void InterleaveRows(float* panel, std::int64_t rows, std::int64_t width) {
+  for (; rows > 0; rows -= 2, panel += 2 * width) {
+    const std::array first = {Load(panel), Load(panel + width)};
+    const std::array last = {Load(panel + width - kLanes), Load(panel + 2 * width - kLanes)};
+    if (width > kLanes) Store(panel + 2 * kLanes, Interleave<0>(last));
+    Store(panel, Interleave<0>(first));
+    Store(panel + kLanes, Interleave<1>(first));
+  }
+}
+
 template <class Real, Terms kKind = Terms::kReals>
 class Direct final : public TiledConv {
  public:
@@ -78,7 +89,10 @@ class Direct final : public TiledConv {
     });
     ForEachIndex(tiling.phases(), [&](const BoxDims& phase) {
       // Tiles take whole vectors of terms best.
-      chunks_.push_back(ChunksOf(SumOf(phase), chunk_room / width_, kPairs ? kLanes : 1));
+      chunks_.push_back(ChunksOf(SumOf(phase), chunk_room / width_,
+                                 kPairs         ? kLanes
+                                 : kInterleaved ? 2
+                                                : 1));
     });
     if (regions_.list.empty()) return;
     needs_sites = false;
@@ -87,12 +101,14 @@ class Direct final : public TiledConv {
   }
 
   void PackFilter(std::int64_t part, const void* filter, void* packed) const override {
-    PackBlock(PanelLayout(part), Advance(filter, PanelStart(part) * SizeOf(problem.dtype)),
-              static_cast<Real*>(packed) + part * panel_size_, ChannelTail::kZeroFilled);
+    Real* const panel = static_cast<Real*>(packed) + part * panel_size_;
+    PackBlock(PanelLayout(part), Advance(filter, PanelStart(part) * SizeOf(problem.dtype)), panel,
+              ChannelTail::kZeroFilled);
+    if constexpr (kInterleaved) InterleaveRows(panel, panel_size_ / width_, width_);
   }
 
   std::function<void(const void*, void*)> FilterUnpacker() const override {
-    if (IsHalf(problem.dtype)) return nullptr;
+    if (IsHalf(problem.dtype) || kInterleaved) return nullptr;
     return std::bind_front(&Direct::UnpackFilter, this);
   }
 
@@ -118,6 +134,7 @@ class Direct final : public TiledConv {
 
  private:
   static constexpr bool kPairs = kKind == Terms::kBFloat16Pairs;
+  static constexpr bool kInterleaved = kKind == Terms::kInterleaved;
 
   RegionCost CostOfRegion() const {
     constexpr double kCallCycles = 600;
@@ -289,6 +306,9 @@ ConvOffer OfferDirect(const ConvProblem& problem, Context& context) {
   const int threads = context.options().threads;
   if (problem.dtype == DType::kFloat64)
     return OfferTiledConv(std::make_shared<Direct<double>>(problem, threads));
+  if (const PhasedConv conv(problem);
+      conv.result_channels <= kMaxNarrowColumns && conv.source_channels % 2 == 0)
+    return OfferTiledConv(std::make_shared<Direct<float, kNarrowTerms>>(problem, threads));
   return OfferTiledConv(std::make_shared<Direct<float>>(problem, threads));
 }
 

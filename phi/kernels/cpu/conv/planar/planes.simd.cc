@@ -106,8 +106,10 @@ double Planes::Cycles(DType dtype, const ConvDims& strides, std::int64_t channel
   BoxDims sizes = sizes_;
   if (counts_[3] > 1 && sizes[3] > 1) --sizes[3];
   // With the channels last, each plane fetches its pixels' lines anew, and they lie apart.
-  return Times(count(), strides.channel == 1 && channels > 1 ? 1.6 : 1) *
-         MoveCycles(LayoutOf(dtype, strides, channels, sizes));
+  const double moving = (strides.channel == 1 && channels > 1 ? 1.6 : 1) *
+                        MoveCycles(LayoutOf(dtype, strides, channels, sizes));
+  // The planes overflow the first cache, so each vector waits for its line.
+  return Times(count()) * (moving + Times(Volume(sizes), channels, 3.0 / kLanes));
 }
 
 }  // namespace phi::inline v1::cpu
