@@ -378,9 +378,15 @@ TEST_P(Conv, ChannelsFirstPointwiseMatchesTheReference) {
        {false, 1, 1, 17, 801, {12, 16}, {1, 1}, {1, 1}, {1, 1}, {0, 0, 0, 0}, {0, 0}},
        {true, 3, 2, 40, 35, {157}, {1}, {1}, {1}, {0, 0}, {0}},
        {false, 2, 1, 50, 3, {16, 16}, {1, 1}, {1, 1}, {1, 1}, {0, 0, 0, 0}, {0, 0}}}};
-  for (const ConvCase& c : cases) {
-    CheckAllPasses(c);
-    for (int trial = 0; trial < 2; ++trial) CheckFused(c);
+  for (ConvCase c : cases) {
+    for (const DType dtype : {DType::kFloat32, DType::kBFloat16}) {
+      dtype_ = dtype;
+      CheckAllPasses(c);
+      for (int trial = 0; trial < 2; ++trial) CheckFused(c);
+      // bfloat16 goes in pairs.
+      c.in_channels += c.in_channels % 2;
+      c.out_channels += c.out_channels % 2;
+    }
   }
 }
 

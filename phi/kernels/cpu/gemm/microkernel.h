@@ -65,6 +65,8 @@ struct GemmArgs {
   QuickActivation activate = {};
   /// C, the residual and the bias have nothing past their columns. C is not streamed then.
   bool ends_exactly = false;
+  /// Only with kBFloat16Pairs: C, the residual and the bias are bfloat16s, and end exactly.
+  bool rounds = false;
 };
 
 /// A GemmArgs's row_step.

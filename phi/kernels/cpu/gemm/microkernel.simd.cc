@@ -78,6 +78,48 @@ PHI_INLINE void StoreTile(const GemmArgs<Real>& product, const Site* sites, Real
   for_each([&](V sum, std::int64_t row, int i) { Store(c + row + i, sum); });
 }
 
+// StoreTile, for a product that rounds.
+template <int kRows, int kVectors>
+PHI_INLINE void RoundTile(const GemmArgs<float>& product, const Site* sites, std::int64_t column,
+                          Vec (&sums)[kRows][kVectors]) {
+  const std::int64_t count = product.columns - column;
+  const auto for_each = [&](const auto& visit) __attribute__((always_inline)) {
+#pragma GCC unroll 8
+    for (int row = 0; row < kRows; ++row) {
+#pragma GCC unroll 4
+      for (int i = 0; i < kVectors; ++i) visit(sums[row][i], row, i * kLanes);
+    }
+  };
+  const auto halves = [&](const float* data) {
+    return reinterpret_cast<const BFloat16*>(data) + column;
+  };
+  if (product.residual != nullptr) {
+    const BFloat16* const residual = halves(product.residual);
+    for_each([&](Vec & sum, int row, int i) __attribute__((always_inline)) {
+      sum += LoadFirst(residual + sites[row].result + i, count - i);
+    });
+  }
+  if (product.bias != nullptr) {
+    const BFloat16* const bias = halves(product.bias);
+    for_each([&](Vec & sum, int, int i)
+                 __attribute__((always_inline)) { sum += LoadFirst(bias + i, count - i); });
+  }
+  if (const float* const bias = product.row_bias)
+    for_each([&](Vec& sum, int row, int) { sum += bias[sites + row - product.rows.data()]; });
+  if (const QuickActivation activate = product.activate; activate.is_active())
+    for_each([&](Vec& sum, int, int) { sum = activate(sum); });
+  BFloat16* const c = reinterpret_cast<BFloat16*>(product.c) + column;
+#pragma GCC unroll 8
+  for (int row = 0; row < kRows; ++row) {
+#pragma GCC unroll 2
+    for (int i = 0; i < kVectors; i += 2) {
+      const int last = std::min(i + 1, kVectors - 1);
+      isa::StoreBFloat16s(c + sites[row].result + i * kLanes, sums[row][i], sums[row][last],
+                          std::min<std::int64_t>(count, (last + 1) * kLanes) - i * kLanes);
+    }
+  }
+}
+
 // One vector of columns needs more rows than there are registers for their addresses, so it takes
 // rows that are a constant apart.
 template <class Real, int kRowStep>
@@ -136,6 +178,9 @@ PHI_INLINE void MultiplyTile(const GemmArgs<Real>& product, const Site* sites,
     } while (b != end);
   }
 
+  if constexpr (kKind == Terms::kBFloat16Pairs) {
+    if (product.rounds) return RoundTile(product, sites, c - product.c, sums);
+  }
   StoreTile(product, sites, c, sums);
 }
 

@@ -18,20 +18,8 @@ inline constexpr Terms kPairsIfCompiled = Terms::kReals;
 /// Why the context cannot multiply such words, or null.
 const char* PairsObstacle(DType dtype, const Context& context);
 
-/// As Multiply, on AMX or else on vectors. It only writes or adds to C.
+/// As Multiply, on AMX or else on vectors. It has an epilogue only if it rounds, and no row_bias.
 void MultiplyPairs(const GemmArgs<float>& product);
-
-/// Where RoundProduct puts a product's results, at the offsets that its sites have for C.
-struct RoundedResult {
-  BFloat16* c;
-  /// As in GemmArgs.
-  const BFloat16* residual = nullptr;
-  const BFloat16* bias = nullptr;
-  QuickActivation activate = {};
-};
-
-/// MultiplyPairs, with each sum finished and rounded on its way out. It needs MayUseAmx.
-void RoundProduct(const GemmArgs<float>& product, const RoundedResult& result);
 
 double PairCycles(std::int64_t rows, std::int64_t columns, double words, double segments);
 

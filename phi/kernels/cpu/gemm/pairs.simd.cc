@@ -9,7 +9,13 @@ namespace phi::inline v1::cpu {
 namespace {
 
 template <bool kIsPlain>
-struct RoundingWriter : RoundedResult {
+struct RoundingWriter {
+  explicit RoundingWriter(const GemmArgs<float>& product)
+      : c(reinterpret_cast<BFloat16*>(product.c)),
+        residual(reinterpret_cast<const BFloat16*>(product.residual)),
+        bias(reinterpret_cast<const BFloat16*>(product.bias)),
+        activate(product.activate) {}
+
   PHI_INLINE void Write(const float* sums, std::int64_t place, std::int64_t column,
                         std::int64_t count) const {
     const auto finished = [&](int first) __attribute__((always_inline)) {
@@ -21,6 +27,11 @@ struct RoundingWriter : RoundedResult {
     };
     isa::StoreBFloat16s(c + place, finished(0), finished(kLanes), count);
   }
+
+  BFloat16* c;
+  const BFloat16* residual;
+  const BFloat16* bias;
+  QuickActivation activate;
 };
 
 template <class Writer>
@@ -38,15 +49,12 @@ const char* PairsObstacle(DType dtype, const Context& context) {
 }
 
 void MultiplyPairs(const GemmArgs<float>& product) {
-  MayUseAmx() ? MultiplyOnTiles(product, TileSumWriter<Vec>(product))
-              : Multiply<float, Terms::kBFloat16Pairs>(product);
-}
-
-void RoundProduct(const GemmArgs<float>& product, const RoundedResult& result) {
+  if (!MayUseAmx()) return Multiply<float, Terms::kBFloat16Pairs>(product);
+  if (!product.rounds) return MultiplyOnTiles(product, TileSumWriter<Vec>(product));
   const bool is_plain =
-      result.residual == nullptr && result.bias == nullptr && !result.activate.is_active();
-  is_plain ? MultiplyOnTiles(product, RoundingWriter<true>{result})
-           : MultiplyOnTiles(product, RoundingWriter<false>{result});
+      product.residual == nullptr && product.bias == nullptr && !product.activate.is_active();
+  is_plain ? MultiplyOnTiles(product, RoundingWriter<true>(product))
+           : MultiplyOnTiles(product, RoundingWriter<false>(product));
 }
 
 double PairCycles(std::int64_t rows, std::int64_t columns, double words, double segments) {

@@ -266,9 +266,8 @@ class FloatGemm final : public Kernel {
                                .After(columns.step, first_column);
     T* const c = static_cast<T*>(data.c) + origin.c;
     const Epilogue epilogue = EpilogueAt(data.epilogue, origin);
-    const bool sums_in_c = SumsInC();
-    const bool rounds = RoundsToC();
-    const std::int64_t pitch = sums_in_c || rounds ? rows.step.c : block_.columns;
+    const bool sums_in_c = SumsInC() || RoundsToC();
+    const std::int64_t pitch = sums_in_c ? rows.step.c : block_.columns;
     std::array<Site, kMaxRows> sites;
     Segment segment{};
     GemmArgs<Real> product{
@@ -279,7 +278,8 @@ class FloatGemm final : public Kernel {
         .rows = std::span(sites).first(size.rows),
         .segments = {&segment, 1},
         .residual = sums_in_c ? static_cast<const Real*>(epilogue.residual) : nullptr,
-        .ends_exactly = sums_in_c};
+        .ends_exactly = sums_in_c,
+        .rounds = RoundsToC()};
     for (std::int64_t run = 0; run < problem_.terms.size(1); ++run) {
       for (std::int64_t term = 0; term < inner.size; term += chunk_) {
         const Offsets start = problem_.terms.Locate(origin, run, 1).After(inner.step, term);
@@ -297,12 +297,6 @@ class FloatGemm final : public Kernel {
         if (sums_in_c && run + 1 == problem_.terms.size(1) && term + terms == inner.size) {
           product.bias = static_cast<const Real*>(epilogue.bias);
           product.activate = QuickActivation::Of(epilogue.activation);
-        }
-        if constexpr (kPairs) {
-          if (rounds)
-            return RoundProduct(product, {c, static_cast<const T*>(epilogue.residual),
-                                          static_cast<const T*>(epilogue.bias),
-                                          QuickActivation::Of(epilogue.activation)});
         }
         MultiplyAs<kKind>(product);
         product.adds_to_c = true;
@@ -328,8 +322,8 @@ class FloatGemm final : public Kernel {
   }
   bool SumsInC() const { return kIsReal && IsEpilogueAsC(); }
   bool RoundsToC() const {
-    return kPairs && MayUseAmx() && problem_.terms.size() <= chunk_ &&
-           problem_.terms.size(1) == 1 && IsEpilogueAsC();
+    return kPairs && problem_.terms.size() <= chunk_ && problem_.terms.size(1) == 1 &&
+           IsEpilogueAsC();
   }
 
   static Epilogue EpilogueAt(Epilogue epilogue, const Offsets& origin) {

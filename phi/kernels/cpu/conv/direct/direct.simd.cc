@@ -67,7 +67,7 @@ class Direct final : public TiledConv {
           kLanesOf<Real>);
     }
     reads_in_place = CanReadInPlace() || (regions_.are_inside && IsSourceAsPatch());
-    if (is_on_tiles) {
+    if (kPairs) {
       if (given.shape.taps() * tap_terms_ <= chunk_room / width_) FuseIfPossible(/*rounds=*/true);
     } else if (conv.result_channels % kLanesOf<Real> == 0 ||
                (slab_groups_ == 1 && !streams_result)) {
@@ -164,6 +164,7 @@ class Direct final : public TiledConv {
                            reinterpret_cast<Real*>(Advance(work.tile, group_start)),
                            columns};
     product.ends_exactly = writes_in_place && columns % kLanesOf<Real> != 0;
+    product.rounds = kPairs && fuses_epilogue;
     // A filter that stays in the cache leaves the prefetches free for the next box.
     const bool fetches_source = blocks() == 1 && chunks_[0].size() == 1 && work.upcoming.bytes > 0;
     for (std::size_t phase = 0; phase < chunks_.size(); ++phase) {
@@ -194,7 +195,7 @@ class Direct final : public TiledConv {
           product.upcoming_bytes =
               (end - chunk.front().b_row * width_) * std::int64_t{sizeof(Real)};
         }
-        regions_.list.empty() ? Run(product) : MultiplyByRegion(work, product);
+        regions_.list.empty() ? MultiplyAs<kKind>(product) : MultiplyByRegion(work, product);
         product.adds_to_c = true;
       }
     }
@@ -229,18 +230,6 @@ class Direct final : public TiledConv {
     return panel;
   }
 
-  // With pairs, C, the residual and the bias of a fused product point at bfloat16s.
-  void Run(const GemmArgs<Real>& product) const {
-    if constexpr (kPairs) {
-      const auto narrow = [](const float* data) { return reinterpret_cast<const BFloat16*>(data); };
-      if (fuses_epilogue)
-        return RoundProduct(product,
-                            {reinterpret_cast<BFloat16*>(product.c), narrow(product.residual),
-                             narrow(product.bias), product.activate});
-    }
-    MultiplyAs<kKind>(product);
-  }
-
   // Leaves out the taps that meet only padding.
   void MultiplyByRegion(const Work& work, const GemmArgs<Real>& whole) const {
     GemmArgs<Real> part = whole;
@@ -258,7 +247,7 @@ class Direct final : public TiledConv {
       if (!part.segments.empty() || !part.adds_to_c || part.bias != nullptr ||
           part.activate.is_active()) {
         part.rows = ListSites(first, sizes, sites);
-        Run(part);
+        MultiplyAs<kKind>(part);
       }
       part.upcoming = Advance(part.upcoming, part.upcoming_bytes);
     }

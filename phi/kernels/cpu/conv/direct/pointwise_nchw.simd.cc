@@ -3,7 +3,7 @@
 #include "phi/kernels/common/window/phases.h"
 #include "phi/kernels/cpu/conv/candidates.h"
 #include "phi/kernels/cpu/copy/copy_tile.h"
-#include "phi/kernels/cpu/gemm/microkernel.h"
+#include "phi/kernels/cpu/gemm/pairs.h"
 #include "phi/kernels/cpu/runtime/parallel.h"
 #include "phi/kernels/cpu/vec/memory_hints.h"
 #include "phi/kernels/cpu/window/pack_block.h"
@@ -19,8 +19,13 @@ constexpr std::int64_t kMaxRows = 128 * kMicrokernelRows;
 /// Fewer rows would not pay for a copy of their strip.
 constexpr std::int64_t kMinRowsToCopy = 5 * kMicrokernelRows;
 
-// The rows of the product are result channels, and its terms are source channels.
+// The rows of the product are result channels, and its terms are source channels or pairs of them.
+template <Terms kKind>
 class Pointwise final : public ConvKernel {
+  static constexpr bool kPairs = kKind == Terms::kBFloat16Pairs;
+  static constexpr int kTermChannels = kPairs ? 2 : 1;
+  using T = std::conditional_t<kPairs, BFloat16, float>;
+
  public:
   Pointwise(const ConvProblem& problem, int threads)
       : conv_(problem),
@@ -28,7 +33,8 @@ class Pointwise final : public ConvKernel {
         residual_strides_(problem.residual().strides),
         pixels_(problem.shape.input_pixels()),
         strips_(CeilDiv(pixels_, kStripPixels)),
-        chunk_(EvenPart(conv_.source_channels, kMaxTerms)),
+        terms_(conv_.source_channels / kTermChannels),
+        chunk_(EvenPart(terms_, kMaxTerms)),
         blocks_(CeilDiv(conv_.result_channels, kMaxRows)),
         tasks_(TasksFor(problem, threads)),
         streams_(kVectorsStreamWell && IsWorthStreaming(problem, tasks_)),
@@ -40,13 +46,14 @@ class Pointwise final : public ConvKernel {
     WorkspaceLayout layout;
     panel_ = layout.Reserve(chunk_ * kStripPixels * kFloatBytes);
     tile_ = layout.Reserve(CeilDiv(conv_.result_channels, blocks_) * kStripPixels * kFloatBytes);
+    bias_ = layout.Reserve(kPairs ? kMaxRows * kFloatBytes : 0);
     scratch_ = {tasks_, layout};
   }
 
   void Run(const ConvArgs& args) const override {
     const void* filter = held_filter_ ? held_filter_.get() : args.filter;
     if (!filter_is_packed_) {
-      float* const packed = BufferAt<float>(args.workspace, scratch_.bytes());
+      T* const packed = BufferAt<T>(args.workspace, scratch_.bytes());
       Pack(args.context, filter, packed);
       filter = packed;
     }
@@ -64,8 +71,9 @@ class Pointwise final : public ConvKernel {
   Estimate estimate() const {
     const std::int64_t rows = CeilDiv(conv_.result_channels, blocks_);
     const std::int64_t vectors = CeilDiv(pixels_, kLanes);
-    const double chunks = Times(CeilDiv(conv_.source_channels, chunk_));
-    const double copying = rows < kMinRowsToCopy ? 0 : Times(conv_.source_channels, vectors);
+    const double chunks = Times(CeilDiv(terms_, chunk_));
+    const double copying =
+        rows < kMinRowsToCopy && !kPairs ? 0 : Times(conv_.source_channels, vectors);
     const double storing = Times(rows) * (FusesEpilogue() ? 2 : Times(vectors, 3));
     const double image = chunks * ProductCycles<float>(rows, pixels_, Times(chunk_), 1) + copying +
                          storing + Times(strips_, 100);
@@ -77,7 +85,7 @@ class Pointwise final : public ConvKernel {
                                                      const void* filter) const override {
     const auto kernel = std::make_shared<Pointwise>(*this);
     kernel->held_filter_ = packer.Pack(filter_bytes(), [&](void* packed) {
-      Pack(packer.context(), filter, static_cast<float*>(packed));
+      Pack(packer.context(), filter, static_cast<T*>(packed));
     });
     kernel->filter_is_packed_ = true;
     return kernel;
@@ -100,11 +108,13 @@ class Pointwise final : public ConvKernel {
   };
 
   bool FusesEpilogue() const {
-    return !epilogue_.has_residual || residual_strides_ == conv_.result;
+    // A 16-bit result can hold only finished values.
+    return (!epilogue_.has_residual || residual_strides_ == conv_.result) &&
+           (!kPairs || (chunk_ == terms_ && IsQuick(epilogue_.activation)));
   }
   std::int64_t items() const { return conv_.groups * blocks_ * conv_.batch * strips_; }
   std::int64_t filter_bytes() const {
-    return conv_.groups * conv_.result_channels * conv_.source_channels * kFloatBytes;
+    return conv_.groups * conv_.result_channels * terms_ * kFloatBytes;
   }
 
   Item ItemAt(std::int64_t index) const {
@@ -123,13 +133,13 @@ class Pointwise final : public ConvKernel {
   }
 
   // Into one row-major matrix for each group.
-  void Pack(Context& context, const void* filter, float* packed) const {
+  void Pack(Context& context, const void* filter, T* packed) const {
     const std::int64_t terms = conv_.source_channels;
     ParallelRanges(context, tasks_, conv_.result_channels, [&](int, Range rows) {
-      const float* from = static_cast<const float*>(filter) + rows.begin * conv_.filter.outer;
+      const T* from = static_cast<const T*>(filter) + rows.begin * conv_.filter.outer;
       for (std::int64_t group = 0; group < conv_.groups && rows.begin < rows.end; ++group) {
         CopyTile(
-            kFloatBytes,
+            sizeof(T),
             TileAt(from + group * conv_.filter_group, conv_.filter.outer, conv_.filter.channel),
             TileAt(packed + (group * conv_.result_channels + rows.begin) * terms, terms),
             rows.end - rows.begin, terms);
@@ -139,91 +149,107 @@ class Pointwise final : public ConvKernel {
 
   void Compute(const ConvArgs& args, const float* filter, const Item& item,
                std::byte* scratch) const {
-    const std::int64_t terms = conv_.source_channels;
-    const std::int64_t plane = conv_.source.channel;
+    const std::int64_t term_step = kTermChannels * conv_.source.channel;
     const std::int64_t width = item.width();
-    const float* const source =
-        static_cast<const float*>(args.source()) + item.OffsetIn(conv_.source, item.first_term);
-    float* const result =
-        static_cast<float*>(args.result) + item.OffsetIn(conv_.result, item.first_row);
-    const bool reads_in_place = item.pixels == width && item.rows < kMinRowsToCopy && plane != 0;
-    const bool writes_in_place = item.pixels == width && FusesEpilogue();
+    const T* const source =
+        static_cast<const T*>(args.source()) + item.OffsetIn(conv_.source, item.first_term);
+    const std::int64_t corner = item.OffsetIn(conv_.result, item.first_row);
+    T* const result = static_cast<T*>(args.result) + corner;
+    const bool reads_in_place =
+        !kPairs && item.pixels == width && item.rows < kMinRowsToCopy && term_step != 0;
+    const bool writes_in_place = (kPairs || item.pixels == width) && FusesEpilogue();
     float* const panel = BufferAt<float>(scratch, panel_);
 
     std::array<Site, kMaxRows> sites;
     for (std::int64_t row = 0; row < item.rows; ++row)
-      sites[row] = {row * terms, row * (writes_in_place ? conv_.result.channel : width)};
+      sites[row] = {row * terms_, row * (writes_in_place ? conv_.result.channel : width)};
     Segment segment{};
-    GemmArgs<float> product{.a = filter + item.first_row * terms,
-                            .a_step = 1,
-                            .panel_width = width,
-                            .c = writes_in_place ? result : BufferAt<float>(scratch, tile_),
-                            .columns = width,
-                            .rows = std::span(sites).first(item.rows),
-                            .segments = {&segment, 1},
-                            .streams = streams_ && writes_in_place && chunk_ == terms &&
-                                       IsQuick(epilogue_.activation) &&
-                                       IsAligned(result, kLineBytes) &&
-                                       conv_.result.channel % kLineFloats == 0,
-                            .b_step = reads_in_place ? plane : width};
+    GemmArgs<float> product{
+        .a = filter + item.first_row * terms_,
+        .a_step = 1,
+        .panel_width = width,
+        .c = writes_in_place ? reinterpret_cast<float*>(result) : BufferAt<float>(scratch, tile_),
+        .columns = item.pixels,
+        .rows = std::span(sites).first(item.rows),
+        .segments = {&segment, 1},
+        .streams = streams_ && writes_in_place && chunk_ == terms_ &&
+                   IsQuick(epilogue_.activation) && IsAligned(result, kLineBytes) &&
+                   conv_.result.channel % kLineFloats == 0,
+        .b_step = reads_in_place ? term_step : width,
+        .rounds = kPairs && writes_in_place};
     if (writes_in_place && epilogue_.has_residual)
       product.residual =
-          static_cast<const float*>(args.residual) + item.OffsetIn(conv_.result, item.first_row);
-    for (; segment.a < terms; segment.a += chunk_) {
-      segment.length = std::min(chunk_, terms - segment.a);
-      const float* const chunk = source + segment.a * plane;
+          reinterpret_cast<const float*>(static_cast<const T*>(args.residual) + corner);
+    for (; segment.a < terms_; segment.a += chunk_) {
+      segment.length = std::min(chunk_, terms_ - segment.a);
+      const T* const chunk = source + segment.a * term_step;
       if (!reads_in_place) CopyStrip(chunk, item, segment.length, panel);
-      product.b = reads_in_place ? chunk : panel;
-      if (segment.a + chunk_ >= terms) {
-        if (epilogue_.has_bias)
-          product.row_bias = static_cast<const float*>(args.bias) + item.first_row;
-        if (writes_in_place) product.activate = QuickActivation::Of(epilogue_.activation);
-      }
-      MultiplyAndFetch(product,
-                       segment.a + chunk_ < terms ? chunk + chunk_ * plane : source + item.pixels);
+      product.b = reads_in_place ? reinterpret_cast<const float*>(chunk) : panel;
+      const bool is_last = segment.a + chunk_ >= terms_;
+      if (is_last && epilogue_.has_bias) product.row_bias = BiasOf(args, item, scratch);
+      if (is_last && writes_in_place) product.activate = QuickActivation::Of(epilogue_.activation);
+      MultiplyAndFetch(product, is_last ? source + item.pixels : chunk + chunk_ * term_step);
       product.adds_to_c = true;
     }
     if (!writes_in_place) {
       StoreTile(args, item, product.c, result);
     } else if (!IsQuick(epilogue_.activation)) {
-      Activate(epilogue_, nullptr, result, item.rows, conv_.result.channel, width);
+      Activate(epilogue_, nullptr, product.c, item.rows, conv_.result.channel, width);
     }
     if (streams_) FinishStreaming();
   }
 
+  const float* BiasOf(const ConvArgs& args, const Item& item, std::byte* scratch) const {
+    const T* const bias = static_cast<const T*>(args.bias) + item.first_row;
+    if constexpr (kPairs) {
+      float* const floats = BufferAt<float>(scratch, bias_);
+      for (std::int64_t i = 0; i < item.rows; i += kLanes)
+        Store(floats + i, LoadFirst(bias + i, item.rows - i));
+      return floats;
+    } else {
+      return bias;
+    }
+  }
+
   // Planes that lie a power of two apart would share a few cache sets.
-  void CopyStrip(const float* from, const Item& item, std::int64_t terms, float* to) const {
+  void CopyStrip(const T* from, const Item& item, std::int64_t terms, float* to) const {
     const auto [plane, pixels] = std::pair(conv_.source.channel, item.pixels);
-    for (std::int64_t term = 0; term < terms; ++term) {
-      for (std::int64_t i = 0; i < pixels; i += kLanes, to += kLanes)
-        Store(to, LoadFirst(from + term * plane + i, pixels - i));
+    for (; terms > 0; --terms, from += kTermChannels * plane) {
+      for (std::int64_t i = 0; i < pixels; i += kLanes, to += kLanes) {
+        auto words = std::bit_cast<BitVec>(LoadFirst(from + i, pixels - i));
+        if (kPairs)
+          words = words >> 16 | std::bit_cast<BitVec>(LoadFirst(from + plane + i, pixels - i));
+        StoreBits(to, words);
+      }
     }
   }
 
   // The processor's prefetcher cannot follow so many planes. So each of the first tiles fetches a
   // line of each plane of the `next` strip.
-  void MultiplyAndFetch(GemmArgs<float> product, const float* next) const {
+  void MultiplyAndFetch(GemmArgs<float> product, const T* next) const {
+    constexpr std::int64_t kLinePixels = kLineBytes / sizeof(T);
+    constexpr std::int64_t kLines = CeilDiv(kStripPixels, kLinePixels);
     std::span<const Site> rest = product.rows;
     product.upcoming_step = conv_.source.channel * kFloatBytes;
-    for (std::int64_t i = 0; i < kStripPixels && !rest.empty(); i += kLineFloats) {
-      product.upcoming = next + i;
+    for (std::int64_t i = 0; i < kTermChannels * kLines && !rest.empty(); ++i) {
+      product.upcoming = next + i / kLines * conv_.source.channel + i % kLines * kLinePixels;
       product.rows = rest.first(std::min<std::size_t>(kMicrokernelRows, rest.size()));
-      Multiply(product);
+      Multiply<float, kKind>(product);
       rest = rest.subspan(product.rows.size());
       if (product.row_bias != nullptr) product.row_bias += product.rows.size();
     }
     product.upcoming_step = 0;
     product.rows = rest;
-    Multiply(product);
+    Multiply<float, kKind>(product);
   }
 
   // As a block whose channels are the strip's pixels.
-  void StoreTile(const ConvArgs& args, const Item& item, float* tile, float* result) const {
+  void StoreTile(const ConvArgs& args, const Item& item, float* tile, T* result) const {
     Epilogue epilogue = epilogue_;  // The bias is in the tile already, so it stays unbound.
     if (epilogue.has_residual)
-      epilogue.residual = static_cast<const float*>(args.residual) +
-                          item.OffsetIn(residual_strides_, item.first_row);
-    UnpackBlock({.dtype = DType::kFloat32,
+      epilogue.residual =
+          static_cast<const T*>(args.residual) + item.OffsetIn(residual_strides_, item.first_row);
+    UnpackBlock({.dtype = kPairs ? DType::kBFloat16 : DType::kFloat32,
                  .channels = item.pixels,
                  .channel_stride = 1,
                  .sizes = {1, 1, 1, item.rows},
@@ -241,6 +267,7 @@ class Pointwise final : public ConvKernel {
   // Of one image.
   std::int64_t pixels_;
   std::int64_t strips_;
+  std::int64_t terms_;
   /// The terms that are multiplied at a time.
   std::int64_t chunk_;
   /// Of one group's rows.
@@ -253,7 +280,14 @@ class Pointwise final : public ConvKernel {
   // Offsets in a task's scratch.
   std::int64_t panel_;
   std::int64_t tile_;
+  std::int64_t bias_;
 };
+
+template <Terms kKind>
+ConvOffer Offer(const ConvProblem& problem, int threads) {
+  const auto kernel = std::make_shared<Pointwise<kKind>>(problem, threads);
+  return ConvOffer::Accept(kernel, kernel->estimate());
+}
 
 bool HasWholePlanes(const ConvTensor& image) {
   return image.strides.spatial ==
@@ -265,16 +299,21 @@ bool HasWholePlanes(const ConvTensor& image) {
 ConvOffer OfferPointwise(const ConvProblem& problem, Context& context) {
   if (problem.pass == ConvPass::kFilterGrad)
     return ConvOffer::Decline("it does not compute filter gradients");
-  if (!problem.shape.is_pointwise() || problem.dtype != DType::kFloat32)
-    return ConvOffer::Decline("it takes 1x1 float32 filters, with no stride or padding");
+  if (!problem.shape.is_pointwise())
+    return ConvOffer::Decline("it takes 1x1 filters, with no stride or padding");
   if (!HasWholePlanes(problem.input) || !HasWholePlanes(problem.output) ||
       !HasWholePlanes(problem.residual()))
     return ConvOffer::Decline("it takes images whose channels are each one run of pixels");
   if (problem.epilogue.has_bias && problem.epilogue.bias_stride != 1 &&
       problem.result().sizes.channel > 1)
     return ConvOffer::Decline("it takes a packed bias");
-  const auto kernel = std::make_shared<Pointwise>(problem, context.options().threads);
-  return ConvOffer::Accept(kernel, kernel->estimate());
+  const int threads = context.options().threads;
+  if (problem.dtype == DType::kFloat32) return Offer<Terms::kReals>(problem, threads);
+  if (PairsObstacle(problem.dtype, context) != nullptr || MayUseAmx() ||
+      PhasedConv(problem).source_channels % 2 != 0)
+    return ConvOffer::Decline(
+        "it takes float32, or pairs of bfloat16 channels where there is no AMX");
+  return Offer<kPairsIfCompiled>(problem, threads);
 }
 
 }  // namespace phi::inline v1::cpu
