@@ -5,6 +5,7 @@
 #include "phi/kernels/common/norm/layer_norm.h"
 #include "phi/kernels/common/quantize/functors.h"
 #include "phi/kernels/cpu/norm/kernels.h"
+#include "phi/kernels/cpu/norm/sums.h"
 #include "phi/kernels/cpu/vec/row.h"
 
 namespace phi::inline v1::cpu {
@@ -36,6 +37,13 @@ class LayerNorm final : public RowKernel {
     double variance;
   };
 
+  /// (x * scale + shift) * factor.
+  struct Standardizer {
+    Real scale;
+    Real shift;
+    Real factor;
+  };
+
   template <class ValueAt>
   PHI_INLINE static Moments MomentsOf(std::int64_t columns, const ValueAt& value_at) {
     const double share = 1 / static_cast<double>(columns);
@@ -62,19 +70,30 @@ class LayerNorm final : public RowKernel {
       data.bias = data.residual = data.residual_out = nullptr;
       norm.quantizes = false;
     }
-    for (std::int64_t row = rows.begin; row < rows.end; ++row) Normalize(data, norm, row);
+    const std::int64_t together = RowsTogether(norm.columns);
+    std::array<Standardizer, kMaxRowsTogether> group;
+    for (std::int64_t first = rows.begin; first < rows.end; first += together) {
+      const std::int64_t count = std::min(together, rows.end - first);
+      for (std::int64_t i = 0; i < count; ++i) group[i] = Measure(data, norm, first + i);
+      for (std::int64_t i = 0; i < count; ++i) Write(data, norm, first + i, group[i]);
+    }
   }
 
-  PHI_INLINE static void Normalize(const Data& data, const NormProblem& norm, std::int64_t row) {
-    const std::int64_t start = row * norm.columns;
+  // Gives sum_at(column, count), which is what is normalized.
+  PHI_INLINE static auto SumOf(const Data& data, const NormProblem& norm, std::int64_t row) {
     const V alpha = Constant<V>(norm.residual_alpha);
-    const auto sum_at = [&](std::int64_t i, auto count) {
+    return [&data, alpha, start = row * norm.columns](std::int64_t i, auto count) {
       V sum = LoadFirst(data.x + start + i, count);
       if (data.bias != nullptr) sum += LoadFirst(data.bias + i, count);
       return data.residual != nullptr
                  ? MultiplyAdd(alpha, LoadFirst(data.residual + start + i, count), sum)
                  : sum;
     };
+  }
+
+  PHI_INLINE static Standardizer Measure(const Data& data, const NormProblem& norm,
+                                         std::int64_t row) {
+    const auto sum_at = SumOf(data, norm, row);
     Moments moments = MomentsOf(norm.columns, sum_at);
     double deviation = std::sqrt(moments.variance + norm.epsilon);
     Real shrink = 1;
@@ -88,10 +107,16 @@ class LayerNorm final : public RowKernel {
     }
     if (data.mean != nullptr) data.mean[row] = saved.mean;
     if (data.variance != nullptr) data.variance[row] = static_cast<Real>(saved.variance);
+    return {shrink, -moments.mean, static_cast<Real>(1 / deviation)};
+  }
 
-    const V scale = Constant<V>(shrink);
-    const V shift = Constant<V>(-moments.mean);
-    const V factor = Constant<V>(1 / deviation);
+  PHI_INLINE static void Write(const Data& data, const NormProblem& norm, std::int64_t row,
+                               const Standardizer& standardizer) {
+    const std::int64_t start = row * norm.columns;
+    const auto sum_at = SumOf(data, norm, row);
+    const V scale = Broadcast(standardizer.scale);
+    const V shift = Broadcast(standardizer.shift);
+    const V factor = Broadcast(standardizer.factor);
     ForEachVector<Real>(0, norm.columns, [&](std::int64_t i, auto count) {
       V value = sum_at(i, count);
       if (data.residual_out != nullptr) StoreFirst(data.residual_out + start + i, value, count);

@@ -56,6 +56,7 @@ class RowNormGrad final : public RowKernel {
         norm_(problem),
         dtype_(problem.dtype),
         pitch_(RoundUp(norm_.columns, 64)),
+        together_(RowsTogether(norm_.columns)),
         tasks_(static_cast<int>(std::clamp<std::int64_t>(norm_.rows / 4, 1, tasks()))) {}
 
   std::size_t workspace_bytes() const override { return tasks_ * task_bytes(); }
@@ -73,8 +74,9 @@ class RowNormGrad final : public RowKernel {
       std::fill_n(totals, 2 * pitch_, 0.0);
       for (std::int64_t first = rows.begin; first < rows.end; first += kRowsPerFlush) {
         std::fill_n(recent, 2 * pitch_, Real{0});
-        for (std::int64_t row = first; row < std::min(first + kRowsPerFlush, rows.end); ++row)
-          AddRow(data, row, recent);
+        const std::int64_t end = std::min(first + kRowsPerFlush, rows.end);
+        for (std::int64_t row = first; row < end; row += together_)
+          AddRows(data, {row, std::min(row + together_, end)}, recent);
         for (std::int64_t i = 0; i < 2 * pitch_; ++i) totals[i] += recent[i];
       }
     });
@@ -94,40 +96,54 @@ class RowNormGrad final : public RowKernel {
 
   std::int64_t task_bytes() const { return 2 * pitch_ * (sizeof(double) + sizeof(Real)); }
 
-  [[gnu::flatten]] void AddRow(const Data data, std::int64_t row, Real* recent) const {
+  [[gnu::flatten]] void AddRows(const Data data, Range rows, Real* recent) const {
+    struct Row {
+      std::int64_t start;
+      Real mean;
+      Real inverse;
+      std::array<double, 2> sums;
+    };
     const Elements<Real> x(data.x, dtype_);
     const Elements<Real> out_grad(data.out_grad, dtype_);
     const Elements<Real> x_grad(data.x_grad, dtype_);
     const std::int64_t columns = norm_.columns;
-    const std::int64_t start = row * columns;
+    const double share = 1 / static_cast<double>(columns);
     Real* const recent_bias = recent + pitch_;
-    const Real mean = data.MeanOf(row);
-    const Real inverse = data.InverseOf(row, norm_.epsilon);
-    const auto normalized = [&](std::int64_t i, auto count) {
-      return (x.Load(start + i, count) - mean) * inverse;
+    const auto normalized = [&](const Row& row, std::int64_t i, auto count) {
+      return (x.Load(row.start + i, count) - row.mean) * row.inverse;
     };
     const auto scaled = [&](V grad, std::int64_t i, auto count) {
       return data.scale != nullptr ? grad * LoadFirst(data.scale + i, count) : grad;
     };
-    const std::array<double, 2> sums =
-        SumsOverRow<Real, 2>(columns, [&](std::int64_t i, auto count) {
-          const V grad = out_grad.Load(start + i, count);
-          const V product = grad * normalized(i, count);
-          Store(recent + i, Load(recent + i) + product);
-          Store(recent_bias + i, Load(recent_bias + i) + grad);
-          return std::array{scaled(grad, i, count), scaled(product, i, count)};
-        });
-    const V mean_grad = Constant<V>(norm_.centres ? sums[0] / columns : 0);
-    const V tilt = Constant<V>(-sums[1] / columns);
-    ForEachVector<Real>(0, x_grad ? columns : 0, [&](std::int64_t i, auto count) {
-      const V grad = scaled(out_grad.Load(start + i, count), i, count) - mean_grad;
-      x_grad.Store(start + i, MultiplyAdd(normalized(i, count), tilt, grad) * inverse, count);
-    });
+    std::array<Row, kMaxRowsTogether> storage;
+    const std::span group = std::span(storage).first(rows.end - rows.begin);
+    for (std::int64_t row = rows.begin; row < rows.end; ++row)
+      group[row - rows.begin] = {row * columns, data.MeanOf(row),
+                                 data.InverseOf(row, norm_.epsilon)};
+    for (Row& each : group) {
+      each.sums = SumsOverRow<Real, 2>(columns, [&, row = each](std::int64_t i, auto count) {
+        const V grad = out_grad.Load(row.start + i, count);
+        const V product = grad * normalized(row, i, count);
+        Store(recent + i, Load(recent + i) + product);
+        Store(recent_bias + i, Load(recent_bias + i) + grad);
+        return std::array{scaled(grad, i, count), scaled(product, i, count)};
+      });
+    }
+    for (const Row row : group) {
+      const V mean_grad = Constant<V>(norm_.centres ? row.sums[0] * share : 0);
+      const V tilt = Constant<V>(-row.sums[1] * share);
+      ForEachVector<Real>(0, x_grad ? columns : 0, [&](std::int64_t i, auto count) {
+        const V grad = scaled(out_grad.Load(row.start + i, count), i, count) - mean_grad;
+        x_grad.Store(row.start + i,
+                     MultiplyAdd(normalized(row, i, count), tilt, grad) * row.inverse, count);
+      });
+    }
   }
 
   RowNorm norm_;
   DType dtype_;
   std::int64_t pitch_;
+  std::int64_t together_;
   int tasks_;
 };
 

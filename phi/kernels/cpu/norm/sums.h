@@ -89,4 +89,11 @@ void AddDownColumns(const Real* a, const Real* b, std::int64_t rows, std::int64_
   }
 }
 
+inline constexpr std::int64_t kMaxRowsTogether = 8;
+
+/// Each step of a row's norm waits long for the one before, so short rows take each step together.
+constexpr std::int64_t RowsTogether(std::int64_t columns) {
+  return std::clamp<std::int64_t>(1024 / (columns + 1), 1, kMaxRowsTogether);
+}
+
 }  // namespace phi::inline v1::cpu
