@@ -89,7 +89,11 @@ enum class Terms : std::uint8_t {
 
 /// For so few columns, which would leave much of a wide vector empty, or load a term for each
 /// multiply-add.
-inline constexpr Terms kNarrowTerms = kLanes >= 8 ? Terms::kInterleaved : Terms::kReals;
+#ifdef __AVX2__
+inline constexpr Terms kNarrowTerms = Terms::kInterleaved;
+#else
+inline constexpr Terms kNarrowTerms = Terms::kReals;
+#endif
 inline constexpr std::int64_t kMaxNarrowColumns = std::min(kMicrokernelVectors, 3) * kLanes / 2;
 
 template <class Real, Terms kKind = Terms::kReals>

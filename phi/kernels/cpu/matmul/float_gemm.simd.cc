@@ -266,19 +266,19 @@ class FloatGemm final : public Kernel {
                                .After(columns.step, first_column);
     T* const c = static_cast<T*>(data.c) + origin.c;
     const Epilogue epilogue = EpilogueAt(data.epilogue, origin);
-    const bool sums_in_c = SumsInC() || RoundsToC();
-    const std::int64_t pitch = sums_in_c ? rows.step.c : block_.columns;
+    const bool writes_c = SumsInC() || RoundsToC();
+    const std::int64_t pitch = writes_c ? rows.step.c : block_.columns;
     std::array<Site, kMaxRows> sites;
     Segment segment{};
     GemmArgs<Real> product{
         .a_step = 1,
         .panel_width = panel_width_,
-        .c = sums_in_c ? reinterpret_cast<Real*>(c) : BufferAt<Real>(scratch, sums_offset_),
+        .c = writes_c ? reinterpret_cast<Real*>(c) : BufferAt<Real>(scratch, sums_offset_),
         .columns = size.columns,
         .rows = std::span(sites).first(size.rows),
         .segments = {&segment, 1},
-        .residual = sums_in_c ? static_cast<const Real*>(epilogue.residual) : nullptr,
-        .ends_exactly = sums_in_c,
+        .residual = writes_c ? static_cast<const Real*>(epilogue.residual) : nullptr,
+        .ends_exactly = writes_c,
         .rounds = RoundsToC()};
     for (std::int64_t run = 0; run < problem_.terms.size(1); ++run) {
       for (std::int64_t term = 0; term < inner.size; term += chunk_) {
@@ -294,7 +294,7 @@ class FloatGemm final : public Kernel {
         } else {
           ProvideB(static_cast<const T*>(data.b) + start.b, terms, product, scratch);
         }
-        if (sums_in_c && run + 1 == problem_.terms.size(1) && term + terms == inner.size) {
+        if (writes_c && run + 1 == problem_.terms.size(1) && term + terms == inner.size) {
           product.bias = static_cast<const Real*>(epilogue.bias);
           product.activate = QuickActivation::Of(epilogue.activation);
         }
@@ -302,7 +302,7 @@ class FloatGemm final : public Kernel {
         product.adds_to_c = true;
       }
     }
-    if (!sums_in_c)
+    if (!writes_c)
       return epilogue.empty() ? StoreSums(product.c, size, c)
                               : Finish(epilogue, product.c, size, c);
     if constexpr (std::same_as<T, float>) {

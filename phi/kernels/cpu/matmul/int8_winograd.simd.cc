@@ -214,7 +214,8 @@ class Int8Winograd final : public Int8Kernel<Int8Winograd> {
       // An image with a scale of its own is rounded the same way whether or not it shares an item.
       Word* from = sums;
       for (std::span rows = std::span(places.rows).first(places.count); !rows.empty();) {
-        const auto alike = std::ranges::count(rows, rows.front().row_scale, &BoxRow::row_scale);
+        const auto is_other = [&](const BoxRow& row) { return row.row_scale != rows[0].row_scale; };
+        const auto alike = std::ranges::find_if(rows, is_other) - rows.begin();
         writer.Write(std::exchange(from, from + alike * width), width, rows.first(alike));
         rows = rows.subspan(alike);
       }

@@ -248,8 +248,7 @@ class Bands {
     ForEachIndex(tiling.phases(), [&](const BoxDims& phase) {
       std::vector<TapColumn>& columns = columns_.emplace_back();
       for (const TiledAxis::Tap& z : tiling[1].phases[phase[1]]) {
-        for (const auto& ys :
-             shape_.stride > 1 ? tiling[2].phases : tiling[2].TapRows(phase[2], shape_.taps)) {
+        for (const auto& ys : ColumnsOf(phase[2])) {
           if (shape_.taps > 1) weight_step_ = (ys[1].index - ys[0].index) * filter[2] * kLanes;
           for (const TiledAxis::Tap& x : tiling[3].phases[phase[3]]) {
             columns.push_back({{z.offset, ys[0].offset, x.offset},
@@ -357,6 +356,12 @@ class Bands {
     ColumnShape shape{kMaxColumnTaps};
     while (common % shape.taps != 0) --shape.taps;
     return shape;
+  }
+
+  // A strided shape takes all of the taps as one column.
+  std::vector<std::vector<TiledAxis::Tap>> ColumnsOf(std::int64_t phase) const {
+    if (shape_.stride > 1) return {tiling_[2].phases[phase]};
+    return tiling_[2].TapRows(phase, shape_.taps);
   }
 
   // `columns` are those of the walk's first phase.

@@ -230,7 +230,7 @@ class Pointwise final : public ConvKernel {
     constexpr std::int64_t kLinePixels = kLineBytes / sizeof(T);
     constexpr std::int64_t kLines = CeilDiv(kStripPixels, kLinePixels);
     std::span<const Site> rest = product.rows;
-    product.upcoming_step = conv_.source.channel * kFloatBytes;
+    product.upcoming_step = kTermChannels * conv_.source.channel * std::int64_t{sizeof(T)};
     for (std::int64_t i = 0; i < kTermChannels * kLines && !rest.empty(); ++i) {
       product.upcoming = next + i / kLines * conv_.source.channel + i % kLines * kLinePixels;
       product.rows = rest.first(std::min<std::size_t>(kMicrokernelRows, rest.size()));

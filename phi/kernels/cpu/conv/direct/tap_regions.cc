@@ -11,6 +11,11 @@ namespace {
 constexpr std::int64_t kMaxTaps = 27;
 // Boxes cut regions, which then end on short tiles and list their own cells.
 constexpr std::int64_t kCutCells = 4;
+// The most of all the products that regions may leave, to be worth having.
+constexpr double kMaxShareInside = 0.9;
+constexpr double kMaxShareMerged = 0.95;
+// A region seldom ends on a whole tile.
+constexpr double kRaggedCells = 0.5;
 
 // Along one dim, wherever a tap enters or leaves the image.
 std::vector<TapRegion> Cut(const TapRegion& region, const Tiling& tiling, int dim) {
@@ -93,17 +98,19 @@ TapRegions TapRegionsOf(const Tiling& tiling, std::int64_t filter_taps, RegionCo
   double used = Total(regions, [](std::int64_t cells, std::int64_t count) {
     return Times(cells + kCutCells, count);
   });
-  if (used <= 0.9 * all) return {regions, true, used / all};
+  if (used <= kMaxShareInside * all)
+    return {.list = regions, .are_inside = true, .share = used / all};
 
   // A small image's corners are too few to pay, so they go with an edge, and meet some padding.
   const auto price = [&](std::int64_t cells, std::int64_t count) {
-    return Times(std::max(cells, cost.least_cells) + 0.5, count) + cost.overhead;
+    return Times(std::max(cells, cost.least_cells) + kRaggedCells, count) + cost.overhead;
   };
   regions = CutAll(image, tiling, [&](const TapRegion& whole, const std::vector<TapRegion>& parts) {
     return Total(parts, price) < Total({whole}, price);
   });
   used = Total(regions, price);
-  return used <= 0.95 * all ? TapRegions{regions, false, used / all} : TapRegions{};
+  if (used <= kMaxShareMerged * all) return {.list = regions, .share = used / all};
+  return {};
 }
 
 }  // namespace phi::inline v1::cpu
