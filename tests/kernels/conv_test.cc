@@ -252,17 +252,22 @@ TEST_P(Conv, TakesFiltersThatDwarfTheImage) {
 // The volume of such a window is past 64 bits.
 TEST_P(Conv, TakesHugeDilationsBesideAPlainAxis) {
   constexpr std::int64_t kHuge = INT32_MAX;
-  ConvCase c{.in_channels = 16,
-             .out_channels = 16,
-             .size = {2, 2, 64},
-             .taps = {2, 2, 3},
-             .strides = {1, 1, 1},
-             .dilations = {kHuge, kHuge, 1},
-             .paddings = {kHuge, 0, kHuge, 0, 1, 1},
-             .output_padding = {0, 0, 0}};
-  for (const Layout layout : {Layout::kRowMajor, Layout::kChannelsLast}) {
-    layout_ = layout;
-    CheckAllPasses(c);
+  const std::array<std::pair<std::int64_t, std::int64_t>, 4> kinds = {
+      {{1, 16}, {16, 1}, {2, 8}, {2, 16}}};
+  for (const auto& [groups, channels] : kinds) {
+    const ConvCase c{.groups = groups,
+                     .in_channels = channels,
+                     .out_channels = channels,
+                     .size = {2, 2, 64},
+                     .taps = {2, 2, 3},
+                     .strides = {1, 1, 1},
+                     .dilations = {kHuge, kHuge, 1},
+                     .paddings = {kHuge, 0, kHuge, 0, 1, 1},
+                     .output_padding = {0, 0, 0}};
+    for (const Layout layout : {Layout::kRowMajor, Layout::kChannelsLast}) {
+      layout_ = layout;
+      CheckAllPasses(c);
+    }
   }
 }
 

@@ -20,6 +20,14 @@ inline constexpr std::int64_t kMaxScratchBytes = std::int64_t{15} << 20;
 /// Below this, a box's fixed costs outweigh an even share.
 inline constexpr std::int64_t kMinBoxCells = 24;
 
+/// Whether a patch with the source's spacing could hold a window. The sizes of a larger one, which
+/// huge dilations over padding can make, need not fit in 64 bits.
+inline bool SuitsDensePatch(const ConvShape& shape) {
+  double pixels = 1;
+  for (const ConvAxis& axis : shape.axes) pixels *= Times(axis.window());
+  return pixels <= 1 << 22;
+}
+
 /// The source pixels that a box takes room for in the cache. In place, what lies between the taps
 /// is never touched.
 inline std::int64_t CachedPixels(const Tiling& tiling, const ConvShape& shape, bool in_place) {

@@ -542,6 +542,7 @@ const char* InPlaceDepthwiseObstacle(const ConvProblem& problem) {
   if (problem.source().strides.channel != 1 ||
       (problem.pass == ConvPass::kFilterGrad && problem.output.strides.channel != 1))
     return "it reads channels-last images";
+  if (!SuitsDensePatch(shape)) return "a window spans too many pixels";
   return shape.taps() > 4096 ? "a window has over 4096 taps" : nullptr;
 }
 

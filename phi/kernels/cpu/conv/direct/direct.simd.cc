@@ -66,7 +66,8 @@ class Direct final : public TiledConv {
           slab_results - conv.result_channels + RoundUp(conv.result_channels, kLanesOf<Real>),
           kLanesOf<Real>);
     }
-    reads_in_place = CanReadInPlace() || (regions_.are_inside && IsSourceAsPatch());
+    reads_in_place = CanReadInPlace() ||
+                     (regions_.are_inside && IsSourceAsPatch() && SuitsDensePatch(given.shape));
     if (kPairs) {
       if (given.shape.taps() * tap_terms_ <= chunk_room / width_) FuseIfPossible(/*rounds=*/true);
     } else if (conv.result_channels % kLanesOf<Real> == 0 ||

@@ -146,6 +146,7 @@ ConvOffer OfferGroupedFilterGrad(const ConvProblem& problem, Context& context) {
         "it takes float32 filter gradients of groups that are one vector wide");
   if (!z.is_trivial() || y.taps > 16 || x.taps != kRowTaps)
     return ConvOffer::Decline("it takes rows of three taps, with no depth");
+  if (!SuitsDensePatch(shape)) return ConvOffer::Decline("a window spans too many pixels");
   if (x.input > 1024) return ConvOffer::Decline("a row is too long to be summed in one piece");
   if (!problem.input.IsPacked(ChannelOrder::kLast) || !problem.output.IsPacked(ChannelOrder::kLast))
     return ConvOffer::Decline("it reads packed channels-last images");

@@ -236,7 +236,7 @@ const char* OneAxisObstacle(const ConvProblem& problem, const ContextOptions& op
   if (axis.taps < kTaps || std::ranges::count(shape.axes, 1, &ConvAxis::stride) != kConvAxes)
     return "it takes three taps or more along an axis, with stride 1";
   if (shape.taps() > 1024) return "a window has over 1024 taps";
-  if (!WindowFits(shape)) return "one window is too large for a task's scratch";
+  if (!SuitsDensePatch(shape)) return "a window spans too many pixels";
   if (std::min(shape.group_in_channels(), shape.group_out_channels()) < kMinChannels)
     return "there are too few channels to pay for the transforms";
   // The packed filter is twice as large, and few results would wait for it.

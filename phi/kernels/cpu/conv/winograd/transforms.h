@@ -101,15 +101,8 @@ inline void RaiseAlarm(const ConvArgs& args) {
   std::atomic_ref(*args.alarm).store(1, std::memory_order_relaxed);
 }
 
-/// A patch has all the pixels that a window spans, whatever the dilation.
-inline bool WindowFits(const ConvShape& shape) {
-  double bytes = Times(kMinChannels, kFloatBytes);
-  for (const ConvAxis& axis : shape.axes) bytes *= Times(axis.window());
-  return bytes <= Times(kMaxScratchBytes);
-}
-
 inline const char* Obstacle(const ConvProblem& problem, const ContextOptions& options) {
-  if (!WindowFits(problem.shape)) return "one window is too large for a task's scratch";
+  if (!SuitsDensePatch(problem.shape)) return "a window spans too many pixels";
   return phi::winograd::Obstacle(
       problem, options,
       std::min(problem.shape.group_in_channels(), problem.shape.group_out_channels()));
