@@ -56,7 +56,6 @@ class RowNormGrad final : public RowKernel {
         norm_(problem),
         dtype_(problem.dtype),
         pitch_(RoundUp(norm_.columns, 64)),
-        together_(RowsTogether(norm_.columns)),
         tasks_(static_cast<int>(std::clamp<std::int64_t>(norm_.rows / 4, 1, tasks()))) {}
 
   std::size_t workspace_bytes() const override { return tasks_ * task_bytes(); }
@@ -69,14 +68,15 @@ class RowNormGrad final : public RowKernel {
     ParallelRanges(args.context, tasks_, norm_.rows, [&](int task, Range rows) {
       // The parameters' gradients build up over a few rows, and are then added in double precision.
       constexpr std::int64_t kRowsPerFlush = 32;
+      const std::int64_t together = RowsTogether(norm_.columns);
       double* totals = totals_of(task);
       auto* recent = reinterpret_cast<Real*>(totals + 2 * pitch_);
       std::fill_n(totals, 2 * pitch_, 0.0);
       for (std::int64_t first = rows.begin; first < rows.end; first += kRowsPerFlush) {
         std::fill_n(recent, 2 * pitch_, Real{0});
         const std::int64_t end = std::min(first + kRowsPerFlush, rows.end);
-        for (std::int64_t row = first; row < end; row += together_)
-          AddRows(data, {row, std::min(row + together_, end)}, recent);
+        for (std::int64_t row = first; row < end; row += together)
+          AddRows(data, {row, std::min(row + together, end)}, recent);
         for (std::int64_t i = 0; i < 2 * pitch_; ++i) totals[i] += recent[i];
       }
     });
@@ -143,7 +143,6 @@ class RowNormGrad final : public RowKernel {
   RowNorm norm_;
   DType dtype_;
   std::int64_t pitch_;
-  std::int64_t together_;
   int tasks_;
 };
 

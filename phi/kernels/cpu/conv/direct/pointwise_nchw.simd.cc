@@ -2,6 +2,7 @@
 // transposed.
 #include "phi/kernels/common/window/phases.h"
 #include "phi/kernels/cpu/conv/candidates.h"
+#include "phi/kernels/cpu/copy/convert_run.h"
 #include "phi/kernels/cpu/copy/copy_tile.h"
 #include "phi/kernels/cpu/gemm/pairs.h"
 #include "phi/kernels/cpu/runtime/parallel.h"
@@ -24,6 +25,7 @@ template <Terms kKind>
 class Pointwise final : public ConvKernel {
   static constexpr bool kPairs = kKind == Terms::kBFloat16Pairs;
   static constexpr int kTermChannels = kPairs ? 2 : 1;
+  static constexpr DType kDType = kPairs ? DType::kBFloat16 : DType::kFloat32;
   using T = std::conditional_t<kPairs, BFloat16, float>;
 
  public:
@@ -186,7 +188,9 @@ class Pointwise final : public ConvKernel {
       if (!reads_in_place) CopyStrip(chunk, item, segment.length, panel);
       product.b = reads_in_place ? reinterpret_cast<const float*>(chunk) : panel;
       const bool is_last = segment.a + chunk_ >= terms_;
-      if (is_last && epilogue_.has_bias) product.row_bias = BiasOf(args, item, scratch);
+      if (is_last && epilogue_.has_bias)
+        product.row_bias = Elements<float>(args.bias, kDType)
+                               .Read(item.first_row, item.rows, BufferAt<float>(scratch, bias_));
       if (is_last && writes_in_place) product.activate = QuickActivation::Of(epilogue_.activation);
       MultiplyAndFetch(product, is_last ? source + item.pixels : chunk + chunk_ * term_step);
       product.adds_to_c = true;
@@ -197,18 +201,6 @@ class Pointwise final : public ConvKernel {
       Activate(epilogue_, nullptr, product.c, item.rows, conv_.result.channel, width);
     }
     if (streams_) FinishStreaming();
-  }
-
-  const float* BiasOf(const ConvArgs& args, const Item& item, std::byte* scratch) const {
-    const T* const bias = static_cast<const T*>(args.bias) + item.first_row;
-    if constexpr (kPairs) {
-      float* const floats = BufferAt<float>(scratch, bias_);
-      for (std::int64_t i = 0; i < item.rows; i += kLanes)
-        Store(floats + i, LoadFirst(bias + i, item.rows - i));
-      return floats;
-    } else {
-      return bias;
-    }
   }
 
   // Planes that lie a power of two apart would share a few cache sets.
@@ -249,7 +241,7 @@ class Pointwise final : public ConvKernel {
     if (epilogue.has_residual)
       epilogue.residual =
           static_cast<const T*>(args.residual) + item.OffsetIn(residual_strides_, item.first_row);
-    UnpackBlock({.dtype = kPairs ? DType::kBFloat16 : DType::kFloat32,
+    UnpackBlock({.dtype = kDType,
                  .channels = item.pixels,
                  .channel_stride = 1,
                  .sizes = {1, 1, 1, item.rows},
