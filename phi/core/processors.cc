@@ -1,6 +1,6 @@
 #include "phi/core/processors.h"
 
-#include <sched.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <fstream>
@@ -46,6 +46,22 @@ int UsableProcessorCount() {
   cpu_set_t mask;
   const double count = sched_getaffinity(0, sizeof(mask), &mask) == 0 ? CPU_COUNT(&mask) : 1;
   return static_cast<int>(std::clamp(kQuota.value_or(count), 1.0, count));
+}
+
+void WakeElsewhere(std::span<std::thread> threads, std::span<cpu_set_t> masks,
+                   const std::function<void()>& wake) {
+  const int here = sched_getcpu();
+  for (std::size_t i = 0; i < threads.size(); ++i) {
+    if (pthread_getaffinity_np(threads[i].native_handle(), sizeof(cpu_set_t), &masks[i]) != 0)
+      CPU_ZERO(&masks[i]);
+    cpu_set_t others = masks[i];
+    CPU_CLR(here, &others);
+    // An empty mask is refused.
+    pthread_setaffinity_np(threads[i].native_handle(), sizeof(cpu_set_t), &others);
+  }
+  wake();
+  for (std::size_t i = 0; i < threads.size(); ++i)
+    pthread_setaffinity_np(threads[i].native_handle(), sizeof(cpu_set_t), &masks[i]);
 }
 
 }  // namespace phi::inline v1

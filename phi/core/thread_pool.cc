@@ -10,6 +10,8 @@
 #include <span>
 #include <system_error>
 
+#include "phi/core/processors.h"
+
 namespace phi::inline v1 {
 namespace {
 
@@ -18,6 +20,8 @@ using namespace std::chrono_literals;
 // Waking a sleeping thread costs about as much as a small op, and far more in a virtual machine. So
 // a thread polls across the gap between two ops, giving way to any other that has work.
 constexpr auto kPatience = 280us;
+// The same, while other threads finish the op, since the next may follow at once.
+constexpr auto kPatienceInRun = 5ms;
 constexpr auto kTimeToYield = 100us;
 // A worker that has been idle for so long takes tasks that their own threads have not begun.
 constexpr auto kTimeToHelp = 10us;
@@ -74,7 +78,8 @@ std::shared_ptr<ThreadPool> ThreadPool::Shared(int worker_count) {
 }
 
 ThreadPool::ThreadPool(int worker_count)
-    : worker_count_(worker_count),
+    : masks_(worker_count),
+      worker_count_(worker_count),
       fork_depth_(Process::Current().fork_depth),
       workers_(std::make_unique<std::vector<std::thread>>()) {
   for (Job& job : jobs_) job.seats = std::vector<Seat>(worker_count + 1);
@@ -113,17 +118,27 @@ void ThreadPool::Run(int count, const std::function<void(int)>& task) {
   WakeWorkers();
   for (Seat& seat : seats) seat.Work();
   for (const Seat& seat : seats) {
-    if (Poll(kPatience, [&] { return seat.unfinished == 0; })) continue;
+    if (Poll(kPatienceInRun, [&] { return seat.unfinished == 0; })) continue;
     for (int left = seat.unfinished; left != 0; left = seat.unfinished) seat.unfinished.wait(left);
   }
   job->is_taken.clear(std::memory_order_release);
 }
 
+// Linux takes a virtual processor that has been idle for a while to be unavailable. It then queues
+// a worker behind the thread that wakes it, where it waits for milliseconds.
 void ThreadPool::WakeWorkers() {
-  // It writes, so that a worker that is counted later sees what was posted.
-  if (sleepers_.fetch_add(0) == 0) return;
-  ++alarm_;
-  alarm_.notify_all();
+  // Preventing that costs about 3 us a worker, which should be a small share of the sleep.
+  constexpr auto kSleepPerWorker = 100us;
+  // It writes, so that a worker that goes to sleep later sees what was posted.
+  const Time bedtime = bedtime_.exchange({});
+  if (bedtime == Time()) return;
+  const auto ring = [this] {
+    ++alarm_;
+    alarm_.notify_all();
+  };
+  const std::unique_lock lock(masks_mutex_, std::try_to_lock);
+  if (!lock || Time::clock::now() - bedtime < worker_count_ * kSleepPerWorker) return ring();
+  WakeElsewhere(*workers_, masks_, ring);
 }
 
 void ThreadPool::Work(int worker) {
@@ -147,10 +162,11 @@ void ThreadPool::Work(int worker) {
       }
     }
     if (Poll(kPatience, is_needed)) continue;
+    const auto may_be_needed = [&] { return !last->is_taken.test() || is_needed(); };
+    if (last != nullptr && last->is_taken.test() && Poll(kPatienceInRun, may_be_needed)) continue;
     const int alarm = alarm_;
-    ++sleepers_;
+    bedtime_.exchange(Time::clock::now());
     if (!is_needed()) alarm_.wait(alarm);
-    --sleepers_;
   }
 }
 

@@ -1,10 +1,14 @@
 // The threads of the contexts that were given no parallel-for. Internal.
 #pragma once
 
+#include <sched.h>
+
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <thread>
 #include <vector>
 
@@ -50,15 +54,21 @@ class ThreadPool {
     alignas(64) std::atomic_flag is_taken;
   };
 
+  using Time = std::chrono::steady_clock::time_point;
+
   static constexpr int kMaxJobs = 8;
 
   void Work(int worker);
   void WakeWorkers();
 
   std::array<Job, kMaxJobs> jobs_;
-  alignas(64) std::atomic<int> sleepers_ = 0;
+  /// When a worker last went to sleep, or zero if all have been woken since.
+  alignas(64) std::atomic<Time> bedtime_ = Time();
   /// They wait for it to change.
   std::atomic<int> alarm_ = 0;
+  /// For WakeElsewhere.
+  std::mutex masks_mutex_;
+  std::vector<cpu_set_t> masks_;
   alignas(64) std::atomic<bool> is_stopping_ = false;
   int worker_count_;
   int fork_depth_;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <fstream>
+#include <latch>
 
 namespace phi::testing {
 namespace {
@@ -43,6 +44,40 @@ TEST_F(Quota, IsFoundInAContainerOfEitherVersion) {
   Write("proc/self/cgroup", "0::/");
   Write("sys/fs/cgroup/cpu.max", "300000 100000");
   EXPECT_EQ(CpuQuota(root_), 3);
+}
+
+cpu_set_t MaskOf(pthread_t thread) {
+  cpu_set_t mask;
+  EXPECT_EQ(pthread_getaffinity_np(thread, sizeof(mask), &mask), 0);
+  return mask;
+}
+
+TEST(WakeElsewhere, LeavesOutTheCallersProcessorOnlyDuringTheCall) {
+  const cpu_set_t all = MaskOf(pthread_self());
+  if (CPU_COUNT(&all) < 2) GTEST_SKIP() << "it needs two processors";
+  cpu_set_t here = {};
+  CPU_SET(sched_getcpu(), &here);
+  cpu_set_t others;
+  CPU_XOR(&others, &all, &here);
+  std::latch done(1);
+  std::array<std::thread, 2> threads;
+  threads[0] = std::thread([&] { done.wait(); });
+  pthread_setaffinity_np(pthread_self(), sizeof(here), &here);
+  threads[1] = std::thread([&] { done.wait(); });
+  const auto have = [&](const std::array<cpu_set_t, 2>& expected) {
+    return std::ranges::equal(threads, expected, [](std::thread& thread, const cpu_set_t& mask) {
+      const cpu_set_t own = MaskOf(thread.native_handle());
+      return CPU_EQUAL(&own, &mask);
+    });
+  };
+  bool was_left_out = false;
+  std::array<cpu_set_t, 2> scratch;
+  WakeElsewhere(threads, scratch, [&] { was_left_out = have({others, here}); });
+  EXPECT_TRUE(was_left_out);
+  EXPECT_TRUE(have({all, here}));
+  done.count_down();
+  for (std::thread& thread : threads) thread.join();
+  pthread_setaffinity_np(pthread_self(), sizeof(all), &all);
 }
 
 }  // namespace

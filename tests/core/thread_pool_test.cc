@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <barrier>
 #include <cfenv>
 #include <ctime>
 #include <filesystem>
@@ -72,6 +73,31 @@ TEST(ThreadPool, WorkersSleepBetweenCallsThatAreFarApart) {
   }
   // Processor time, which a busy machine does not lengthen.
   EXPECT_LT(static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC / kCalls, 1e-3);
+}
+
+TEST(ThreadPool, WorkersKeepTheirProcessorsWhenSeveralCallersWakeThem) {
+  const auto processors_of = [](pid_t thread) {
+    cpu_set_t mask;
+    return sched_getaffinity(thread, sizeof(mask), &mask) == 0 ? CPU_COUNT(&mask) : 0;
+  };
+  std::barrier together(3);
+  const auto call = [&] {
+    Context context;
+    for (int round = 0; round < 50; ++round) {
+      std::this_thread::sleep_for(4ms);
+      together.arrive_and_wait();
+      context.RunTasks(2, [](int /*task*/) {});
+    }
+  };
+  std::array callers = {std::thread(call), std::thread(call), std::thread(call)};
+  for (std::thread& caller : callers) caller.join();
+  Context context;
+  if (context.options().threads < 2) GTEST_SKIP() << "it needs a worker";
+  std::atomic<pid_t> worker = 0;
+  ASSERT_TRUE(OnTwoThreads(context, [&, caller = gettid()] {
+    if (gettid() != caller) worker = gettid();
+  }));
+  EXPECT_EQ(processors_of(worker), processors_of(0));
 }
 
 TEST(ThreadPool, StartsAgainInAForkedChild) {
