@@ -165,7 +165,8 @@ PHI_INLINE void MultiplyTile(const GemmArgs<Real>& product, const Site* sites,
       for (int turn = 0; turn < kTerms; ++turn) {
         VecOf<Real> columns[kVectors];
 #pragma GCC unroll 4
-        for (int i = 0; i < kVectors; ++i) columns[i] = Load(b + i * kWidth);
+        for (int i = 0; i < kVectors; ++i)
+          columns[i] = kRows == 2 || kRows == 3 ? LoadOnce(b + i * kWidth) : Load(b + i * kWidth);
 #pragma GCC unroll 8
         for (int row = 0; row < kRows; ++row) {
           const auto factor = LoadBits<Real>(rows[row] + term);

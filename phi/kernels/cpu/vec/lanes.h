@@ -55,10 +55,11 @@ PHI_INLINE void StoreFirst(T* to, VecOf<LaneType<T>> values, std::int64_t count)
 }
 
 /// Load, into a register. GCC would load the vector again for each product that uses it.
-PHI_INLINE Vec LoadOnce(const float* from) {
-  Vec values = Load(from);
+template <class T>
+PHI_INLINE VecOf<LaneType<T>> LoadOnce(const T* from) {
+  auto values = std::bit_cast<Vec>(Load(from));
   isa::KeepInRegister(values);
-  return values;
+  return std::bit_cast<VecOf<LaneType<T>>>(values);
 }
 
 /// a + b, as a multiply-add, since on AMD's cores conversions to doubles keep the adders busy.

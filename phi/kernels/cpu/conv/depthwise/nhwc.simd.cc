@@ -90,7 +90,7 @@ PHI_INLINE void SlideDown(const TapColumn& column, const T* from, std::int64_t r
     // Or else every offset is computed ahead of the loop, and spilled.
     asm("" : "+r"(from));
     if (kAtEdge && (inside >> i & 1) == 0) continue;
-    const Vec input = Load(from);
+    const Vec input = LoadOnce(from);
 #pragma GCC unroll 8
     for (int tap = 0; tap < kShape.taps; ++tap) {
       const int row = (i - tap) / kShape.stride;
