@@ -11,6 +11,7 @@
 
 #include "phi/kernels/cpu/gemm/microkernel.h"
 #include "phi/kernels/cpu/vec/memory_hints.h"
+#include "phi/kernels/cpu/vec/square.h"
 
 namespace phi::inline v1::cpu {
 
@@ -278,10 +279,10 @@ class TileMicrokernel {
         for (std::int64_t i = 0; i < piece->count; ++i)
           terms[piece->word - word + i] = product_.a + piece->a + i * step;
       }
-      packet::PacketBlock<Packet, kLanes> square;
+      Square<float> square;
       const auto fill = [&](const auto& load) __attribute__((always_inline)) {
         Unroll<kLanes>([&](int i) __attribute__((always_inline)) {
-          square.packet[i] = terms[i] != nullptr ? load(terms[i]) : Vec{};
+          square[i] = terms[i] != nullptr ? load(terms[i]) : Vec{};
         });
       };
       if (run == count) {
@@ -295,8 +296,8 @@ class TileMicrokernel {
       } else {
         fill([&](const float* term) { return Gather(term, sites); });
       }
-      packet::ptranspose(square);
-      Unroll<kLanes>([&](int i) { Store(to + i * pitch, square.packet[i]); });
+      square.Transpose();
+      Unroll<kLanes>([&](int i) { Store(to + i * pitch, square[i]); });
     }
   }
 

@@ -10,6 +10,7 @@
 #include "phi/kernels/cpu/separable/kernels.h"
 #include "phi/kernels/cpu/vec/memory_hints.h"
 #include "phi/kernels/cpu/vec/row.h"
+#include "phi/kernels/cpu/vec/square.h"
 
 namespace phi::inline v1::cpu {
 namespace {
@@ -96,7 +97,6 @@ class Fold final : public PlanesKernel {
   using Index = decltype(V{} < V{});
   using IndexLane = std::conditional_t<sizeof(Real) == 4, std::int32_t, std::int64_t>;
   using State = reducers::Partial<V, Index>;
-  using Square = packet::PacketBlock<PacketOf<Real>, kWidth>;
 
   struct Extent {
     std::int64_t offset;
@@ -319,8 +319,8 @@ class Fold final : public PlanesKernel {
         const Real* from = plane == 0 ? folded.values : folded.indices;
         Real* to = (plane == 0 ? line.values : line.indices) + first;
         for (std::int64_t column = 0; column < pitch; column += kWidth) {
-          const Square square = Transposed(from + column, pitch);
-          Unroll<kWidth>([&](int i) { Store(to + (column + i) * kDepth, V(square.packet[i])); });
+          const auto square = Square<Real>::LoadTransposed(from + column, pitch);
+          Unroll<kWidth>([&](int i) { Store(to + (column + i) * kDepth, square[i]); });
         }
       }
     }
@@ -351,24 +351,17 @@ class Fold final : public PlanesKernel {
     const std::int64_t columns = box.results.end - box.results.begin;
     for (std::int64_t row = rows.begin; row < rows.end; row += kWidth, from += kWidth) {
       for (std::int64_t column = 0; column < columns; column += kWidth) {
-        const Square square = Transposed(from + column * kDepth, kDepth);
+        const auto square = Square<Real>::LoadTransposed(from + column * kDepth, kDepth);
         const std::int64_t first = row * width + box.results.begin + column;
         if (row + kWidth <= rows.end && column + kWidth <= columns) {
-          Unroll<kWidth>([&](int i) { write(first + i * width, square.packet[i], kWidth); });
+          Unroll<kWidth>([&](int i) { write(first + i * width, square[i], kWidth); });
           continue;
         }
-        const Square edge = square;
+        const Square<Real> edge = square;
         for (int i = 0; i < std::min<std::int64_t>(kWidth, rows.end - row); ++i)
-          write(first + i * width, edge.packet[i], columns - column);
+          write(first + i * width, edge[i], columns - column);
       }
     }
-  }
-
-  PHI_INLINE static Square Transposed(const Real* from, std::int64_t pitch) {
-    Square square;
-    Unroll<kWidth>([&](int i) { square.packet[i] = Load(from + i * pitch); });
-    packet::ptranspose(square);
-    return square;
   }
 
   PHI_INLINE static void StoreMask(std::int32_t* to, V bits, std::int64_t count) {

@@ -4,6 +4,7 @@
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/cpu/runtime/parallel.h"
 #include "phi/kernels/cpu/vec/memory_hints.h"
+#include "phi/kernels/cpu/vec/square.h"
 #include "phi/kernels/cpu/window/strand_access.h"
 
 namespace phi::inline v1::cpu {
@@ -17,7 +18,6 @@ struct Loader {
   using Real = ComputeType<T>;
   using V = VecOf<Real>;
   static constexpr int kWidth = kLanesOf<Real>;
-  using Square = packet::PacketBlock<PacketOf<Real>, kWidth>;
 
   void Pack(const T* tensor, Real* scratch, ChannelTail tail) const {
     ForEachStrand(block, {},
@@ -121,42 +121,39 @@ struct Loader {
   }
 
   template <int kStride>
-  void LoadTransposed(const Strand& strand, const T* from, Real* to, std::int64_t written) const {
-    const auto [channels, channel_stride, count] =
-        std::tuple(block.channels, block.channel_stride, strand.count);
+  [[gnu::noinline]] void LoadTransposed(const Strand strand, const T* from, Real* to,
+                                        std::int64_t written) const {
+    constexpr std::integral_constant<std::int64_t, kWidth> kWhole;
+    const auto [channels, channel_stride] = std::pair(block.channels, block.channel_stride);
+    const std::int64_t count = strand.count;
     const std::int64_t lead = std::min<std::int64_t>(kPrefetchVectors, RoundUp(count, kWidth));
     for (std::int64_t c = 0; c < channels; c += kWidth) {
       ScratchCursor cursor(strand);
-      for (std::int64_t pixel = 0; pixel < count; pixel += kWidth) {
-        Square square;
-        const T* row = from + c * channel_stride + pixel * kStride;
+      const auto move = [&](std::int64_t pixel, auto rows, auto pixels, auto lanes)
+          __attribute__((always_inline)) {
         // Further along these rows, and then at the start of the next ones.
         const std::int64_t next =
             pixel + lead < count
                 ? lead * kStride
                 : kWidth * channel_stride + (lead - RoundUp(count, kWidth)) * kStride;
-        if (c + kWidth <= channels && pixel + kWidth <= count) {
-#pragma GCC unroll 16
-          for (int i = 0; i < kWidth; ++i, row += channel_stride) {
-            Prefetch(row + next);
-            if (kPairs && partner) Prefetch(row + next + *partner);
-            square.packet[i] = LoadEvery<kStride>(row);
-          }
-          packet::ptranspose(square);
-#pragma GCC unroll 16
-          for (int i = 0; i < kWidth; ++i) Store(to + cursor.Next() + c, square.packet[i]);
-          continue;
-        }
-#pragma GCC unroll 16
-        for (int i = 0; i < kWidth; ++i)
-          square.packet[i] =
-              c + i < channels ? Fetch(row + i * channel_stride, kStride, count - pixel) : V{};
-        packet::ptranspose(square);
-#pragma GCC unroll 16
-        for (int i = 0; i < kWidth; ++i) {
-          if (pixel + i < count) StoreFirst(to + cursor.Next() + c, square.packet[i], written - c);
-        }
-      }
+        Square<Real> square = {};
+        square.ForEachRow(
+            from + c * channel_stride + pixel * kStride,
+            channel_stride, [&](int i, const T* row) __attribute__((always_inline)) {
+              if (i >= rows) return;
+              Prefetch(row + next);
+              if (kPairs && partner) Prefetch(row + next + *partner);
+              square[i] = pixels >= kWidth ? LoadEvery<kStride>(row) : Fetch(row, kStride, pixels);
+            });
+        square.Transpose();
+        Unroll<kWidth>([&](int i) __attribute__((always_inline)) {
+          if (i < pixels) StoreFirst(to + cursor.Next() + c, square[i], lanes);
+        });
+      };
+      std::int64_t pixel = 0;
+      for (; c + kWidth <= channels && pixel + kWidth <= count; pixel += kWidth)
+        move(pixel, kWhole, kWhole, kWhole);
+      for (; pixel < count; pixel += kWidth) move(pixel, channels - c, count - pixel, written - c);
     }
   }
 

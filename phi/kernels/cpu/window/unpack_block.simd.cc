@@ -7,6 +7,7 @@
 #include "phi/kernels/cpu/runtime/parallel.h"
 #include "phi/kernels/cpu/vec/math.h"
 #include "phi/kernels/cpu/vec/memory_hints.h"
+#include "phi/kernels/cpu/vec/square.h"
 #include "phi/kernels/cpu/window/pack_block.h"
 #include "phi/kernels/cpu/window/strand_access.h"
 
@@ -31,7 +32,6 @@ struct Storer {
   using Real = ComputeType<T>;
   using V = VecOf<Real>;
   static constexpr int kWidth = kLanesOf<Real>;
-  using Square = packet::PacketBlock<PacketOf<Real>, kWidth>;
 
   void StoreStrand(const Strand& strand, const Real* from, const T* residual, T* to) const {
     if (Transposes(block, strand)) return StoreTransposed(strand, from, residual, to);
@@ -96,7 +96,8 @@ struct Storer {
     }
   }
 
-  void StoreTransposed(const Strand& strand, const Real* from, const T* residual, T* to) const {
+  [[gnu::noinline]] void StoreTransposed(const Strand strand, const Real* from, const T* residual,
+                                         T* to) const {
     const auto [channels, channel_stride, count] =
         std::tuple(block.channels, block.channel_stride, strand.count);
     const bool is_plain = residual == nullptr && epilogue.activation == Activation::kIdentity;
@@ -123,31 +124,30 @@ struct Storer {
           }
           StoreFirst(place, values, width);
         };
-        Square square;
-#pragma GCC unroll 16
-        for (int i = 0; i < kWidth; ++i)
-          square.packet[i] = i < width ? Load(from + cursor.Next() + c) + bias : V{};
-        packet::ptranspose(square);
+        Square<Real> square;
+        Unroll<kWidth>([&](int i) __attribute__((always_inline)) {
+          square[i] = i < width ? Load(from + cursor.Next() + c) + bias : V{};
+        });
+        square.Transpose();
         T* row = to + c * channel_stride + pixel;
         if (is_plain && c + kWidth <= channels) {
-#pragma GCC unroll 16
-          for (int i = 0; i < kWidth; ++i) put(row + i * channel_stride, square.packet[i]);
+          square.ForEachRow(row, channel_stride, [&](int i, T* place) { put(place, square[i]); });
           continue;
         }
         if (is_quick && c + kWidth <= channels) {
-#pragma GCC unroll 16
-          for (int i = 0; i < kWidth; ++i) {
-            V values = square.packet[i];
-            if (residual != nullptr)
-              values +=
-                  LoadFirst(residual + (c + i) * block.residual_channel_stride + pixel, width);
-            put(row + i * channel_stride, activate(values));
-          }
+          square.ForEachRow(
+              row, channel_stride, [&](int i, T* place) __attribute__((always_inline)) {
+                V values = square[i];
+                if (residual != nullptr)
+                  values +=
+                      LoadFirst(residual + (c + i) * block.residual_channel_stride + pixel, width);
+                put(place, activate(values));
+              });
           continue;
         }
-        const Square rows = square;  // Indexing this one leaves the other in registers.
+        const Square<Real> rows = square;  // Indexing this one leaves the other in registers.
         for (int i = 0; i < std::min<std::int64_t>(kWidth, channels - c); ++i) {
-          V values = rows.packet[i];
+          V values = rows[i];
           if (residual != nullptr)
             values += Read(
                 residual + (c + i) * block.residual_channel_stride + pixel * strand.residual_stride,

@@ -10,13 +10,20 @@
 namespace phi::inline v1::cpu {
 
 /// Channels-last, whole pixels are read in the order of memory, unless a window of them overflows
-/// the first-level cache.
+/// the first-level cache. Channels-first, a slab is one vector, unless that has too few pixels to
+/// repay a box's fixed costs.
 inline std::int64_t SlabChannels(const ConvProblem& problem) {
-  if (problem.input.order() == ChannelOrder::kFirst) return kLanes;
-  const std::int64_t most = problem.shape.taps() <= 16   ? 160
-                            : problem.shape.taps() <= 64 ? 96
-                                                         : kLanes;
-  return EvenPart(CeilDiv(problem.shape.in_channels, kLanes), most / kLanes) * kLanes;
+  constexpr std::int64_t kLeastBoxVectors = 256;
+  constexpr std::int64_t kLeastSlabs = 8;
+  const ConvShape& shape = problem.shape;
+  const std::int64_t vectors = CeilDiv(shape.in_channels, kLanes);
+  const std::int64_t most =
+      problem.input.order() == ChannelOrder::kFirst
+          ? std::min(kLeastBoxVectors / (shape.batch * shape.input_pixels()), vectors / kLeastSlabs)
+      : shape.taps() <= 16 ? 160 / kLanes
+      : shape.taps() <= 64 ? 96 / kLanes
+                           : 1;
+  return EvenPart(vectors, std::max<std::int64_t>(most, 1)) * kLanes;
 }
 
 /// What copying a box costs each vector of channels, past its instructions. No arithmetic hides the

@@ -7,8 +7,9 @@ namespace phi::inline v1::cpu {
 namespace {
 
 constexpr int kMaxRowTaps = 7;
-constexpr int kLongestRun = kRegisters == 32 ? 14 : 7;
-constexpr std::array kRuns = {kLongestRun, kLongestRun / 2 + 1, kLongestRun / 2, 1};
+constexpr std::array kAllRuns = {1, 3, 4, 5, 7, 8, 10, 14};
+/// Those whose sums fit in the registers, beside a row of taps.
+constexpr std::span kRuns = std::span(kAllRuns).first < kRegisters == 32 ? 8 : 5 > ();
 
 struct TapRow {
   std::int64_t source;
@@ -73,10 +74,10 @@ void SumRun(const Slide& slide, const float* patch, const float* filter, float* 
 
 // The place in kRuns of the run that covers `cells` in the least time.
 int BestRun(std::int64_t cells) {
-  const auto cost = [&](int index) {
-    return kRuns[index] > cells ? INT64_MAX : CeilDiv(cells, kRuns[index]) * (kRuns[index] + 4);
+  const auto cost = [&](int run) {
+    return run > cells ? INT64_MAX : CeilDiv(cells, run) * (run + 4);
   };
-  return std::ranges::min(std::array{0, 1, 2, 3}, {}, cost);
+  return static_cast<int>(std::ranges::min_element(kRuns, {}, cost) - kRuns.begin());
 }
 
 class Depthwise final : public DepthwisePackedBase<1> {
@@ -103,8 +104,10 @@ class Depthwise final : public DepthwisePackedBase<1> {
   }
 
   void Compute(const Work& work) const override {
-    static constexpr std::array kSumRun = {SumRun<kRuns[0]>, SumRun<kRuns[1]>, SumRun<kRuns[2]>,
-                                           SumRun<kRuns[3]>};
+    static constexpr auto kSumRun = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
+      return std::array{SumRun<kRuns[kIndex]>...};
+    }
+    (std::make_integer_sequence<int, kRuns.size()>{});
     const std::int64_t period = tiling[3].period;
     const float* const filter = SlabFilter(work);
     Slide slide{{},
