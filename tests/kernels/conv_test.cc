@@ -293,10 +293,7 @@ TEST_P(Conv, TakesResultsWhosePartsNeedDifferentTaps) {
         c.op(), {Place(Draw(c.input_shape())), Place(Draw(c.filter_shape()))}, c.attributes());
     cut += std::ranges::count(AcceptingCandidates(context_, signature), "regions") > 0 ? 1 : 0;
     CheckFused(c);
-    const Array filter = Draw(c.filter_shape());
-    const Array grad = Draw(c.output_shape());
-    Check(c.op() + "_grad", {Draw(c.input_shape()), filter, grad}, c.attributes(),
-          Exactly(0, c.InputGrad(filter, grad)));
+    CheckAllPasses(c);
   }
   EXPECT_GT(cut, 0);
 }

@@ -12,48 +12,56 @@ namespace {
 
 using Region = std::array<Range, kConvAxes>;
 
-constexpr Range kNoTaps = {INT32_MAX, 0};
+constexpr Range kNoTerms = {INT32_MAX, 0};
 
 Range Hull(Range a, Range b) { return {std::min(a.begin, b.begin), std::max(a.end, b.end)}; }
 std::int64_t LengthOf(Range range) { return std::max<std::int64_t>(range.end - range.begin, 0); }
 
-// Which taps the positions along one axis of the result need.
-class TapsByPosition {
+// Which terms the positions along one axis of the result need. The terms are taps, but a filter
+// gradient's positions are taps, and its terms the output's positions.
+class TermsByPosition {
  public:
-  TapsByPosition(const ConvAxis& axis, bool backward)
-      : positions_(backward ? axis.input : axis.output), all_taps_(axis.taps) {
+  TermsByPosition(const ConvAxis& axis, ConvPass pass)
+      : positions_(pass == ConvPass::kForward     ? axis.output
+                   : pass == ConvPass::kInputGrad ? axis.input
+                                                  : axis.taps),
+        all_terms_(pass == ConvPass::kFilterGrad ? axis.output : axis.taps) {
     // Each cut scans them all, and planning must stay quick.
     constexpr std::int64_t kMaxPositions = 4096;
+    const bool backward = pass == ConvPass::kInputGrad;
     const std::int64_t span = backward ? (axis.output - 1) * axis.stride + 1 : axis.input;
     if (2 * axis.window() <= span || positions_ > kMaxPositions) return;
+    const auto [step, term_step] = pass == ConvPass::kFilterGrad
+                                       ? std::pair(axis.dilation, axis.stride)
+                                       : std::pair(axis.stride, axis.dilation);
     for (std::int64_t i = 0; i < positions_; ++i) {
       const std::int64_t start =
-          backward ? i + axis.padding - (axis.window() - 1) : i * axis.stride - axis.padding;
-      const Range taps = Inside(start, axis.dilation, axis.taps, span);
-      taps_.push_back(LengthOf(taps) > 0 ? taps : kNoTaps);
+          backward ? i + axis.padding - (axis.window() - 1) : i * step - axis.padding;
+      const Range terms = Inside(start, term_step, all_terms_, span);
+      terms_.push_back(LengthOf(terms) > 0 ? terms : kNoTerms);
     }
   }
 
   Range all() const { return {0, positions_}; }
 
-  /// The positions times the taps that a cropped filter leaves them.
-  double Products(Range range) const {
-    if (taps_.empty()) return Times(LengthOf(range), all_taps_);
-    return Times(LengthOf(range),
-                 LengthOf(std::accumulate(taps_.begin() + range.begin, taps_.begin() + range.end,
-                                          kNoTaps, Hull)));
+  /// The least range that has every term that the positions need.
+  Range TermsOf(Range range) const {
+    if (terms_.empty()) return {0, all_terms_};
+    return std::accumulate(terms_.begin() + range.begin, terms_.begin() + range.end, kNoTerms,
+                           Hull);
   }
+  double Products(Range range) const { return Times(LengthOf(range), LengthOf(TermsOf(range))); }
 
   /// The fewest products that one cut leaves, and its place.
   std::pair<double, std::int64_t> BestCut(Range range) const {
     std::pair best(Products(range), range.begin);
-    if (taps_.empty()) return best;
-    std::vector<Range> after(range.end + 1, kNoTaps);
+    if (terms_.empty()) return best;
+    std::vector<Range> after(range.end + 1, kNoTerms);
     for (std::int64_t i = range.end - 1; i > range.begin; --i)
-      after[i] = Hull(after[i + 1], taps_[i]);
-    Range before = kNoTaps;
+      after[i] = Hull(after[i + 1], terms_[i]);
+    Range before = kNoTerms;
     for (std::int64_t i = range.begin + 1; i < range.end; ++i) {
-      before = Hull(before, taps_[i - 1]);
+      before = Hull(before, terms_[i - 1]);
       best = std::min(
           best,
           {Times(i - range.begin, LengthOf(before)) + Times(range.end - i, LengthOf(after[i])), i});
@@ -63,16 +71,16 @@ class TapsByPosition {
 
  private:
   std::int64_t positions_;
-  std::int64_t all_taps_;
+  std::int64_t all_terms_;
   /// Empty if the axis is not worth cutting.
-  std::vector<Range> taps_;
+  std::vector<Range> terms_;
 };
 
 class Cutter {
  public:
   explicit Cutter(const ConvProblem& problem)
       : problem_(problem), backward_(problem.pass == ConvPass::kInputGrad) {
-    for (const ConvAxis& axis : problem.shape.axes) axes_.emplace_back(axis, backward_);
+    for (const ConvAxis& axis : problem.shape.axes) axes_.emplace_back(axis, problem.pass);
   }
 
   // Makes the best cut, for as long as one repays another kernel's start and its narrower boxes.
@@ -112,13 +120,29 @@ class Cutter {
     return products;
   }
 
-  // One that no tap reaches gets an empty filter.
+  // One that needs no term gets an empty factor.
   ConvPiece PieceOf(const Region& region) const {
     ConvPiece piece{problem_};
+    const bool is_filter_grad = problem_.pass == ConvPass::kFilterGrad;
     for (int i = 0; i < kConvAxes; ++i) {
       ConvAxis& axis = piece.problem.shape.axes[i];
       const std::int64_t first = region[i].begin;
-      if (axes_[i].Products(region[i]) == 0) piece.problem.filter.sizes.spatial[i] = 0;
+      const Range terms = axes_[i].TermsOf(region[i]);
+      const auto read_from = [&](std::int64_t start) {
+        const std::int64_t skipped = std::clamp<std::int64_t>(start, 0, axis.input - 1);
+        const std::int64_t end = start + (axis.output - 1) * axis.stride + axis.window();
+        piece.SliceInput(i, skipped, std::clamp(end, skipped + 1, axis.input) - skipped);
+        axis.padding = skipped - start;
+      };
+      if (is_filter_grad) {
+        const std::int64_t skipped = LengthOf(terms) > 0 ? terms.begin : 0;
+        const std::int64_t start = first * axis.dilation + skipped * axis.stride - axis.padding;
+        piece.SliceFilter(i, first, LengthOf(region[i]));
+        piece.SliceOutput(i, skipped, LengthOf(terms));
+        read_from(start);
+        continue;
+      }
+      if (LengthOf(terms) == 0) piece.problem.filter.sizes.spatial[i] = 0;
       if (LengthOf(region[i]) == LengthOf(axes_[i].all())) continue;
       if (backward_) {
         piece.SliceInput(i, first, LengthOf(region[i]));
@@ -131,10 +155,7 @@ class Cutter {
         axis.padding -= skipped * axis.stride;
       } else {
         piece.SliceOutput(i, first, LengthOf(region[i]));
-        const std::int64_t start = first * axis.stride - axis.padding;
-        const std::int64_t skipped = std::clamp<std::int64_t>(start, 0, axis.input - 1);
-        piece.SliceInput(i, skipped, axis.input - skipped);
-        axis.padding = skipped - start;
+        read_from(first * axis.stride - axis.padding);
       }
     }
     return piece;
@@ -142,7 +163,7 @@ class Cutter {
 
   const ConvProblem& problem_;
   bool backward_;
-  std::vector<TapsByPosition> axes_;
+  std::vector<TermsByPosition> axes_;
 };
 
 }  // namespace
@@ -150,11 +171,9 @@ class Cutter {
 ConvOffer OfferRegions(const ConvProblem& problem, Context& context,
                        ConvOffer (*offer)(const ConvProblem&, Context&)) {
   constexpr double kFillCycles = 12;
-  if (problem.pass == ConvPass::kFilterGrad)
-    return ConvOffer::Decline("it does not compute filter gradients");
   const std::vector<ConvPiece> pieces = Cutter(problem).Pieces();
   if (pieces.size() == 1 && !pieces[0].problem.is_empty())
-    return ConvOffer::Decline("all of its result needs much the same taps");
+    return ConvOffer::Decline("all of its result needs much the same terms");
   return OfferPieces(pieces, [&](const ConvProblem& piece) {
     if (!piece.is_empty()) return offer(piece, context);
     ConvOffer fill = OfferFallback(piece, context);

@@ -80,8 +80,12 @@ class GemmCol2im final : public TiledConv {
   double BoxCycles() const override {
     const std::int64_t pixels = Volume(tiling.patch_sizes());
     const std::int64_t cells = Volume(tiling.extents());
-    return ProductCycles<float>(pixels, columns_, Times(conv.source_channels), 1) +
-           Times(pixels, 10) + Times(cells, 2 * problem.shape.taps() + 6 * conv.phases()) +
+    std::int64_t inside = 1;
+    for (int dim = 0; dim < kBoxDims; ++dim)
+      inside *= std::min(tiling.patch_sizes()[dim], tiling[dim].source_size);
+    return ProductCycles<float>(inside, columns_, Times(conv.source_channels), 1) +
+           Times(pixels - inside, pitch_ / kLanes) + Times(pixels, 10) +
+           Times(cells, 2 * problem.shape.taps() + 6 * conv.phases()) +
            FarCycles(products_size_ * kFloatBytes);
   }
 
