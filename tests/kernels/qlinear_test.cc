@@ -140,6 +140,23 @@ TEST_P(QLinear, SmallSquareWindowsAreRight) {
   });
 }
 
+// The CPU slides these along bands of lines, in place if the channels are whole vectors.
+TEST_P(QLinear, DepthwiseFiltersOfThreeLinesAreRight) {
+  ForTrials(80, [&] {
+    const std::int64_t across = OneOf({1, 2, 3, 3, 4});
+    ConvCase c{.batch = Between(random_, 1, 2),
+               .groups = OneOf({16, 21, 48, 80}),
+               .in_channels = 1,
+               .out_channels = 1,
+               .size = {Between(random_, 3, 23), across + OneOf({0, 5, 14, 70})},
+               .taps = {3, across},
+               .strides = {Between(random_, 1, 2), OneOf({1, 1, 2, 5})},
+               .dilations = {1, 1}};
+    for (int side = 0; side < 4; ++side) c.paddings.push_back(OneOf({0, 1, 1, 7}));
+    ExpectConv(c);
+  });
+}
+
 TEST_P(QLinear, DenseThreeByThreeWindowsAreRight) {
   ForTrials(60, [&] {
     const std::int64_t in_channels = OneOf({1, 7, 16, 33, 227, 460});

@@ -1,7 +1,7 @@
 // Depthwise int8 convolutions, with a lane for each channel, since a GEMM would have one column.
 //
 // A word holds one channel of a pixel and of the taps to its right, so one instruction does a whole
-// row of a 3x3 filter.
+// row of a 3x3 filter. Such a filter's words stay in registers, and a larger one's go to a patch.
 #include "phi/kernels/cpu/matmul/candidates.h"
 #include "phi/kernels/cpu/matmul/int8_epilogue.h"
 #include "phi/kernels/cpu/matmul/int8_kernel.h"
@@ -25,6 +25,19 @@ struct Pixels {
   std::uint8_t flip;
 };
 
+// A band's lines, and the lines of a filter that slides along it.
+constexpr int kBandLines = 4;
+constexpr int kSlidingLines = 3;
+
+template <class Arithmetic>
+bool Slides(const Contraction& problem) {
+  const ContractionDim& across = problem.terms[1];
+  const ContractionDim& down = problem.terms[2];
+  return sizeof(typename Arithmetic::Term) == 1 && across.size <= std::int64_t{sizeof(Word)} &&
+         down.size == kSlidingLines && across.step.position[0] == 1 && down.step.position[1] == 1 &&
+         problem.rows[1].step.position[1] <= 2;
+}
+
 template <class Arithmetic>
 class Int8Depthwise final : public Int8Kernel<Int8Depthwise<Arithmetic>> {
   using Base = Int8Kernel<Int8Depthwise>;
@@ -37,6 +50,7 @@ class Int8Depthwise final : public Int8Kernel<Int8Depthwise<Arithmetic>> {
   Int8Depthwise(const Contraction& problem, const RowBoxes& boxes, int tasks)
       : Base(problem),
         boxes_(boxes),
+        slides_(Slides<Arithmetic>(problem)),
         view_(problem.a_format, Arithmetic::kTakesUnsignedA),
         channels_(EvenPart(CeilDiv(problem.batch.size(), kLanes), kVectors) * kLanes) {
     const std::vector<std::int64_t> pixels = boxes.TapPixels();
@@ -46,8 +60,9 @@ class Int8Depthwise final : public Int8Kernel<Int8Depthwise<Arithmetic>> {
     }
     WorkspaceLayout layout;
     layout.Reserve(boxes.patch_pixels() * channels_ + PatchFormat::kSlackBytes);
-    words_offset_ = layout.Reserve(boxes.patch_pixels() * channels_ * sizeof(Word));
-    sums_offset_ = layout.Reserve(kStripRows * channels_ * sizeof(Word));
+    words_offset_ = layout.Reserve(slides_ ? 0 : boxes.patch_pixels() * channels_ * sizeof(Word));
+    sums_offset_ = layout.Reserve((slides_ ? kBandLines * boxes.most_across() : kStripRows) *
+                                  channels_ * sizeof(Word));
     this->scratch_ = {tasks, layout};
     this->panels_ = CeilDiv(problem.batch.size(), channels_);
     this->panel_words_ = (1 + std::ssize(words_)) * kChannels;
@@ -99,13 +114,20 @@ class Int8Depthwise final : public Int8Kernel<Int8Depthwise<Arithmetic>> {
       const Word* weights = panels + panel * this->panel_words_;
       const SumWriter writer(problem_, data, {origin.channel, count, origin.c, step.c, weights},
                              zero_point);
+      Word* const sums = BufferAt<Word>(scratch, sums_offset_);
+      if (slides_) {
+        const auto slide = problem_.rows[1].step.position[1] == 1 ? &Int8Depthwise::Slide<1>
+                                                                  : &Int8Depthwise::Slide<2>;
+        (this->*slide)(box, pixels, zero_point, weights, writer, sums);
+        continue;
+      }
       Word* const patch = BufferAt<Word>(scratch, words_offset_);
       Unroll<kVectors>([&](auto i) {
         if (CeilDiv(count, kLanes) != i + 1) return;
         const auto gather = SkipsOddPixels() ? &Int8Depthwise::GatherTaps<i + 1, 2>
                                              : &Int8Depthwise::GatherTaps<i + 1, 1>;
         (this->*gather)(box.source, pixels, zero_point, patch);
-        Convolve<i + 1>(box.rows(), patch, weights, writer, BufferAt<Word>(scratch, sums_offset_));
+        Convolve<i + 1>(box.rows(), patch, weights, writer, sums);
       });
     }
   }
@@ -135,6 +157,68 @@ class Int8Depthwise final : public Int8Kernel<Int8Depthwise<Arithmetic>> {
             across.InsideOf(0),
             down.InsideOf(0),
             format.flip};
+  }
+
+  // A band at a time, each vector of channels goes from right to left.
+  template <int kStride>
+  [[gnu::noinline]] void Slide(const RowBoxes::Box& box, const Pixels& pixels, int zero_point,
+                               const Word* weights, const SumWriter& writer, Word* sums) const {
+    constexpr int kLines = (kBandLines - 1) * kStride + kSlidingLines;
+    const std::int64_t pitch = RoundUp(writer.columns().count, kLanes);
+    std::array<std::uint8_t, kLanes> padding;
+    padding.fill(static_cast<std::uint8_t>(zero_point ^ pixels.flip));
+    std::int64_t y = 0;
+    for (std::span rows = box.rows(); !rows.empty(); y += kBandLines * kStride) {
+      const Range lines =
+          Inside(y - pixels.down.begin, 1, kLines, pixels.down.end - pixels.down.begin);
+      for (std::int64_t channel = 0; channel < pitch; channel += kLanes)
+        SlideVector<kStride, kLines>(box, pixels, y * pixels.down_step + channel,
+                                     (1U << lines.end) - (1U << lines.begin), padding.data(),
+                                     weights + channel, sums + channel, pitch);
+      const std::span band = rows.first(std::min(kBandLines * box.across, std::ssize(rows)));
+      writer.Write(sums, pitch, band);
+      rows = rows.subspan(band.size());
+    }
+  }
+
+  // Bit i of `lines` is set if the band's line i is not padding.
+  template <int kStride, int kLines>
+  PHI_INLINE void SlideVector(const RowBoxes::Box& box, const Pixels pixels, std::int64_t start,
+                              std::uint32_t lines, const std::uint8_t* padding, const Word* weights,
+                              Word* sums, std::int64_t pitch) const {
+    const std::int64_t stride = problem_.rows[0].step.position[0];
+    const std::int64_t line_pitch = box.across * pitch;
+    const BitVec flip = BitVec{} + Word{pixels.flip};
+    BitVec factors[kSlidingLines];
+    Unroll<kSlidingLines>(
+        [&](int i) { factors[i] = LoadBits<BitVec>(weights + (i + 1) * kChannels); });
+    BitVec words[kLines] = {};
+    std::int64_t window = (box.across - 1) * stride;
+    sums += line_pitch;
+    for (std::int64_t x = box.source.across.span() - 1; x >= 0; --x) {
+      const auto shift_in = [&](auto inside) __attribute__((always_inline)) {
+        const std::uint8_t* bytes = pixels.origin + start + x * pixels.across_step;
+        Unroll<kLines>([&](int i) __attribute__((always_inline)) {
+          asm("" : "+r"(bytes));  // Or else every line's pointer is kept, and spilled.
+          const IntVec terms = isa::WidenBytes((inside >> i & 1) != 0 ? bytes : padding);
+          words[i] = (std::bit_cast<BitVec>(terms) ^ flip) | words[i] << kTermBits;
+          bytes += pixels.down_step;
+        });
+      };
+      constexpr std::integral_constant<std::uint32_t, (1U << kLines) - 1> kAll;
+      const std::uint32_t inside = x >= pixels.across.begin && x < pixels.across.end ? lines : 0;
+      inside == kAll ? shift_in(kAll) : shift_in(inside);
+      if (x != window) continue;
+      window -= stride;
+      sums -= pitch;
+      Unroll<kBandLines>([&](int line) __attribute__((always_inline)) {
+        BitVec sum = {};
+        Unroll<kSlidingLines>([&](int i) __attribute__((always_inline)) {
+          Arithmetic::MultiplyAdd(words[line * kStride + i], factors[i], sum);
+        });
+        StoreBits(sums + line * line_pitch, sum);
+      });
+    }
   }
 
   // From right to left, each word is the one before with one more term shifted in. Every kStep-th
@@ -215,6 +299,7 @@ class Int8Depthwise final : public Int8Kernel<Int8Depthwise<Arithmetic>> {
   }
 
   RowBoxes boxes_;
+  bool slides_;
   ByteView view_;
   /// Of a panel, and of a pixel in the patches.
   std::int64_t channels_;
@@ -230,13 +315,16 @@ class Int8Depthwise final : public Int8Kernel<Int8Depthwise<Arithmetic>> {
 
 Offer OfferInt8Depthwise(const Contraction& problem, Context& context) {
   if (!problem.is_depthwise()) return Offer::Decline("it is not a depthwise convolution");
+  // A weight less its zero point needs nine bits.
+  const bool takes_quads = Quads::IsAvailable() && !problem.b_format.is_shifted();
   // A square box gathers the fewest pixels twice.
-  const RowBoxes boxes(problem, RowBoxes::kMaxRows, /*lines=*/15);
+  const RowBoxes boxes = takes_quads && Slides<QuadsIfAny>(problem)
+                             ? RowBoxes(problem, RowBoxes::kMaxRows, 2 * kBandLines, kBandLines)
+                             : RowBoxes(problem, RowBoxes::kMaxRows, /*lines=*/15);
   if (!boxes.Fits(kChannels * sizeof(Word)))
     return Offer::Decline("the windows span too much of the image");
   const int tasks = TasksFor(problem, context.options().threads);
-  // A weight less its zero point needs nine bits.
-  if (Quads::IsAvailable() && !problem.b_format.is_shifted())
+  if (takes_quads)
     return Offer::Accept(std::make_shared<Int8Depthwise<QuadsIfAny>>(problem, boxes, tasks));
   return Offer::Accept(std::make_shared<Int8Depthwise<Pairs>>(problem, boxes, tasks));
 }

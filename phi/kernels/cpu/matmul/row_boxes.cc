@@ -2,7 +2,8 @@
 
 namespace phi::inline v1::cpu {
 
-RowBoxes::RowBoxes(const Contraction& problem, std::int64_t most_rows, std::int64_t lines)
+RowBoxes::RowBoxes(const Contraction& problem, std::int64_t most_rows, std::int64_t lines,
+                   std::int64_t line_step)
     : images_(problem.rows[2].size), image_step_(problem.rows[2].step) {
   for (int i = 0; i < kWindowAxes; ++i) {
     const ContractionDim& outputs = problem.rows[i];
@@ -14,7 +15,11 @@ RowBoxes::RowBoxes(const Contraction& problem, std::int64_t most_rows, std::int6
   lines = axes_[1].taps > 1 ? std::min(axes_[1].outputs.size, lines) : 1;
   most_rows = std::min(most_rows, kMaxRows);
   axes_[0].extent = EvenPart(axes_[0].outputs.size, CeilDiv(most_rows, lines));
-  axes_[1].extent = EvenPart(axes_[1].outputs.size, most_rows / axes_[0].extent);
+  const std::int64_t most_lines = most_rows / axes_[0].extent;
+  axes_[1].extent =
+      most_lines >= axes_[1].outputs.size
+          ? axes_[1].outputs.size
+          : line_step * EvenPart(CeilDiv(axes_[1].outputs.size, line_step), most_lines / line_step);
 }
 
 bool RowBoxes::Fits(std::int64_t pixel_bytes) const {
@@ -65,6 +70,7 @@ RowBoxes::Box RowBoxes::At(std::int64_t index, const Offsets& origin) const {
       *row++ = {pixel + x * step.pixel, line.c + x * step.c, line.row_scale + x * step.row_scale};
   }
   box.count = counts[0] * counts[1];
+  box.across = counts[0];
   return box;
 }
 

@@ -53,13 +53,18 @@ class RowBoxes {
 
     PatchSource source;
     std::size_t count;
+    /// The rows in each of its lines.
+    std::int64_t across;
     std::array<BoxRow, kMaxRows> storage;
   };
 
   /// Windows of several lines share most of their source only if the box has several `lines` too.
-  RowBoxes(const Contraction& problem, std::int64_t most_rows, std::int64_t lines = 4);
+  /// The lines are cut at multiples of `line_step`, which is at most that.
+  RowBoxes(const Contraction& problem, std::int64_t most_rows, std::int64_t lines = 4,
+           std::int64_t line_step = 1);
 
   std::int64_t count() const { return images_ * axes_[1].boxes() * axes_[0].boxes(); }
+  std::int64_t most_across() const { return axes_[0].extent; }
   /// Whether a patch of such pixels is small enough for a task's scratch.
   bool Fits(std::int64_t pixel_bytes) const;
   std::int64_t patch_pixels() const { return axes_[1].span() * patch_width(); }
