@@ -79,6 +79,19 @@ class Interleave final : public Kernel {
   bool joins_ = false;
 };
 
+// memcpy goes backwards where a run lands a little past its source within a page, as padded lines
+// do. The processor then cannot see that short runs follow one another.
+void CopyRun(std::byte* to, const std::byte* from, std::int64_t bytes) {
+  constexpr std::int64_t kLongBytes = 4096;
+  constexpr std::int64_t kStep = kLeastRunBytes;
+  if (bytes < kStep || bytes > kLongBytes) return void(std::memcpy(to, from, bytes));
+  for (std::int64_t i = 0; i < bytes - kStep; i += kStep) {
+    asm("" : "+r"(i));  // Or else the loop becomes a call of memcpy.
+    std::memcpy(to + i, from + i, kStep);
+  }
+  std::memcpy(to + bytes - kStep, from + bytes - kStep, kStep);
+}
+
 /// A line runs along the innermost dim that is padded, and a cell is all that lies inside that.
 class PadLines final : public Kernel {
  public:
@@ -110,24 +123,36 @@ class PadLines final : public Kernel {
   }
 
   void Run(const KernelArgs& args) const override {
-    const Axis& along = axes_[0];
-    const std::int64_t cell = along.padded_stride;
     ParallelRanges(args.context, tasks_, lines_, [&](int /*task*/, Range lines) {
-      for (std::int64_t line = lines.begin; line < lines.end; ++line) {
-        const std::byte* const from = Advance(args.inputs[0], SourceOf(line));
-        std::byte* const to = Advance(args.outputs[0], line * along.padded_size * cell);
-        const auto fill = [&](std::int64_t begin, std::int64_t end) {
-          for (std::int64_t i = begin; i < end; ++i)
-            std::memcpy(to + i * cell, from + along.Source(i, mode_) * cell, cell);
-        };
-        fill(0, along.before);
-        std::memcpy(to + along.before * cell, from, along.size * cell);
-        fill(along.before + along.size, along.padded_size);
+      // A copy of a constant size is no call.
+      switch (const std::int64_t cell = axes_[0].padded_stride) {
+        case 2:
+          return Pad(args, lines, std::integral_constant<std::int64_t, 2>());
+        case 4:
+          return Pad(args, lines, std::integral_constant<std::int64_t, 4>());
+        default:
+          return Pad(args, lines, cell);
       }
     });
   }
 
  private:
+  template <class Bytes>
+  void Pad(const KernelArgs& args, Range lines, Bytes cell) const {
+    const Axis along = axes_[0];
+    for (std::int64_t line = lines.begin; line < lines.end; ++line) {
+      const std::byte* const from = Advance(args.inputs[0], SourceOf(line));
+      std::byte* const to = Advance(args.outputs[0], line * along.padded_size * cell);
+      const auto fill = [&](std::int64_t begin, std::int64_t end) {
+        for (std::int64_t i = begin; i < end; ++i)
+          std::memcpy(to + i * cell, from + along.Source(i, mode_) * cell, cell);
+      };
+      fill(0, along.before);
+      CopyRun(to + along.before * cell, from, along.size * cell);
+      fill(along.before + along.size, along.padded_size);
+    }
+  }
+
   struct Axis {
     std::int64_t Source(std::int64_t position, PadMode mode) const {
       const std::int64_t i = position - before;

@@ -177,19 +177,20 @@ class Fold final : public PlanesKernel {
     return box;
   }
 
-  // Folds `read(tap, i, lanes)` over the taps, for `size` elements.
+  // Folds `read(tap, i, lanes)` over some taps, for `size` elements. `to` has the earlier ones.
   template <class Taps, class Read>
-  PHI_INLINE static void FoldTaps(const Taps taps, std::int64_t count, std::int64_t size,
+  PHI_INLINE static void FoldTaps(const Taps taps, const Range some, std::int64_t size,
                                   const Read& read, const Buffer to) {
     // A sum starts at -0, so that one tap of weight 1 copies any value.
     const State start = {
-        Broadcast(kSums ? (count > 0 ? -Real{0} : 0) : Reducer::template kIdentity<Real>),
+        Broadcast(kSums ? (some.end > 0 ? -Real{0} : 0) : Reducer::template kIdentity<Real>),
         Index{} + std::numeric_limits<IndexLane>::max()};
     const auto fold = [&]<int kCount>(std::integral_constant<int, kCount>, std::int64_t i,
                                       auto lanes) __attribute__((always_inline)) {
       State states[kCount];
-      Unroll<kCount>([&](int chain) { states[chain] = start; });
-      for (std::int64_t k = 0; k < count; ++k) {
+      Unroll<kCount>(
+          [&](int chain) { states[chain] = some.begin > 0 ? to.Get(i + chain * kWidth) : start; });
+      for (std::int64_t k = some.begin; k < some.end; ++k) {
         const auto tap = taps[k];
         Unroll<kCount>([&](int chain) __attribute__((always_inline)) {
           const State more = read(tap, i + chain * kWidth, lanes);
@@ -230,14 +231,20 @@ class Fold final : public PlanesKernel {
     }
   }
 
-  template <class Taps, class Read>
+  // The processor follows only a few streams well, so taps that are long rows go a few at a time.
+  template <bool kAreStreams, class Taps, class Read>
   PHI_INLINE static void FoldAnyTaps(const Taps taps, std::int64_t count, std::int64_t size,
                                      const Read& read, const Buffer to) {
     if constexpr (kSums) {
       if (count > 128) [[unlikely]]
         return SumManyTaps(taps, count, size, read, to);
     }
-    FoldTaps(taps, count, size, read, to);
+    constexpr std::int64_t kMostStreams = 6;
+    const std::int64_t most = kAreStreams && count > kMostStreams ? 4 : count;
+    std::int64_t first = 0;
+    do {
+      FoldTaps(taps, {first, std::min(first + most, count)}, size, read, to);
+    } while (kAreStreams && (first += most) < count);
   }
 
   template <bool kIsPlanar>
@@ -266,7 +273,8 @@ class Fold final : public PlanesKernel {
         return State{LoadFirst(source + tap.source * channels + i, lanes),
                      Index{} + static_cast<IndexLane>(tap.source)};
       };
-      FoldAnyTaps(taps, count, (box.sources.end - box.sources.begin) * channels, read, to);
+      FoldAnyTaps<!kIsPlanar>(taps, count, (box.sources.end - box.sources.begin) * channels, read,
+                              to);
     });
   }
 
@@ -287,7 +295,7 @@ class Fold final : public PlanesKernel {
     for (std::int64_t column = box.results.begin, end = box.results.end, place = 0; column < end;
          ++column, place += depth) {
       const TapList<Real> list = across.ListOf<Real>(table, column);
-      FoldAnyTaps(list, list.count, depth, read, results.From(place));
+      FoldAnyTaps<false>(list, list.count, depth, read, results.From(place));
     }
   }
 
