@@ -102,6 +102,7 @@ class TiledConv {
 
   std::int64_t slabs() const { return CeilDiv(conv.groups * conv.result_channels, slab_results); }
   std::int64_t blocks() const { return CeilDiv(slab_results, block_results); }
+  std::int64_t items() const { return tiling.boxes() * slabs() * blocks(); }
   /// Of the result, for the compute type: its vectors can be written where they belong.
   bool CanWriteInPlace(int lanes) const;
   /// For an algorithm that can add a bias and a residual, and activate, as it writes any number of

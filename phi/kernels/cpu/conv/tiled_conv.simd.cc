@@ -4,28 +4,63 @@
 
 #include "phi/kernels/cpu/conv/candidates.h"
 #include "phi/kernels/cpu/epilogue/activation.h"
+#include "phi/kernels/cpu/runtime/makespan.h"
 #include "phi/kernels/cpu/vec/memory_hints.h"
 #include "phi/kernels/cpu/window/pack_block.h"
 
 namespace phi::inline v1::cpu {
 namespace {
 
-// Whether the tasks can share the boxes well, or smaller ones would cost more than they gain.
-bool IsBalanced(const TiledConv& a) {
+// Whether the tasks have enough boxes, or smaller ones would cost more than they gain.
+bool HasEnoughItems(const TiledConv& a) {
   // Cores that share their units differ in speed by up to two times, and many items even that out.
   // That is worth only cuts that cost next to nothing.
   constexpr std::int64_t kItemsPerTask = 8;
   constexpr std::int64_t kCheaplyCutCells = 96;
   constexpr std::int64_t kMaxOverlap = 2;
 
-  const std::int64_t items = a.tiling.boxes() * a.slabs() * a.blocks();
+  const std::int64_t items = a.items();
   const std::int64_t cells = Volume(a.tiling.extents());
-  if (!SharesEvenly(items, a.tasks) && cells >= kMinBoxCells) return false;
   // A third of the tasks with nothing to do outweighs those.
   if (3 * items <= 2 * a.tasks && cells > kMinBoxCells / 2) return false;
   return a.tasks == 1 || items >= kItemsPerTask * a.tasks || cells < kCheaplyCutCells ||
          Volume(a.tiling.patch_sizes()) >
              kMaxOverlap * cells * Volume(a.tiling.CellSteps({1, 1, 1, 1}));
+}
+
+// In the order of the items, and in proportion to their times.
+std::vector<double> ItemCosts(const TiledConv& a) {
+  // A box's fixed costs, such as a pass over the filter, are worth so many cells.
+  constexpr std::int64_t kFixedCells = 3;
+  const std::int64_t channels = a.conv.groups * a.conv.result_channels;
+  std::vector<double> costs;
+  for (std::int64_t box = 0; box < a.tiling.boxes(); ++box) {
+    BoxDims sizes = a.tiling.BoxAt(box).cells;
+    for (int dim = 0; dim < kBoxDims; ++dim)
+      sizes[dim] = RoundUp(sizes[dim], a.tiling[dim].extent_step);
+    const std::int64_t cells = Volume(sizes) + kFixedCells;
+    for (std::int64_t slab = 0; slab < channels; slab += a.slab_results) {
+      const std::int64_t end = std::min(slab + a.slab_results, channels);
+      for (std::int64_t block = slab; block < end; block += a.block_results)
+        costs.push_back(Times(cells, CeilDiv(std::min(a.block_results, end - block), kLanes)));
+    }
+  }
+  return costs;
+}
+
+// The boxes and blocks at the far edges are smaller, so an even count of a few is no even share.
+// This cuts on for as long as a task would wait, and keeps the cut that finishes first.
+void Balance(TiledConv& a, const std::function<bool()>& fits) {
+  constexpr double kMostImbalance = 1.02;
+  std::pair<double, BoxDims> best = {INFINITY, a.tiling.extents()};
+  a.tiling.CutUntil([&] {
+    if (!AreFew(a.items(), a.tasks)) return true;
+    const std::vector<double> costs = ItemCosts(a);
+    const double end = Makespan(costs, a.tasks);
+    if (end < best.first && fits()) best = {end, a.tiling.extents()};
+    return Volume(a.tiling.extents()) < kMinBoxCells || Imbalance(costs, a.tasks) <= kMostImbalance;
+  });
+  a.tiling.SetExtents(best.second);
 }
 
 // Part of a line cannot be streamed at any speed.
@@ -49,8 +84,9 @@ Estimate EstimateFor(const TiledConv& a) {
                           tiling.tile_sizes(), PixelDims(a.conv.result), a.tile_strides});
   // The boxes at the far edges are smaller.
   const double boxes = Times(Volume(tiling.cells())) / Times(Volume(tiling.extents()));
-  return EstimateOf(cycles * boxes * Times(a.slabs()), tiling.boxes() * a.slabs() * a.blocks(),
-                    a.tasks, a.PackingCycles());
+  cycles *= boxes * Times(a.slabs());
+  if (AreFew(a.items(), a.tasks)) cycles *= Imbalance(ItemCosts(a), a.tasks);
+  return EstimateOf(cycles, a.tasks, a.tasks, a.PackingCycles());
 }
 
 class TiledConvKernel final : public ConvKernel {
@@ -82,7 +118,7 @@ class TiledConvKernel final : public ConvKernel {
     const void* const filter = packed_filter_ ? packed_filter_.get() : after_tasks + queue_bytes();
     if (!packed_filter_) Pack(args.context, args.filter, after_tasks + queue_bytes());
     a.Prepare(args, filter, shared);
-    const ItemQueues queues(after_tasks, a.tasks, a.tiling.boxes() * a.slabs() * a.blocks());
+    const ItemQueues queues(after_tasks, a.tasks, a.items());
     ParallelRanges(args.context, a.tasks, a.tasks, [&](int task, Range) {
       RunItems({.args = args, .filter = filter, .shared = shared}, queues, task);
     });
@@ -271,8 +307,9 @@ bool TiledConv::IsSourceAsPatch() const {
 
 void TiledConv::Cut(const std::function<bool()>& fits) {
   if (reads_in_place) tiling.KeepDense();
-  tiling.CutUntil([&] { return fits() && IsBalanced(*this); });
-  tasks = static_cast<int>(std::min<std::int64_t>(tasks, tiling.boxes() * slabs() * blocks()));
+  tiling.CutUntil([&] { return fits() && HasEnoughItems(*this); });
+  Balance(*this, fits);
+  tasks = static_cast<int>(std::min<std::int64_t>(tasks, items()));
   patch_strides =
       reads_in_place ? PixelDims(conv.source) : PackedStrides(tiling.patch_sizes(), patch_pitch);
   if (reads_in_place && pairing != Pairing::kNone) {

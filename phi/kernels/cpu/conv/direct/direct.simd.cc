@@ -53,7 +53,6 @@ class Direct final : public TiledConv {
     block_results = tile_pitch =
         width_ * EvenPart(panels_, std::clamp<std::int64_t>(filter_room / phase_size, 1,
                                                             CeilDiv(panels_, least_blocks)));
-    if (problem.shape.is_pointwise()) tiling.CutInSteps(kBoxDims - 1, kMicrokernelRows);
     // A patch of several small groups has whole cache lines of each pixel.
     if (panels_ * panel_size_ <= filter_room / 4 && conv.groups > 1) {
       slab_groups_ =

@@ -5,6 +5,7 @@
 #include "phi/kernels/cpu/copy/convert_run.h"
 #include "phi/kernels/cpu/copy/copy_tile.h"
 #include "phi/kernels/cpu/gemm/pairs.h"
+#include "phi/kernels/cpu/runtime/makespan.h"
 #include "phi/kernels/cpu/runtime/parallel.h"
 #include "phi/kernels/cpu/vec/memory_hints.h"
 #include "phi/kernels/cpu/window/pack_block.h"
@@ -42,6 +43,10 @@ class Pointwise final : public ConvKernel {
         streams_(kVectorsStreamWell && IsWorthStreaming(problem, tasks_)),
         filter_is_packed_(problem.pass == ConvPass::kForward &&
                           problem.filter.IsPacked(ChannelOrder::kFirst)) {
+    // Narrower strips cost less than more blocks, each of which copies its strip again.
+    while (!SharesEvenly(items(), tasks_) &&
+           CeilDiv(pixels_, kLanes) >= (strips_ + 1) * std::max(kMicrokernelVectors - 1, 2))
+      ++strips_;
     while (!SharesEvenly(items(), tasks_) && conv_.result_channels / blocks_ >= 3 * kMinRowsToCopy)
       ++blocks_;
     tasks_ = static_cast<int>(std::min<std::int64_t>(tasks_, items()));
@@ -79,8 +84,14 @@ class Pointwise final : public ConvKernel {
     const double storing = Times(rows) * (FusesEpilogue() ? 2 : Times(vectors, 3));
     const double image = chunks * ProductCycles<float>(rows, pixels_, Times(chunk_), 1) + copying +
                          storing + Times(strips_, 100);
-    return EstimateOf(image * Times(items() / strips_), items(), tasks_,
-                      filter_is_packed_ ? 0 : Times(filter_bytes(), 0.15));
+    double cycles = image * Times(items() / strips_);
+    if (AreFew(items(), tasks_)) {
+      std::vector<double> costs(items());
+      for (std::int64_t i = 0; i < items(); ++i)
+        costs[i] = Times(ItemAt(i).rows, ItemAt(i).width());
+      cycles *= Imbalance(costs, tasks_);
+    }
+    return EstimateOf(cycles, tasks_, tasks_, filter_is_packed_ ? 0 : Times(filter_bytes(), 0.15));
   }
 
   std::shared_ptr<const ConvKernel> WithPackedFilter(Packer& packer,
