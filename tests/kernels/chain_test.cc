@@ -201,6 +201,30 @@ TEST_P(Chains, TakeAndGiveBytes) {
                         {ExpectedOutput{DType::kInt8, sum}});
 }
 
+TEST_P(Chains, AddOrMultiplyEveryPairOfBytes) {
+  for (const auto& [dtype, least] : {std::pair(DType::kUInt8, 0), {DType::kInt8, -128}}) {
+    Array column = FilledArray({256, 1}, 0);
+    for (int i = 0; i < 256; ++i) column.values[i] = least + i;
+    Array row = column;
+    row.shape = {256};
+    for (const bool multiplies : {false, true}) {
+      Array result = FilledArray({256, 256}, 0);
+      for (int i = 0; i < 256 * 256; ++i) {
+        const Real a = (column.values[i / 256].real() - 100) / 2;
+        const Real b = (row.values[i % 256].real() - 3) / 8;
+        result.values[i] = std::clamp<Real>(std::nearbyint((multiplies ? a * b : a + b) * 2) + 9,
+                                            least, least + 255);
+      }
+      const std::string expression =
+          StrCat("dequantize_affine(x0,0.5,100);dequantize_affine(x1,0.125,3);quantize_affine(",
+                 multiplies ? "multiply(t1,t0)" : "add(t0,t1)", ",0.5,9)");
+      ExpectFromEveryKernel("quantized_chain", {Upload(dtype, column), Upload(dtype, row)},
+                            {{"expression", expression}, {"dtype", dtype}},
+                            {ExpectedOutput{dtype, result}});
+    }
+  }
+}
+
 TEST_P(Chains, MapEveryByte) {
   Array x = FilledArray({3 * 256 + 5}, 0);
   Array y = x;

@@ -1,6 +1,7 @@
 // The inner loops that go between bytes with a zero point and floats, or from bytes to bytes.
 #include "phi/kernels/common/quantize/functors.h"
 #include "phi/kernels/cpu/copy/convert_run.h"
+#include "phi/kernels/cpu/elementwise/byte_pair.h"
 #include "phi/kernels/cpu/elementwise/float_loops.h"
 #include "phi/kernels/cpu/vec/math.h"
 
@@ -85,7 +86,38 @@ void AffineLoop(const LoopArgs& args, std::int64_t blocks) {
   }
 }
 
+template <Byte T, class Combine>
+void CombineBlocks(const BytePair pair, const LoopArgs args, std::int64_t blocks) {
+  const auto apply = []<class F>(F, Vec x, BytePair::Affine affine) {
+    return F::Apply(x, Broadcast(affine.scale), Broadcast(affine.zero_point));
+  };
+  for (std::int64_t block = 0; block < blocks; ++block) {
+#pragma GCC unroll 1
+    for (int first = 0; first < kBlock; first += kGroup * kLanes) {
+      IntVec words[kGroup];
+      Unroll<kGroup>([&](int i) __attribute__((always_inline)) {
+        const auto real = [&](int argument) {
+          const auto* bytes = reinterpret_cast<const T*>(BlockOf(args.arguments[argument], block));
+          return apply(functors::DequantizeAffine(), Load(bytes + first + i * kLanes),
+                       pair.arguments[argument]);
+        };
+        words[i] = __builtin_convertvector(
+            apply(functors::QuantizeAffine(), Combine()(real(0), real(1)), pair.result), IntVec);
+      });
+      StoreBits(BlockOf(args.result, block) + first, isa::SaturateWords<T>(words));
+    }
+  }
+}
+
 }  // namespace
+
+void CombineBytes(const BytePair& pair, const LoopArgs& args, std::int64_t blocks) {
+  const auto combine = [&]<class T>(T) {
+    pair.multiplies ? CombineBlocks<T, std::multiplies<>>(pair, args, blocks)
+                    : CombineBlocks<T, std::plus<>>(pair, args, blocks);
+  };
+  args.result.dtype == DType::kInt8 ? combine(std::int8_t{}) : combine(std::uint8_t{});
+}
 
 Loop AffineLoopOf(std::string_view op) {
   return op == "quantize_affine" ? AffineLoop<functors::QuantizeAffine>

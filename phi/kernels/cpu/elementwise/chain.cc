@@ -1,7 +1,8 @@
 // A chain of elementwise ops, interpreted over blocks that stay in L1.
 //
 // Each step is the inner loop of the op that it calls, so a chain adds no vector code, and memory
-// is read and written once however long it is. From one input of bytes to bytes, it is a table.
+// is read and written once however long it is. From one input of bytes to bytes, it is a table, and
+// the sum or product of two has a loop of its own.
 #include <numeric>
 
 #include "phi/kernels/common/elementwise/chain.h"
@@ -15,11 +16,43 @@ namespace {
 
 using Kind = ChainOperand::Kind;
 
+std::optional<BytePair> AsBytePair(const IterationSpace& space,
+                                   const std::vector<ChainStep>& steps) {
+  const DType dtype = space.operands[kFirstResult].dtype;
+  const auto calls = [&](int step, std::string_view op) {
+    return kChainFunctions[steps[step].function].op == op;
+  };
+  const auto reads = [&](int step, int operand, Kind kind, int index) {
+    return steps[step].operands[operand].kind == kind &&
+           steps[step].operands[operand].index == index;
+  };
+  const auto is_affine = [&](int step, std::string_view op, Kind kind, int index) {
+    return calls(step, op) && reads(step, 0, kind, index) &&
+           steps[step].operands[1].kind == Kind::kNumber &&
+           steps[step].operands[2].kind == Kind::kNumber;
+  };
+  const auto takes_bytes = [&](int i) {
+    return space.operands[i].dtype == dtype && is_affine(i, "dequantize_affine", Kind::kInput, i);
+  };
+  const auto joins = [&](int first, int second) {
+    return reads(2, 0, Kind::kStep, first) && reads(2, 1, Kind::kStep, second);
+  };
+  if (steps.size() != 4 || SizeOf(dtype) != 1 || !takes_bytes(0) || !takes_bytes(1) ||
+      !(calls(2, "add") || calls(2, "multiply")) || !(joins(0, 1) || joins(1, 0)) ||
+      !is_affine(3, "quantize_affine", Kind::kStep, 2))
+    return std::nullopt;
+  const auto affine = [&](int step) {
+    return BytePair::Affine{steps[step].operands[1].number, steps[step].operands[2].number};
+  };
+  return BytePair{{affine(0), affine(1)}, affine(3), calls(2, "multiply")};
+}
+
 class ChainKernel final : public Kernel {
  public:
   ChainKernel(const IterationSpace& space, const std::vector<ChainStep>& steps,
               const ContextOptions& options)
       : isa_(options.max_isa),
+        pair_(AsBytePair(space, steps)),
         walk_(space,
               {{kFirstResult, std::bind_front(&ChainKernel::Interpret, this), Summation::kNone}},
               nullptr, options.threads) {
@@ -69,6 +102,7 @@ class ChainKernel final : public Kernel {
 
   void Interpret(const LoopArgs& whole, std::int64_t blocks) const {
     if (table_) return RoutinesFor(isa_).look_up_bytes(table_->data(), whole, blocks);
+    if (pair_) return RoutinesFor(isa_).combine_bytes(*pair_, whole, blocks);
     alignas(64) std::array<std::array<std::byte, kChunkBlocks * kBlockBytes>, kMaxChainSteps>
         results;
     const auto result_of = [&](std::size_t step) {
@@ -99,6 +133,7 @@ class ChainKernel final : public Kernel {
   }
 
   Isa isa_;
+  std::optional<BytePair> pair_;
   std::vector<Step> steps_;
   std::optional<Table> table_;
   ElementwiseLoop walk_;

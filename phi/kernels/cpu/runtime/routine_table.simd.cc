@@ -17,6 +17,7 @@ extern "C" constinit const Routines PHI_ROUTINES = {
     .quantize_ties_away = QuantizeFloats<true>,
     .dequantize = DequantizeToFloats,
     .look_up_bytes = LookUpBytes,
+    .combine_bytes = CombineBytes,
     .depthwise_nhwc = OfferDepthwiseNhwc,
     .depthwise_unipass = OfferDepthwiseUnipass,
     .direct = OfferDirect,

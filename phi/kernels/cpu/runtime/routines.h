@@ -9,6 +9,7 @@
 #include "phi/kernels/common/candidate.h"
 #include "phi/kernels/common/conv/problem.h"
 #include "phi/kernels/common/matmul/contraction.h"
+#include "phi/kernels/cpu/elementwise/byte_pair.h"
 #include "phi/kernels/cpu/elementwise/inner_loop.h"
 
 namespace phi::inline v1::cpu {
@@ -28,6 +29,7 @@ struct Routines {
   Loop dequantize;
   /// Gives the entry of each byte of argument 0 in a table of 256.
   void (*look_up_bytes)(const std::uint8_t* table, const LoopArgs& args, std::int64_t blocks);
+  decltype(CombineBytes)* combine_bytes;
 
   ConvRoutine depthwise_nhwc;
   ConvRoutine depthwise_unipass;
