@@ -584,6 +584,25 @@ TEST_P(Conv, FewResultChannelsMatchTheReference) {
 }
 
 // A band of rows that lies all in the image has code of its own.
+// The CPU's tasks share the channels then, and a row of cells can be of any short length.
+TEST_P(Conv, WideDepthwiseLayersOnSmallImagesMatchTheReference) {
+  for (const Layout layout : {Layout::kChannelsLast, Layout::kRowMajor}) {
+    layout_ = layout;
+    for (int trial = 0; trial < Scaled(4); ++trial) {
+      dtype_ = OneOf({DType::kFloat32, DType::kFloat32, DType::kBFloat16});
+      const std::int64_t stride = OneOf({1, 1, 2});
+      CheckAllPasses({.batch = 2,
+                      .groups = OneOf({272, 331}),
+                      .size = {Between(random_, 4, 8), Between(random_, 3, 11)},
+                      .taps = {3, 3},
+                      .strides = {stride, stride},
+                      .dilations = {1, 1},
+                      .paddings = {1, 1, 1, 1},
+                      .output_padding = {0, 0}});
+    }
+  }
+}
+
 TEST_P(Conv, StridedDepthwiseFiltersOnTallImagesMatchTheReference) {
   layout_ = Layout::kChannelsLast;
   for (const std::int64_t taps : {3, 5, 7}) {

@@ -71,9 +71,9 @@ Estimate EstimateFor(const TiledFilterGrad& a) {
   cycles += StrayLineCycles(a, problem.input, inputs.end, Volume(tiling.patch_sizes())) +
             StrayLineCycles(a, problem.output, outputs.end, Volume(tiling.tile_sizes()));
   const double boxes = Times(Volume(tiling.cells())) / Times(Volume(tiling.extents()));
-  // The sums are cleared, added up and stored.
-  const double sums =
-      a.sums_in_place ? 0 : Times(a.sums_size, 2 * a.splits) / kLanes + a.StoreCycles();
+  // The sums are cleared, added up and stored. One task stores a block, while any spare ones wait.
+  const double storing = a.StoreCycles() * std::max(a.tasks / Times(a.blocks), 1.0);
+  const double sums = a.sums_in_place ? 0 : Times(a.sums_size, 2 * a.splits) / kLanes + storing;
   return EstimateOf(Times(a.blocks) * (cycles * boxes + sums + 300), a.splits * a.blocks, a.tasks);
 }
 

@@ -495,8 +495,14 @@ class DepthwiseNhwcFilterGrad final : public TiledFilterGrad {
  public:
   DepthwiseNhwcFilterGrad(const ConvProblem& given, int threads)
       : TiledFilterGrad(given, threads), bands_(given, tiling) {
-    blocks = 1;
-    panel_width = given.shape.in_channels;
+    // Tasks that share the pixels must add their sums afterwards, so a few are shared by channels.
+    constexpr std::int64_t kFewCellsPerTask = 256;
+    constexpr std::int64_t kLeastBlockVectors = 4;
+    const std::int64_t channels = given.shape.in_channels;
+    blocks = Volume(tiling.cells()) <= kFewCellsPerTask * tasks
+                 ? std::clamp<std::int64_t>(channels / kLanes / kLeastBlockVectors, 1, tasks)
+                 : 1;
+    panel_width = CeilDiv(channels / kLanes, blocks) * kLanes + channels % kLanes;
     reads_patch_in_place = reads_tile_in_place = true;
     sums_size = CeilDiv(panel_width, kLanes) * bands_.vector_size();
     scratch_bytes = sums_size * std::int64_t{sizeof(float)} + bands_.scratch_bytes();
@@ -504,8 +510,13 @@ class DepthwiseNhwcFilterGrad final : public TiledFilterGrad {
     Cut([&] { return Volume(tiling.extents()) <= 4096; });
   }
 
-  Block BlockAt(std::int64_t /*index*/) const override {
-    return {{0, panel_width}, {0, panel_width}};
+  // Whole vectors, but the last has the odd channels too.
+  Block BlockAt(std::int64_t index) const override {
+    const std::int64_t channels = problem.shape.in_channels;
+    const Range vectors = Share(channels / kLanes, blocks, index);
+    const Range own = {vectors.begin * kLanes,
+                       index + 1 < blocks ? vectors.end * kLanes : channels};
+    return {own, own};
   }
 
   double BoxCycles() const override { return bands_.BoxCycles(panel_width); }
@@ -514,17 +525,19 @@ class DepthwiseNhwcFilterGrad final : public TiledFilterGrad {
     // A box is summed apart, which keeps the rounding error of a long sum small.
     auto* const box_sums = static_cast<float*>(work.scratch);
     std::fill_n(box_sums, sums_size, 0.0F);
-    bands_.WalkBox<SumBandGradient>(work.box, panel_width, work.patch, const_cast<void*>(work.tile),
-                                    problem.dtype, PixelDims(problem.output.strides), box_sums,
-                                    false, box_sums + sums_size);
+    bands_.WalkBox<SumBandGradient>(work.box, work.block.inputs.end - work.block.inputs.begin,
+                                    work.patch, const_cast<void*>(work.tile), problem.dtype,
+                                    PixelDims(problem.output.strides), box_sums, false,
+                                    box_sums + sums_size);
     auto* const sums = static_cast<float*>(work.sums);
     std::transform(box_sums, box_sums + sums_size, sums, sums, std::plus());
   }
 
-  void StoreBlock(const Block& /*block*/, void* sums, const ConvArgs& args) const override {
-    for (std::int64_t vector = 0; vector * kLanes < panel_width; ++vector)
-      UnpackBlock(WeightsOf(problem), static_cast<float*>(sums) + vector * bands_.vector_size(),
-                  Advance(args.result, FirstWeightOf(problem, vector)));
+  void StoreBlock(const Block& block, void* sums, const ConvArgs& args) const override {
+    auto* from = static_cast<float*>(sums);
+    for (std::int64_t vector = block.inputs.begin / kLanes; vector * kLanes < block.inputs.end;
+         ++vector, from += bands_.vector_size())
+      UnpackBlock(WeightsOf(problem), from, Advance(args.result, FirstWeightOf(problem, vector)));
   }
 
  private:

@@ -7,6 +7,7 @@
 #include "phi/kernels/cpu/conv/fallback.h"
 #include "phi/kernels/cpu/conv/tiled_filter_grad.h"
 #include "phi/kernels/cpu/gemm/microkernel.h"
+#include "phi/kernels/cpu/window/pack_block.h"
 
 namespace phi::inline v1::cpu {
 namespace {
@@ -20,7 +21,7 @@ class Im2colFilterGrad final : public TiledFilterGrad {
     block_inputs = patch_pitch = given.shape.in_channels;
     panel_width = given.shape.out_channels;
     reads_tile_in_place = true;
-    sums_size = panel_width * width_;
+    sums_size = panel_width * width_ + kLanes;  // The last tap is read as a whole vector.
     const std::int64_t room = CoreCacheBytes() / kFloatBytes / 3;
     // Whole rows make each channel of a box one run of memory.
     if (given.shape.axes[2].output * width_ <= room / 2) tiling.KeepWhole(3);
@@ -73,19 +74,21 @@ class Im2colFilterGrad final : public TiledFilterGrad {
   }
 
   void StoreBlock(const Block& /*block*/, void* sums, const ConvArgs& args) const override {
-    const ConvDims& strides = problem.filter.strides;
-    const BoxDims sizes = PixelDims(problem.filter.sizes);
-    const float* from = static_cast<const float*>(sums);
-    BoxDims from_strides = PackedStrides(sizes, block_inputs);
-    from_strides[0] = width_;
-    ForEachIndex(sizes, [&](const BoxDims& at) {
-      float* const to = static_cast<float*>(args.result) + Dot(at, PixelDims(strides));
-      for (std::int64_t channel = 0; channel < block_inputs; ++channel)
-        to[channel * strides.channel] = from[Dot(at, from_strides) + channel];
-    });
+    UnpackBlock(SumsLayout(), sums, args.result);
   }
 
+  double StoreCycles() const override { return MoveCycles(SumsLayout(), true); }
+
  private:
+  BlockLayout SumsLayout() const {
+    const ConvDims& strides = problem.filter.strides;
+    BlockLayout layout{problem.dtype, block_inputs, strides.channel,
+                       PixelDims(problem.filter.sizes), PixelDims(strides)};
+    layout.scratch_strides = PackedStrides(layout.sizes, block_inputs);
+    layout.scratch_strides[0] = width_;
+    return layout;
+  }
+
   // Each move is a whole vector, and the next one overwrites what it copied too much.
   void ListMoves() {
     std::vector<Site> taps = tiling.TapsOf({}, patch_strides);
