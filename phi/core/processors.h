@@ -20,7 +20,7 @@ int UsableProcessorCount();
 
 /// Calls `wake` with this thread's processor taken out of the affinity masks of `threads`, and then
 /// puts it back. A mask that has no other, or that the system will not change, is left alone.
-/// `masks` is scratch, with one for each thread. Callers must take turns.
+/// `masks` is scratch, with one for each thread. Callers must take turns, and no thread may end.
 void WakeElsewhere(std::span<std::thread> threads, std::span<cpu_set_t> masks,
                    const std::function<void()>& wake);
 

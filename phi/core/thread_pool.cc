@@ -99,7 +99,8 @@ ThreadPool::~ThreadPool() {
     return;
   }
   is_stopping_ = true;
-  WakeWorkers();
+  // Not WakeWorkers, since setting the mask of a thread that has ended would set the caller's.
+  Ring();
   for (std::thread& worker : *workers_) worker.join();
 }
 
@@ -132,13 +133,14 @@ void ThreadPool::WakeWorkers() {
   // It writes, so that a worker that goes to sleep later sees what was posted.
   const Time bedtime = bedtime_.exchange({});
   if (bedtime == Time()) return;
-  const auto ring = [this] {
-    ++alarm_;
-    alarm_.notify_all();
-  };
   const std::unique_lock lock(masks_mutex_, std::try_to_lock);
-  if (!lock || Time::clock::now() - bedtime < worker_count_ * kSleepPerWorker) return ring();
-  WakeElsewhere(*workers_, masks_, ring);
+  if (!lock || Time::clock::now() - bedtime < worker_count_ * kSleepPerWorker) return Ring();
+  WakeElsewhere(*workers_, masks_, [this] { Ring(); });
+}
+
+void ThreadPool::Ring() {
+  ++alarm_;
+  alarm_.notify_all();
 }
 
 void ThreadPool::Work(int worker) {

@@ -60,6 +60,7 @@ class ThreadPool {
 
   void Work(int worker);
   void WakeWorkers();
+  void Ring();
 
   std::array<Job, kMaxJobs> jobs_;
   /// When a worker last went to sleep, or zero if all have been woken since.

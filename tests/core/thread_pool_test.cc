@@ -100,6 +100,23 @@ TEST(ThreadPool, WorkersKeepTheirProcessorsWhenSeveralCallersWakeThem) {
   EXPECT_EQ(processors_of(worker), processors_of(0));
 }
 
+TEST(ThreadPool, LeavesItsCallerPinnedAsItEnds) {
+  for (int round = 0; round < 50; ++round) {
+    std::optional<Context> context(ContextOptions{.threads = 4});
+    context->RunTasks(4, [](int /*task*/) {});
+    std::thread([&] {
+      cpu_set_t pinned = {};
+      CPU_SET(sched_getcpu(), &pinned);
+      ASSERT_EQ(sched_setaffinity(0, sizeof(pinned), &pinned), 0);
+      std::this_thread::sleep_for(3ms);
+      context.reset();
+      cpu_set_t after;
+      ASSERT_EQ(sched_getaffinity(0, sizeof(after), &after), 0);
+      EXPECT_TRUE(CPU_EQUAL(&after, &pinned));
+    }).join();
+  }
+}
+
 TEST(ThreadPool, StartsAgainInAForkedChild) {
   for (const int threads : {0, 2}) {
     Context context({.threads = threads});
