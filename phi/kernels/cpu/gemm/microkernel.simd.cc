@@ -163,6 +163,7 @@ PHI_INLINE void MultiplyTile(const GemmArgs<Real>& product, const Site* sites,
       upcoming.Step();
 #pragma GCC unroll 4
       for (int turn = 0; turn < kTerms; ++turn) {
+        // GCC folds a load into each of its products where there are three or fewer.
         VecOf<Real> columns[kVectors];
 #pragma GCC unroll 4
         for (int i = 0; i < kVectors; ++i)

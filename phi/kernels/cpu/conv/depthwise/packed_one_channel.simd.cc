@@ -9,7 +9,7 @@ namespace {
 constexpr int kMaxRowTaps = 7;
 constexpr std::array kAllRuns = {1, 3, 4, 5, 7, 8, 10, 14};
 /// Those whose sums fit in the registers, beside a row of taps.
-constexpr std::span kRuns = std::span(kAllRuns).first < kRegisters == 32 ? 8 : 5 > ();
+constexpr std::span kRuns = std::span(kAllRuns).first(kRegisters == 32 ? 8 : 5);
 
 struct TapRow {
   std::int64_t source;
