@@ -39,6 +39,10 @@ function(phi_add_simd_sources target)
     if(PHI_SANITIZE MATCHES "address")
       # GCC 13 misaligns 64-byte vectors on the stack that this check keeps.
       target_compile_options(${objects} PRIVATE $<$<CXX_COMPILER_ID:GNU>:--param=asan-use-after-return=0>)
+      # This check doubles the time to compile, so it sees each source once.
+      if(NOT isa STREQUAL "avx2" AND "avx2" IN_LIST PHI_INSTRUCTION_SETS)
+        target_compile_options(${objects} PRIVATE -fno-sanitize-address-use-after-scope)
+      endif()
     endif()
     # clang-tidy sees each source once.
     if(NOT isa STREQUAL "avx2")
