@@ -1,5 +1,6 @@
 #include "phi/kernels/cpu/conv/tiled_conv.h"
 
+#include <numeric>
 #include <utility>
 
 #include "phi/kernels/cpu/conv/candidates.h"
@@ -58,7 +59,8 @@ void Balance(TiledConv& a, const std::function<bool()>& fits) {
     const std::vector<double> costs = ItemCosts(a);
     const double end = Makespan(costs, a.tasks);
     if (end < best.first && fits()) best = {end, a.tiling.extents()};
-    return Volume(a.tiling.extents()) < kMinBoxCells || Imbalance(costs, a.tasks) <= kMostImbalance;
+    return Volume(a.tiling.extents()) < kMinBoxCells ||
+           end * a.tasks <= kMostImbalance * std::reduce(costs.begin(), costs.end());
   });
   a.tiling.SetExtents(best.second);
 }

@@ -5,6 +5,7 @@
 #include "phi/kernels/cpu/matmul/candidates.h"
 #include "phi/kernels/cpu/matmul/int8_epilogue.h"
 #include "phi/kernels/cpu/matmul/int8_kernel.h"
+#include "phi/kernels/cpu/vec/memory_hints.h"
 
 namespace phi::inline v1::cpu {
 namespace {
@@ -115,7 +116,7 @@ class Int8Depthwise final : public Int8Kernel<Int8Depthwise<Arithmetic>> {
       const SumWriter writer(problem_, data, {origin.channel, count, origin.c, step.c, weights},
                              zero_point);
       Word* const sums = BufferAt<Word>(scratch, sums_offset_);
-      if (slides_) {
+      if (sizeof(typename Arithmetic::Term) == 1 && slides_) {
         const auto slide = problem_.rows[1].step.position[1] == 1 ? &Int8Depthwise::Slide<1>
                                                                   : &Int8Depthwise::Slide<2>;
         (this->*slide)(box, pixels, zero_point, weights, writer, sums);
@@ -199,7 +200,7 @@ class Int8Depthwise final : public Int8Kernel<Int8Depthwise<Arithmetic>> {
       const auto shift_in = [&](auto inside) __attribute__((always_inline)) {
         const std::uint8_t* bytes = pixels.origin + start + x * pixels.across_step;
         Unroll<kLines>([&](int i) __attribute__((always_inline)) {
-          asm("" : "+r"(bytes));  // Or else every line's pointer is kept, and spilled.
+          KeepStepping(bytes);
           const IntVec terms = isa::WidenBytes((inside >> i & 1) != 0 ? bytes : padding);
           words[i] = (std::bit_cast<BitVec>(terms) ^ flip) | words[i] << kTermBits;
           bytes += pixels.down_step;

@@ -16,6 +16,13 @@ PHI_INLINE void Prefetch(const void* address) { __builtin_prefetch(address, 0, 2
 /// The same, for the first-level cache.
 PHI_INLINE void PrefetchNear(const void* address) { __builtin_prefetch(address); }
 
+/// For a pointer that an unrolled loop steps. Or else the compiler works out each of its places
+/// ahead of the loop, and spills them.
+template <class T>
+PHI_INLINE void KeepStepping(T*& pointer) {
+  asm("" : "+r"(pointer));
+}
+
 /// Fetches a range of memory bit by bit, from within a loop. A burst would stall the arithmetic.
 class Prefetcher {
  public:

@@ -1,7 +1,7 @@
 // As many vectors as each has lanes, transposed in registers.
 #pragma once
 
-#include "phi/kernels/cpu/vec/lanes.h"
+#include "phi/kernels/cpu/vec/memory_hints.h"
 
 namespace phi::inline v1::cpu {
 
@@ -15,8 +15,7 @@ class Square {
   template <class T, class Visit>
   PHI_INLINE static void ForEachRow(T* row, std::int64_t pitch, const Visit& visit) {
     Unroll<kSide>([&](auto i) __attribute__((always_inline)) {
-      // Or else every row gets a pointer of its own, and those are spilled.
-      asm("" : "+r"(row));
+      KeepStepping(row);
       visit(i, row);
       row += pitch;
     });

@@ -87,8 +87,7 @@ PHI_INLINE void SlideDown(const TapColumn& column, const T* from, std::int64_t r
   constexpr int kInputs = kShape.inputs();
 #pragma GCC unroll 20
   for (int i = 0; i < kInputs; ++i, from += row_step) {
-    // Or else every offset is computed ahead of the loop, and spilled.
-    asm("" : "+r"(from));
+    KeepStepping(from);
     if (kAtEdge && (inside >> i & 1) == 0) continue;
     const Vec input = LoadOnce(from);
 #pragma GCC unroll 8

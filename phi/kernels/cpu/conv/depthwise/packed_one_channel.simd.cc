@@ -43,8 +43,7 @@ PHI_INLINE void AddRows(const Slide& slide, const TapRow*& row, const float* pat
     for (int i = 0; i < kRun + kTaps - 1; ++i) {
       const Vec input = Load(from);
       from += step;
-      // Or else every offset is computed ahead of the loop, and spilled.
-      asm("" : "+r"(from));
+      KeepStepping(from);
 #pragma GCC unroll 8
       for (int tap = 0; tap < kTaps; ++tap) {
         if (i >= tap && i - tap < kRun)
