@@ -97,7 +97,8 @@ void DrawChannels(Random& random, ConvClass kind, ConvCase& c) {
   if (kind == ConvClass::kFewOutputs) c.out_channels = Between(random, 1, 4);
   if (kind == ConvClass::kNarrowGroups) {
     c.groups = OneOf(random, {2, 4, 5, 8, 16, 32});
-    c.in_channels = c.out_channels = OneOf(random, {2, 4, 4, 8, 16, 32});
+    c.in_channels = c.out_channels = OneOf(random, {2, 3, 4, 4, 6, 8, 16, 32});
+    if (random() % 3 == 0) (random() % 2 == 0 ? c.in_channels : c.out_channels) *= 2;
   }
   if (kind == ConvClass::kDepthwise) {
     c.groups = random() % 2 == 0 ? wide() : Between(random, 1, 40);

@@ -1,5 +1,7 @@
 // Chooses the warp tiles, teams and boxes of the small-filter kernels, by an estimate of their
 // cycles.
+#include <numeric>
+
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/common/conv/swap_images.h"
 #include "phi/kernels/gpu/conv/candidates.h"
@@ -33,9 +35,7 @@ class Planner {
     conv_ = PhasedConv(seen);
     tiling_.KeepDense();
     const std::int64_t width = conv_.source_channels;
-    if (conv_.groups > 1 && width == conv_.result_channels && width <= 32 &&
-        std::has_single_bit<std::uint64_t>(width))
-      slab_ = std::max(static_cast<int>(width), 16);
+    slab_ = SlabGroups();
     half_patch_ = slab_ == 0 && width <= kVecChannels / 2 && tiling_[3].stride % 2 == 0;
     half_tile_ = slab_ == 0 && !filter_grad_ && conv_.result_channels <= kVecChannels / 2;
     DescribeWindow();
@@ -59,6 +59,21 @@ class Planner {
  private:
   const ConvTensor& tiled() const { return TiledImage(problem_); }
 
+  // The narrow groups that a slice joins, so that its channels are whole vectors on both sides.
+  int SlabGroups() const {
+    constexpr std::int64_t kMostChannels = 32;
+    constexpr std::int64_t kMostColumns = 64;
+    const std::int64_t sources = conv_.source_channels;
+    const std::int64_t results = conv_.result_channels;
+    if (conv_.groups == 1 || std::max(sources, results) > kMostChannels) return 0;
+    if (sources == results && std::has_single_bit<std::uint64_t>(sources))
+      return static_cast<int>(CeilDiv(2 * kVecChannels, sources));
+    const std::int64_t groups = kVecChannels / std::gcd(std::gcd(sources, results), kVecChannels);
+    const bool fits = groups * std::max(sources, results) <= kMostChannels &&
+                      groups * results * Volume(tiling_.phases()) <= kMostColumns;
+    return groups > 1 && groups <= conv_.groups && fits ? static_cast<int>(groups) : 0;
+  }
+
   void DescribeWindow() {
     Params& p = base_;
     BoxDims window = {1, 1, 1, 1};
@@ -79,9 +94,9 @@ class Planner {
                          static_cast<int>(conv_.filter.spatial[dim - 1])};
     }
     p.window = BoxDivisor(window);
-    p.slice_vecs = Divisor(CeilDiv(slab_ > 0 ? slab_ : conv_.source_channels, kVecChannels));
+    p.slice_vecs = Divisor(CeilDiv(std::max(slab_, 1) * conv_.source_channels, kVecChannels));
     p.window_vecs = p.window.count * p.slice_vecs.value;
-    p.slice_source_step = slab_ / kVecChannels;
+    p.slice_source_step = slab_ > 0 ? p.slice_vecs.value : 0;
     p.phases = BoxDivisor(tiling_.phases());
     p.phase_count = Divisor(p.phases.count);
     p.group_sources = Divisor(conv_.source_channels);
@@ -107,9 +122,11 @@ class Planner {
       return false;
     p.slices = Divisor(design.slices);
     if (slab_ > 0) {
-      p.slice_columns = slab_ / (kVecChannels / 2) * phases;
-      p.bundle_sources = p.bundle_results = p.block_results = design.slices * slab_;
-      if (p.slice_columns > halves || p.block_results >= 2 * std::max(p.results, slab_))
+      const int slab_results = slab_ * p.group_results.value;
+      p.slice_columns = slab_results / (kVecChannels / 2) * phases;
+      p.bundle_sources = design.slices * slab_ * p.group_sources.value;
+      p.bundle_results = p.block_results = design.slices * slab_results;
+      if (p.slice_columns > halves || p.block_results >= 2 * std::max(p.results, slab_results))
         return false;
     } else {
       const int vec_halves = half_tile_ ? 1 : 2;
@@ -259,7 +276,7 @@ class Planner {
       for (const auto& phase : tiling_[dim].phases) of_all_phases += std::ssize(phase);
       taps *= of_all_phases;
     }
-    return slab_ > conv_.source_channels || base_.window_vecs % 2 != 0 ||
+    return slab_ > 1 || base_.window_vecs % 2 != 0 ||
            std::int64_t{base_.window.count} * base_.phases.count * (half_patch_ ? 2 : 1) != taps;
   }
 
@@ -268,7 +285,7 @@ class Planner {
   DeviceLimits limits_ = CurrentDeviceLimits();
   PhasedConv conv_;
   Tiling tiling_;
-  /// The channels of a slice of narrow groups; 0 if the groups are not narrow.
+  /// The groups of a slice; 0 if they are not narrow.
   int slab_ = 0;
   bool half_patch_;
   bool half_tile_;
