@@ -2,19 +2,20 @@
 
 #include <cublasLt.h>
 
+#include <cmath>
 #include <numeric>
 
 #include "phi/core/arithmetic.h"
 #include "phi/core/cuda/status.h"
 #include "phi/kernels/gpu/arch/sizes.h"
-#include "phi/kernels/gpu/runtime/estimate.h"
+#include "phi/kernels/gpu/runtime/cublaslt_estimate.h"
 #include "phi/kernels/gpu/runtime/library_handle.h"
 #include "phi/kernels/gpu/runtime/shared_library.h"
 
 namespace phi::inline v1::gpu {
 namespace {
 
-constexpr int kAlgorithmsToTime = 6;
+constexpr int kAlgorithmsToWeigh = 8;
 constexpr std::size_t kMaxWorkspace = 32 << 20;
 
 struct Library : SharedLibrary {
@@ -28,6 +29,7 @@ struct Library : SharedLibrary {
     Find(init_preference, "cublasLtMatmulPreferenceInit_internal");
     Find(set_preference, "cublasLtMatmulPreferenceSetAttribute");
     Find(heuristic, "cublasLtMatmulAlgoGetHeuristic");
+    Find(get_algorithm, "cublasLtMatmulAlgoConfigGetAttribute");
     Find(matmul, "cublasLtMatmul");
   }
 
@@ -40,6 +42,7 @@ struct Library : SharedLibrary {
   decltype(&cublasLtMatmulPreferenceInit_internal) init_preference{};
   decltype(&cublasLtMatmulPreferenceSetAttribute) set_preference{};
   decltype(&cublasLtMatmulAlgoGetHeuristic) heuristic{};
+  decltype(&cublasLtMatmulAlgoConfigGetAttribute) get_algorithm{};
   decltype(&cublasLtMatmul) matmul{};
 };
 
@@ -87,6 +90,7 @@ struct Description {
       for (MatrixStrides* strides : {&problem.a, &problem.b, &problem.c})
         std::swap(strides->row, strides->column);
     }
+    column_major = problem;
     const cublasComputeType_t compute = is_double ? CUBLAS_COMPUTE_64F
                                         : allow_tf32 && problem.dtype == DType::kFloat32
                                             ? CUBLAS_COMPUTE_32F_FAST_TF32
@@ -128,6 +132,7 @@ struct Description {
 
   bool is_double;
   bool is_transposed;
+  GemmProblem column_major = {};
   /// Of a bias that the algorithm may read in vectors, so that a misaligned one must be copied.
   std::int64_t bias_bytes = 0;
   cublasLtMatmulDescOpaque_t operation{};
@@ -205,39 +210,46 @@ cublasLtMatmulPreferenceOpaque_t PreferenceFor(const GemmProblem& problem,
   return preference;
 }
 
-// Of the first algorithm. Tensor cores run older, slower kernels where rows are not whole vectors.
-double LibrarySeconds(const GemmProblem& problem, bool allow_tf32) {
-  // The seconds to start, and how many times the least time its memory and its products take.
-  struct Family {
-    double start;
-    double memory;
-    double products;
+using Choice = cublasLtMatmulHeuristicResult_t;
+
+// Nothing unless it is one of the library's kernels for Hopper, which alone have clusters.
+std::optional<GemmTiling> TilingOf(const Choice& choice) {
+  struct Shape {
+    std::uint32_t id;
+    int rows;
+    int columns;
   };
-  const std::int64_t size = SizeOf(problem.dtype);
-  std::int64_t alignment = problem.alignment;
-  for (const auto& [row, column, batch] : {problem.a, problem.b, problem.c})
-    alignment = std::gcd(alignment, std::gcd(std::max(row, column), batch) * size);
-  const bool is_tf32 = problem.dtype == DType::kFloat32 && allow_tf32;
-  const Family family = !IsHalf(problem.dtype) && !is_tf32 ? Family{6e-6, 1.35, 1.3}
-                        : alignment == size                ? Family{5.5e-6, 2.1, 10}
-                        : alignment < 16                   ? Family{4.3e-6, 2, 5.2}
-                        : is_tf32                          ? Family{5e-6, 1.1, 2.6}
-                                                           : Family{2.3e-6, 1.05, 1.3};
-  const Speeds speeds = Speeds::Current();
-  const auto [batch, rows, columns, depth] =
-      std::tie(problem.batch, problem.rows, problem.columns, problem.depth);
-  const double bytes = Times(size, batch, rows, depth) +
-                       Times(size, problem.b.batch > 0 ? batch : 1, columns, depth) +
-                       Times(problem.keeps_sums ? 4 : size, batch, rows, columns,
-                             problem.epilogue.has_residual ? 2 : 1);
-  const double flops = Times(2, batch, RoundUp(rows, 64), RoundUp(columns, 32), RoundUp(depth, 16));
-  const bool splits = Times(batch, CeilDiv(rows, 64), CeilDiv(columns, 64)) < speeds.processors &&
-                      Times(depth) > kLongestSum;
-  return family.start + (splits ? speeds.PassSeconds(0) : 0) +
-         Overlapped(
-             Overlapped(family.memory * bytes / speeds.bytes_per_second,
-                        family.products * flops / speeds.FlopsPerSecond(problem.dtype, allow_tf32)),
-             speeds.SumSeconds(Times(depth)));
+#include "cublaslt_shapes.inc"
+  const auto get = [&](cublasLtMatmulAlgoConfigAttributes_t name, auto value) {
+    std::size_t written = 0;
+    Check(Blas().get_algorithm(&choice.algo, name, &value, sizeof(value), &written),
+          "describe an algorithm");
+    return value;
+  };
+  const Shape* tile =
+      std::ranges::find(kTiles, get(CUBLASLT_ALGO_CONFIG_TILE_ID, std::uint32_t{}), &Shape::id);
+  const Shape* cluster = std::ranges::find(
+      kClusters, get(CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID, std::uint16_t{}), &Shape::id);
+  if (tile == std::end(kTiles) || cluster == std::end(kClusters)) return std::nullopt;
+  return GemmTiling{{tile->rows, tile->columns},
+                    {cluster->rows, cluster->columns},
+                    std::max(get(CUBLASLT_ALGO_CONFIG_SPLITK_NUM, std::int32_t{}), 1)};
+}
+
+// The library's first choice is often a tenth slower than a later one, and at times twice as slow.
+// Returns the place of the one to take, and its seconds, if there are estimates to go by.
+std::optional<std::pair<int, double>> FastestOf(const GemmProblem& problem,
+                                                std::span<const Choice> choices) {
+  // So much faster must a later choice seem.
+  constexpr double kMargin = 1.05;
+  if (!HasTiledEstimate(problem) || !TilingOf(choices[0])) return std::nullopt;
+  std::pair<int, double> best = {0, INFINITY};
+  for (int i = 0; i < std::ssize(choices); ++i) {
+    const std::optional<GemmTiling> tiling = TilingOf(choices[i]);
+    const double seconds = tiling ? TiledSeconds(problem, *tiling) : INFINITY;
+    if (seconds * (best.first == 0 ? kMargin : 1) < best.second) best = {i, seconds};
+  }
+  return best;
 }
 
 // cuBLAS 13.1 is reported to give wrong results once a leading dimension reaches 2^31 bytes.
@@ -262,16 +274,23 @@ BasicOffer<Gemm> OfferGemm(const GemmProblem& problem, Context& context,
     return BasicOffer<Gemm>::Decline("cuBLASLt cannot apply the epilogue");
   cublasLtMatmulPreferenceOpaque_t preference =
       PreferenceFor(problem, workspace_limit - d.bias_room());
-  std::array<cublasLtMatmulHeuristicResult_t, kAlgorithmsToTime> choices{};
+  std::array<Choice, kAlgorithmsToWeigh> choices{};
   int count = 0;
   if (Blas().heuristic(BorrowedHandle(CreateHandle).get(), &d.operation, &d.a, &d.b, &d.c, &d.c,
-                       &preference, tuning ? kAlgorithmsToTime : 1, choices.data(),
-                       &count) != CUBLAS_STATUS_SUCCESS)
-    count = 0;
-  auto offer = BasicOffer<Gemm>::Decline("cuBLASLt has no algorithm for the product");
-  offer.estimate.seconds = LibrarySeconds(problem, context.options().allow_tf32);
-  for (int i = 0; i < count; ++i)
-    offer.kernels.push_back(std::make_shared<BlasGemm>(description, choices[i], i + 1));
+                       &preference, tuning || HasTiledEstimate(problem) ? kAlgorithmsToWeigh : 1,
+                       choices.data(), &count) != CUBLAS_STATUS_SUCCESS ||
+      count == 0)
+    return BasicOffer<Gemm>::Decline("cuBLASLt has no algorithm for the product");
+  const auto make = [&](int i) {
+    return std::make_shared<BlasGemm>(description, choices[i], i + 1);
+  };
+  const auto [best, seconds] =
+      FastestOf(d.column_major, std::span(choices).first(count))
+          .value_or(std::pair(0, LibrarySeconds(problem, context.options().allow_tf32)));
+  auto offer = BasicOffer<Gemm>::Accept(make(best), {seconds});
+  for (int i = 0; tuning && i < count; ++i) {
+    if (i != best) offer.kernels.push_back(make(i));
+  }
   return offer;
 }
 

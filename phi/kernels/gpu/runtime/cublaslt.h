@@ -47,7 +47,8 @@ class Gemm {
   virtual std::string variant() const = 0;
 };
 
-/// The best algorithm by cuBLASLt's heuristics, or several for tuning. All sum in float32 or wider.
+/// The best of the algorithms that cuBLASLt proposes, or all of them for tuning. All sum in float32
+/// or wider.
 BasicOffer<Gemm> OfferGemm(const GemmProblem& problem, Context& context,
                            std::size_t workspace_limit, bool tuning);
 
