@@ -206,6 +206,7 @@ TEST_P(Int8, EqualImagesWithScalesOfTheirOwnGiveEqualResults) {
 TEST_P(Int8, ConvOfManyChannelsIsRight) {
   ForTrials(device().is_cuda() ? 60 : 2, [&] {
     ConvCase c{.batch = Between(random_, 1, 5),
+               .groups = OneOf({1, 1, 2}),
                .in_channels = OneOf({32, 40, 96, 144}),
                .out_channels = OneOf({48, 50, 144})};
     for (int axis = 0; axis < 2; ++axis) {
@@ -219,7 +220,7 @@ TEST_P(Int8, ConvOfManyChannelsIsRight) {
     const Array filter = Draw(c.filter_shape());
     ExpectScaled("quantized_conv2d", {Place(input), Place(filter)}, c.attributes(),
                  c.Forward(input, filter), c.in_channels * NumElements(c.taps), {c.batch},
-                 {c.batch, 1, 1, 1}, {c.out_channels, 1, 1});
+                 {c.batch, 1, 1, 1}, {c.groups * c.out_channels, 1, 1});
   });
 }
 

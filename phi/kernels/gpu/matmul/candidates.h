@@ -20,10 +20,15 @@ Offer OfferWithEpiloguePass(const Contraction& problem, Context& context,
 /// lines of terms.
 Offer OfferInt8Sm90(const Contraction& problem, Context& context);
 
+/// int8 on any tensor core, with packed weights. Its terms are neighbours, or at most four to a
+/// tap.
+Offer OfferInt8Direct(const Contraction& problem, Context& context);
+
 /// int8 on any tensor core, in any layout. It is several times faster with aligned terms.
 Offer OfferInt8Mma(const Contraction& problem, Context& context);
 
-/// int8 convolutions with few channels in each sum. The first holds its weights in registers.
+/// int8 convolutions with few channels in each sum. The first is depthwise, with its weights in
+/// registers.
 Offer OfferInt8SmallWindow(const Contraction& problem, Context& context);
 Offer OfferInt8Dp4a(const Contraction& problem, Context& context);
 

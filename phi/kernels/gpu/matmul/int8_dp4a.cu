@@ -3,6 +3,7 @@
 
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/gpu/matmul/candidates.h"
+#include "phi/kernels/gpu/matmul/int8_estimate.h"
 #include "phi/kernels/gpu/matmul/int8_quads.cuh"
 
 namespace phi::inline v1::gpu {
@@ -167,6 +168,23 @@ class Int8Dp4a final : public Kernel {
   Launch<Params> in_words_;
 };
 
+double SecondsOf(const Params& params, bool has_small_window) {
+  const Contraction& problem = params.problem;
+  const double strips =
+      Times(params.quads.value, params.all_strips) / CurrentDeviceLimits().processors;
+  const double words = Times(CeilDiv(problem.terms[0].size, kChannels), problem.terms.size(1));
+  const double bytes = 1.2 * Int8Bytes(problem);
+  if (!has_small_window)
+    return Int8Seconds(2.4e-6 + 0.24e-6 * words,
+                       strips * (0.9 * words + 4.5) * (HasWords(problem) ? 1 : 3), bytes);
+  const double rows =
+      Times((kPixels - 1) * problem.rows[1].step.position[1] + problem.terms[2].size);
+  return Int8Seconds(
+      1.9e-6 + 0.11e-6 * words,
+      strips * (0.26 * Times(rows, problem.terms[1].size) + 1.5) * (HasWords(problem) ? 1 : 2.6),
+      bytes);
+}
+
 Offer OfferQuads(const Contraction& problem, Functions functions, bool walks) {
   const bool has_narrow_groups = problem.batch.size() > 1 && problem.columns.size <= 8;
   const bool has_few_terms = problem.terms[0].size <= kChannels && problem.terms.size(1) <= 9;
@@ -187,7 +205,8 @@ Offer OfferQuads(const Contraction& problem, Functions functions, bool walks) {
                       .quads = Divisor(quads),
                       .width = Divisor(problem.rows[0].size),
                       .strips = Divisor(strips)};
-  return Offer::Accept(std::make_shared<Int8Dp4a>(params, functions, walks));
+  return Offer::Accept(std::make_shared<Int8Dp4a>(params, functions, walks),
+                       {SecondsOf(params, walks)});
 }
 
 }  // namespace
@@ -195,7 +214,7 @@ Offer OfferQuads(const Contraction& problem, Functions functions, bool walks) {
 Offer OfferInt8SmallWindow(const Contraction& problem, Context& /*context*/) {
   if (SmallWindowFunction(problem, /*in_words=*/false) == nullptr)
     return Offer::Decline(
-        "it takes small square windows over few channels, and int8 weights with no zero point");
+        "it takes small square depthwise windows, and int8 weights with no zero point");
   return OfferQuads(problem, SmallWindowFunction, /*walks=*/true);
 }
 

@@ -6,6 +6,7 @@
 #include "phi/kernels/gpu/arch/mma.cuh"
 #include "phi/kernels/gpu/matmul/candidates.h"
 #include "phi/kernels/gpu/matmul/int8_epilogue.cuh"
+#include "phi/kernels/gpu/matmul/int8_estimate.h"
 #include "phi/kernels/gpu/runtime/launch.h"
 
 namespace phi::inline v1::gpu {
@@ -359,6 +360,20 @@ class Int8Tiles final : public Kernel {
   Launch<Params> gathering_;
 };
 
+// With aligned terms.
+double SecondsOf(const Contraction& problem, int columns) {
+  const double tiles = Times(problem.batch.size(), CeilDiv(problem.rows.size(), kRows),
+                             CeilDiv(problem.columns.size, columns));
+  const double each = std::ceil(tiles / CurrentDeviceLimits().processors);
+  const double steps =
+      Times(CeilDiv(CeilDiv(problem.terms[0].size, kVecTerms) * problem.terms.size(1), kLineVecs));
+  const bool stores_vectors = problem.columns.step.c == 1 && problem.rows[0].step.c % 8 == 0;
+  const double busy = 1130 + steps * (630 + 2.7 * columns) + columns * (stores_vectors ? 24 : 80);
+  const double alone = 1830 + 1000 * steps;
+  return Int8Seconds(1.2e-6, Overlapped(each * busy, std::ceil(each / 2) * alone),
+                     Int8Bytes(problem));
+}
+
 }  // namespace
 
 Offer OfferInt8Mma(const Contraction& problem, Context& /*context*/) {
@@ -371,6 +386,8 @@ Offer OfferInt8Mma(const Contraction& problem, Context& /*context*/) {
   const bool is_wide = wide_tiles >= CurrentDeviceLimits().processors &&
                        4 * RoundUp(columns, kWide) < 5 * RoundUp(columns, kNarrow);
   Offer offer;
+  if (problem.HasAlignedTerms(kLineAlignment))
+    offer.estimate.seconds = SecondsOf(problem, is_wide ? kWide : kNarrow);
   if (is_wide || problem.tuning)
     offer.kernels.push_back(std::make_shared<Int8Tiles<kWide>>(problem));
   if (!is_wide || problem.tuning)

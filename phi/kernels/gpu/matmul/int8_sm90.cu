@@ -9,6 +9,7 @@
 #include "phi/kernels/gpu/arch/wgmma.cuh"
 #include "phi/kernels/gpu/matmul/candidates.h"
 #include "phi/kernels/gpu/matmul/int8_epilogue.cuh"
+#include "phi/kernels/gpu/matmul/int8_estimate.h"
 #include "phi/kernels/gpu/runtime/launch.h"
 
 namespace phi::inline v1::gpu {
@@ -100,6 +101,7 @@ __device__ __forceinline__ void FetchFactors(const Params& params, Shared<Tile>&
   ForEachTile<Tile>(params, [&](const Corner& corner) {
     const int a_item = problem.batch[0].step.a != 0 ? corner.item : 0;
     const int b_item = problem.batch[0].step.b != 0 ? corner.item : 0;
+    const int first_channel = corner.item * narrow(problem.batch[0].step.a);
     int image = corner.row;
     const int left = params.width.Split(image) * narrow(problem.rows[0].step.position[0]) -
                      narrow(problem.window[0].padding);
@@ -111,7 +113,7 @@ __device__ __forceinline__ void FetchFactors(const Params& params, Shared<Tile>&
           shared.factors.AwaitFree(cursor);
           Barrier& full = shared.factors.full[cursor.stage];
           if (problem.is_windowed) {
-            full.CopyTap(shared.a[cursor.stage], params.a, {term, left, top, image},
+            full.CopyTap(shared.a[cursor.stage], params.a, {first_channel + term, left, top, image},
                          x * narrow(terms[1].step.position[0]),
                          y * narrow(terms[2].step.position[1]), sizeof(shared.a[0]));
           } else {
@@ -325,10 +327,14 @@ TensorMap MapOfA(const Contraction& problem, int depth) {
             {DimOf(problem.rows[0].size, problem.rows[0].step.a, kRows),
              DimOf(problem.batch[0].size, problem.batch[0].step.a), DimOf(), DimOf()},
             depth};
+  // A group's last line runs on into the next group, where b has zeros.
   const auto& [images, image] = problem.rows[2];
-  return {terms,  {WindowDimOf(problem, 0), WindowDimOf(problem, 1)},
-          images, DimOf(images, image.a).stride,
-          kRows,  depth};
+  return {problem.batch.size() * terms,
+          {WindowDimOf(problem, 0), WindowDimOf(problem, 1)},
+          images,
+          DimOf(images, image.a).stride,
+          kRows,
+          depth};
 }
 
 // The result's rows, in as few dims as they allow.
@@ -368,6 +374,24 @@ TileKernel TileKernelFor(const Contraction& problem) {
   if (terms < 4 * kLineBytes && (terms - 1) % kLineBytes < 64)
     return is_wide ? TileKernel::Of<256, 64>() : TileKernel::Of<128, 64>();
   return is_wide ? TileKernel::Of<256, kLineBytes>() : TileKernel::Of<128, kLineBytes>();
+}
+
+double SecondsOf(const Contraction& problem, const TileKernel& tile) {
+  const std::int64_t terms = problem.terms[0].size;
+  const std::int64_t lines = CeilDiv(terms, tile.depth);
+  const double columns =
+      Times(problem.columns.size) / Times(CeilDiv(problem.columns.size, tile.columns));
+  // TMA is slow on lines that it fills up with zeros, or that split sectors.
+  const double slowness =
+      1 + 7.2 * (1 - Times(terms) / Times(lines, tile.depth)) + (terms % 32 != 0 ? 1.3 : 0);
+  const double step =
+      tile.depth *
+      Overlapped(tile.columns / 29.0, (problem.is_windowed ? 2.9 : 2.5) * slowness + columns / 150);
+  const double store = 16.4 * tile.columns + (BytesInSplitSectors(problem) > 0 ? 3.3 * columns : 0);
+  const double waves =
+      Times(CeilDiv(TilesOf(problem, tile.columns), CurrentDeviceLimits().processors));
+  return Int8Seconds(2.1e-6, waves * (Times(lines, problem.terms.size(1), step) + store),
+                     1.14 * Int8Bytes(problem));
 }
 
 class Int8Sm90 final : public Kernel {
@@ -434,7 +458,10 @@ bool SuitsIm2col(const Contraction& problem) {
         !WindowDimOf(problem, axis).Fits((taps - 1) * tap.position[axis]))
       return false;
   }
-  return problem.batch.size() == 1 && IsPitch(problem.rows[2].size, problem.rows[2].step.a);
+  const auto& [groups, group] = problem.batch[0];
+  return (groups == 1 ||
+          (group.a == problem.terms[0].size && groups * group.a <= Contraction::kSmallIndex)) &&
+         IsPitch(problem.rows[2].size, problem.rows[2].step.a);
 }
 
 bool SuitsCopyEngine(const Contraction& problem) {
@@ -469,8 +496,10 @@ Offer OfferInt8Sm90(const Contraction& problem, Context& context) {
         "the operands are not matrices or images of aligned lines that TMA takes");
   if (!HasHopperCode(reinterpret_cast<const void*>(IgemmSm90<TileShape<128, 64>>), kThreads))
     return Offer::Decline("it needs a Hopper GPU, and a build for sm_90a");
-  return Offer::Accept(std::make_shared<Int8Sm90>(problem, TileKernelFor(problem),
-                                                  OfferInt8Mma(problem, context).kernels.front()));
+  const TileKernel tile = TileKernelFor(problem);
+  return Offer::Accept(
+      std::make_shared<Int8Sm90>(problem, tile, OfferInt8Mma(problem, context).kernels.front()),
+      {SecondsOf(problem, tile)});
 }
 
 }  // namespace phi::inline v1::gpu

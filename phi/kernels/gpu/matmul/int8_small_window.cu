@@ -1,5 +1,5 @@
-// int8 convolutions whose weights for a quad of channels fit in a thread's registers: depthwise
-// filters up to 7x7, and 3x3 filters over up to four channels.
+// Depthwise int8 filters up to 7x7, whose weights for a quad of channels fit in a thread's
+// registers.
 //
 // A thread loads each row under a strip once, and makes words of it that hold four terms of a sum.
 #include "phi/kernels/gpu/matmul/int8_quads.cuh"
@@ -33,15 +33,15 @@ struct Nearest {
   int mask;
 };
 
-template <bool kDepthwise, int kTaps, int kStride, bool kInWords>
+template <int kTaps, int kStride, bool kInWords>
 class SmallWindow {
  public:
   __device__ SmallWindow(const Params& params, const Quad& quad)
       : problem_(params.problem),
         input_(static_cast<const std::int8_t*>(params.data.a)),
         a_(problem_.a_format, params.data.a_zero_point),
-        step_(kDepthwise ? params.channels.step.a : problem_.terms[0].step.a),
-        count_(kDepthwise ? quad.count : problem_.terms[0].size) {
+        step_(params.channels.step.a),
+        count_(quad.count) {
     const DimList& terms = problem_.terms;
 #pragma unroll
     for (int i = 0; i < kChannels; ++i) {
@@ -52,10 +52,8 @@ class SmallWindow {
       for (int y = 0; y < kTaps; ++y, filter += terms[2].step.b) {
 #pragma unroll
         for (int word = 0; word < kWords; ++word) {
-          weights_[y][i][word] = kDepthwise ? LoadQuad<false>(filter + 4 * word * terms[1].step.b,
-                                                              terms[1].step.b, kTaps - 4 * word)
-                                            : LoadQuad<false>(filter + word * terms[1].step.b,
-                                                              terms[0].step.b, count_);
+          weights_[y][i][word] = LoadQuad<false>(filter + 4 * word * terms[1].step.b,
+                                                 terms[1].step.b, kTaps - 4 * word);
           total = __dp4a(weights_[y][i][word], SignedBytes::kOnes, total);
         }
       }
@@ -99,16 +97,15 @@ class SmallWindow {
 
  private:
   /// Of a row of one channel's filter.
-  static constexpr int kWords = kDepthwise ? (kTaps + 3) / 4 : kTaps;
+  static constexpr int kWords = (kTaps + 3) / 4;
 
   __device__ __forceinline__ void AddRow(int row, const int* taps, Sums& sums) const {
 #pragma unroll
     for (int i = 0; i < kChannels; ++i) {
 #pragma unroll
       for (int word = 0; word < kWords; ++word) {
-        const int terms = !kDepthwise         ? taps[word]
-                          : word + 1 < kWords ? Column<4>(taps + 4 * word, i)
-                                              : Column<kTaps % 4>(taps + 4 * word, i);
+        const int terms = word + 1 < kWords ? Column<4>(taps + 4 * word, i)
+                                            : Column<kTaps % 4>(taps + 4 * word, i);
 #pragma unroll
         for (int pixel = 0; pixel < kPixels; ++pixel) {
           const int y = row - pixel * kStride;
@@ -144,13 +141,13 @@ __global__ void __launch_bounds__(kThreads) WalkStrips(const __grid_constant__ P
   }
 }
 
-template <bool kDepthwise, int kTaps>
+template <int kTaps>
 KernelFunction<Params> FunctionFor(std::int64_t stride, bool in_words) {
   if (stride == 1)
-    return in_words ? WalkStrips<SmallWindow<kDepthwise, kTaps, 1, true>>
-                    : WalkStrips<SmallWindow<kDepthwise, kTaps, 1, false>>;
-  return in_words ? WalkStrips<SmallWindow<kDepthwise, kTaps, 2, true>>
-                  : WalkStrips<SmallWindow<kDepthwise, kTaps, 2, false>>;
+    return in_words ? WalkStrips<SmallWindow<kTaps, 1, true>>
+                    : WalkStrips<SmallWindow<kTaps, 1, false>>;
+  return in_words ? WalkStrips<SmallWindow<kTaps, 2, true>>
+                  : WalkStrips<SmallWindow<kTaps, 2, false>>;
 }
 
 }  // namespace
@@ -159,17 +156,14 @@ KernelFunction<Params> SmallWindowFunction(const Contraction& problem, bool in_w
   const DimList& terms = problem.terms;
   const std::int64_t taps = terms[1].size;
   const std::int64_t stride = problem.rows[1].step.position[1];
-  if (!problem.is_windowed || problem.b_format.is_shifted() || terms[2].size != taps ||
+  if (!problem.is_depthwise() || problem.b_format.is_shifted() || terms[2].size != taps ||
       terms[2].step.position[1] != 1 || stride < 1 || stride > 2)
     return nullptr;
   const auto& [across, down] = problem.window;
   if (across.size == 0 || down.size == 0 || std::abs(down.stride) > INT32_MAX) return nullptr;
-  if (!problem.is_depthwise())
-    return taps == 3 && terms[0].size <= kChannels ? FunctionFor<false, 3>(stride, in_words)
-                                                   : nullptr;
-  return taps == 3   ? FunctionFor<true, 3>(stride, in_words)
-         : taps == 5 ? FunctionFor<true, 5>(stride, in_words)
-         : taps == 7 ? FunctionFor<true, 7>(stride, in_words)
+  return taps == 3   ? FunctionFor<3>(stride, in_words)
+         : taps == 5 ? FunctionFor<5>(stride, in_words)
+         : taps == 7 ? FunctionFor<7>(stride, in_words)
                      : nullptr;
 }
 

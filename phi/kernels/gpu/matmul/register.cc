@@ -31,11 +31,13 @@ Offer OfferAlignedTiles(const Contraction& problem, Context& context) {
 void RegisterMatmulKernels(Registry& registry) {
   const ContractionCandidate general{"fallback", OfferFallbackProduct, 0, /*last_resort=*/true};
   AddFloatContractions(registry, Backend::kGpu, {{"cublaslt", OfferFinishedBlas, 10}, general});
+  constexpr int kByEstimate = 20;
   AddInt8Contractions(registry, Backend::kGpu,
-                      {{"int8_small_window", OfferInt8SmallWindow, 50},
-                       {"int8_dp4a", OfferInt8Dp4a, 40},
-                       {"int8_sm90", WithCopies<OfferInt8Sm90>, 30},
-                       {"int8_mma", WithCopies<OfferAlignedTiles>, 20},
+                      {{"int8_direct", WithCopies<OfferInt8Direct>, kByEstimate},
+                       {"int8_sm90", WithCopies<OfferInt8Sm90>, kByEstimate},
+                       {"int8_mma", WithCopies<OfferAlignedTiles>, kByEstimate},
+                       {"int8_small_window", OfferInt8SmallWindow, kByEstimate},
+                       {"int8_dp4a", OfferInt8Dp4a, kByEstimate},
                        {"int8_mma_strided", OfferInt8Mma, 10},
                        general});
 }

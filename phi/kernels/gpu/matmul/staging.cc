@@ -6,6 +6,7 @@
 #include "phi/infermeta/quantize.h"
 #include "phi/kernels/gpu/elementwise/cast.h"
 #include "phi/kernels/gpu/matmul/candidates.h"
+#include "phi/kernels/gpu/runtime/estimate.h"
 
 namespace phi::inline v1::gpu {
 namespace {
@@ -129,8 +130,12 @@ class StagedProduct final : public Kernel {
 
   std::shared_ptr<const Kernel> Packed(Packer& packer, int input, const void* data) const override {
     const Operand factor = input == places_[kA] ? kA : kB;
-    if (input != places_[factor] || !copies_[factor]) return nullptr;
+    if (input != places_[factor]) return nullptr;
     const auto kernel = std::make_shared<StagedProduct>(*this);
+    if (!copies_[factor]) {
+      kernel->product_ = product_->Packed(packer, input, data);
+      return kernel->product_ ? kernel : nullptr;
+    }
     kernel->packed_[factor] = packer.Pack(
         bytes_[factor], [&](void* copy) { Copy(packer.context(), factor, data, copy); });
     return kernel;
@@ -167,7 +172,15 @@ Offer OfferWithCopies(const Contraction& problem, Context& context,
     Offer offer = prepare(staging.problem, context);
     for (std::shared_ptr<const Kernel>& kernel : offer.kernels)
       kernel = std::make_shared<StagedProduct>(staging, kernel, context);
-    if (!offer.kernels.empty()) return offer;
+    if (offer.kernels.empty()) continue;
+    for (const Operand operand : {kA, kB, kC}) {
+      const std::optional<Repacking>& repacking = staging.repackings[operand];
+      if (!repacking || offer.estimate.seconds == 0) continue;
+      const double seconds = Speeds::Current().PassSeconds(Times(2, repacking->bytes()));
+      offer.estimate.seconds += seconds;
+      if (operand == kB) offer.estimate.packing_seconds += seconds;
+    }
+    return offer;
   }
   return plain;
 }
