@@ -109,6 +109,9 @@ struct Candidate {
   /// It is general but slow, so tuning does not time it when another candidate accepts. If its
   /// scratch passes the workspace limit, each run allocates that as a tensor.
   bool last_resort = false;
+  /// Inputs of the role kScale that it also takes in the op's 16-bit dtype. If every candidate
+  /// names them, and all that a call has are of that dtype, they are not cast.
+  std::vector<std::string> narrow_inputs = {};
 };
 
 }  // namespace phi::inline v1

@@ -29,6 +29,23 @@ void RequireAddressable(const std::vector<TensorMeta>& operands) {
   }
 }
 
+// On a GPU, casting a norm's few parameters costs a launch for each.
+void KeepNarrowInputs(ResolvedCall& call, const std::vector<RegisteredCandidate>& candidates) {
+  const std::vector<std::string>& names = candidates.front().candidate->narrow_inputs;
+  const auto agrees = [&](const RegisteredCandidate& entry) {
+    return entry.candidate->narrow_inputs == names;
+  };
+  if (!IsHalf(call.dtype) || !std::ranges::all_of(candidates, agrees)) return;
+  std::vector<DType> dtypes = call.promoted_dtypes;
+  for (std::size_t i = 0; i < dtypes.size(); ++i) {
+    if (!call.inputs[i].is_tensor() || std::ranges::count(names, call.op->inputs[i].name) == 0)
+      continue;
+    if (call.inputs[i].dtype != call.dtype) return;
+    dtypes[i] = call.dtype;
+  }
+  call.promoted_dtypes = std::move(dtypes);
+}
+
 Operand AddTemporary(PlanState& plan, TensorMeta meta, DType dtype) {
   meta.dtype = dtype;
   plan.temporaries.push_back({Validated(meta)});
@@ -201,7 +218,8 @@ PlanState OutlinePlan(const Signature& signature, const ContextOptions& options)
   RequireAddressable(call.inputs);
   RequireAddressable(call.outputs);
   // A dtype without a kernel is an error even if the tensors are empty.
-  GlobalRegistry().Candidates(call.op->name, call.device.type, call.dtype);
+  KeepNarrowInputs(plan.call,
+                   GlobalRegistry().Candidates(call.op->name, call.device.type, call.dtype));
   AddSteps(plan);
   DivideWorkspace(plan, options.workspace_limit);
   AddSeparations(plan);

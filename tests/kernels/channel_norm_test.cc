@@ -80,8 +80,9 @@ class ChannelNorms : public LayerTest {
     const bool is_affine = random_() % 4 != 0;
     norm.scale = is_affine ? Draw({shape[1]}) : FilledArray({shape[1]}, 1);
     norm.bias = is_affine ? Draw({shape[1]}) : FilledArray({shape[1]}, 0);
-    scale_ = is_affine ? Reals(norm.scale) : Tensor();
-    bias_ = is_affine ? Reals(norm.bias) : Tensor();
+    const DType usual = OneOf({ComputeDType(dtype_), dtype_});
+    scale_ = is_affine ? Upload(usual, norm.scale) : Tensor();
+    bias_ = is_affine ? Upload(random_() % 4 != 0 ? usual : dtype_, norm.bias) : Tensor();
     return norm;
   }
 
@@ -95,13 +96,14 @@ class ChannelNorms : public LayerTest {
   ExpectedOutput RealsOf(const Array& array) { return RoundedOnce(ComputeDType(dtype_), array, 1); }
 
   std::vector<std::optional<ExpectedOutput>> GradientsOf(const Reference& norm) {
-    const auto of_parameter = [&](const Array& array) -> std::optional<ExpectedOutput> {
+    const auto of_parameter = [&](const Tensor& parameter,
+                                  const Array& array) -> std::optional<ExpectedOutput> {
       if (!scale_.defined() || random_() % 8 == 0) return std::nullopt;
       const double terms = static_cast<double>(norm.x.values.size()) / array.values.size();
-      return RoundedOnce(ComputeDType(dtype_), array, 10 * std::sqrt(terms));
+      return RoundedOnce(parameter.dtype(), array, 10 * std::sqrt(terms));
     };
-    return {RoundedOnce(dtype_, Formatted(norm.x_grad), 40), of_parameter(norm.scale_grad),
-            of_parameter(norm.bias_grad)};
+    return {RoundedOnce(dtype_, Formatted(norm.x_grad), 40), of_parameter(scale_, norm.scale_grad),
+            of_parameter(bias_, norm.bias_grad)};
   }
 
   Tensor Alternating(DType dtype, const Dims& shape, Real even, Real odd, Layout layout) {

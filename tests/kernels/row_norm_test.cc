@@ -55,12 +55,13 @@ TEST_P(RowNorms, MatchTheReferenceBothWays) {
     std::vector<std::optional<ExpectedOutput>> outputs = {RoundedOnce(dtype_, out, 4)};
     std::vector<std::optional<ExpectedOutput>> gradients = {RoundedOnce(dtype_, x_grad, 10)};
     std::vector<Tensor> saved;
+    const DType usual = OneOf({wide, dtype_});
     const auto add = [&](const Array& parameter, const Array& gradient, const Array& statistic) {
-      inputs.push_back(is_affine ? Upload(wide, parameter) : Tensor());
+      const DType own = random_() % 4 != 0 ? usual : wide;
+      inputs.push_back(is_affine ? Upload(own, parameter) : Tensor());
       outputs.emplace_back(RoundedOnce(wide, statistic, 1));
-      gradients.push_back(is_affine
-                              ? std::optional(RoundedOnce(wide, gradient, 4 * std::sqrt(rows)))
-                              : std::nullopt);
+      gradients.push_back(is_affine ? std::optional(RoundedOnce(own, gradient, 4 * std::sqrt(rows)))
+                                    : std::nullopt);
       saved.push_back(Upload(wide, statistic));
     };
     add(scale, scale_grad, centres ? mean : inverse);

@@ -41,13 +41,6 @@ void FoldBatchNorms(Composer& composer) {
   }
 }
 
-void LayerNorm(Composer& composer) {
-  composer.Add("fused_bias_residual_layernorm",
-               {composer.Input(0), View(), View(), composer.Input(1), composer.Input(2)},
-               {composer.Output(0), View(), composer.Output(1), composer.Output(2)},
-               composer.problem().attributes);
-}
-
 void MixedLayerNorm(Composer& composer) {
   const View x = composer.Input(0);
   const View out = composer.Temporary(DType::kFloat32, x.meta.shape);
@@ -78,7 +71,6 @@ void RegisterAliasComposites(Registry& registry, Backend backend) {
   AddComposite(registry, backend, {"pow"}, {DType::kInt32, DType::kInt64}, Pow);
   AddComposite(registry, backend, {"pow"}, kFloatDTypes, Pow);
   AddComposite(registry, backend, {"pow_grad"}, kFloatDTypes, PowGrad);
-  AddComposite(registry, backend, {"layer_norm"}, kFloatDTypes, LayerNorm);
   AddComposite(registry, backend, {"mixed_layer_norm"}, {DType::kFloat32}, MixedLayerNorm);
   AddComposite(registry, backend, {"mixed_layer_norm_grad"}, {DType::kFloat32}, MixedLayerNormGrad);
   AddComposite(registry, backend, {"fold_batch_norms"},

@@ -54,6 +54,7 @@ ChannelNorm::ChannelNorm(const Problem& problem) {
                                                         : NormKind::kInstance;
   const Image image(problem.inputs[0], attributes);
   dtype = problem.dtype;
+  parameters = NormParameters(problem);
   samples = image.samples();
   channels = image.channels();
   pixels = NumElements(image.sizes);

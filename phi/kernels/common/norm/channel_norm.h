@@ -9,6 +9,7 @@
 
 #include "phi/core/kernel.h"
 #include "phi/infermeta/channel_norm.h"
+#include "phi/kernels/common/norm/parameters.h"
 #include "phi/kernels/common/numeric/math.h"
 
 namespace phi::inline v1 {
@@ -132,12 +133,12 @@ struct ChannelNorm {
 
   template <class Real>
   PHI_INLINE Real ScaleOf(std::int64_t channel) const {
-    return in.scale != nullptr ? static_cast<const Real*>(in.scale)[channel] : 1;
+    return parameters.Load<Real>(in.scale, channel, 1);
   }
 
   template <class Real>
   PHI_INLINE Real BiasOf(std::int64_t channel) const {
-    return in.bias != nullptr ? static_cast<const Real*>(in.bias)[channel] : 0;
+    return parameters.Load<Real>(in.bias, channel, 0);
   }
 
   /// A gradient's `weighted` are its set's sums, each channel's times its scale.
@@ -159,6 +160,7 @@ struct ChannelNorm {
   }
 
   DType dtype;
+  NormParameters parameters;
   std::int64_t samples;
   std::int64_t channels;
   std::int64_t pixels;

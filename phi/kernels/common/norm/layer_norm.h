@@ -1,7 +1,7 @@
-// The fused layer norm, as its kernels see it.
+// The layer norm, plain, mixed or fused, as its kernels see it.
 #pragma once
 
-#include "phi/core/kernel.h"
+#include "phi/kernels/common/norm/parameters.h"
 
 namespace phi::inline v1 {
 
@@ -26,30 +26,35 @@ struct NormProblem {
   double quant_low = 0;
   double quant_high = 0;
   bool ties_away = false;
+  NormParameters parameters;
+  /// Of the operands that the ops have in different places, or lack.
+  struct {
+    int bias, residual, norm_weight, residual_out, mean;
+  } places;
 };
 
 /// The operands of one run of the norm. Any but x may be null.
 template <class T, class Real, class Residual = T>
 struct NormData {
-  static NormData Of(const KernelArgs& args) {
-    const auto& in = args.inputs;
-    const auto& out = args.outputs;
-    // mixed_layer_norm has no bias before the norm, and its residual comes last.
-    constexpr bool kIsMixed = !std::same_as<Residual, T>;
-    return {static_cast<const T*>(in[0]),
-            kIsMixed ? nullptr : static_cast<const T*>(in[1]),
-            static_cast<const Residual*>(in[kIsMixed ? 3 : 2]),
-            static_cast<const Real*>(in[kIsMixed ? 1 : 3]),
-            static_cast<const Real*>(in[kIsMixed ? 2 : 4]),
-            out[0],
-            static_cast<T*>(out[1]),
-            static_cast<Real*>(out[2]),
-            static_cast<Real*>(out[3])};
+  static NormData Of(const NormProblem& norm, const KernelArgs& args) {
+    const auto in = [&](int place) { return place < 0 ? nullptr : args.inputs[place]; };
+    const auto out = [&](int place) { return place < 0 ? nullptr : args.outputs[place]; };
+    const auto& places = norm.places;
+    return {static_cast<const T*>(in(0)),
+            static_cast<const T*>(in(places.bias)),
+            static_cast<const Residual*>(in(places.residual)),
+            static_cast<const Real*>(in(places.norm_weight)),
+            static_cast<const Real*>(in(places.norm_weight + 1)),
+            out(0),
+            static_cast<T*>(out(places.residual_out)),
+            static_cast<Real*>(out(places.mean)),
+            static_cast<Real*>(out(places.mean + 1))};
   }
 
   const T* x;
   const T* bias;
   const Residual* residual;
+  /// On a GPU these two may be narrow, as NormProblem::parameters says.
   const Real* norm_weight;
   const Real* norm_bias;
   void* out;

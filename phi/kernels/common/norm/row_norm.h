@@ -3,14 +3,13 @@
 
 #include <cmath>
 
-#include "phi/core/kernel.h"
 #include "phi/infermeta/norm.h"
-#include "phi/kernels/common/numeric/portable.h"
+#include "phi/kernels/common/norm/parameters.h"
 
 namespace phi::inline v1 {
 
 struct RowNorm {
-  explicit RowNorm(const Problem& problem) {
+  explicit RowNorm(const Problem& problem) : parameters(problem) {
     const TensorMeta& x = problem.inputs[0];
     const std::int64_t* split = x.shape.begin() + FirstNormalizedDim(x, problem.attributes);
     rows = NumElements(Dims(std::span(x.shape.begin(), split)));
@@ -24,9 +23,11 @@ struct RowNorm {
   double epsilon;
   /// It takes the mean out, as the layer norm does.
   bool centres;
+  NormParameters parameters;
 };
 
-/// The operands of one run of a gradient. Any output may be null, and so may the scale.
+/// The operands of one run of a gradient. Any output may be null, and so may the scale. On a GPU
+/// the scale and the parameters' gradients may be narrow, as RowNorm::parameters says.
 template <class Real>
 struct RowNormGradData {
   static RowNormGradData Of(const RowNorm& norm, const KernelArgs& args) {

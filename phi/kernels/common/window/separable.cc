@@ -17,6 +17,9 @@ Separable::Separable(const Problem& problem, bool transposed) : dtype(problem.dt
   } else {
     take(ResampleGeometry(problem.inputs[0], problem.attributes));
   }
+  skips_rows = std::ranges::any_of(std::span(axes, 2), [](const AxisTaps& axis) {
+    return axis.MeanTaps() * Times(axis.results()) < 0.9 * Times(axis.sources());
+  });
   for (int axis = 0; axis < kSeparableAxes; ++axis) {
     table_starts[axis + 1] =
         CheckedAdd(table_starts[axis], axes[axis].table_bytes(SizeOf(ComputeDType(dtype))));

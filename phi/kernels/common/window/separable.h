@@ -45,6 +45,8 @@ struct Separable {
   DType dtype;
   /// Or else it takes a weighted sum.
   bool takes_max = false;
+  /// Some of the source's rows or slices are in no window.
+  bool skips_rows;
   std::int64_t planes;
   std::int64_t channels;
   AxisTaps axes[kSeparableAxes];

@@ -19,7 +19,7 @@ class LayerNorm final : public RowKernel {
       : RowKernel(problem, context), norm_(problem) {}
 
   void Run(const KernelArgs& args) const override {
-    const Data data = Data::Of(args);
+    const Data data = Data::Of(norm_, args);
     ParallelRanges(args.context, tasks(), norm_.rows, [&](int /*task*/, Range range) {
       const bool is_plain = data.bias == nullptr && data.residual == nullptr &&
                             data.residual_out == nullptr && !norm_.quantizes;

@@ -12,7 +12,7 @@ void RegisterNormKernels(Registry& registry) {
   add({"softmax", "softmax_grad", "log_softmax", "log_softmax_grad", "cross_entropy_with_softmax",
        "cross_entropy_with_softmax_grad"},
       CallForIsa<&Routines::softmax>);
-  add({"fused_bias_residual_layernorm"}, CallForIsa<&Routines::layer_norm>);
+  add({"layer_norm", "fused_bias_residual_layernorm"}, CallForIsa<&Routines::layer_norm>);
   add({"layer_norm_grad", "rms_norm", "rms_norm_grad"}, CallForIsa<&Routines::row_norm>);
   add(kChannelNormOps, CallForIsa<&Routines::channel_norm>);
 }

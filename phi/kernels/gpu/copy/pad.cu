@@ -7,7 +7,7 @@
 #include "phi/infermeta/image.h"
 #include "phi/kernels/common/elementwise/host_scalars.h"
 #include "phi/kernels/gpu/arch/divisor.h"
-#include "phi/kernels/gpu/arch/pack.cuh"
+#include "phi/kernels/gpu/arch/lookahead.cuh"
 #include "phi/kernels/gpu/register.h"
 #include "phi/kernels/gpu/runtime/launch.h"
 
@@ -76,6 +76,7 @@ struct Params {
   Divisor radices[4];
   int planes;
   double value;
+  std::int64_t source_bytes;
   const void* source;
   void* result;
 };
@@ -98,6 +99,7 @@ __global__ void __launch_bounds__(kThreads, !kGradient    ? 8
   const int x = params.radices[1].Split(plane);
   const int top = params.radices[2].Split(plane) * kRows;
   const int z = params.radices[3].Split(plane);
+  PrefetchAhead(params.source, params.source_bytes);
   AwaitPriorKernels();
   if (plane >= params.planes) return;
   const auto column_of = [&](int Axis::*size, int slice, int column) {
@@ -227,7 +229,8 @@ Offer OfferPad(const Problem& problem, Context& /*context*/) {
   Params params{.mode = padding.mode,
                 .planes = static_cast<int>(image.samples() *
                                            (image.channels_innermost ? 1 : image.channels())),
-                .value = problem.attributes.at("pad_value").number().real()};
+                .value = problem.attributes.at("pad_value").number().real(),
+                .source_bytes = ByteRangeOf(problem.inputs.back()).size()};
   std::int64_t repeats = 1;
   for (int i = 0; i < image.sizes.size(); ++i) {
     const int dim = image.first_spatial_dim() + i;

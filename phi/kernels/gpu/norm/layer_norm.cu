@@ -9,8 +9,9 @@
 namespace phi::inline v1::gpu {
 namespace {
 
-/// The residual and the result are of type `Branch`.
-template <class T, class Branch>
+/// The residual and the result are of type `Branch`. Unless it `kIsFused` it has x alone, and takes
+/// half the registers.
+template <class T, class Branch, bool kIsFused>
 struct NormOfRow {
   static constexpr bool kTakesParts = false;
   static constexpr bool kTakesRaggedRows = false;
@@ -31,12 +32,13 @@ struct NormOfRow {
         quant_high(static_cast<int>(norm.quant_high)),
         normalizes(norm.normalizes),
         quantizes(norm.quantizes),
-        ties_away(norm.ties_away) {}
+        ties_away(norm.ties_away),
+        has_narrow_parameters(norm.parameters.are_narrow()) {}
 
   template <class RowReducer>
   __device__ __forceinline__ void Prefetch(const RowReducer& reducer) const {
     reducer.Prefetch(data.x);
-    if (data.residual != nullptr) reducer.Prefetch(data.residual);
+    if (kIsFused && data.residual != nullptr) reducer.Prefetch(data.residual);
   }
 
   template <class RowReducer>
@@ -59,11 +61,12 @@ struct NormOfRow {
     if (!normalizes) factor = shrink = 1;
     pass([&](auto column, Values& values) {
       const std::int64_t offset = reducer.OffsetOf(column);
-      if (data.residual_out != nullptr) StorePack(data.residual_out + offset, Narrow<T>(values));
+      if (kIsFused && data.residual_out != nullptr)
+        StorePack(data.residual_out + offset, Narrow<T>(values));
       if (data.out == nullptr) return;
 #pragma unroll
       for (Real& value : values.elements) value = (value * shrink - shift) * factor;
-      Finish(values, column, offset);
+      Finish<RowReducer>(values, column, offset);
     });
   }
 
@@ -99,15 +102,15 @@ struct NormOfRow {
     return reducer.Read(
         [this, &reducer](std::int64_t column) {
           Addends raw = {RowReducer::Fetch(data.x + reducer.OffsetOf(column)), {}};
-          if (data.residual != nullptr)
+          if (kIsFused && data.residual != nullptr)
             raw.second = RowReducer::Fetch(data.residual + reducer.OffsetOf(column));
           return raw;
         },
         [this](std::int64_t column, const Addends& raw) {
           auto sum = RowReducer::Decode(raw.first);
-          if (data.bias != nullptr)
+          if (kIsFused && data.bias != nullptr)
             Update(sum, RowReducer::Decode(RowReducer::Fetch(data.bias + column)), std::plus());
-          if (data.residual != nullptr)
+          if (kIsFused && data.residual != nullptr)
             Update(sum, RowReducer::template Decode<Branch>(raw.second),
                    [&](Real value, Real residual) {
                      return std::fma(residual_alpha, residual, value);
@@ -116,21 +119,28 @@ struct NormOfRow {
         });
   }
 
-  template <class Values>
+  template <class RowReducer, class Values>
   __device__ __forceinline__ void Finish(Values& values, std::int64_t column,
                                          std::int64_t offset) const {
     // Both loads come before either use.
     Values weights, biases;
-    if (data.norm_weight != nullptr) weights = LoadPack<Values>(data.norm_weight + column);
-    if (data.norm_bias != nullptr) biases = LoadPack<Values>(data.norm_bias + column);
+    const auto load = [&](bool is_narrow) {
+      if (data.norm_weight != nullptr)
+        weights = RowReducer::LoadColumns(data.norm_weight, column, is_narrow);
+      if (data.norm_bias != nullptr)
+        biases = RowReducer::LoadColumns(data.norm_bias, column, is_narrow);
+    };
+    kIsHalf<T>&& has_narrow_parameters ? load(true) : load(false);
     if (data.norm_weight != nullptr) Update(values, weights, std::multiplies());
     if (data.norm_bias != nullptr) Update(values, biases, std::plus());
-    if (!quantizes)
-      return StorePack(static_cast<Branch*>(data.out) + offset, Narrow<Branch>(values));
+    if (kIsFused && quantizes) {
 #pragma unroll
-    for (Real& value : values.elements) value *= quant_factor;
-    StorePack(static_cast<std::int8_t*>(data.out) + offset,
-              RoundToInt8(values, quant_low, quant_high, ties_away));
+      for (Real& value : values.elements) value *= quant_factor;
+      StorePack(static_cast<std::int8_t*>(data.out) + offset,
+                RoundToInt8(values, quant_low, quant_high, ties_away));
+    } else {
+      StorePack(static_cast<Branch*>(data.out) + offset, Narrow<Branch>(values));
+    }
   }
 
   template <int kWidth, class Join>
@@ -151,35 +161,42 @@ struct NormOfRow {
   bool normalizes;
   bool quantizes;
   bool ties_away;
+  bool has_narrow_parameters;
 };
 
-template <class T, class Branch = T>
+template <class T, class Branch, bool kIsFused>
 class LayerNorm final : public Kernel {
  public:
-  explicit LayerNorm(const Problem& problem) : LayerNorm(NormProblem(problem)) {}
+  explicit LayerNorm(const Problem& problem)
+      : norm_(problem), launch_({norm_.rows, norm_.columns, 1}) {}
 
   void Run(const KernelArgs& args) const override {
-    NormOfRow<T, Branch> op = op_;
-    const auto& data = op.data = decltype(op.data)::Of(args);
+    NormOfRow<T, Branch, kIsFused> op(norm_);
+    const auto& data = op.data = decltype(op.data)::Of(norm_, args);
     launch_(args.context.stream(), op,
             {data.x, data.bias, data.residual, data.norm_weight, data.norm_bias, data.out,
              data.residual_out});
   }
 
  private:
-  explicit LayerNorm(const NormProblem& norm) : op_(norm), launch_({norm.rows, norm.columns, 1}) {}
-
-  NormOfRow<T, Branch> op_;
-  RowLaunch<T, NormOfRow<T, Branch>> launch_;
+  NormProblem norm_;
+  RowLaunch<T, NormOfRow<T, Branch, kIsFused>> launch_;
 };
+
+template <class T>
+using PlainLayerNorm = LayerNorm<T, T, false>;
+template <class T, class Branch = T>
+using FusedLayerNorm = LayerNorm<T, Branch, true>;
 
 }  // namespace
 
 void RegisterLayerNormKernels(Registry& registry) {
-  AddRowReducerCandidate<LayerNorm>(registry, {"fused_bias_residual_layernorm"});
-  AddMixedRowReducerCandidate<LayerNorm>(registry, "mixed_layer_norm", [](const Problem& problem) {
-    return ParseDType(problem.attributes.at("dtype").name());
-  });
+  AddRowReducerCandidate<PlainLayerNorm>(registry, {"layer_norm"}, NormParameterNames());
+  AddRowReducerCandidate<FusedLayerNorm>(registry, {"fused_bias_residual_layernorm"},
+                                         NormParameterNames());
+  AddMixedRowReducerCandidate<FusedLayerNorm>(
+      registry, "mixed_layer_norm",
+      [](const Problem& problem) { return ParseDType(problem.attributes.at("dtype").name()); });
 }
 
 }  // namespace phi::inline v1::gpu

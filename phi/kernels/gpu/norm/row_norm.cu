@@ -13,10 +13,11 @@
 namespace phi::inline v1::gpu {
 namespace {
 
-template <class Values, class Real>
-__device__ __forceinline__ Values Scaled(Values values, const Real* scale, std::int64_t column) {
+template <class RowReducer, class Values>
+__device__ __forceinline__ Values Scaled(Values values, const RowNorm& norm, const void* scale,
+                                         std::int64_t column) {
   if (scale == nullptr) return values;
-  const auto scales = LoadPack<Values>(scale + column);
+  const Values scales = RowReducer::LoadColumns(scale, column, norm.parameters.are_narrow());
 #pragma unroll
   for (int i = 0; i < static_cast<int>(std::size(values.elements)); ++i) values[i] *= scales[i];
   return values;
@@ -43,7 +44,7 @@ struct RmsOfRow : WholeRowOp<T> {
     pass([&](auto column, Values& values) {
 #pragma unroll
       for (Real& value : values.elements) value *= inverse;
-      reducer.Write(y, column, Scaled(values, scale, column));
+      reducer.Write(y, column, Scaled<RowReducer>(values, norm, scale, column));
     });
   }
 
@@ -79,6 +80,12 @@ struct GradOfRow : WholeRowOp<T> {
   using Real = ComputeType<T>;
 
   template <class RowReducer>
+  __device__ __forceinline__ void Prefetch(const RowReducer& reducer) const {
+    reducer.Prefetch(this->x);
+    reducer.Prefetch(static_cast<const Grad*>(data.out_grad));
+  }
+
+  template <class RowReducer>
   __device__ __forceinline__ void operator()(RowReducer& reducer) const {
     using Values = typename RowReducer::Values;
     const std::int64_t row = reducer.has_row() ? reducer.row() : 0;
@@ -86,8 +93,8 @@ struct GradOfRow : WholeRowOp<T> {
     const Real inverse = data.InverseOf(row, norm.epsilon);
     const auto pass = reducer.ReadTensor(this->x, /*filler=*/0);
     const auto grads_at = [&](auto column) {
-      return Scaled(reducer.Load(static_cast<const Grad*>(data.out_grad), column), data.scale,
-                    column);
+      return Scaled<RowReducer>(reducer.Load(static_cast<const Grad*>(data.out_grad), column), norm,
+                                data.scale, column);
     };
     typename RowReducer::Total grad_sum = 0;
     typename RowReducer::Total product_sum = 0;
@@ -130,10 +137,10 @@ struct ColumnWork {
 };
 
 template <class Real>
-__device__ __forceinline__ void StoreColumn(const RowNormGradData<Real>& data, std::int64_t column,
+__device__ __forceinline__ void StoreColumn(const ColumnWork<Real>& work, std::int64_t column,
                                             NormSums sums) {
-  if (data.scale_grad != nullptr) data.scale_grad[column] = sums.products;
-  if (data.bias_grad != nullptr) data.bias_grad[column] = sums.values;
+  work.norm.parameters.Store(work.data.scale_grad, column, static_cast<Real>(sums.products));
+  work.norm.parameters.Store(work.data.bias_grad, column, static_cast<Real>(sums.values));
 }
 
 /// An owner is a pack of columns, and its terms are the rows.
@@ -181,7 +188,7 @@ struct SumParameterGrads {
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) {
       if (layout.parts == 1) {
-        StoreColumn(data, first + i, sums[i]);
+        StoreColumn(work, first + i, sums[i]);
       } else {
         work.partials[team.part() * work.norm.columns + first + i] = sums[i];
       }
@@ -199,7 +206,7 @@ struct SumParts {
         [&](std::int64_t part) { return work.partials[part * layout.owners + team.owner()]; },
         [&](std::int64_t /*part*/, NormSums more) { sums = sums + more; });
     sums = team.Combine(sums, std::plus());
-    if (team.leads()) StoreColumn(work.data, team.owner(), sums);
+    if (team.leads()) StoreColumn(work, team.owner(), sums);
   }
 };
 
@@ -277,8 +284,9 @@ class RowNormGrad final : public Kernel {
 }  // namespace
 
 void RegisterRowNormKernels(Registry& registry) {
-  AddRowReducerCandidate<RmsNorm>(registry, {"rms_norm"});
-  AddRowReducerCandidate<RowNormGrad>(registry, {"layer_norm_grad", "rms_norm_grad"});
+  AddRowReducerCandidate<RmsNorm>(registry, {"rms_norm"}, NormParameterNames());
+  AddRowReducerCandidate<RowNormGrad>(registry, {"layer_norm_grad", "rms_norm_grad"},
+                                      NormParameterNames());
   AddMixedRowReducerCandidate<RowNormGrad>(
       registry, "mixed_layer_norm_grad",
       [](const Problem& problem) { return problem.inputs[5].dtype; });

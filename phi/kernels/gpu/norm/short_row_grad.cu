@@ -54,7 +54,7 @@ __global__ void __launch_bounds__(kThreads, 1)
   };
   AwaitPriorKernels();
   for (int column = threadIdx.x; column < columns; column += kThreads) {
-    scales[column] = data.scale != nullptr ? data.scale[column] : 1;
+    scales[column] = norm.parameters.Load(data.scale, column, 1.0F);
     totals[column % kWidth][column / kWidth] = {};
   }
   __syncthreads();
@@ -67,6 +67,13 @@ __global__ void __launch_bounds__(kThreads, 1)
   for (std::int64_t row = std::int64_t{blockIdx.x} * teams + (threadIdx.x >> members_log2);
        row < norm.rows; row += step) {
     const std::int64_t start = row * columns;
+    // The block's next rows, since its loads alone would leave memory idle while it computes.
+    if (const std::int64_t next = row + step; threadIdx.x == 0 && next < norm.rows) {
+      const int elements = static_cast<int>(min(norm.rows - next, std::int64_t{teams})) * columns;
+      PrefetchRunToL2(static_cast<const T*>(data.x) + next * columns, elements * sizeof(T));
+      PrefetchRunToL2(static_cast<const Grad*>(data.out_grad) + next * columns,
+                      elements * sizeof(Grad));
+    }
     Raw<T> x[kPacks];
     Raw<Grad> grads[kPacks];
     for_each_pack([&](int pack, int column) {

@@ -16,8 +16,41 @@ namespace {
 
 using Adjacent = TeamLayout::Adjacent;
 
+/// ReduceDims::Locate, with no division where the positions fit in 32 bits.
+class Locator {
+ public:
+  explicit Locator(const ReduceDims& dims) : is_small_(dims.size <= INT32_MAX) {
+    for (int i = 0; is_small_ && i < dims.rank; ++i)
+      sizes_[i] = Divisor(std::clamp<std::int64_t>(dims.dims[i].size, 1, INT32_MAX));
+  }
+
+  __device__ __forceinline__ ReduceDims::Place operator()(const ReduceDims& dims,
+                                                          std::int64_t position) const {
+    ReduceDims::Place place = {0, 0};
+    const auto move = [&](const ReduceDims::Dim& dim, std::int64_t count) {
+      place = {place.offset + count * dim.stride, place.steps + count * dim.step};
+    };
+#pragma unroll 1
+    for (int i = 0; i < dims.rank - 1; ++i) {
+      const std::int64_t rest =
+          is_small_ ? sizes_[i].Divide(static_cast<int>(position)) : position / dims.dims[i].size;
+      move(dims.dims[i], position - rest * dims.dims[i].size);
+      position = rest;
+    }
+    move(dims.dims[dims.rank - 1], position);
+    return place;
+  }
+
+ private:
+  bool is_small_;
+  Divisor sizes_[kMaxRank];
+};
+
 struct ReduceData {
   Reduction reduction;
+  /// Of the dims that the first launch keeps and reduces.
+  Locator kept;
+  Locator reduced;
   const void* x;
   void* out;
   /// [parts, results].
@@ -107,13 +140,13 @@ struct Fold {
                              const ReduceData& data) {
     const Reduction& reduction = data.reduction;
     const std::int64_t first = team.owner() * kResults;
-    const std::int64_t start = reduction.kept.Locate(first).offset;
+    const std::int64_t start = data.kept(reduction.kept, first).offset;
     Pack<typename Sums::Total, kResults> totals;
 #pragma unroll
     for (auto& total : totals.elements) total = Sums::Start();
     team.ForEach(
         [&](std::int64_t term) -> Fetched {
-          const ReduceDims::Place place = reduction.reduced.Locate(term * kTerms);
+          const ReduceDims::Place place = data.reduced(reduction.reduced, term * kTerms);
           if constexpr (std::integral<T>) {
             return {BitCast<Word<sizeof(Loaded)>>(
                         LoadInteger(reduction.input_dtype, data.x, start + place.offset)),
@@ -172,7 +205,8 @@ class Reduce final : public Kernel {
     if (columns_ && is_aligned)
       return columns_->Run(args.context.stream(), args.inputs[0], args.outputs[0]);
     const Planned& planned = vector_ && is_aligned ? *vector_ : scalar_;
-    ReduceData data{planned.folded, args.inputs[0], args.outputs[0], args.workspace, planned.parts};
+    ReduceData data{planned.folded,  planned.kept,   planned.reduced, args.inputs[0],
+                    args.outputs[0], args.workspace, planned.parts};
     planned.fold(args.context.stream(), data);
     data.reduction = reduction_;
     if (data.parts > 1) planned.finish(args.context.stream(), data);
@@ -181,6 +215,8 @@ class Reduce final : public Kernel {
  private:
   struct Planned {
     Reduction folded;
+    Locator kept;
+    Locator reduced;
     TeamLaunch<ReduceData> fold;
     TeamLaunch<ReduceData> finish;
     std::int64_t parts;
@@ -228,6 +264,8 @@ class Reduce final : public Kernel {
     const TeamLayout layout(folded.kept.size / kResults, folded.reduced.size / kTerms,
                             across ? Adjacent::kOwners : Adjacent::kTerms, /*may_cut=*/true);
     Planned planned{folded,
+                    Locator(folded.kept),
+                    Locator(folded.reduced),
                     {Fold<Reducer, T, Lane, kTerms, kResults>(), layout},
                     {},
                     layout.parts * (folded.kept.size / results)};

@@ -6,7 +6,7 @@
 
 #include "phi/core/arithmetic.h"
 #include "phi/kernels/common/reduce/axis_view.h"
-#include "phi/kernels/gpu/arch/async_copy.cuh"
+#include "phi/kernels/gpu/arch/lookahead.cuh"
 #include "phi/kernels/gpu/reduce/short_row.cuh"
 #include "phi/kernels/gpu/runtime/launch.h"
 
@@ -86,6 +86,12 @@ class RowReducer {
     return Decode<Element>(Fetch(other + OffsetOf(column)));
   }
 
+  /// A pack of a tensor that has an element for each column, of T if it `is_narrow`, or else Real.
+  __device__ static Values LoadColumns(const void* data, std::int64_t column, bool is_narrow) {
+    if (kIsHalf<T> && is_narrow) return Decode(Fetch(static_cast<const T*>(data) + column));
+    return LoadPack<Values>(static_cast<const Real*>(data) + column);
+  }
+
   /// Returns a function that makes a pass over this thread's part of the row: it calls its argument
   /// with each pack's column and `decode(column, fetch(column))`. Held values keep what a pass
   /// makes of them.
@@ -137,10 +143,13 @@ class RowReducer {
     ForEachOwn(column, [&](int i) { to[i] = elements[i]; });
   }
 
-  /// Starts this thread's packs on their way to L2.
+  /// Starts a later block's rows on their way to L2, and in the first wave this thread's own.
   template <class Element>
   __device__ __forceinline__ void Prefetch(const Element* x) const {
-    ForEachHeld([&](int, int column) { PrefetchToL2(x + OffsetOf(column)); });
+    if (blockIdx.x < layout_.resident_blocks)
+      ForEachHeld([&](int, int column) { PrefetchToL2(x + OffsetOf(column)); });
+    if (layout_.parts == 1 && step() == 1)
+      PrefetchAhead(x, layout_.rows * layout_.size * sizeof(Element));
   }
 
   /// Gives every member the members' values, joined. The whole block must call it.
@@ -233,8 +242,7 @@ template <class Op, class ReducerType>
 __global__ void __launch_bounds__(kMaxTeamThreads)
     ForEachRow(const __grid_constant__ RowParams<Op> params) {
   ReducerType reducer(params.layout);
-  // These blocks start while the kernel before them drains, and L2 stays coherent with its writes.
-  if (blockIdx.x < params.layout.resident_blocks) params.op.Prefetch(reducer);
+  params.op.Prefetch(reducer);
   AwaitPriorKernels();
   params.op(reducer);
 }
@@ -357,14 +365,16 @@ void AddMixedRowReducerCandidate(Registry& registry, const char* op,
 
 /// Registers `KernelFor<T>`, which is made from a Problem, for each float dtype.
 template <template <class...> class KernelFor>
-void AddRowReducerCandidate(Registry& registry, List<std::string_view> ops) {
-  AddCandidates(registry, Backend::kGpu, "rows", ops, kFloatDTypes,
-                [](const Problem& problem, Context& /*context*/) {
-                  return WithFloatType(problem.dtype,
-                                       [&]<class T>(T) -> std::shared_ptr<const Kernel> {
-                                         return std::make_shared<KernelFor<T>>(problem);
-                                       });
-                });
+void AddRowReducerCandidate(Registry& registry, List<std::string_view> ops,
+                            const std::vector<std::string>& narrow_inputs = {}) {
+  AddCandidates(
+      registry, Backend::kGpu, "rows", ops, kFloatDTypes,
+      [](const Problem& problem, Context& /*context*/) {
+        return WithFloatType(problem.dtype, [&]<class T>(T) -> std::shared_ptr<const Kernel> {
+          return std::make_shared<KernelFor<T>>(problem);
+        });
+      },
+      narrow_inputs);
 }
 
 }  // namespace phi::inline v1::gpu

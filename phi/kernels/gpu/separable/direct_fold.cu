@@ -36,6 +36,7 @@ __global__ void __launch_bounds__(kThreads) FoldDirectly(const __grid_constant__
   const int column = params.radices[1].Split(plane);
   const int first_row = params.radices[2].Split(plane) * params.rows;
   const int slice = params.radices[3].Split(plane);
+  operands.PrefetchSource<T>();
   AwaitPriorKernels();
   if (plane >= operands.planes) return;
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "phi/kernels/common/reduce/reducers.h"
-#include "phi/kernels/gpu/arch/pack.cuh"
+#include "phi/kernels/gpu/arch/lookahead.cuh"
 #include "phi/kernels/gpu/runtime/launch.h"
 #include "phi/kernels/gpu/separable/kernels.h"
 
@@ -65,6 +65,12 @@ struct FirstMaximum {
 };
 
 struct FoldOperands {
+  template <class T>
+  __device__ __forceinline__ void PrefetchSource() const {
+    if (!problem.skips_rows)
+      PrefetchAhead(source, planes * problem.source_pixels() * problem.channels * sizeof(T));
+  }
+
   Separable problem;
   void* tables;
   const void* source;

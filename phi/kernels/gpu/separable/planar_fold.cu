@@ -34,6 +34,7 @@ __global__ void __launch_bounds__(kBandThreads, kBandBlocks)
   const BandGrid::Corner corner = plan.grid.OwnCorner();
   const int planes = min(plan.grid.planes, size(operands.planes) - corner.plane);
   const int rows = min(plan.grid.rows, size(y_axis.results()) - corner.row);
+  operands.PrefetchSource<T>();
   AwaitPriorKernels();
   const TapList<float> deep = operands.problem.ListOf<float>(operands.tables, 0, corner.slice);
   if (threadIdx.x < kWarpSize) ListSteps(operands, corner.row, rows, steps);

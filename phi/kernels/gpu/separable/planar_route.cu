@@ -3,6 +3,7 @@
 // A block adds the gradient of each window over its band to the pixel that the window's mask names.
 // Windows that are far enough apart not to overlap have one colour, and the colours take turns. So
 // it needs no atomics, and unlike a gather it looks at each window once.
+#include "phi/kernels/gpu/arch/lookahead.cuh"
 #include "phi/kernels/gpu/separable/bands.cuh"
 #include "phi/kernels/gpu/separable/kernels.h"
 #include "phi/kernels/gpu/separable/window_cover.cuh"
@@ -61,6 +62,9 @@ __global__ void __launch_bounds__(kBandThreads, kBandBlocks)
   auto* const sums = reinterpret_cast<float*>(shared);
   auto* const masks = reinterpret_cast<std::int32_t*>(sums + plan.result.size);
   T* const grads = reinterpret_cast<T*>(masks + plan.masks.size);
+  const std::int64_t windows = std::int64_t{params.planes} * plan.grads.plane_stride;
+  PrefetchAhead(params.mask, windows * sizeof(std::int32_t));
+  PrefetchAhead(params.grads, windows * sizeof(T));
   AwaitPriorKernels();
   mask_band.Fetch(masks);
   grad_band.Fetch(grads);

@@ -2,7 +2,7 @@
 // the gradient of each window over them to the pixel that the window's mask names.
 #include <numeric>
 
-#include "phi/kernels/gpu/arch/pack.cuh"
+#include "phi/kernels/gpu/arch/lookahead.cuh"
 #include "phi/kernels/gpu/runtime/launch.h"
 #include "phi/kernels/gpu/separable/kernels.h"
 #include "phi/kernels/gpu/separable/window_cover.cuh"
@@ -52,6 +52,9 @@ __global__ void __launch_bounds__(kThreads) Route(const __grid_constant__ Params
   const int2 deep = z_axis.WindowsOver(z, z);
   const int2 down = y_axis.WindowsOver(y, y);
   const int2 across = x_axis.WindowsOver(x, x + count - 1);
+  const std::int64_t windows = params.planes * params.plane_windows;
+  PrefetchAhead(params.mask, windows * sizeof(std::int32_t));
+  PrefetchAhead(params.grads, windows * sizeof(T));
   AwaitPriorKernels();
   if (plane >= params.planes) return;
 

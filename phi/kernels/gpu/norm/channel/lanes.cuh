@@ -47,8 +47,8 @@ __device__ __forceinline__ NormSums Weighted(const ChannelNorm& norm, int channe
 template <class Real>
 __device__ __forceinline__ void StoreParameterGrads(const ChannelNorm& norm, std::int64_t channel,
                                                     NormSums sums) {
-  if (auto* to = static_cast<Real*>(norm.out.scale_grad)) to[channel] = sums.products;
-  if (auto* to = static_cast<Real*>(norm.out.bias_grad)) to[channel] = sums.values;
+  norm.parameters.Store<Real>(norm.out.scale_grad, channel, sums.products);
+  norm.parameters.Store<Real>(norm.out.bias_grad, channel, sums.values);
 }
 
 /// These are read last, one after another, and have not been touched for a whole step.

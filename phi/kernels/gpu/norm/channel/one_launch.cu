@@ -106,10 +106,12 @@ class Block {
 #pragma unroll 1
     for (int index = blockIdx.x; index < geometry_.items; index += gridDim.x) {
       const bool is_first = index == blockIdx.x;
+      if (!kGradient) PrefetchParameters();
       PostSums(Measure(is_first ? geometry_.lead : geometry_.depth));
       if (shares_slabs && is_first) grid.barrier_wait(std::move(cleared));
-      SettleSets();
+      if (!geometry_.settles_locally) SettleSets();
       Spread([&](int set) {
+        if (geometry_.settles_locally) return local_records()[set - SetAt(0)];
         Mail<Record> mail;
         do mail = Mail<Record>::Check(RecordOf<float>(work_, set));
         while (!mail.has_come());
@@ -131,6 +133,22 @@ class Block {
     LaneCoefficients<float> coefficients;
   };
   static_assert(kMaxColumns * sizeof(Column) <= kExchangeBytes);
+
+  __device__ static Record* local_records() {
+    __shared__ Record records[kMaxLocalSets];
+    return records;
+  }
+
+  // They are read once the sets are settled, when every thread would wait for them.
+  __device__ __forceinline__ void PrefetchParameters() const {
+    if (threadIdx.x * kChannels >= item_.columns) return;
+    const int first = work_.repeats.Divide(item_.first_channel + threadIdx.x * kChannels);
+    for (const void* data : {norm_.in.scale, norm_.in.bias}) {
+      if (data != nullptr)
+        PrefetchToL2(static_cast<const std::byte*>(data) +
+                     first * (norm_.parameters.are_narrow() ? 2 : 4));
+    }
+  }
 
   // A block clears what it will post, so only reading has to wait for the others' clearing.
   __device__ __forceinline__ void ClearMail() const {
@@ -242,6 +260,33 @@ class Block {
     return sums;
   }
 
+  /// What a set's statistics take beside its sums.
+  using Prior = std::conditional_t<kGradient, NormStatistics, double>;
+
+  // Until its record is posted, no block can overwrite the set's first element.
+  __device__ __forceinline__ Prior PriorOf(int set) const {
+    if constexpr (kGradient) {
+      return norm_.Given<float>(set);
+    } else {
+      PrefetchRunningStatistics<float>(norm_, set);
+      return ShiftOf(work_, set, &Lanes::LoadElement);
+    }
+  }
+
+  __device__ __forceinline__ void Settle(int set, const Prior& prior, NormSums sums,
+                                         Record* local = nullptr) const {
+    NormStatistics statistics;
+    if constexpr (kGradient) {
+      statistics = prior;
+    } else {
+      statistics = norm_.Measured(prior, sums);
+    }
+    SettleSet<float>(norm_, set, statistics, sums, [&](const Record& record) {
+      if (local != nullptr) *local = record;
+      Mail<Record>::Post(RecordOf<float>(work_, set), record);
+    });
+  }
+
   // Adds up the block's sums for each channel, and those for each set.
   __device__ __forceinline__ void PostSums(const typename Lanes::Sums& own) const {
     auto* const all = reinterpret_cast<NormSums*>(exchange_);
@@ -272,9 +317,11 @@ class Block {
         });
     __syncthreads();
     const int group = work_.group.value;
+    Prior prior = {};
     SumEach(
         work_.group.Divide(item_.columns), geometry_.group_lanes_log2,
         [&](int index, int lane, int lanes) {
+          if (geometry_.settles_locally) prior = PriorOf(SetAt(0) + index);
           NormSums sums = {};
 #pragma unroll 1
           for (int i = lane; i < group; i += lanes)
@@ -282,8 +329,10 @@ class Block {
           return sums;
         },
         [&](int index, NormSums sums) {
-          Mail<NormSums>::Post(work_.mail + (SetAt(0) + index) * work_.parts.value + item_.part,
-                               sums);
+          const int set = SetAt(0) + index;
+          if (!geometry_.settles_locally)
+            return Mail<NormSums>::Post(work_.mail + set * work_.parts.value + item_.part, sums);
+          Settle(set, prior, sums, local_records() + index);
         });
     __syncthreads();
   }
@@ -293,20 +342,13 @@ class Block {
     constexpr int kBatch = 9;
     const int parts = work_.parts.value;
     const int first_set = SetAt(0) + item_.part;
-    double shift = 0;
-    NormStatistics given = {};
+    Prior prior = {};
     SumEach(
         work_.parts.Divide(work_.group.Divide(item_.columns) - item_.part + parts - 1),
         geometry_.set_lanes_log2,
         [&](int index, int lane, int lanes) {
-          // Until its record is posted, no block can overwrite the set's first element.
           const int set = first_set + index * parts;
-          if constexpr (kGradient) {
-            given = norm_.Given<float>(set);
-          } else {
-            PrefetchRunningStatistics<float>(norm_, set);
-            shift = ShiftOf(work_, set, &Lanes::LoadElement);
-          }
+          prior = PriorOf(set);
           const NormSums* const boxes = work_.mail + set * parts;
           NormSums sums = {};
 #pragma unroll 1
@@ -327,13 +369,7 @@ class Block {
           }
           return sums;
         },
-        [&](int index, NormSums sums) {
-          const int set = first_set + index * parts;
-          SettleSet<float>(norm_, set, kGradient ? given : norm_.Measured(shift, sums), sums,
-                           [&](const Record& record) {
-                             Mail<Record>::Post(RecordOf<float>(work_, set), record);
-                           });
-        });
+        [&](int index, NormSums sums) { Settle(first_set + index * parts, prior, sums); });
   }
 
   // Gives each thread its channels' coefficients, with one thread working out each.

@@ -20,6 +20,8 @@ inline constexpr int kSlotBytes = kThreads * kVecBytes;
 /// For the sums of each thread's channels, which the columns' coefficients then replace.
 inline constexpr int kSumsPitch = kThreads + 1;
 inline constexpr int kExchangeBytes = kVecBytes / 2 * kSumsPitch * sizeof(NormSums);
+/// A block that has whole sets, and no more than these, settles them with no trip to L2.
+inline constexpr int kMaxLocalSets = 32;
 
 struct Geometry {
   /// A block takes so many owners side by side, each a channel or a pack of them, with a team of
@@ -43,6 +45,7 @@ struct Geometry {
   int column_lanes_log2;
   int group_lanes_log2;
   int set_lanes_log2;
+  bool settles_locally;
 };
 
 struct Params {

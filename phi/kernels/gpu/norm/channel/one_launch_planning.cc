@@ -45,7 +45,7 @@ class Planner {
         terms_((norm.spans_batch ? norm.samples : 1) * norm.pixels * owner_channels_ / width_),
         tensors_((norm.is_gradient ? 2 : 1) + (HasOther(norm) ? 1 : 0)),
         tensor_bytes_(Times(norm.samples, norm.channels, norm.pixels, SizeOf(norm.dtype))) {
-    constexpr int kReservedBytes = 1 << 10;
+    constexpr int kReservedBytes = (1 << 10) + kMaxLocalSets * sizeof(SetRecord<float>);
     const DeviceLimits limits = CurrentDeviceLimits();
     const int room = limits.shared_bytes_per_processor / kResidentBlocks - kReservedBytes;
     slots_ = std::min((room - kExchangeBytes) / kSlotBytes, kMaxSlots);
@@ -107,6 +107,10 @@ class Planner {
     return std::min<std::int64_t>(StepsOf(design), slots_ / tensors_);
   }
 
+  bool SettlesLocally(const Design& design) const {
+    return design.parts == 1 && design.side * owner_channels_ <= kMaxLocalSets * norm_.group;
+  }
+
   double LeastBytes() const {
     const std::array more = {norm_.input_places.residual_out_grad, norm_.output_places.z_grad,
                              norm_.output_places.residual_out};
@@ -146,7 +150,8 @@ class Planner {
         (270.0 + 310 * tensors_ + (is_smooth ? 230 : 0) * (norm_.is_gradient ? 2 : 1)) *
         (blocks > speeds_.processors ? 1.45 : 1);
     const double arithmetic = rounds * steps * step_cycles / speeds_.cycles_per_second;
-    const double exchange = 2.5e-6 + Times(design.side, owner_channels_, 10e-9) +
+    const double exchange = (SettlesLocally(design) ? 1.8e-6 : 2.5e-6) +
+                            Times(design.side, owner_channels_, 10e-9) +
                             (design.parts > 1 ? 1.7e-6 + Times(design.parts, 5.5e-9) : 0);
     return 2.9e-6 + rounds * exchange + Overlapped(memory, arithmetic);
   }
@@ -172,7 +177,8 @@ class Planner {
             static_cast<int>(std::min<std::int64_t>(DepthOf(design), 6 - tensors_)),
             lanes_log2(columns, members),
             lanes_log2(columns / norm_.group, norm_.group),
-            lanes_log2(CeilDiv(columns / norm_.group, design.parts), design.parts)};
+            lanes_log2(CeilDiv(columns / norm_.group, design.parts), design.parts),
+            SettlesLocally(design)};
   }
 
   const ChannelNorm& norm_;

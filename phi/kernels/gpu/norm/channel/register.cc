@@ -107,8 +107,9 @@ Offer OfferChannelNorm(const Problem& problem, Context& /*context*/) {
 void RegisterChannelNormKernels(Registry& registry) {
   for (const std::string_view op : kChannelNormOps) {
     for (const DType dtype : kFloatDTypes)
-      registry.AddCandidate({std::string(op), Backend::kGpu, dtype},
-                            {"teams", OfferChannelNorm, 0, /*last_resort=*/true});
+      registry.AddCandidate(
+          {std::string(op), Backend::kGpu, dtype},
+          {"teams", OfferChannelNorm, 0, /*last_resort=*/true, NormParameterNames()});
   }
 }
 
