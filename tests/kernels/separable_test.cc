@@ -293,6 +293,34 @@ TEST_P(Separable, ManyPlanesMatchTheReference) {
   });
 }
 
+// On a GPU, a thread then goes down the source, and adds each row to two rows of results.
+TEST_P(Separable, VolumesThatShrinkMatchTheReference) {
+  ForEachTrial(device().is_cuda() ? 32 : 4, [&] {
+    const Dims small = OneOf({Dims{1, 19, 2, 5, 60}, Dims{1, 104, 2, 9, 3}, Dims{2, 7, 3, 19, 8}});
+    const std::int64_t taps = OneOf({3, 4});
+    const std::int64_t scale = small[1] < 8 ? OneOf({2, 3}) : 2;
+    Dims large = small;
+    std::vector<AxisWeights> windows;
+    std::vector<AxisWeights> samples;
+    for (int dim = 2; dim < small.size(); ++dim) {
+      large[dim] *= scale;
+      windows.push_back(Windows(large[dim], taps, 2, 1, 1, 1, false, true));
+      samples.push_back(Samples(small[dim], large[dim], scale, "linear", "half_pixel", "floor"));
+    }
+    if (Flip())
+      return ExpectLinear("pool3d", large, windows,
+                          {{"kernel_size", taps},
+                           {"strides", 2},
+                           {"paddings", 1},
+                           {"pooling_type", "avg"},
+                           {"data_format", format()}});
+    ExpectLinear("trilinear_interp", small, samples,
+                 {{"coordinate_mode", "half_pixel"},
+                  {"data_format", format()},
+                  {"scale", static_cast<double>(scale)}});
+  });
+}
+
 // On a GPU, a thread then writes a vector of a channels-first row.
 TEST_P(Separable, RowsThatGrowToWholeVectorsMatchTheReference) {
   ForEachTrial(16, [&] {

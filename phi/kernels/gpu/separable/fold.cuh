@@ -106,6 +106,16 @@ class TabulatedKernel : public PlanesKernel {
   Launch<FoldOperands> tabulate_;
 };
 
+/// An axis's table, for a planner.
+inline std::vector<TapSpan> TableOf(const AxisTaps& axis) {
+  std::vector<TapSpan> table(axis.table_bytes(sizeof(float)) / sizeof(TapSpan));
+  for (std::int64_t entry = 0; entry < axis.entries(); ++entry)
+    axis.Tabulate<float>(table.data(), entry);
+  return table;
+}
+/// Planners take no longer axis, since they list its taps.
+inline constexpr std::int64_t kLongestListedAxis = 1 << 14;
+
 /// Returns `make(element, fold)`, for a fold in `Wide<T>`.
 template <template <class> class Wide, class Make>
 std::unique_ptr<const PlanesKernel> WithFold(const Separable& problem, bool locates,

@@ -17,6 +17,8 @@ std::unique_ptr<const PlanesKernel> MakeStretchingFold(const Separable& problem)
 std::unique_ptr<const PlanesKernel> MakePlanarFold(const Separable& problem);
 /// One axis after another, through shared memory. Null if a window is too large for that.
 std::unique_ptr<const PlanesKernel> MakeTiledFold(const Separable& problem, bool locates);
+/// The same, for a volume whose windows shrink it and overlap in pairs. Null for any other.
+std::unique_ptr<const PlanesKernel> MakeStreamedFold(const Separable& problem);
 /// A team of threads for each result, which suits large windows.
 std::unique_ptr<const PlanesKernel> MakeTeamFold(const Separable& problem, bool locates);
 /// The gradient of maxima, of a transposed problem.

@@ -11,6 +11,7 @@ std::unique_ptr<const PlanesKernel> MakeFold(const Separable& problem, bool loca
   // Where a row of the source serves few of the result's, a gather has more loads in flight.
   std::unique_ptr<const PlanesKernel> direct = MakeDirectFold(problem, locates);
   if (direct && problem.axes[1].sources() > problem.axes[1].results()) return direct;
+  if (auto streamed = MakeStreamedFold(problem)) return streamed;
   if (auto planar = locates ? nullptr : MakePlanarFold(problem)) return planar;
   if (auto stretching = locates ? nullptr : MakeStretchingFold(problem)) return stretching;
   if (auto sliding = locates ? nullptr : MakeSlidingFold(problem)) return sliding;

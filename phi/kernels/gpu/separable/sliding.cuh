@@ -159,11 +159,10 @@ struct ColumnTaps {
 
 /// The most rows that the window must hold, and so the most taps, for any result of the axis.
 inline std::int64_t WindowOf(const AxisTaps& axis) {
-  std::vector<TapSpan> table(axis.table_bytes(sizeof(float)) / sizeof(TapSpan));
+  const std::vector<TapSpan> table = TableOf(axis);
   std::int64_t most = 1;
   std::int64_t end = 0;
   for (std::int64_t result = 0; result < axis.results(); ++result) {
-    axis.Tabulate<float>(table.data(), result);
     const auto [first, count] = table[result];
     end = std::max<std::int64_t>(end, first + count);
     if (count > 0) most = std::max(most, end - first);
@@ -175,11 +174,9 @@ inline bool IsDeep(const Separable& problem) { return problem.axes[0].max_taps()
 
 /// The taps that a walk needs, or 0 if none takes the problem. Its tensors have 32-bit offsets.
 inline std::int64_t TapsOf(const Separable& problem) {
-  // The planner lists the taps of a row and of a column.
-  constexpr std::int64_t kLongestAxis = 1 << 14;
   const auto& [z, y, x] = problem.axes;
   const auto is_short = [&](const AxisTaps& axis) {
-    return axis.MeanTaps() <= kMaxTaps + 1 && axis.entries() <= kLongestAxis;
+    return axis.MeanTaps() <= kMaxTaps + 1 && axis.entries() <= kLongestListedAxis;
   };
   const double elements = Times(problem.planes + kPlanes, problem.channels,
                                 std::max(problem.source_pixels(), problem.result_pixels()));

@@ -98,6 +98,10 @@ class Block {
       ClearMail();
       cleared = grid.barrier_arrive();
     }
+    if (geometry_.stagger > 0 &&
+        2 * work_.parts.Divide(blockIdx.x) >= work_.parts.Divide(gridDim.x)) {
+      for (const auto start = clock64(); clock64() - start < geometry_.stagger;) __nanosleep(200);
+    }
 #pragma unroll 1
     for (int step = 0; step < geometry_.lead; ++step) {
       Fetch(item_, step, step * kStepBytes, /*measures=*/true);

@@ -46,6 +46,8 @@ struct Geometry {
   int group_lanes_log2;
   int set_lanes_log2;
   bool settles_locally;
+  /// The cycles by which the later half of the slabs start late.
+  int stagger;
 };
 
 struct Params {

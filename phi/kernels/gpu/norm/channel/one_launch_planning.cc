@@ -111,6 +111,18 @@ class Planner {
     return design.parts == 1 && design.side * owner_channels_ <= kMaxLocalSets * norm_.group;
   }
 
+  // In step, all blocks would exchange their sums at once, and leave memory idle. So half of them
+  // wait for as long as the others can keep it busy, and then the two take turns.
+  int StaggerOf(const Design& design) const {
+    constexpr double kExchangeSeconds = 4e-6;
+    const std::int64_t rounds = CeilDiv(SlabsOf(design) * design.parts, BlocksOf(design));
+    const double loading =
+        MeasuredTensors() * tensor_bytes_ / Times(2, rounds) / speeds_.bytes_per_second;
+    return rounds > 1
+               ? static_cast<int>(std::min(loading, kExchangeSeconds) * speeds_.cycles_per_second)
+               : 0;
+  }
+
   double LeastBytes() const {
     const std::array more = {norm_.input_places.residual_out_grad, norm_.output_places.z_grad,
                              norm_.output_places.residual_out};
@@ -178,7 +190,8 @@ class Planner {
             lanes_log2(columns, members),
             lanes_log2(columns / norm_.group, norm_.group),
             lanes_log2(CeilDiv(columns / norm_.group, design.parts), design.parts),
-            SettlesLocally(design)};
+            SettlesLocally(design),
+            StaggerOf(design)};
   }
 
   const ChannelNorm& norm_;
