@@ -166,6 +166,9 @@ def parse_options() -> argparse.Namespace:
         default="torch",
         help="Paddle runs float32 convolutions on the CPU; OMP_NUM_THREADS sets its threads",
     )
+    parser.add_argument(
+        "--compile", action="store_true", help="the peer of layers.csv's rows is torch.compile"
+    )
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--tuning", action="store_true", help="turn this library's tuning on")
@@ -207,7 +210,7 @@ def main() -> None:
     contests = list(conv_contests(rows, dtype, device, options.peer, options.batch))
     if options.peer == "torch" and not options.regret:
         contests += elementwise_contests(device)
-        contests += layer_contests(dtype, device)
+        contests += layer_contests(dtype, device, options.compile)
         contests += transformer_contests(dtype, device, options.layers)
     contests = [each for each in contests if options.pattern.search(f"{each.group}/{each.name}")]
     if not contests:

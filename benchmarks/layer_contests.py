@@ -1,4 +1,4 @@
-"""The rows of workloads/layers.csv, forward and backward, beside PyTorch's eager ops."""
+"""The rows of workloads/layers.csv, forward and backward, beside PyTorch."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -6,6 +6,8 @@ from functools import partial
 from typing import Any
 
 import torch
+import torch._dynamo
+import torch._functorch.config
 from torch import Tensor
 from torch.nn import functional
 
@@ -123,9 +125,11 @@ def reads(layer: Layer) -> int:
     return 2 if size_in_bytes(x if layer.op == "batch_norm" else x[0]) > 25e6 else 1
 
 
-def gradient_calls(layer: Layer, outputs: dict[str, Any], context: phi.Context) -> Calls:
+def gradient_calls(
+    layer: Layer, rival: Callable[..., Tensor], outputs: dict[str, Any], context: phi.Context
+) -> Calls:
     leaves = [each.detach().requires_grad_() for each in flat(layer.inputs.values())]
-    result = layer.peer(*leaves)
+    result = rival(*leaves)
     first = next(iter(outputs))
     grad = torch.randn_like(torch.from_dlpack(outputs[first]))
     # Each side gets the gradient in the layout of its own output.
@@ -167,7 +171,13 @@ def gradient_calls(layer: Layer, outputs: dict[str, Any], context: phi.Context) 
 
 
 def layer_calls(
-    row: Row, layout: str, trains: bool, dtype: torch.dtype, device: str, context: phi.Context
+    row: Row,
+    layout: str,
+    trains: bool,
+    dtype: torch.dtype,
+    device: str,
+    compiles: bool,
+    context: phi.Context,
 ) -> Calls:
     batch = int(row["cpu_batch" if device == "cpu" else "gpu_batch"])
     x = torch.randn(batch, int(row["channels"]), *sizes(row["input"]), dtype=dtype, device=device)
@@ -178,6 +188,7 @@ def layer_calls(
     else:
         layer = norm_layer(row, x) if row["family"] == "norm" else other_layer(row, x)
     names = [each.name for each in phi._core.definition(layer.op).outputs]
+    rival = torch.compile(layer.peer, dynamic=False) if compiles else layer.peer
 
     def forward() -> dict[str, Any]:
         results = phi.call(
@@ -186,17 +197,23 @@ def layer_calls(
         return dict(zip(names, results if len(names) > 1 else [results], strict=True))
 
     if trains:
-        return gradient_calls(layer, forward(), context)
+        return gradient_calls(layer, rival, forward(), context)
     tensors = flat(layer.inputs.values())
     moved = size_in_bytes(*tensors * reads(layer), layer.peer(*tensors))
-    return Calls(lambda: forward()[names[0]], lambda: layer.peer(*tensors), moved)
+    return Calls(lambda: forward()[names[0]], lambda: rival(*tensors), moved)
 
 
-def layer_contests(dtype: torch.dtype, device: str) -> Iterator[Contest]:
+def layer_contests(dtype: torch.dtype, device: str, compiles: bool = False) -> Iterator[Contest]:
+    if compiles:
+        # Rows share their functions, and each gradient is taken many times.
+        torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit
+        torch._functorch.config.donated_buffer = False
     for row in read_rows("layers.csv"):
         for which in ("forward", "backward"):
             for layout in LAYOUTS:
-                make = partial(layer_calls, row, layout, which == "backward", dtype, device)
+                make = partial(
+                    layer_calls, row, layout, which == "backward", dtype, device, compiles
+                )
                 yield Contest(
                     f"{row['op']}_{row['name']}", f"layer_{row['family']}/{which}/{layout}", make
                 )
