@@ -47,8 +47,7 @@ class RowReducer {
 
   __device__ explicit RowReducer(const RowLayout& layout) : layout_(layout) {
     const int team_bits = layout.member_bits + layout.spread_bits;
-    // From the end, which is what the kernel before has left in L2.
-    const std::int64_t thread = std::int64_t{gridDim.x - 1 - blockIdx.x} * blockDim.x + threadIdx.x;
+    const std::int64_t thread = std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
     row_ = (thread >> team_bits << layout.spread_bits) +
            (threadIdx.x & ((1 << layout.spread_bits) - 1));
     first_ = (threadIdx.x >> layout.spread_bits & ((1 << layout.member_bits) - 1)) * kWidth;
@@ -150,7 +149,7 @@ class RowReducer {
     if (blockIdx.x < layout_.resident_blocks)
       ForEachHeld([&](int, int column) { PrefetchToL2(x + OffsetOf(column)); });
     if (layout_.parts == 1 && step() == 1)
-      PrefetchAhead</*kFromEnd=*/true>(x, layout_.rows * layout_.size * sizeof(Element));
+      PrefetchAhead(x, layout_.rows * layout_.size * sizeof(Element));
   }
 
   /// Gives every member the members' values, joined. The whole block must call it.
