@@ -86,9 +86,11 @@ def run_contest(
     if options.regret:
         tuning = new_context(tuning=True)
         sides.append(tuple(partial(calls.ours, context=tuning) for calls in sets))
-    ours, *peers = median_seconds(
-        [make_clock(options.device, side) for side in sides], options.rounds
-    )
+    clocks = [make_clock(options.device, side) for side in sides]
+    if options.device == "cuda":
+        # A capture empties PyTorch's cache, after which memory is slower for some milliseconds.
+        time.sleep(0.05)
+    ours, *peers = median_seconds(clocks, options.rounds)
     best = min(ours, peers.pop()) if options.regret else ours
     limit = limits.seconds(sets[0].bytes_moved, sets[0].flops)
     return Result(

@@ -76,8 +76,7 @@ def linear_calls(
     )
 
     def quantize_first() -> Any:
-        call("abs_max", x, quant_axis=0, out=x_scale)
-        call("quantize_linear", x, x_scale, out=x_int8)
+        call("quantize_rows", x, out=(x_int8, x_scale))
         return scaled()
 
     def torch_linear() -> Tensor:

@@ -43,16 +43,14 @@ class Int8Linear:
         ranges = (call("clip", each, min=1e-5) for each in (input_range, weight_range))
         self.smoothing = call("sqrt", call("divide", *ranges))
         smoothed = call("multiply", layer.weight, self.smoothing)
-        self.weight_scale = call("abs_max", smoothed, quant_axis=0)
-        self.weight = call("quantize_linear", smoothed, self.weight_scale)
+        self.weight, self.weight_scale = call("quantize_rows", smoothed)
         self.bias, self.activation = layer.bias, layer.activation
 
     def __call__(self, x: Tensor) -> Tensor:
-        x = call("divide", x, self.smoothing)
-        scale = call("abs_max", x, quant_axis=0)
+        x, scale = call("quantize_rows", call("divide", x, self.smoothing))
         return call(
             "quantized_matmul",
-            call("quantize_linear", x, scale),
+            x,
             self.weight,
             scale,
             self.weight_scale,

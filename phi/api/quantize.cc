@@ -63,6 +63,11 @@ Tensor AbsMax(Context& context, const Tensor& x, int axis) {
   return Returned([&](Tensor* out) { AbsMax(context, x, axis, out); });
 }
 
+void QuantizeRows(Context& context, const Tensor& x, Tensor* out, Tensor* scale,
+                  Rounding rounding) {
+  Call(context, "quantize_rows", {x}, {{"round_type", static_cast<int>(rounding)}}, {out, scale});
+}
+
 void QuantizedMatmul(Context& context, const Tensor& x, const Tensor& y,
                      const QuantizedEpilogue& epilogue, const MatmulOptions& options, Tensor* out) {
   CallScaled(context, "quantized_matmul", x, y, epilogue, AttributesOf(options), out);

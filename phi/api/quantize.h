@@ -33,6 +33,11 @@ PHI_API Tensor DequantizeLinear(Context& context, const Tensor& x, const Tensor&
 PHI_API void AbsMax(Context& context, const Tensor& x, int axis, Tensor* out);
 PHI_API Tensor AbsMax(Context& context, const Tensor& x, int axis = -1);
 
+/// AbsMax and QuantizeLinear of each row along the last dim, in one pass on a GPU. `scale` has the
+/// other dims of `x`.
+PHI_API void QuantizeRows(Context& context, const Tensor& x, Tensor* out, Tensor* scale,
+                          Rounding rounding = Rounding::kTiesToEven);
+
 /// out = activation(sum * input_scale * weight_scale / 127^2 + bias).
 struct QuantizedEpilogue {
   /// One value, or one for each row of a product or each image of a convolution.

@@ -151,6 +151,14 @@ std::vector<TensorMeta> InferAbsMax(List<TensorMeta> inputs, const AttributeMap&
   return {{ComputeDType(x.dtype), {axis ? x.shape[*axis] : 1}}};
 }
 
+std::vector<TensorMeta> InferQuantizeRows(List<TensorMeta> inputs, const AttributeMap& attributes) {
+  const TensorMeta& x = inputs[0];
+  if (x.rank() == 0) Reject("'x' must have a dim for its rows to lie along, but it is 0-D");
+  RoundsTiesAway(attributes);
+  return {{DType::kInt8, x.shape},
+          {ComputeDType(x.dtype), Dims(std::span(x.shape.begin(), x.shape.end() - 1))}};
+}
+
 std::vector<TensorMeta> InferQuantizedMatmul(List<TensorMeta> inputs,
                                              const AttributeMap& attributes) {
   const MatmulGeometry geometry(inputs[0], inputs[1], attributes);

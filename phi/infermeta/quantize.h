@@ -39,6 +39,7 @@ std::vector<TensorMeta> InferQuantizeAffine(List<TensorMeta> inputs,
 std::vector<TensorMeta> InferDequantizeAffine(List<TensorMeta> inputs,
                                               const AttributeMap& attributes);
 std::vector<TensorMeta> InferAbsMax(List<TensorMeta> inputs, const AttributeMap& attributes);
+std::vector<TensorMeta> InferQuantizeRows(List<TensorMeta> inputs, const AttributeMap& attributes);
 std::vector<TensorMeta> InferQuantizedMatmul(List<TensorMeta> inputs,
                                              const AttributeMap& attributes);
 std::vector<TensorMeta> InferQuantizedConv(int spatial_rank, List<TensorMeta> inputs,

@@ -95,6 +95,15 @@ void DefineQuantizeOps(Registry& registry) {
        .layout = OperandLayout::kDense,
        .summary = "The largest magnitude at each index of quant_axis, or in the whole tensor.",
        .samples = {"x=float32[8,8]", "x=float32[4,8,3] quant_axis=1"}});
+  registry.AddOp({.name = "quantize_rows",
+                  .inputs = {{"x"}},
+                  .outputs = {{"y"}, {"scale"}},
+                  .attributes = {{"round_type", AttributeType::kInteger, 0}},
+                  .infer_meta = InferQuantizeRows,
+                  .precision = PrecisionClass::kExempt,
+                  .layout = OperandLayout::kRowMajor,
+                  .summary = "Each row as int8, with its largest magnitude as its scale.",
+                  .samples = {"x=float32[6,8]"}});
   DefineAffine(registry, "quantize_affine", {"x"}, {"scale", InputRole::kScale},
                InferQuantizeAffine,
                "round(x / scale) + zero_point, saturated to the zero point's dtype.",

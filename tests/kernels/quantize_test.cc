@@ -182,6 +182,34 @@ TEST_P(Quantizing, AbsMaxOfNothingIsZero) {
                           {ExpectedOutput{DType::kFloat32, FilledArray({axis < 0 ? 1 : 3}, 0)}});
 }
 
+TEST_P(Quantizing, RowsAreQuantizedByTheirOwnAbsMax) {
+  for (int trial = 0; trial < Scaled(40) && !HasFailure(); ++trial) {
+    const DType dtype = kFloatDTypes[trial % kFloatDTypes.size()];
+    const std::int64_t size = OneOf({0, 1, 7, 96, 768, 1031, 20000});
+    const std::int64_t rows = Between(random_, 1, size > 2000 ? 2 : 40);
+    Array x = RandomArray(random_, dtype, {2, rows, size}, -3, 3);
+    if (size > 0) x.values[random_() % x.values.size()] = OneOf<Real>({0, NAN, INFINITY});
+    if (Flip()) std::fill_n(x.values.begin(), size, 0);
+    const Rounding rounding = OneOf({Rounding::kTiesToEven, Rounding::kTiesAway});
+    const Tensor matrix = Upload(dtype, {{2 * rows, size}, x.values});
+    const Tensor scale = AbsMax(context_, matrix, 0);
+    const Tensor y = QuantizeLinear(context_, matrix, scale, {.rounding = rounding});
+    std::vector<std::optional<ExpectedOutput>> expected = {
+        ExpectedOutput{DType::kInt8, {x.shape, Download(y).values}},
+        ExpectedOutput{scale.dtype(), {{2, rows}, Download(scale).values}}};
+    if (random_() % 4 == 0) expected[random_() % 2].reset();
+    ExpectFromEveryKernel("quantize_rows", {Upload(dtype, x, RandomLayout(random_))},
+                          {{"round_type", static_cast<int>(rounding)}}, expected,
+                          RandomLayout(random_));
+  }
+  Tensor y, scale;
+  QuantizeRows(context_, Upload(DType::kFloat32, {{3}, {-254, 1, 5}}), &y, &scale,
+               Rounding::kTiesAway);
+  EXPECT_TRUE(Near(Download(y), {{3}, {-127, 1, 3}}));
+  EXPECT_TRUE(Near(Download(scale), {{}, {254}}));
+  EXPECT_TRUE(Refuses([&] { QuantizeRows(context_, scale, &y, nullptr); }, {"0-D"}));
+}
+
 PHI_TEST_ON_ALL_TARGETS(Quantizing);
 
 }  // namespace

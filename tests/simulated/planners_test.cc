@@ -160,6 +160,7 @@ TEST_P(Planners, FitEveryOp) {
                     {{"softmax", {rows}},
                      {"softmax", {rows}, {{"axis", 0}}},
                      {"abs_max", {rows}},
+                     {"quantize_rows", {rows}},
                      {"multiply_grad", {rows, row, rows}},
                      {"fused_bias_residual_layernorm", {rows, row, rows, row, row}}});
   }

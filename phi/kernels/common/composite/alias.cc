@@ -41,6 +41,19 @@ void FoldBatchNorms(Composer& composer) {
   }
 }
 
+void QuantizeRows(Composer& composer) {
+  const TensorMeta& x = composer.problem().inputs[0];
+  const std::int64_t columns = x.shape[x.rank() - 1];
+  const std::int64_t rows = NumElements(Dims(std::span(x.shape.begin(), x.shape.end() - 1)));
+  const auto as_rows = [&](const View& view) { return view.As({rows, columns}, {columns, 1}); };
+  const View scale = composer.Output(1).meta.is_tensor()
+                         ? composer.Output(1).As({rows}, {1})
+                         : composer.Temporary(ComputeDType(x.dtype), {rows});
+  composer.Add("abs_max", {as_rows(composer.Input(0))}, {scale}, {{"quant_axis", 0}});
+  composer.Add("quantize_linear", {as_rows(composer.Input(0)), scale, View()},
+               {as_rows(composer.Output(0))}, composer.problem().attributes);
+}
+
 void MixedLayerNorm(Composer& composer) {
   const View x = composer.Input(0);
   const View out = composer.Temporary(DType::kFloat32, x.meta.shape);
@@ -71,6 +84,8 @@ void RegisterAliasComposites(Registry& registry, Backend backend) {
   AddComposite(registry, backend, {"pow"}, {DType::kInt32, DType::kInt64}, Pow);
   AddComposite(registry, backend, {"pow"}, kFloatDTypes, Pow);
   AddComposite(registry, backend, {"pow_grad"}, kFloatDTypes, PowGrad);
+  if (backend == Backend::kCpu)
+    AddComposite(registry, backend, {"quantize_rows"}, kFloatDTypes, QuantizeRows);
   AddComposite(registry, backend, {"mixed_layer_norm"}, {DType::kFloat32}, MixedLayerNorm);
   AddComposite(registry, backend, {"mixed_layer_norm_grad"}, {DType::kFloat32}, MixedLayerNormGrad);
   AddComposite(registry, backend, {"fold_batch_norms"},

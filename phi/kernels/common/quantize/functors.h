@@ -39,15 +39,20 @@ PHI_INLINE T HeadroomFor(T scale) {
   return scale > Constant<T>(1e30) ? Constant<T>(0x1p-8) : Constant<T>(1);
 }
 
+/// x * qmax / scale. A product with a reciprocal would miss exact ties.
+template <class T>
+PHI_INLINE T StepsOf(T x, T scale, T qmax) {
+  const T headroom = HeadroomFor(scale);
+  return x * (qmax * headroom) / (NonzeroScale(scale) * headroom);
+}
+
 template <bool kTiesAway>
 struct Quantize : Functor<kFloats, 0, 1, 2> {
   static constexpr bool kWritesInt8 = true;
 
-  // A product with a reciprocal would miss exact ties.
   template <class T>
   PHI_INLINE static T Apply(T x, T scale, T qmax) {
-    const T headroom = HeadroomFor(scale);
-    return RoundByType(x * (qmax * headroom) / (NonzeroScale(scale) * headroom), qmax, kTiesAway);
+    return RoundByType(StepsOf(x, scale, qmax), qmax, kTiesAway);
   }
 };
 
