@@ -193,7 +193,11 @@ auto FunctionFor(const Separable& problem, std::int64_t taps) {
   const auto with_taps = [&]<class T, class Fold>(T, Fold) {
     return taps <= 2   ? Kernels::template Of<T, Fold, 2>()
            : taps == 3 ? Kernels::template Of<T, Fold, 3>()
-                       : Kernels::template Of<T, Fold, kMaxTaps>();
+                       : taps == 4
+               ? Kernels::template Of < T,
+           Fold,
+           std::same_as<Fold, WeightedSum<float>> ? 4 : kMaxTaps > ()
+           : Kernels::template Of<T, Fold, kMaxTaps>();
   };
   const auto with_fold = [&]<class T>(T element) {
     return problem.takes_max

@@ -101,9 +101,10 @@ struct Start {
 };
 
 template <class T, class Fold, bool kIsVector, bool kIsDeep, int kTaps>
-__global__ void __launch_bounds__(kThreads, kTaps > 3 ? 5
-                                            : kIsDeep ? 7
-                                                      : 8)
+__global__ void __launch_bounds__(kThreads, kTaps > 4   ? 5
+                                            : kTaps > 3 ? 6
+                                            : kIsDeep   ? 7
+                                                        : 8)
     FoldSliding(const __grid_constant__ Params params) {
   using Own = Cursor<T, kIsVector>;
   __shared__ RowStep steps[kWarpSize];

@@ -111,7 +111,7 @@ class Band : public RowTile<T, WeightedSum<float>> {
 };
 
 template <class T>
-__global__ void __launch_bounds__(kThreads, 4)
+__global__ void __launch_bounds__(kThreads, 3)
     FoldBands(const __grid_constant__ BandParams params) {
   __shared__ __align__(kVecBytes) float quarters[kQuad * kQuarterBytes / sizeof(float)];
   Band<T> band(params, quarters);
