@@ -59,7 +59,7 @@ ValueId FoldIntoSum(Program& program, const Node& node) {
   return program.Add("sum", before->inputs, attributes);
 }
 
-// A norm would cast these itself, on each call. As nodes, they are folded or share a launch.
+// Most norms would cast these on each call. As nodes, they are folded or share a launch.
 void WidenParameters(Program& program, Node& node) {
   if (IsView(node) || !IsHalf(program.dtype(node.output())) || !program.GivesOneResult(node))
     return;
