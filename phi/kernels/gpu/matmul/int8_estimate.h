@@ -17,12 +17,6 @@ inline double Int8Bytes(const Contraction& problem) {
          Times(problem.results(), SizeOf(problem.result_dtype));
 }
 
-/// Those of the result, if its rows are not whole sectors, which two blocks then write in parts.
-inline double BytesInSplitSectors(const Contraction& problem) {
-  const std::int64_t size = SizeOf(problem.result_dtype);
-  return problem.rows[0].step.c * size % 32 != 0 ? Times(problem.results(), size) : 0;
-}
-
 /// Of a kernel that takes `start` seconds, and then works for `cycles` while `bytes` pass.
 inline double Int8Seconds(double start, double cycles, double bytes) {
   const Speeds speeds = Speeds::Current();

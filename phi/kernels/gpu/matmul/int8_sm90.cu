@@ -387,11 +387,14 @@ double SecondsOf(const Contraction& problem, const TileKernel& tile) {
   const double step =
       tile.depth *
       Overlapped(tile.columns / 29.0, (problem.is_windowed ? 2.9 : 2.5) * slowness + columns / 150);
-  const double store = 16.4 * tile.columns + (BytesInSplitSectors(problem) > 0 ? 3.3 * columns : 0);
+  const double store = 16.4 * tile.columns;
+  // Where the result's rows are not whole sectors, some are written in two parts.
+  const std::int64_t size = SizeOf(problem.result_dtype);
+  const double split = problem.rows[0].step.c * size % 32 != 0 ? Times(problem.results(), size) : 0;
   const double waves =
       Times(CeilDiv(TilesOf(problem, tile.columns), CurrentDeviceLimits().processors));
   return Int8Seconds(2.1e-6, waves * (Times(lines, problem.terms.size(1), step) + store),
-                     1.14 * Int8Bytes(problem));
+                     1.14 * Int8Bytes(problem) + 0.48 * split);
 }
 
 class Int8Sm90 final : public Kernel {

@@ -114,8 +114,11 @@ class Planner {
   std::multimap<double, Design> Designs() const {
     std::multimap<double, Design> designs;
     for (const TileShape& tile : kTileShapes) {
+      // Two vecs for each piece leave a wide tile too few registers.
+      if (tile.across > packing_.squares || (tile.across > 1 && access_ == Access::kShifted))
+        continue;
       const int most = tile.across > 1 ? 1 : std::min(kMaxWarps, packing_.steps);
-      for (int slices = 1; slices <= most && tile.across <= packing_.squares; slices *= 2) {
+      for (int slices = 1; slices <= most; slices *= 2) {
         for (Design design = {tile, slices, 1};
              design.turns <= (slices > 1 || tile.down == 1 ? 1 : 8); design.turns *= 2) {
           if (design.turns == 1 || BlocksOf(design) >= 2 * speeds_.processors)
@@ -188,27 +191,27 @@ class Planner {
     constexpr int kRegisters = 1 << 16;
     const auto [down, across] = design.tile;
     const double steps = packing_.steps;
-    const double fetch = access_ == Access::kBytes     ? 8.3 * packing_.pieces
-                         : access_ == Access::kShifted ? 42 * steps
-                                                       : 20 * steps;
-    const double multiply = down * fetch + steps * across * (14.4 * down + 7.4);
+    const double fetch = access_ == Access::kBytes     ? 7.7 * packing_.pieces
+                         : access_ == Access::kShifted ? 44 * steps
+                                                       : 21 * steps;
+    const double multiply = down * fetch + steps * across * (7 * down + 16);
     const double column_tiles = Times(CeilDiv(packing_.squares, across));
     const double store =
-        down * packing_.squares / column_tiles * (common_.stores_vectors ? 36 : 94);
+        41 + down * packing_.squares / column_tiles * (common_.stores_vectors ? 22 : 45);
     const double blocks = Times(BlocksOf(design));
     const double tiles =
         Times(CeilDiv(problem_.rows.size(), down * kSquareRows), packing_.items, column_tiles);
-    const double busy = tiles / blocks * (multiply + store) + 107 * design.warps();
-    const double alone = 80 + 307 * (design.slices - 1) +
-                         design.turns * (Times(CeilDiv(packing_.steps, design.slices)) *
-                                             (150 + 6.5 * multiply / steps) +
-                                         14.6 * store);
+    const double busy = tiles / blocks * (multiply + store) + 51 * design.warps();
+    const double alone =
+        165 * (design.slices - 1) + design.turns * (Times(CeilDiv(packing_.steps, design.slices)) *
+                                                        (120 + 7.25 * multiply / steps) +
+                                                    33 * store);
     const int resident =
         kRegisters / kWarpSize / design.warps() /
         RegistersOf(design.tile, access_, problem_.is_windowed || access_ == Access::kBytes);
     const double each = std::ceil(blocks / speeds_.processors);
-    return Int8Seconds(1.7e-6, Overlapped(each * busy, std::max(each / resident, 1.0) * alone),
-                       1.6 * Int8Bytes(problem_) + 0.6 * BytesInSplitSectors(problem_));
+    const double waves = each > resident ? each / resident + 0.67 : 1;
+    return Int8Seconds(1.1e-6, Overlapped(each * busy, waves * alone), 1.44 * Int8Bytes(problem_));
   }
 
   const Contraction& problem_;
