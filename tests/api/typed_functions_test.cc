@@ -176,6 +176,8 @@ class TypedFunctions : public ::testing::Test {
     MixedLayerNormGrad(context_, x, saved, halves, x, {}, {&stream_grad});
     EXPECT_EQ(ElementwiseChain(context_, {x, 2}, "square(add(x0, x1))").data<float>()[0], 9);
     AbsMax(context_, x);
+    Tensor rows, row_scales;
+    QuantizeRows(context_, x, &rows, &row_scales);
     DequantizeLinear(context_, QuantizeLinear(context_, x, scale), scale);
     QuantizedMatmul(context_, image, image, {scale, scale});
     QuantizedConv2d(context_, image, image, {scale, scale});

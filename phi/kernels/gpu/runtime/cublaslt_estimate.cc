@@ -114,7 +114,7 @@ double TiledSeconds(const GemmProblem& problem, const GemmTiling& tiling) {
   // A wave that is not full runs somewhat faster.
   const double cycles = (0.72 * waves + 0.28 * blocks / places) * (440 + steps * step + stores);
   const double partial_bytes = Times(4, splits, problem.batch, problem.rows, problem.columns);
-  return 2.7e-6 +
+  return 2.3e-6 +
          Overlapped(cycles / speeds.cycles_per_second,
                     1.02 * BytesOf(problem) / speeds.bytes_per_second) +
          (splits > 1 ? 1.4e-6 + 1.2 * partial_bytes / speeds.bytes_per_second : 0);
