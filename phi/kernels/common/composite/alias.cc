@@ -2,6 +2,7 @@
 #include "phi/kernels/common/composite/composite.h"
 #include "phi/kernels/common/elementwise/host_scalars.h"
 #include "phi/kernels/common/numeric/element_type.h"
+#include "phi/kernels/common/reduce/axis_view.h"
 
 namespace phi::inline v1 {
 namespace {
@@ -43,12 +44,13 @@ void FoldBatchNorms(Composer& composer) {
 
 void QuantizeRows(Composer& composer) {
   const TensorMeta& x = composer.problem().inputs[0];
-  const std::int64_t columns = x.shape[x.rank() - 1];
-  const std::int64_t rows = NumElements(Dims(std::span(x.shape.begin(), x.shape.end() - 1)));
-  const auto as_rows = [&](const View& view) { return view.As({rows, columns}, {columns, 1}); };
+  const AxisView rows = LastAxisView(x.shape);
+  const auto as_rows = [&](const View& view) {
+    return view.As({rows.outer, rows.size}, {rows.size, 1});
+  };
   const View scale = composer.Output(1).meta.is_tensor()
-                         ? composer.Output(1).As({rows}, {1})
-                         : composer.Temporary(ComputeDType(x.dtype), {rows});
+                         ? composer.Output(1).As({rows.outer}, {1})
+                         : composer.Temporary(ComputeDType(x.dtype), {rows.outer});
   composer.Add("abs_max", {as_rows(composer.Input(0))}, {scale}, {{"quant_axis", 0}});
   composer.Add("quantize_linear", {as_rows(composer.Input(0)), scale, View()},
                {as_rows(composer.Output(0))}, composer.problem().attributes);

@@ -13,4 +13,8 @@ AxisView AbsMaxView(const Problem& problem) {
   return {elements / size / inner, size, inner};
 }
 
+AxisView LastAxisView(const Dims& shape) {
+  return {NumElements(Dims(std::span(shape.begin(), shape.end() - 1))), shape[shape.size() - 1], 1};
+}
+
 }  // namespace phi::inline v1

@@ -17,4 +17,7 @@ struct AxisView {
 /// Around the axis that is kept. The whole tensor is [1, 1, elements].
 AxisView AbsMaxView(const Problem& problem);
 
+/// Of a shape that has at least one dim.
+AxisView LastAxisView(const Dims& shape);
+
 }  // namespace phi::inline v1

@@ -130,7 +130,11 @@ struct NormOfRow {
       if (data.norm_bias != nullptr)
         biases = RowReducer::LoadColumns(data.norm_bias, column, is_narrow);
     };
-    kIsHalf<T>&& has_narrow_parameters ? load(true) : load(false);
+    if (kIsHalf<T> && has_narrow_parameters) {
+      load(true);
+    } else {
+      load(false);
+    }
     if (data.norm_weight != nullptr) Update(values, weights, std::multiplies());
     if (data.norm_bias != nullptr) Update(values, biases, std::plus());
     if (kIsFused && quantizes) {

@@ -105,7 +105,8 @@ template <class T>
 class QuantizeRows final : public Kernel {
  public:
   explicit QuantizeRows(const Problem& problem)
-      : ties_away_(RoundsTiesAway(problem.attributes)), launch_(RowsOf(problem.inputs[0].shape)) {}
+      : ties_away_(RoundsTiesAway(problem.attributes)),
+        launch_(LastAxisView(problem.inputs[0].shape)) {}
 
   void Run(const KernelArgs& args) const override {
     const QuantizedRow<T> op{{static_cast<const T*>(args.inputs[0])},
@@ -116,11 +117,6 @@ class QuantizeRows final : public Kernel {
   }
 
  private:
-  static AxisView RowsOf(const Dims& shape) {
-    return {NumElements(Dims(std::span(shape.begin(), shape.end() - 1))), shape[shape.size() - 1],
-            1};
-  }
-
   bool ties_away_;
   RowLaunch<T, QuantizedRow<T>> launch_;
 };

@@ -191,13 +191,12 @@ inline std::int64_t TapsOf(const Separable& problem) {
 template <class Kernels>
 auto FunctionFor(const Separable& problem, std::int64_t taps) {
   const auto with_taps = [&]<class T, class Fold>(T, Fold) {
+    if constexpr (std::same_as<Fold, WeightedSum<float>>) {
+      if (taps == 4) return Kernels::template Of<T, Fold, 4>();
+    }
     return taps <= 2   ? Kernels::template Of<T, Fold, 2>()
            : taps == 3 ? Kernels::template Of<T, Fold, 3>()
-                       : taps == 4
-               ? Kernels::template Of < T,
-           Fold,
-           std::same_as<Fold, WeightedSum<float>> ? 4 : kMaxTaps > ()
-           : Kernels::template Of<T, Fold, kMaxTaps>();
+                       : Kernels::template Of<T, Fold, kMaxTaps>();
   };
   const auto with_fold = [&]<class T>(T element) {
     return problem.takes_max
