@@ -154,6 +154,19 @@ class Planner {
     return parts;
   }
 
+  // How to pack the input of a reshape, which lies as `natural`, for those that read its result.
+  TensorMeta PackedFor(const Node& reshape, const TensorMeta& natural) const {
+    const auto needs_row_major = [&](NodeId id) {
+      const Node& reader = program_.node(id);
+      return reader.op.empty() || reader.op == kReshape ||
+             (!IsView(reader) &&
+              GlobalRegistry().FindOp(reader.op).layout == OperandLayout::kRowMajor);
+    };
+    return std::ranges::any_of(program_[reshape.output()].users, needs_row_major)
+               ? RowMajor(natural)
+               : Validated(Reshapable(reshape, natural));
+  }
+
   // For the input of a reshape: the output that it leads to, if that is row-major too.
   Place RowMajorHome(const Node& reshape, const TensorMeta& dense, int depth) {
     const auto output = unwritten_.find(reshape.output());
@@ -185,9 +198,9 @@ class Planner {
       return home;
     }
     if (users.size() == 1 && first.op == kReshape) {
-      const TensorMeta dense = RowMajor(natural);
-      if (ViewOf(first, natural) && !SameLayout(natural, dense)) return NewBuffer(natural);
-      return RowMajorHome(first, dense, depth);
+      const TensorMeta packed = ViewOf(first, natural) ? natural : PackedFor(first, natural);
+      return SameLayout(packed, RowMajor(natural)) ? RowMajorHome(first, RowMajor(natural), depth)
+                                                   : NewBuffer(packed);
     }
     // The whole of a concat lives as long as its parts do, so of several it takes the last.
     NodeId concat = kNoNode;
@@ -205,7 +218,7 @@ class Planner {
   void AddView(const Node& view) {
     Place input = places_.at(view.inputs[0]);
     if (!ViewOf(view, input.meta)) {
-      const Place dense = NewBuffer(RowMajor(input.meta));
+      const Place dense = NewBuffer(PackedFor(view, input.meta));
       Copy(std::exchange(input, dense), dense, view.names());
     }
     places_[view.output()] = Moved(input, *ViewOf(view, input.meta));

@@ -95,6 +95,14 @@ struct Range {
 
 }  // namespace
 
+ValueId Reshaped(Program& program, ValueId value, const Dims& shape) {
+  return shape == program.shape(value) ? value : program.Add(kReshape, {value}, {{"shape", shape}});
+}
+
+ValueId Sliced(Program& program, ValueId value, int dim, std::int64_t begin, std::int64_t end) {
+  return program.Add(kSlice, {value}, {{"axis", dim}, {"range", {begin, end, 1}}});
+}
+
 Dims ViewShape(const Node& view, const Dims& input) {
   if (view.op == kReshape) return ReshapedTo(view.attributes.at("shape").list(), input);
   if (view.op == kTranspose) return Permuted(input, OrderOf(view, input.size()));
@@ -128,6 +136,28 @@ std::optional<StridedView> ViewOf(const Node& view, const TensorMeta& input) {
   }
   meta = Validated(meta);
   return result;
+}
+
+TensorMeta Reshapable(const Node& reshape, const TensorMeta& input) {
+  const Dims given = RowMajorStrides(ViewShape(reshape, input.shape));
+  TensorMeta packed = input;
+  Dims& strides = packed.strides = RowMajorStrides(input.shape);
+  int inner = -1;
+  for (int dim = 0; dim < input.rank(); ++dim) {
+    if (input.shape[dim] > 1 && input.strides[dim] == 1) inner = dim;
+  }
+  if (inner < 0 || NumElements(input.shape) == 0) return packed;
+  // Between two dims, the reshape mixes nothing if its result has a boundary there too.
+  const auto ends_a_run = [&](int dim) { return std::ranges::count(given, strides[dim]) > 0; };
+  int first = inner;
+  int last = inner;
+  while (first > 0 && !ends_a_run(first - 1)) --first;
+  while (!ends_a_run(last)) ++last;
+  const std::int64_t after = strides[last];
+  const std::int64_t run = strides[first] * input.shape[first] / after;
+  for (int dim = first; dim < input.rank(); ++dim)
+    strides[dim] = dim <= last ? strides[dim] / after : strides[dim] * run;
+  return packed;
 }
 
 TensorMeta Untransposed(const Node& view, const TensorMeta& result) {

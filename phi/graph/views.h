@@ -19,6 +19,10 @@ inline bool IsRearrangement(const Node& node) {
 }
 inline std::string_view ShortName(std::string_view op) { return op.substr(op.find(':') + 1); }
 
+/// For passes. It is `value` itself if that has the shape.
+ValueId Reshaped(Program& program, ValueId value, const Dims& shape);
+ValueId Sliced(Program& program, ValueId value, int dim, std::int64_t begin, std::int64_t end);
+
 /// Checks the node's attributes. It accepts unknown dims.
 Dims ViewShape(const Node& view, const Dims& input);
 
@@ -30,6 +34,10 @@ struct StridedView {
 
 /// Nothing if it is a reshape that no strides can give. A row-major input always has one.
 std::optional<StridedView> ViewOf(const Node& view, const TensorMeta& input);
+
+/// A packed layout of `input` that the reshape has a view of. The innermost dim of `input` stays
+/// innermost, with the dims that the reshape mixes it with, so that the copy is no transpose.
+TensorMeta Reshapable(const Node& reshape, const TensorMeta& input);
 
 /// The layout whose transpose by `view` is `result`.
 TensorMeta Untransposed(const Node& view, const TensorMeta& result);

@@ -83,6 +83,78 @@ TEST_P(Passes, SinkViewsThatKeepAnEpilogueFromItsLayer) {
               {"conv2d", "matmul", "conv2d", "abs", "matmul", "conv2d"});
 }
 
+TEST_P(Passes, SinkANormOfAProductsRows) {
+  Term y = net_.Reshape(net_("matmul", {x_, net_.Constant({6, 6})}), {112, 6});
+  y = net_.Reshape(net_.BatchNorm(y), x_.shape());
+  ExpectSteps(net_("relu", {net_("add", {y, x_})}), "sink_views", {"matmul"});
+}
+
+TEST_P(Passes, SinkViewsThatPartAChain) {
+  const Term y = net_.Reshape(net_("add", {x_, net_.Constant({7, 1})}), {16, 42});
+  ExpectSteps(net_("tanh", {y}), "sink_views", {kChain});
+}
+
+TEST_P(Passes, SinkAConcatOfConvolutions) {
+  const Term y = net_("concat", {net_.Conv(x_, 3), net_.Conv(x_, 5, 1)}, {{"axis", 1}});
+  ExpectSteps(net_("silu", {net_.BatchNorm(y)}), "sink_concats", {kConv, kConv});
+}
+
+TEST_P(Passes, SinkNoConcatAlongAnotherAxis) {
+  const Term y = net_("concat", {net_.Conv(x_, 3), net_.Conv(x_, 3)}, {{"axis", 2}});
+  ExpectUnchanged(net_.BatchNorm(y), {"conv2d", "conv2d", "batch_norm"});
+}
+
+TEST_P(Passes, SimplifyWhatChangesNothing) {
+  Term y = net_("pad", {net_.Conv(x_, 8)}, {{"paddings", {0, 0, 0, 0, 0, 0, 0, 0}}});
+  y = net_("concat", {net_("multiply", {y, Near(1)})}, {{"axis", 1}});
+  y = net_.Reshape(net_.Reshape(net_.Slice(y, 1, 0, 8), {2, 336}), x_.shape());
+  ExpectSteps(net_("relu", {y}), "simplify", {kConv});
+}
+
+TEST_P(Passes, SimplifyTheFlatteningOfHeads) {
+  const auto heads = [&](const Dims& order, const Dims& shape) {
+    return net_.Reshape(net_.Transpose(net_.Input({2, 5, 3, 4}), order), shape);
+  };
+  const Term y = net_("matmul", {heads({0, 2, 1, 3}, {6, 5, 4}), heads({0, 2, 3, 1}, {6, 4, 5})});
+  ExpectSteps(net_.Reshape(y, {2, 3, 5, 5}), "simplify", {"matmul"});
+}
+
+TEST_P(Passes, SimplifyNothingThatKeepsOnlyItsShape) {
+  const Term y =
+      net_("pad", {net_.Slice(x_, 2, 6, 7, -1)}, {{"paddings", {0, 0, 0, 0, 0, 0, 1, -1}}});
+  ExpectUnchanged(y, {"pad"});
+}
+
+TEST_P(Passes, UnrollAWeightedSumOfBranches) {
+  const Term branches = net_.Reshape(x_, {2, 2, 4, 7, 6});
+  const Term terms = net_("multiply", {branches, net_.Input({2, 2, 4, 1, 1})});
+  ExpectSteps(net_("sum", {terms}, {{"axis", 1}}), "unroll_sums", {kChain});
+}
+
+TEST_P(Passes, UnrollTheSumOfAStack) {
+  const auto layer = [&] { return net_.Reshape(net_.Input(x_.shape()), {1, 2, 8, 7, 6}); };
+  const Term stack = net_("concat", {layer(), layer(), layer()}, {{"axis", 0}});
+  ExpectSteps(net_("sum", {stack}, {{"axis", 0}, {"keepdim", true}}), "unroll_sums", {kChain});
+}
+
+TEST_P(Passes, FoldANumberIntoTheFiltersThatReadIt) {
+  const Term y = net_("multiply", {net_("gelu", {net_.Conv(x_, 8)}), Near(1.7)});
+  net_.Output(net_("conv2d", {y, net_.Constant({3, 8, 3, 3})}, {{"paddings", 1}}));
+  ExpectSteps(net_.Conv(y, 5), "fold_scales", {kConv, "conv2d", "conv2d"});
+}
+
+TEST_P(Passes, FoldNoNumberThatAFilterMightNotHold) {
+  ExpectUnchanged(net_.Conv(net_("multiply", {x_, Near(1e-3)}), 5), {"multiply", "conv2d"});
+}
+
+TEST_P(Passes, KeepTheChannelsLastThroughAShuffle) {
+  const Term groups =
+      net_.Transpose(net_.Reshape(net_.Conv(x_, 8), {2, 2, 4, 7, 6}), {0, 2, 1, 3, 4});
+  net_.Output(net_.Conv(net_.Reshape(groups, x_.shape()), 3));
+  const GraphPlan plan = Check(net_, context_, {}, 1e-5);
+  EXPECT_EQ(ParseProblem(plan.steps().back().problem).inputs[0].strides, (Dims{336, 1, 48, 8}));
+}
+
 TEST_P(Passes, FoldZeroPadding) {
   ExpectSteps(net_.Conv(net_("pad", {x_}, {{"paddings", {0, 0, 0, 0, 0, 1, 2, 3}}}), 5),
               "fold_padding", {"conv2d"});

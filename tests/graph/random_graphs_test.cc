@@ -19,7 +19,7 @@ class RandomGraphs : public GraphTest {
   Term View(Network& net, const Term& x) {
     const Dims& shape = x.shape();
     const int dim = static_cast<int>(random_() % 4);
-    switch (random_() % 4) {
+    switch (random_() % 5) {
       case 0: {
         Dims order = {0, 1, 2, 3};
         std::ranges::shuffle(order, random_);
@@ -32,8 +32,14 @@ class RandomGraphs : public GraphTest {
       case 2:
         return Flip() ? net.Slice(x, dim, shape[dim] - 1, (shape[dim] + 1) / 2, -2)
                       : net.Slice(x, dim, shape[dim] / 3, shape[dim] - shape[dim] / 3);
+      case 3:
+        return net.Reshape(
+            net.Transpose(net.Reshape(x, {shape[0], shape[1], 1, shape[2], shape[3]}),
+                          OneOf<Dims>({{0, 2, 1, 4, 3}, {1, 0, 3, 2, 4}, {3, 4, 2, 0, 1}})),
+            shape);
       default:
-        return net.Expand(net("mean", {x}, {{"axis", dim}, {"keepdim", true}}), shape);
+        return net.Expand(net(OneOf({"mean", "sum"}), {x}, {{"axis", dim}, {"keepdim", true}}),
+                          shape);
     }
   }
 

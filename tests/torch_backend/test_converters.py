@@ -72,6 +72,7 @@ FAMILIES = {
             lambda x: torch.cat([part.sin() for part in x.split([1, 2, 3], 1)][::-1], -3),
             lambda x: torch.stack([part.cos() for part in x.unbind(1)], -1),
             lambda x: torch.mul(*x.chunk(2, -1)),
+            lambda x: x.roll((-3, 11, 6, 1), (2, -1, 1, 2)).sin() + x.roll(5) + x.roll(9, 2),
             lambda x: f.pad(x, (1, -2, 0, 3), value=0.5),
             lambda x: f.pad(x, (1, 2, 3, 0), "reflect") + f.pad(x, (2, 1, 1, 2), "replicate"),
             lambda x: f.pixel_shuffle(f.pixel_unshuffle(x[:, :, 1:], 2).sin(), 2),

@@ -23,12 +23,9 @@ void ConvolveProducts(Program& program, const PassContext& context) {
         (program.IsConstant(y) && (draft.has_residual() || draft.input("bias") != kNoValue));
     if (!gains || program.shape(y).size() != 2 || NumElements(program.shape(y)) == 0)
       return kNoValue;
-    const auto reshaped = [&](ValueId value, const Dims& shape) {
-      return program.Add(kReshape, {value}, {{"shape", shape}});
-    };
     const auto as_pixels = [&](ValueId rows) {
       const Dims& shape = program.shape(rows);
-      return reshaped(rows, {1, -1, shape[shape.size() - 1]});
+      return Reshaped(program, rows, {1, -1, shape[shape.size() - 1]});
     };
     const ValueId filter = IsSet(product.attributes, "transpose_y")
                                ? y
@@ -36,11 +33,11 @@ void ConvolveProducts(Program& program, const PassContext& context) {
     if (draft.has_residual()) draft.inputs["residual_data"] = as_pixels(draft.input("residual"));
     draft.op = FusedConvOp({.spatial_rank = 1});
     draft.inputs["input"] = as_pixels(x);
-    draft.inputs["filter"] = reshaped(filter, {0, 0, 1});
+    draft.inputs["filter"] = Reshaped(program, filter, {0, 0, 1});
     draft.attributes["data_format"] = "NLC";
     const ValueId result = draft.Emit(program);
     program.node(program[result].producer).origins = product.origins;
-    return reshaped(result, program.shape(product.output()));
+    return Reshaped(program, result, program.shape(product.output()));
   });
 }
 

@@ -1,7 +1,9 @@
 #include "phi/graph/passes/draft.h"
 
 #include "phi/api/global_registry.h"
+#include "phi/graph/views.h"
 #include "phi/infermeta/arguments.h"
+#include "phi/infermeta/broadcast.h"
 #include "phi/infermeta/channel_norm.h"
 #include "phi/infermeta/conv_ops.h"
 
@@ -24,6 +26,11 @@ std::optional<ConvGeometry> UntransposedConvOf(const Program& program, const Nod
 
 std::string FusedConvOp(ConvKind kind) {
   return StrCat("fused_conv", kind.spatial_rank, kind.transposed ? "d_transpose" : "d", "_add_act");
+}
+
+bool IsPlainElementwise(const Node& node) {
+  return !IsView(node) && GlobalRegistry().FindOp(node.op).elementwise && node.op != "prelu" &&
+         node.outputs.size() == 1 && BroadcastAxis(node.attributes) == -1;
 }
 
 std::optional<ActivationCall> ActivationOf(const Node& node, std::string_view suffix) {

@@ -15,6 +15,9 @@ std::optional<ConvGeometry> UntransposedConvOf(const Program& program, const Nod
 std::string FusedConvOp(ConvKind kind);
 inline bool IsQLinear(const Node& node) { return node.op.starts_with("qlinear_"); }
 
+/// Whether it has one result, and operands that broadcast with their last dims aligned.
+bool IsPlainElementwise(const Node& node);
+
 struct ActivationCall {
   bool operator==(const ActivationCall&) const = default;
 

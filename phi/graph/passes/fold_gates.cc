@@ -37,8 +37,7 @@ ValueId FoldGate(Program& program, const Node& conv) {
         program.shape(gate) != of_image || program.dtype(gate) != gated.dtype)
       continue;
     draft.inputs["input"] = product->inputs[side];
-    draft.inputs["filter"] =
-        program.Add("multiply", {filter, program.Add(kReshape, {gate}, {{"shape", of_filter}})});
+    draft.inputs["filter"] = program.Add("multiply", {filter, Reshaped(program, gate, of_filter)});
     return draft.Emit(program);
   }
   return kNoValue;

@@ -1,6 +1,7 @@
 // A constant factor or shift for each channel, an inference batch norm among them, goes into the
 // weights and the bias of the convolution, product or norm before it. Where weights change between
 // runs, a batch norm is folded in each run, if that takes less time than the norm would.
+// A number that multiplies the input of convolutions goes into their filters.
 #include "phi/graph/passes/affine.h"
 #include "phi/graph/passes/draft.h"
 #include "phi/graph/passes/passes.h"
@@ -93,14 +94,11 @@ class Folder {
   ValueId Apply(std::string_view op, ValueId a, ValueId b) {
     return program_.Add(op, {Widened(a), Widened(b)});
   }
-  ValueId Reshaped(ValueId value, const Dims& shape) {
-    return program_.Add(kReshape, {value}, {{"shape", shape}});
-  }
 
   ValueId Scaled(ValueId weights, ValueId factor, int dim) {
     Dims shape = Dims::Filled(program_.shape(weights).size(), 1);
     shape[dim] = -1;
-    const ValueId product = Apply("multiply", weights, Reshaped(factor, shape));
+    const ValueId product = Apply("multiply", weights, Reshaped(program_, factor, shape));
     // A norm keeps its scale at full width.
     return shape.size() == 1 ? product : program_.Cast(product, program_.dtype(root_.output()));
   }
@@ -111,7 +109,8 @@ class Folder {
     const Dims& shape = program_.shape(value);
     const int own = dim - (shape_.size() - shape.size());
     if (NumElements(shape) != (own >= 0 ? shape[own] : 1)) return kNoValue;
-    return program_.Add(kExpand, {Reshaped(Widened(value), {-1})}, {{"shape", Dims{shape_[dim]}}});
+    return program_.Add(kExpand, {Reshaped(program_, Widened(value), {-1})},
+                        {{"shape", Dims{shape_[dim]}}});
   }
 
   Affine Arithmetic(int side, int dim) {
@@ -162,9 +161,44 @@ class Folder {
   bool may_vary_ = false;
 };
 
+// Gives the tensor that `product` scales, once its readers' filters have the number.
+ValueId FoldIntoReaders(Program& program, const Node& product) {
+  // A number further from 1 could take a 16-bit filter out of its range.
+  constexpr double kLargestFactor = 8;
+  const int side = program.IsTensor(product.inputs[0]) ? 0 : 1;
+  const ValueId x = product.inputs[side];
+  const ValueId number = product.inputs[1 - side];
+  const double size = std::abs(program[number].number.real());
+  if (program.IsTensor(number) || !AreAlike(program, x, product.output()) ||
+      !(size <= kLargestFactor && size >= 1 / kLargestFactor))
+    return kNoValue;
+  // After a layer's activation, the product would be a pass of its own.
+  const Node* before = program.SoleProducer(x);
+  const bool is_alone = before != nullptr && ActivationOf(*before);
+  const std::vector<NodeId> readers = program[product.output()].users;
+  const auto takes_it = [&](NodeId id) {
+    const Node& conv = program.node(id);
+    if (!ConvKindOf(conv) || conv.inputs[0] != product.output() ||
+        std::ranges::count(readers, id) > 1)
+      return false;
+    return program.IsConstant(conv.inputs[1]) ||
+           (is_alone && NumElements(program.shape(conv.inputs[1])) * std::ssize(readers) <
+                            NumElements(program.shape(x)));
+  };
+  if (!std::ranges::all_of(readers, takes_it)) return kNoValue;
+  for (const NodeId id : readers) {
+    Node& conv = program.node(id);
+    program.SetInput(conv, 1, program.Add("multiply", {conv.inputs[1], number}));
+  }
+  return x;
+}
+
 }  // namespace
 
 void FoldScales(Program& program, const PassContext& context) {
+  Rewrite(program, [&](const Node& node) {
+    return IsBinary(node, "multiply") ? FoldIntoReaders(program, node) : kNoValue;
+  });
   Rewrite(program, [&](const Node& node) {
     const bool is_arithmetic =
         std::ranges::any_of(std::array{"add", "subtract", "multiply", "divide"},

@@ -172,8 +172,8 @@ class Chain {
     Node& fused = program_.AddNamed({}, "summed_chain", inputs, attributes);
     for (const NodeId id : ids_)
       fused.origins.insert(program_.node(id).origins.begin(), program_.node(id).origins.end());
-    program_.Replace(sum->result, program_.Add(kReshape, {fused.outputs[1]},
-                                               {{"shape", program_.shape(sum->result)}}));
+    program_.Replace(sum->result,
+                     Reshaped(program_, fused.outputs[1], program_.shape(sum->result)));
     if (!program_[result].users.empty()) program_.Replace(result, fused.output());
   }
 
@@ -197,10 +197,10 @@ class Chain {
     const bool is_call =
         FunctionOf(program_, node) != nullptr && calls_ + calls <= kMaxChainSteps &&
         NumElements(program_.shape(result)) == NumElements(program_.shape(root_.output()));
-    const auto is_member = [&](NodeId user) { return ids_.contains(user); };
-    if (!(is_cast || is_call) ||
-        !(is_root || std::ranges::all_of(program_[result].users, is_member)))
-      return false;
+    const auto is_taken = [&](NodeId user) { return taken_.contains(user); };
+    const bool is_private = is_root || std::ranges::all_of(program_[result].users, is_taken);
+    // Widening costs nothing, so each chain does it for itself, whatever else reads the result.
+    if (!is_cast && !(is_call && is_private)) return false;
     std::set<ValueId> inputs = inputs_;
     inputs.erase(result);
     for (const ValueId input : OperandsOf(node)) {
@@ -210,6 +210,7 @@ class Chain {
     inputs_ = std::move(inputs);
     members_.insert(position);
     ids_.insert(node.id);
+    if (is_private) taken_.insert(node.id);
     calls_ += calls;
     return true;
   }
@@ -220,6 +221,8 @@ class Chain {
   /// The nodes, as places in the schedule and as ids.
   std::set<int> members_;
   std::set<NodeId> ids_;
+  /// Those that nothing outside the chain needs.
+  std::set<NodeId> taken_;
   std::set<ValueId> inputs_;
   int calls_ = 0;
 };

@@ -45,7 +45,7 @@ struct Dense {
   /// [units, inputs].
   ValueId Matrix(Program& program) const {
     return is_transposed ? program.Add(kTranspose, {weight}, {{"order", Dims{1, 0}}})
-                         : program.Add(kReshape, {weight}, {{"shape", Dims{units, inputs}}});
+                         : Reshaped(program, weight, {units, inputs});
   }
 
   Draft draft;

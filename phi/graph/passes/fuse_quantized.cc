@@ -42,7 +42,7 @@ class Fuser {
   }
   ValueId Flat(ValueId value) {
     if (!program_.IsTensor(value) || program_.shape(value).size() <= 1) return value;
-    return program_.Add(kReshape, {value}, {{"shape", Dims{-1}}});
+    return Reshaped(program_, value, {-1});
   }
 
   // Of a constant too.

@@ -39,17 +39,14 @@ std::optional<std::vector<std::int64_t>> BorderOf(const ConvShape& outer, const 
 // group, each factor comes first; in rows of a group's length, that is the diagonal.
 ValueId Diagonal(Program& program, ValueId factors, const ConvShape& shape, int spatial_rank) {
   const std::int64_t side = shape.group_in_channels();
-  const auto reshaped = [&](ValueId value, const Dims& to) {
-    return program.Add(kReshape, {value}, {{"shape", to}});
-  };
-  const ValueId rows =
-      program.Add("pad", {reshaped(factors, {-1, 1})}, {{"paddings", Dims{0, 0, 0, side}}});
-  const ValueId squares = program.Add(kSlice, {reshaped(rows, {shape.groups, -1})},
+  const ValueId rows = program.Add("pad", {Reshaped(program, factors, {-1, 1})},
+                                   {{"paddings", Dims{0, 0, 0, side}}});
+  const ValueId squares = program.Add(kSlice, {Reshaped(program, rows, {shape.groups, -1})},
                                       {{"axis", 1}, {"range", Dims{0, side * side, 1}}});
   Dims filter = Dims::Filled(2 + spatial_rank, 1);
   filter[0] = shape.out_channels;
   filter[1] = side;
-  return reshaped(squares, filter);
+  return Reshaped(program, squares, filter);
 }
 
 ValueId Merge(Program& program, const Node& outer, const Node& inner) {

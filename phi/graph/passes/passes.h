@@ -18,7 +18,9 @@ struct PassContext {
 void InlineScalars(Program& program, const PassContext& context);
 void RecognizeOps(Program& program, const PassContext& context);
 void FuseGradients(Program& program, const PassContext& context);
+void Simplify(Program& program, const PassContext& context);
 void SinkViews(Program& program, const PassContext& context);
+void SinkConcats(Program& program, const PassContext& context);
 void FoldPadding(Program& program, const PassContext& context);
 void FuseQuantized(Program& program, const PassContext& context);
 void FoldUpsampling(Program& program, const PassContext& context);
@@ -31,6 +33,7 @@ void FuseGates(Program& program, const PassContext& context);
 void FoldGates(Program& program, const PassContext& context);
 void FuseLayerNorms(Program& program, const PassContext& context);
 void ConvolveProducts(Program& program, const PassContext& context);
+void UnrollSums(Program& program, const PassContext& context);
 void FuseChains(Program& program, const PassContext& context);
 
 struct Pass {
@@ -42,7 +45,9 @@ inline constexpr auto kPasses = std::to_array<Pass>({
     {"inline_scalars", InlineScalars},
     {"recognize_ops", RecognizeOps},
     {"fuse_gradients", FuseGradients},
+    {"simplify", Simplify},
     {"sink_views", SinkViews},
+    {"sink_concats", SinkConcats},
     {"fold_padding", FoldPadding},
     {"fuse_quantized", FuseQuantized},
     {"fold_upsampling", FoldUpsampling},
@@ -55,6 +60,7 @@ inline constexpr auto kPasses = std::to_array<Pass>({
     {"fold_gates", FoldGates},
     {"fuse_layer_norms", FuseLayerNorms},
     {"convolve_products", ConvolveProducts},
+    {"unroll_sums", UnrollSums},
     {"fuse_chains", FuseChains},
 });
 
@@ -70,6 +76,13 @@ void Rewrite(Program& program, const Rule& rule) {
       continue;
     if (const ValueId fresh = rule(node); fresh != kNoValue) program.Replace(node.output(), fresh);
   }
+}
+
+/// Adds the call of `model` again, under its names, on other inputs.
+inline ValueId AddLike(Program& program, const Node& model, std::vector<ValueId> inputs) {
+  Node& node = program.AddNamed({}, model.op, std::move(inputs), model.attributes);
+  node.origins = model.origins;
+  return node.output();
 }
 
 /// Whether the node calls the binary `op`, with operands that are aligned at their last dims.

@@ -158,10 +158,9 @@ class Recognizer {
     for (const char* name : {"scale", "bias"}) {
       ValueId& parameter = draft.inputs[name];
       if (parameter == kNoValue) continue;
-      parameter = program_.Add(kReshape, {parameter}, {{"shape", Dims{-1, 1}}});
-      parameter =
-          program_.Add(kExpand, {parameter}, {{"shape", Dims{shape[1] / grouped.channels()}}});
-      parameter = program_.Add(kReshape, {parameter}, {{"shape", Dims{-1}}});
+      parameter = program_.Add(kExpand, {Reshaped(program_, parameter, {-1, 1})},
+                               {{"shape", Dims{shape[1] / grouped.channels()}}});
+      parameter = Reshaped(program_, parameter, {-1});
     }
     return draft.Emit(program_);
   }

@@ -1,11 +1,11 @@
 // An elementwise op on a reshape or a transpose of a layer's result moves in front of that view,
-// where the later passes can fold or fuse it into the layer. One on an expanded tensor and
-// numbers moves in front too, where it has fewer elements.
-#include "phi/api/global_registry.h"
+// where the later passes can fold or fuse it into the layer. So does a batch norm of a product's
+// rows. An op on one tensor also moves up to another elementwise op, to join it in a chain, and in
+// front of an expansion, where it has fewer elements.
+#include "phi/graph/passes/affine.h"
 #include "phi/graph/passes/draft.h"
 #include "phi/graph/passes/passes.h"
 #include "phi/graph/views.h"
-#include "phi/infermeta/broadcast.h"
 
 namespace phi::inline v1::graph {
 namespace {
@@ -13,29 +13,35 @@ namespace {
 constexpr std::size_t kMaxViews = 4;
 
 // Only the views that `value` alone is made by, the last first.
-std::vector<const Node*> ViewsAfterALayer(const Program& program, ValueId value) {
+std::vector<const Node*> ViewsOf(const Program& program, ValueId value) {
   std::vector<const Node*> views;
-  const Node* node = program.SoleProducer(value);
-  for (; node != nullptr && IsRearrangement(*node) && views.size() < kMaxViews;
+  for (const Node* node = program.SoleProducer(value);
+       node != nullptr && IsRearrangement(*node) && views.size() < kMaxViews;
        node = program.SoleProducer(node->inputs[0]))
     views.push_back(node);
-  // An op that has moved here already lies between the layer and its views.
-  for (std::size_t passed = 0; node != nullptr && !IsView(*node) && passed < kMaxViews; ++passed) {
-    if (node->op == "matmul" || ConvKindOf(*node)) return views;
-    if (!GlobalRegistry().FindOp(node->op).elementwise) break;
+  return views;
+}
+
+// Ops that have moved here already may lie between the layer and its views.
+bool FollowsALayer(const Program& program, const Node* node) {
+  for (std::size_t passed = 0; node != nullptr && passed < kMaxViews; ++passed) {
+    if (node->op == "matmul" || ConvKindOf(*node)) return true;
+    if (!IsPlainElementwise(*node) && !IsBatchNorm(*node)) break;
     node = program.SoleProducer(
         node->inputs[program.IsConstant(node->inputs[0]) && node->inputs.size() > 1 ? 1 : 0]);
   }
-  return {};
+  return false;
+}
+
+bool HasOneTensor(const Program& program, const Node& node) {
+  return std::ranges::count_if(node.inputs, [&](ValueId each) { return program.IsTensor(each); }) ==
+         1;
 }
 
 // What broadcasts with the view's input as `operand` does with its result, or kNoValue.
 ValueId BeforeView(Program& program, const Node& view, ValueId operand) {
   if (!program.IsTensor(operand)) return operand;
-  const auto reshaped = [&](const Dims& shape) {
-    return shape == program.shape(operand) ? operand
-                                           : program.Add(kReshape, {operand}, {{"shape", shape}});
-  };
+  const auto reshaped = [&](const Dims& shape) { return Reshaped(program, operand, shape); };
   const Dims& before = program.shape(view.inputs[0]);
   const Dims& after = program.shape(view.output());
   Dims shape = Dims::Filled(after.size(), 1);
@@ -55,23 +61,24 @@ ValueId BeforeView(Program& program, const Node& view, ValueId operand) {
 
 ValueId SinkExpand(Program& program, const Node& node, std::size_t side) {
   const Node* expand = program.ProducerOf(node.inputs[side]);
-  const auto is_tensor = [&](ValueId each) { return program.IsTensor(each); };
-  if (expand == nullptr || expand->op != kExpand ||
-      std::ranges::count_if(node.inputs, is_tensor) > 1)
-    return kNoValue;
+  if (expand == nullptr || expand->op != kExpand || !HasOneTensor(program, node)) return kNoValue;
   std::vector<ValueId> inputs = node.inputs;
   inputs[side] = expand->inputs[0];
-  const ValueId moved = program.Add(node.op, inputs, node.attributes);
-  program.node(program[moved].producer).origins = node.origins;
-  return program.Add(kExpand, {moved}, expand->attributes);
+  return program.Add(kExpand, {AddLike(program, node, inputs)}, expand->attributes);
 }
 
 ValueId SinkAt(Program& program, const Node& node, std::size_t side) {
   if (const ValueId moved = SinkExpand(program, node, side); moved != kNoValue) return moved;
-  const std::vector<const Node*> views = ViewsAfterALayer(program, node.inputs[side]);
-  if (views.empty() || !AreAlike(program, node.inputs[side], node.output())) return kNoValue;
+  const std::vector<const Node*> views = ViewsOf(program, node.inputs[side]);
+  if (views.empty()) return kNoValue;
   std::vector<ValueId> inputs = node.inputs;
   inputs[side] = views.back()->inputs[0];
+  const Node* before = program.SoleProducer(inputs[side]);
+  const bool joins_a_chain =
+      before != nullptr && IsPlainElementwise(*before) && HasOneTensor(program, node);
+  if (!joins_a_chain &&
+      !(FollowsALayer(program, before) && AreAlike(program, node.inputs[side], node.output())))
+    return kNoValue;
   if (inputs.size() == 2) {
     // The only varying operand that a layer takes is a residual.
     ValueId& other = inputs[1 - side];
@@ -83,21 +90,35 @@ ValueId SinkAt(Program& program, const Node& node, std::size_t side) {
       if (other == kNoValue) return kNoValue;
     }
   }
-  const ValueId moved = program.Add(node.op, inputs, node.attributes);
-  program.node(program[moved].producer).origins = node.origins;
-  ValueId result = moved;
+  ValueId result = AddLike(program, node, inputs);
   for (auto view = views.rbegin(); view != views.rend(); ++view)
     result = program.Add((*view)->op, {result}, (*view)->attributes);
   return result;
+}
+
+ValueId SinkNorm(Program& program, const Node& norm) {
+  const Dims& rows = program.shape(norm.output());
+  const Node* view = program.SoleProducer(norm.inputs[0], kReshape);
+  if (rows.size() != 2 || !IsFixedNorm(program, norm, 1) || view == nullptr ||
+      program.SoleProducer(view->inputs[0], "matmul") == nullptr)
+    return kNoValue;
+  const Dims& product = program.shape(view->inputs[0]);
+  if (product.size() < 3 || product.size() > 5 || product[product.size() - 1] != rows[1])
+    return kNoValue;
+  Draft draft(norm);
+  draft.inputs["x"] = view->inputs[0];
+  draft.attributes["data_format"] = "NHWC";
+  const ValueId moved = draft.Emit(program);
+  program.node(program[moved].producer).origins = norm.origins;
+  return Reshaped(program, moved, rows);
 }
 
 }  // namespace
 
 void SinkViews(Program& program, const PassContext& /*context*/) {
   Rewrite(program, [&](const Node& node) {
-    if (IsView(node) || node.inputs.size() > 2 || node.op == "prelu" || node.outputs.size() > 1 ||
-        !GlobalRegistry().FindOp(node.op).elementwise || BroadcastAxis(node.attributes) != -1)
-      return kNoValue;
+    if (IsBatchNorm(node)) return SinkNorm(program, node);
+    if (!IsPlainElementwise(node) || node.inputs.size() > 2) return kNoValue;
     for (std::size_t side = 0; side < node.inputs.size(); ++side) {
       if (const ValueId moved = SinkAt(program, node, side); moved != kNoValue) return moved;
     }

@@ -107,6 +107,26 @@ def stack(g: Builder, parts: list[Any], dim: int) -> Any:
     return cat(g, [g.reshape(part, shape) for part in parts], dim)
 
 
+@converts("roll")
+def roll(g: Builder, x: Any, shifts: list[int], dims: list[int]) -> Any:
+    """The slices come first, so that each block is copied once, straight to its place."""
+    if not dims:
+        return g.reshape(roll(g, g.reshape(x, (-1,)), shifts, [0]), x.shape)
+    total = dict.fromkeys((dim % len(x.shape) for dim in dims), 0)
+    for shift, dim in zip(shifts, dims, strict=True):
+        total[dim % len(x.shape)] += shift
+
+    def rolled(block: Any, cuts: list[tuple[int, int]]) -> Any:
+        if not cuts:
+            return block
+        (dim, cut), *rest = cuts
+        parts = g.slice(block, dim, cut, None), g.slice(block, dim, 0, cut)
+        return g.concat([rolled(part, rest) for part in parts], dim)
+
+    cuts = [(dim, -shift % x.shape[dim]) for dim, shift in total.items()]
+    return rolled(x, [(dim, cut) for dim, cut in cuts if cut])
+
+
 @converts("constant_pad_nd")
 def constant_pad(g: Builder, x: Any, widths: list[int], value: float) -> Any:
     pairs = [widths[i : i + 2] or [0, 0] for i in reversed(range(0, 2 * len(x.shape), 2))]
