@@ -91,6 +91,19 @@ Values PRelu(Conversion& c) {
   return c.Call("add", {c.Apply("relu", {c.input()}), negative});
 }
 
+Values Mean(Conversion& c) {
+  return c.Call("divide", {Variadic("add", c).front(), c.Number(std::ssize(c.inputs))});
+}
+
+Values Selu(Conversion& c) {
+  const Value y = c.Apply("elu", c.inputs, {{"alpha", c.node.Get("alpha", 1.6732632F)}});
+  return c.Call("multiply", {y, c.Number(c.node.Get("gamma", 1.050701F))});
+}
+
+Values Softsign(Conversion& c) {
+  return c.Call("divide", {c.input(), c.Apply("add", {c.Apply("abs", c.inputs), c.Number(1)})});
+}
+
 Values Gelu(Conversion& c) {
   return c.Call("gelu", c.inputs, {{"approximate", c.node.Text("approximate") == "tanh"}});
 }
@@ -117,6 +130,9 @@ void AddElementwiseConverters(Converters& converters) {
   converters["Max"] = {std::bind_front(Variadic, "maximum"), kNumbers};
   converters["Min"] = {std::bind_front(Variadic, "minimum"), kNumbers};
   converters["Sum"] = {std::bind_front(Variadic, "add")};
+  converters["Mean"] = {Mean};
+  converters["Selu"] = {Selu};
+  converters["Softsign"] = {Softsign};
   converters["Div"] = {Div, kNumbers};
   converters["Pow"] = {Pow};
   converters["Neg"] = {Neg, kNumbers};

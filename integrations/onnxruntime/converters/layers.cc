@@ -191,6 +191,17 @@ Values LayerNormalization(Conversion& c) {
       stashed(c.Apply("rsqrt", {c.Apply("add", {norm[2], c.Number(Epsilon(c).value.number())})}))};
 }
 
+Values RMSNormalization(Conversion& c) {
+  const Dims shape = c.shape(c.input());
+  const Dims row(std::span(
+      shape.begin() + Conversion::DimOf(c.node.Integer("axis", -1), shape.size()), shape.end()));
+  const Value scale = c.input(1);
+  const bool takes_scale = c.shape(scale) == row && c.dtype(scale) == c.dtype(c.input());
+  const Value y = c.Apply("rms_norm", {c.input(), takes_scale ? scale : Value()},
+                          {Epsilon(c), {"normalized_shape", row}});
+  return {takes_scale ? y : c.Apply("multiply", {c.Cast(y, c.dtype(scale)), scale})};
+}
+
 // Before operator set 13, the dims from the axis on are one line.
 Values Softmax(Conversion& c) {
   const Dims shape = c.shape(c.input());
@@ -211,6 +222,29 @@ Values Reduce(const char* op, double of_nothing, Conversion& c) {
   const Value y = c.Apply(is_empty ? "sum" : op, {c.input()},
                           {{"axis", axes}, {"keepdim", c.node.Integer("keepdims", 1) != 0}});
   return {is_empty ? c.Filled(c.shape(y), c.dtype(y), of_nothing) : y};
+}
+
+// A 16-bit number's square may be out of its range.
+Value Widened(Conversion& c, Value x) {
+  return IsHalf(c.dtype(x)) ? c.Cast(x, DType::kFloat32) : x;
+}
+
+// after(sum(before(x))). Either op may be null.
+Values SumBetween(const char* before, const char* after, Conversion& c) {
+  const auto apply = [&](const char* op, Value x) { return op != nullptr ? c.Apply(op, {x}) : x; };
+  Conversion terms = c.With({apply(before, Widened(c, c.input())), c.input(1)});
+  return {c.Cast(apply(after, Reduce("sum", 0, terms).front()), c.dtype(c.input()))};
+}
+
+// A line of zeros stays zeros.
+Values LpNormalization(Conversion& c) {
+  const bool is_euclidean = c.node.Integer("p", 2) == 2;
+  const Value x = Widened(c, c.input());
+  Value norm = c.Apply("sum", {c.Apply(is_euclidean ? "square" : "abs", {x})},
+                       {{"axis", c.node.Integer("axis", -1)}, {"keepdim", true}});
+  if (is_euclidean) norm = c.Apply("sqrt", {norm});
+  norm = c.Apply("where", {c.Apply("equal", {norm, c.Number(0)}), c.Number(1), norm});
+  return {c.Cast(c.Apply("divide", {x, norm}), c.dtype(c.input()))};
 }
 
 Values ArgExtreme(const char* op, Conversion& c) {
@@ -252,7 +286,15 @@ void AddLayerConverters(Converters& converters) {
   add("InstanceNormalization", InstanceNormalization);
   add("GroupNormalization", GroupNormalization, GroupNormRefusal);
   add("LayerNormalization", LayerNormalization);
+  add("RMSNormalization", RMSNormalization);
+  converters["LpNormalization"] = {LpNormalization};
   converters["Softmax"] = {Softmax};
+  for (const auto& [name, before, after] :
+       {std::tuple<const char*, const char*, const char*>{"ReduceL1", "abs", nullptr},
+        {"ReduceL2", "square", "sqrt"},
+        {"ReduceSumSquare", "square", nullptr},
+        {"ReduceLogSum", nullptr, "log"}})
+    converters[name] = {.convert = std::bind_front(SumBetween, before, after), .host_inputs = 1};
   converters["ReduceSum"] = {.convert = std::bind_front(Reduce, "sum", 0), .host_inputs = 1};
   converters["ReduceMean"] = {.convert = std::bind_front(Reduce, "mean", NAN), .host_inputs = 1};
   converters["ReduceMax"] = {.convert = std::bind_front(Reduce, "max", -INFINITY),
