@@ -21,6 +21,14 @@ int TaskCount(const IterationSpace& space, int threads) {
   return static_cast<int>(std::clamp<std::int64_t>(space.size() / kElementsPerTask, 1, threads));
 }
 
+// A tile spans the first two dims. If those are tiny, it would take longer to start than to do.
+void LengthenTinyTiles(std::vector<SpaceDim>& dims) {
+  constexpr std::int64_t kTinyTile = 64;
+  if (dims.size() < 3 || dims[0].size * dims[1].size >= kTinyTile) return;
+  std::iter_swap(dims.begin() + 1,
+                 std::ranges::max_element(dims.begin() + 1, dims.end(), {}, &SpaceDim::size));
+}
+
 }  // namespace
 
 ElementwiseLoop::ElementwiseLoop(IterationSpace space, const std::vector<LoopOutput>& outputs,
@@ -28,6 +36,7 @@ ElementwiseLoop::ElementwiseLoop(IterationSpace space, const std::vector<LoopOut
     : space_(std::move(space)), accumulate_(accumulate) {
   const int transposed = space_.TransposedDim();
   if (transposed != 0) std::swap(space_.dims[1], space_.dims[transposed]);
+  LengthenTinyTiles(space_.dims);
   flat_ = space_.dims.size() > 1 && space_.dims[0].size < (transposed != 0 ? kBlock : kShortRow);
   space_.dims.resize(std::max<std::size_t>(space_.dims.size(), 2));
 
