@@ -177,6 +177,20 @@ TEST_P(Elementwise, LargeTensorsSplitOverThreadsAndTiles) {
   }
 }
 
+TEST_P(Elementwise, WritesRowsThatMakeNoWholeVectors) {
+  for (const DType dtype : {DType::kFloat32, DType::kFloat16, DType::kInt8}) {
+    for (const Dims& shape : {Dims{3, 26, 9, 11}, Dims{5, 70, 2, 2}, Dims{2, 12, 49, 49}}) {
+      for (const Layout layout : kAllLayouts) {
+        const auto input = [&](const Dims& sizes) {
+          return Upload(dtype, Draw(Row("add"), dtype, sizes), RandomLayout(random_));
+        };
+        Check(Row("add"), dtype, {input(shape), input(Flip() ? shape : RandomBroadcastOf(shape))},
+              layout);
+      }
+    }
+  }
+}
+
 TEST_P(Elementwise, MixesEveryPairOfDTypes) {
   ContextOptions options = Options();
   options.promotion = PromotionPolicy::kFull;

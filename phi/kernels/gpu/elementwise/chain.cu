@@ -15,7 +15,7 @@ constexpr int kHalves = HalfCodec<>::kWidth;
 template <class Codec, bool kRegular>
 __global__ void __launch_bounds__(kMapThreads) Chain(const __grid_constant__ ChainParams params) {
   constexpr int kWidth = Codec::kWidth;
-  const std::uint32_t first = (blockIdx.x * blockDim.x + threadIdx.x) * kWidth;
+  const std::uint32_t first = FirstIndex<kWidth, kRegular>(params);
   ChainMachine<kWidth> machine(params.program);
   AwaitPriorKernels();
   if (first >= params.count) return;

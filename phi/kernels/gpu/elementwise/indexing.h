@@ -79,6 +79,11 @@ struct DeviceOperand {
     std::copy(value.bytes.begin(), value.bytes.end(), reinterpret_cast<std::byte*>(constant));
   }
 
+  /// After Bind, if a thread's indices are not consecutive.
+  void Interleave() {
+    if (mode > kConstant) mode = first_term == end_term ? kStrided : kScattered;
+  }
+
   /// After Bind: a thread's elements are a constant, one vector or one element.
   bool IsRegular(Index inner_stride) const {
     return mode <= kVector || (mode == kStrided && inner_stride == 0);

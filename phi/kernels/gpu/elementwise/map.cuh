@@ -6,6 +6,14 @@
 
 namespace phi::inline v1::gpu {
 
+/// The index of this thread's first element.
+template <int kWidth, bool kRegular, class Params>
+__device__ __forceinline__ std::uint32_t FirstIndex(const Params& params) {
+  const std::uint32_t thread = blockIdx.x * blockDim.x + threadIdx.x;
+  const std::uint32_t lane = kRegular ? 0 : thread & ((1U << params.spacing_log2) - 1);
+  return (thread - lane) * kWidth + lane;
+}
+
 template <int kWidth, class Params>
 __device__ __forceinline__ Place<std::int32_t, kWidth> Locate(
     const Params& params, const DeviceOperand<std::uint32_t>& operand, std::uint32_t first) {
@@ -13,22 +21,23 @@ __device__ __forceinline__ Place<std::int32_t, kWidth> Locate(
   Place<std::int32_t, kWidth> place;
   place.data = operand.data;
   place.dtype = operand.dtype;
-  place.count = min(params.count - first, kWidth);
+  place.count = min(((params.count - first - 1) >> params.spacing_log2) + 1, kWidth);
   place.is_vector = operand.mode == Operand::kVector && place.count == kWidth;
+  const std::uint32_t spacing = 1U << params.spacing_log2;
   if (operand.mode != Operand::kScattered) {
     const std::uint32_t start = operand.Offset(params.terms, first);
 #pragma unroll
-    for (int i = 0; i < kWidth; ++i) place.offsets[i] = start + i * operand.stride;
+    for (int i = 0; i < kWidth; ++i) place.offsets[i] = start + i * spacing * operand.stride;
     return place;
   }
 #pragma unroll
-  for (int i = 0; i < kWidth; ++i) place.offsets[i] = (first + i) * operand.stride;
+  for (int i = 0; i < kWidth; ++i) place.offsets[i] = (first + i * spacing) * operand.stride;
 #pragma unroll 1
   for (int k = operand.first_term; k < operand.end_term; ++k) {
     const IndexTerm<std::uint32_t> term = params.terms[k];
 #pragma unroll
     for (int i = 0; i < kWidth; ++i)
-      place.offsets[i] += term.reciprocal.Divide(first + i) * term.factor;
+      place.offsets[i] += term.reciprocal.Divide(first + i * spacing) * term.factor;
   }
   return place;
 }
@@ -78,7 +87,7 @@ __device__ __forceinline__ auto MapElements(const MapParams& params, std::uint32
 template <class F, class Codec, bool kRegular>
 __global__ void __launch_bounds__(kMapThreads) Map(const __grid_constant__ MapParams params) {
   constexpr int kWidth = Codec::kWidth;
-  const std::uint32_t first = (blockIdx.x * blockDim.x + threadIdx.x) * kWidth;
+  const std::uint32_t first = FirstIndex<kWidth, kRegular>(params);
   AwaitPriorKernels();
   if (first >= params.count) return;
   const auto results = MapElements<F, Codec, kRegular>(params, first, typename F::Reads{});

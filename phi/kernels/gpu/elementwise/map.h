@@ -1,4 +1,5 @@
-// An elementwise op with one output. Each thread takes a few consecutive elements.
+// An elementwise op with one output. Each thread takes a few consecutive elements, or where those
+// would make no vectors, one in every 32.
 #pragma once
 
 #include <memory>
@@ -19,6 +20,8 @@ struct BasicMapParams {
   static constexpr int kMaxTerms = (kMaxRank + 1) * (kTensors + 1);
 
   std::uint32_t count;
+  /// Of the distance between a thread's indices.
+  int spacing_log2;
   DeviceOperand<std::uint32_t> result;
   DeviceOperand<std::uint32_t> arguments[kArguments];
   /// Each argument's terms again, padded with zeros, at places that are known at compile time.
