@@ -38,6 +38,21 @@ TEST_P(Matmuls, MatchTheReference) {
   });
 }
 
+TEST_P(Matmuls, TakeTheHeadsOfAttentionInAnyLayout) {
+  is_plain_ = false;
+  for (int trial = 0; trial < Scaled(40) && !HasFailure(); ++trial) {
+    dtype_ = OneOf({DType::kFloat16, DType::kBFloat16});
+    std::array<std::int64_t, 3> sizes = {OneOf({17, 32, 49, 64}), OneOf({1, 49, 64, 70}),
+                                         OneOf({16, 49, 136, 196})};
+    std::ranges::shuffle(sizes, random_);
+    const MatmulCase c{{2, 3}, {2, 3}, sizes[0], sizes[1], sizes[2], Flip(), Flip()};
+    const Array x = Draw(c.x_shape());
+    const Array y = Draw(c.y_shape());
+    ExpectFromEveryKernel("matmul", {Place(x), Place(y)}, c.attributes(),
+                          {Sums(c.Forward(x, y), c.terms)}, NextLayout());
+  }
+}
+
 TEST_P(Matmuls, FuseBiasResidualAndActivation) {
   UntilEveryCandidateRan("matmul", kFloatDTypes, {}, [&] {
     ForRandomCases([&](const MatmulCase& c) {

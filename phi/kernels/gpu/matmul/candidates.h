@@ -12,6 +12,9 @@ inline constexpr int kLineAlignment = 16;
 /// Floats, as one strided batch of matrices, with no activation.
 Offer OfferBlas(const Contraction& problem, Context& context);
 
+/// 16-bit floats, as many small or thin matrices in any layout, with no epilogue.
+Offer OfferThinBatch(const Contraction& problem, Context& context);
+
 /// `prepare`'s kernels for the plain product, each followed by the problem's epilogue.
 Offer OfferWithEpiloguePass(const Contraction& problem, Context& context,
                             Offer (*prepare)(const Contraction&, Context&));
