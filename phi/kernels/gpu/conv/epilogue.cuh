@@ -8,13 +8,20 @@
 
 namespace phi::inline v1::gpu {
 
+/// The values from `count` on may be left as they are.
 template <class Real, int kSize>
-__device__ __forceinline__ void Activate(const Epilogue& epilogue, Pack<Real, kSize>& values) {
+__device__ __forceinline__ void Activate(const Epilogue& epilogue, Pack<Real, kSize>& values,
+                                         int count = kSize) {
+  constexpr int kRun = 16;
   constexpr int kMostInlined = 8;
   const Activation activation = epilogue.activation;
   const auto in_registers = [&](auto activate) {
 #pragma unroll
-    for (int i = 0; i < kSize; ++i) values[i] = activate(values[i]);
+    for (int first = 0; first < kSize; first += kRun) {
+      if (first >= count) continue;
+#pragma unroll
+      for (int i = first; i < std::min(first + kRun, kSize); ++i) values[i] = activate(values[i]);
+    }
   };
   if (activation == Activation::kIdentity) return;
   if (activation == Activation::kRelu || activation == Activation::kRelu6) {
@@ -39,7 +46,7 @@ __device__ __forceinline__ void Activate(const Epilogue& epilogue, Pack<Real, kS
   Pack<Real, kSize> copy = values;
   const auto in_memory = [&](auto activate) {
 #pragma unroll 1
-    for (int i = 0; i < kSize; ++i) copy[i] = activate(copy[i]);
+    for (int i = 0; i < count; ++i) copy[i] = activate(copy[i]);
   };
   if constexpr (std::same_as<Real, float>) {
     in_memory([=](float x) {

@@ -255,7 +255,7 @@ class ProductWarp {
         for (int i = 0; i < 8; ++i) sums[first + i] += residual[i];
       });
     }
-    Activate(params_.epilogue, sums);
+    Activate(params_.epilogue, sums, params_.columns / 2);
     // With no residual, the last tile has had until now to leave.
     barriers_.tile_free.Await(parity);
     ForEachSquare([&](int first, std::uint32_t address) {
@@ -325,7 +325,7 @@ class ProductWarp {
       ForEachSum<&Destination::residual>(
           block, params_.residual, sums,
           [](float& sum, const float* from, bool exists) { sum += exists ? *from : 0; });
-    Activate(params_.epilogue, sums);
+    Activate(params_.epilogue, sums, params_.columns / 2);
     bool has_nan = false;
     const auto store = [&](float sum, float* to, bool exists) {
       if (exists) __stwb(to, sum);
