@@ -21,15 +21,26 @@ struct ReduceDims {
     std::int64_t steps;
   };
 
-  PHI_INLINE Place Locate(std::int64_t position) const {
+  /// `divide(index, dim)` is the quotient of an index by that dim's size.
+  template <class Divide>
+  PHI_INLINE Place LocateWith(std::int64_t position, const Divide& divide) const {
     Place place = {0, 0};
-    for (int i = 0; i < rank; ++i) {
-      const std::int64_t rest = i + 1 < rank ? position / dims[i].size : 0;
-      const std::int64_t own = position - rest * dims[i].size;
-      place = {place.offset + own * dims[i].stride, place.steps + own * dims[i].step};
+    const auto move = [&](const Dim& dim, std::int64_t count) {
+      place = {place.offset + count * dim.stride, place.steps + count * dim.step};
+    };
+    int dim = 0;
+    for (; dim + 1 < rank; ++dim) {
+      const std::int64_t rest = divide(position, dim);
+      move(dims[dim], position - rest * dims[dim].size);
       position = rest;
     }
+    move(dims[dim], position);
     return place;
+  }
+
+  Place Locate(std::int64_t position) const {
+    return LocateWith(position,
+                      [&](std::int64_t index, int dim) { return index / dims[dim].size; });
   }
 
   Dim dims[kMaxRank];

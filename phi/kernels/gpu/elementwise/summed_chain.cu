@@ -2,7 +2,8 @@
 // pass over memory.
 //
 // The space is seen as layers x rows x columns. A thread keeps its columns and walks down the rows,
-// and fetches each row while it interprets the one before. A second launch adds the parts in order.
+// and fetches each row while it interprets the one before. If there are several parts, a second
+// launch adds them in order.
 #include "phi/kernels/gpu/elementwise/chain_machine.cuh"
 #include "phi/kernels/gpu/elementwise/entry.cuh"
 #include "phi/kernels/gpu/reduce/team.cuh"
@@ -29,10 +30,18 @@ struct Work {
   int columns;
   /// Of a row.
   Divisor packs;
-  /// [parts, layers, columns].
+  /// [parts, layers, columns], or null if one launch does it all.
   double* partials;
   std::int64_t layers;
 };
+
+__device__ __forceinline__ void StoreSum(const Work& work, int layer, int column, double sum) {
+  const Operand& result = work.operands[kSum];
+  const std::int64_t offset = layer * result.layer_stride + column * result.column_stride;
+  FloatCodec::Store(
+      Place<std::int64_t, FloatCodec::kWidth>{result.data, result.dtype, false, 1, {offset}},
+      {static_cast<float>(sum)});
+}
 
 /// If it `kIsRegular`, a thread's elements of each operand are one vector or one element.
 template <class Codec, bool kIsRegular>
@@ -86,10 +95,15 @@ struct SumRows {
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) sums[i] = own[i];
     sums = team.CombineEach(sums, std::plus());
-    double* const to = work.partials + (team.part() * work.layers + layer) * work.columns + column;
+    const std::int64_t first = (team.part() * work.layers + layer) * work.columns + column;
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) {
-      if (team.leads() && i < count) to[i] = sums[i];
+      if (!team.leads() || i >= count) break;
+      if (work.partials != nullptr) {
+        work.partials[first + i] = sums[i];
+      } else {
+        StoreSum(work, layer, column + i, sums[i]);
+      }
     }
   }
 };
@@ -102,14 +116,8 @@ struct SumParts {
                  [&](std::int64_t /*at*/, double more) { sum += more; }, team.owner(),
                  layout.owners);
     sum = team.Combine(sum, std::plus());
-    if (!team.leads()) return;
-    const Operand& result = work.operands[kSum];
     const auto owner = static_cast<int>(team.owner());
-    const std::int64_t offset =
-        owner / work.columns * result.layer_stride + owner % work.columns * result.column_stride;
-    FloatCodec::Store(
-        Place<std::int64_t, FloatCodec::kWidth>{result.data, result.dtype, false, 1, {offset}},
-        {static_cast<float>(sum)});
+    if (team.leads()) StoreSum(work, owner / work.columns, owner % work.columns, sum);
   }
 };
 
@@ -138,10 +146,11 @@ class SummedChain final : public Kernel {
     const int shared_bytes = kTeamBlockThreads * program.SharedBytesOfThread(Codec::kWidth);
     general_ = {SumRows<Codec, false>(), layout, shared_bytes};
     if (is_regular) regular_.emplace(SumRows<Codec, true>(), layout, shared_bytes);
+    if (layout.parts == 1 && space.SizeOf(kSum) == layers.size * columns.size) return;
     const std::int64_t partials = layout.parts * layers.size * columns.size;
     const std::int64_t results = space.SizeOf(kSum);
-    finish_ = {SumParts(),
-               {results, partials / results, TeamLayout::Adjacent::kTerms, /*may_cut=*/false}};
+    finish_.emplace(SumParts(), TeamLayout(results, partials / results,
+                                           TeamLayout::Adjacent::kTerms, /*may_cut=*/false));
     workspace_bytes_ = partials * sizeof(double);
   }
 
@@ -149,7 +158,7 @@ class SummedChain final : public Kernel {
 
   void Run(const KernelArgs& args) const override {
     Work work = work_;
-    work.partials = static_cast<double*>(args.workspace);
+    work.partials = finish_ ? static_cast<double*>(args.workspace) : nullptr;
     bool is_regular = regular_.has_value();
     for (int i = 0; i < kSpaceOperands; ++i) {
       Operand& operand = work.operands[i];
@@ -157,15 +166,15 @@ class SummedChain final : public Kernel {
       is_regular &= i == kSum || operand.column_stride == 0 || IsAligned(operand.data, kVecBytes);
     }
     (is_regular ? *regular_ : general_)(args.context.stream(), work);
-    finish_(args.context.stream(), work);
+    if (finish_) (*finish_)(args.context.stream(), work);
   }
 
  private:
   Work work_;
   TeamLaunch<Work> general_;
   std::optional<TeamLaunch<Work>> regular_;
-  TeamLaunch<Work> finish_;
-  std::size_t workspace_bytes_;
+  std::optional<TeamLaunch<Work>> finish_;
+  std::size_t workspace_bytes_ = 0;
 };
 
 Offer Prepare(const Problem& problem, Context& /*context*/) {

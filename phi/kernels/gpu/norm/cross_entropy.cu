@@ -32,6 +32,7 @@ class Targets {
   }
 
   __device__ __forceinline__ Real At(std::int64_t position) const {
+    if (!reducer_.Owns(position)) return 0;
     if (softmax_.soft_label)
       return LoadReal(softmax_.label_dtype, labels_, reducer_.OffsetOf(position));
     return position == label_ ? 1 : elsewhere_;
@@ -47,6 +48,7 @@ class Targets {
 
 template <class T>
 struct LossOfLine : WholeRowOp<T> {
+  static constexpr bool kTakesRaggedRows = true;
   static constexpr bool kTakesShortRows = true;
 
   template <class RowReducer>
@@ -54,7 +56,7 @@ struct LossOfLine : WholeRowOp<T> {
     using Real = typename RowReducer::Real;
     using Values = typename RowReducer::Values;
     using Total = typename RowReducer::Total;
-    const auto pass = reducer.ReadTensor(this->x, /*filler=*/0);
+    const auto pass = reducer.ReadTensor(this->x, /*filler=*/-INFINITY);
     const bool normalizes = softmax.use_softmax;
     Real most = 0;
     Real sum = 1;
@@ -108,7 +110,14 @@ struct LossOfLine : WholeRowOp<T> {
 /// `x` is the forward op's result.
 template <class T>
 struct GradOfLine : WholeRowOp<T> {
+  static constexpr bool kTakesRaggedRows = true;
   static constexpr bool kTakesShortRows = true;
+
+  template <class RowReducer>
+  __device__ __forceinline__ void Prefetch(const RowReducer& reducer) const {
+    reducer.Prefetch(this->x);
+    if (softmax.form != Form::kCrossEntropy) reducer.Prefetch(grad);
+  }
 
   template <class RowReducer>
   __device__ __forceinline__ void operator()(RowReducer& reducer) const {

@@ -233,7 +233,7 @@ class RowNormGrad final : public Kernel {
     const Stream stream = args.context.stream();
     const ColumnWork<Real> work{norm_, data, static_cast<NormSums*>(args.workspace)};
     const bool has_parameter_grads = data.scale_grad != nullptr || data.bias_grad != nullptr;
-    if constexpr (kIsHalf<Grad>) {
+    if constexpr (std::same_as<Real, float>) {
       if (short_rows_ && has_parameter_grads && data.x_grad != nullptr &&
           AreAligned({data.x, data.out_grad, data.residual_out_grad, data.x_grad}, kVecBytes)) {
         short_rows_->Run(stream, data, work.partials);

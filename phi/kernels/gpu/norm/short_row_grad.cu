@@ -163,18 +163,19 @@ KernelFunction<Params> FunctionFor(DType x_dtype) {
 std::optional<ShortRowGrad> ShortRowGrad::Of(const RowNorm& norm, DType x_dtype, DType grad_dtype) {
   // As many as a float32 sum takes well.
   constexpr std::int64_t kMostRows = 256;
-  if (!IsHalf(grad_dtype) || norm.rows == 0 || norm.columns == 0 || norm.columns % kWidth != 0 ||
-      norm.columns > kMaxColumns)
+  if (grad_dtype == DType::kFloat64 || norm.rows == 0 || norm.columns == 0 ||
+      norm.columns % kWidth != 0 || norm.columns > kMaxColumns)
     return std::nullopt;
   const std::uint64_t members =
       std::bit_ceil<std::uint64_t>(CeilDiv(norm.columns, kPacks * kWidth));
   const std::int64_t turns = CeilDiv(norm.rows, kThreads / members);
   const std::int64_t processors = CurrentDeviceLimits().processors;
   const std::int64_t parts = std::min(turns, RoundUp(CeilDiv(turns, kMostRows), processors));
-  return ShortRowGrad({norm, std::countr_zero(members)}, parts,
-                      {grad_dtype == DType::kFloat16 ? FunctionFor<Float16>(x_dtype)
-                                                     : FunctionFor<BFloat16>(x_dtype),
-                       Grid(parts), kThreads});
+  return ShortRowGrad(
+      {norm, std::countr_zero(members)}, parts,
+      {WithNarrowFloatType(grad_dtype,
+                           [&]<class Grad>(Grad) { return FunctionFor<Grad>(x_dtype); }),
+       Grid(parts), kThreads});
 }
 
 }  // namespace phi::inline v1::gpu

@@ -18,7 +18,7 @@ class ShortRowGrad {
     NormSums* partials = nullptr;
   };
 
-  /// Nothing unless the result's gradient is 16-bit, and the rows are short and whole vectors.
+  /// Nothing in float64, or unless the rows are short and whole vectors.
   static std::optional<ShortRowGrad> Of(const RowNorm& norm, DType x_dtype, DType grad_dtype);
 
   std::int64_t parts() const { return parts_; }

@@ -126,6 +126,8 @@ std::optional<ColumnSums> ColumnSums::Of(const Reduction& reduction) {
       reduction.reduced.rank > 1 || reduction.kept.rank > 2 || columns.stride != 1 ||
       (columns.size | rows.stride | matrices.stride) % width != 0)
     return std::nullopt;
+  // A block has so many threads down each column, and most of them would idle.
+  if (rows.size < 2 * kThreads / kMaxSide) return std::nullopt;
   const auto reach = [](std::int64_t size, std::int64_t stride) {
     return Times(size, std::max<std::int64_t>(std::abs(stride), 1));
   };

@@ -32,7 +32,8 @@ class ColumnSums {
     void* out;
   };
 
-  /// Nothing if the reduction is of another kind, or its columns are too few and long.
+  /// Nothing if the reduction is of another kind, or its columns are too short, or too few and
+  /// long.
   static std::optional<ColumnSums> Of(const Reduction& reduction);
 
   /// `x` is aligned to a vector.

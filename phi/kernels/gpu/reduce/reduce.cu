@@ -16,54 +16,58 @@ namespace {
 
 using Adjacent = TeamLayout::Adjacent;
 
-/// ReduceDims::Locate, with no division where the positions fit in 32 bits.
-class Locator {
+/// Dims that take no division to locate a position in, if it fits in 32 bits.
+class FastDims : public ReduceDims {
  public:
-  explicit Locator(const ReduceDims& dims) : is_small_(dims.size <= INT32_MAX) {
-    for (int i = 0; is_small_ && i < dims.rank; ++i)
-      sizes_[i] = Divisor(std::clamp<std::int64_t>(dims.dims[i].size, 1, INT32_MAX));
+  explicit FastDims(const ReduceDims& plain) : ReduceDims(plain) {
+    for (int i = 0; i < rank; ++i)
+      divisors_[i] = Divisor(std::clamp<std::int64_t>(dims[i].size, 1, INT32_MAX));
   }
 
-  __device__ __forceinline__ ReduceDims::Place operator()(const ReduceDims& dims,
-                                                          std::int64_t position) const {
-    ReduceDims::Place place = {0, 0};
-    const auto move = [&](const ReduceDims::Dim& dim, std::int64_t count) {
-      place = {place.offset + count * dim.stride, place.steps + count * dim.step};
-    };
-#pragma unroll 1
-    for (int i = 0; i < dims.rank - 1; ++i) {
-      const std::int64_t rest =
-          is_small_ ? sizes_[i].Divide(static_cast<int>(position)) : position / dims.dims[i].size;
-      move(dims.dims[i], position - rest * dims.dims[i].size);
-      position = rest;
-    }
-    move(dims.dims[dims.rank - 1], position);
-    return place;
+  __device__ __forceinline__ Place Locate(std::int64_t position) const {
+    return LocateWith(position, [&](std::int64_t index, int dim) {
+      return size <= INT32_MAX ? divisors_[dim].Divide(static_cast<int>(index))
+                               : index / dims[dim].size;
+    });
   }
 
  private:
-  bool is_small_;
-  Divisor sizes_[kMaxRank];
+  Divisor divisors_[kMaxRank];
 };
 
 struct ReduceData {
-  Reduction reduction;
-  /// Of the dims that the first launch keeps and reduces.
-  Locator kept;
-  Locator reduced;
-  const void* x;
-  void* out;
-  /// [parts, results].
-  void* partials;
+  ReduceData(const Reduction& reduction, std::int64_t part_count)
+      : input_dtype(reduction.input_dtype),
+        output_dtype(reduction.output_dtype),
+        divisor(reduction.divisor),
+        kept(reduction.kept),
+        reduced(reduction.reduced),
+        parts(part_count) {}
+
+  DType input_dtype;
+  DType output_dtype;
+  double divisor;
+  FastDims kept;
+  FastDims reduced;
   std::int64_t parts;
+  const void* x = nullptr;
+  void* out = nullptr;
+  /// [parts, results].
+  void* partials = nullptr;
 };
 
 template <class Value, int kCount>
 __device__ __noinline__ void StoreAs(DType dtype, void* out, std::int64_t first, std::int64_t step,
                                      Pack<Value, kCount> values) {
   const auto store = [&]<class T>(T) {
+    T* const to = static_cast<T*>(out) + first;
+    Pack<T, kCount> results;
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) static_cast<T*>(out)[first + i * step] = Convert<T>(values[i]);
+    for (int i = 0; i < kCount; ++i) results[i] = Convert<T>(values[i]);
+    if (step == 1 && reinterpret_cast<std::uintptr_t>(to) % sizeof(Word<sizeof(results)>) == 0)
+      return StorePack(to, results);
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) to[i * step] = results[i];
   };
   if (dtype == DType::kFloat32) return store(float{});
   if (dtype == DType::kFloat16) return store(Float16{});
@@ -90,25 +94,23 @@ struct Totals {
   }
   __device__ static Total Start() { return Of(Reducer::template kIdentity<Lane>, 0); }
 
-  /// Of neighbours along the innermost dim that is kept.
+  /// Of neighbours along the innermost dim that is kept, the first of which goes to `place`.
   template <int kCount>
-  __device__ static void Finish(const ReduceData& data, std::int64_t first,
+  __device__ static void Finish(const ReduceData& data, ReduceDims::Place place,
                                 const Pack<Total, kCount>& totals) {
-    const Reduction& reduction = data.reduction;
     const auto result_of = [&](const Total& total) {
       if constexpr (Reducer::kLocates) {
         return total.index;
       } else if constexpr (std::integral<Lane>) {
         return total.value;
       } else {
-        return reduction.divisor == 1 ? total.value : total.value / reduction.divisor;
+        return data.divisor == 1 ? total.value : total.value / data.divisor;
       }
     };
     Pack<decltype(result_of(totals[0])), kCount> results;
 #pragma unroll
     for (int i = 0; i < kCount; ++i) results[i] = result_of(totals[i]);
-    StoreAs(reduction.output_dtype, data.out, reduction.kept.Locate(first).steps,
-            reduction.kept.dims[0].step, results);
+    StoreAs(data.output_dtype, data.out, place.steps, data.kept.dims[0].step, results);
   }
 
   // The second launch.
@@ -120,7 +122,7 @@ struct Totals {
         },
         [&](std::int64_t /*part*/, Total more) { total = Reducer::Combine(total, more); });
     total = team.Combine(total, [](Total a, Total b) { return Reducer::Combine(a, b); });
-    if (team.leads()) Finish(data, team.owner(), Pack<Total, 1>{total});
+    if (team.leads()) Finish(data, data.kept.Locate(team.owner()), Pack<Total, 1>{total});
   }
 };
 
@@ -138,18 +140,18 @@ struct Fold {
 
   __device__ static void Run(const Team& team, const TeamLayout& /*layout*/,
                              const ReduceData& data) {
-    const Reduction& reduction = data.reduction;
     const std::int64_t first = team.owner() * kResults;
-    const std::int64_t start = data.kept(reduction.kept, first).offset;
+    const ReduceDims::Place own = data.kept.Locate(first);
+    const std::int64_t start = own.offset;
     Pack<typename Sums::Total, kResults> totals;
 #pragma unroll
     for (auto& total : totals.elements) total = Sums::Start();
     team.ForEach(
         [&](std::int64_t term) -> Fetched {
-          const ReduceDims::Place place = data.reduced(reduction.reduced, term * kTerms);
+          const ReduceDims::Place place = data.reduced.Locate(term * kTerms);
           if constexpr (std::integral<T>) {
             return {BitCast<Word<sizeof(Loaded)>>(
-                        LoadInteger(reduction.input_dtype, data.x, start + place.offset)),
+                        LoadInteger(data.input_dtype, data.x, start + place.offset)),
                     place.steps};
           } else {
             return {LoadPack<Word<sizeof(Loaded)>>(static_cast<const T*>(data.x) + start +
@@ -161,16 +163,16 @@ struct Fold {
           const auto values = Widen(BitCast<Loaded>(fetched.elements));
 #pragma unroll
           for (int i = 0; i < kTerms * kResults; ++i) {
-            const std::int64_t index = fetched.index + i % kTerms * reduction.reduced.dims[0].step;
+            const std::int64_t index = fetched.index + i % kTerms * data.reduced.dims[0].step;
             totals[i % kResults] =
                 Reducer::Combine(totals[i % kResults], Sums::Of(values[i], index));
           }
         });
     totals = team.CombineEach(totals, [](auto a, auto b) { return Reducer::Combine(a, b); });
     if (!team.leads()) return;
-    if (data.parts == 1) return Sums::Finish(data, first, totals);
-    auto* const partials = static_cast<typename Sums::Total*>(data.partials) +
-                           team.part() * reduction.kept.size + first;
+    if (data.parts == 1) return Sums::Finish(data, own, totals);
+    auto* const partials =
+        static_cast<typename Sums::Total*>(data.partials) + team.part() * data.kept.size + first;
 #pragma unroll
     for (int i = 0; i < kResults; ++i) partials[i] = totals[i];
   }
@@ -205,21 +207,22 @@ class Reduce final : public Kernel {
     if (columns_ && is_aligned)
       return columns_->Run(args.context.stream(), args.inputs[0], args.outputs[0]);
     const Planned& planned = vector_ && is_aligned ? *vector_ : scalar_;
-    ReduceData data{planned.folded,  planned.kept,   planned.reduced, args.inputs[0],
-                    args.outputs[0], args.workspace, planned.parts};
-    planned.fold(args.context.stream(), data);
-    data.reduction = reduction_;
-    if (data.parts > 1) planned.finish(args.context.stream(), data);
+    const auto launch = [&](const TeamLaunch<ReduceData>& kernel, ReduceData data) {
+      data.x = args.inputs[0];
+      data.out = args.outputs[0];
+      data.partials = args.workspace;
+      kernel(args.context.stream(), data);
+    };
+    launch(planned.fold, planned.folded);
+    if (planned.folded.parts > 1) launch(planned.finish, planned.whole);
   }
 
  private:
   struct Planned {
-    Reduction folded;
-    Locator kept;
-    Locator reduced;
+    ReduceData folded;
     TeamLaunch<ReduceData> fold;
-    TeamLaunch<ReduceData> finish;
-    std::int64_t parts;
+    ReduceData whole;
+    TeamLaunch<ReduceData> finish = {};
     std::size_t bytes = 0;
   };
 
@@ -263,17 +266,13 @@ class Reduce final : public Kernel {
     const std::int64_t results = reduction_.kept.size;
     const TeamLayout layout(folded.kept.size / kResults, folded.reduced.size / kTerms,
                             across ? Adjacent::kOwners : Adjacent::kTerms, /*may_cut=*/true);
-    Planned planned{folded,
-                    Locator(folded.kept),
-                    Locator(folded.reduced),
-                    {Fold<Reducer, T, Lane, kTerms, kResults>(), layout},
-                    {},
-                    layout.parts * (folded.kept.size / results)};
-    if (planned.parts == 1) return planned;
+    const std::int64_t parts = layout.parts * (folded.kept.size / results);
+    Planned planned{
+        {folded, parts}, {Fold<Reducer, T, Lane, kTerms, kResults>(), layout}, {reduction_, parts}};
+    if (parts == 1) return planned;
     // The parts are few enough that it pays to share them widely, and not to coalesce them.
-    planned.finish = {Sums(),
-                      TeamLayout(results, planned.parts, Adjacent::kTerms, /*may_cut=*/false)};
-    planned.bytes = planned.parts * results * sizeof(typename Sums::Total);
+    planned.finish = {Sums(), TeamLayout(results, parts, Adjacent::kTerms, /*may_cut=*/false)};
+    planned.bytes = parts * results * sizeof(typename Sums::Total);
     return planned;
   }
 

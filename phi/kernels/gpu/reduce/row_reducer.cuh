@@ -68,6 +68,11 @@ class RowReducer {
   __device__ bool has_row() const { return size_ >= 0; }
   /// True for one thread of each team.
   __device__ bool leads() const { return first_ <= 0 && size_ >= 0; }
+  /// Whether an element of one of this thread's packs is in its row.
+  __device__ bool Owns(std::int64_t column) const {
+    using Unsigned = std::make_unsigned_t<Index>;
+    return !kRagged || static_cast<Unsigned>(column) < static_cast<Unsigned>(size_);
+  }
   __device__ std::int64_t OffsetOf(std::int64_t column) const { return start_ + column * step(); }
 
   /// Another tensor's elements may be narrower than T.
@@ -80,10 +85,10 @@ class RowReducer {
     return Widen(BitCast<Pack<Element, kWidth>>(raw));
   }
 
-  /// A pack of another tensor, which is not held. Rows must not be ragged.
+  /// A pack of another tensor, which is not held. The elements of other rows read as 0.
   template <class Element>
   __device__ Values Load(const Element* other, std::int64_t column) const {
-    return Decode<Element>(Fetch(other + OffsetOf(column)));
+    return Masked(column, Decode<Element>(FetchWithin(other, column)), 0);
   }
 
   /// A pack of a tensor that has an element for each column, of T if it `is_narrow`, or else Real.
@@ -119,21 +124,10 @@ class RowReducer {
   /// takes short rows names the tensor that it will Load from too.
   __device__ __forceinline__ auto ReadTensor(const T* x, Real filler,
                                              const T* /*other*/ = nullptr) {
-    return Read(
-        [this, x](Index column) {
-          const std::int64_t offset = OffsetOf(column);
-          if (!kRagged || offset + kWidth <= layout_.rows * layout_.size) return Fetch(x + offset);
-          Pack<T, kWidth> last = {};
-          ForEachOwn(column, [&](int i) { last[i] = x[offset + i]; });
-          return BitCast<Raw>(last);
-        },
-        [this, filler](Index column, const Raw& raw) {
-          Values values = Decode(raw);
-          if (IsWhole(column)) return values;
-#pragma unroll
-          for (int i = 0; i < kWidth; ++i) values[i] = Owns(column + i) ? values[i] : filler;
-          return values;
-        });
+    return Read([this, x](Index column) { return FetchWithin(x, column); },
+                [this, filler](Index column, const Raw& raw) {
+                  return Masked(column, Decode(raw), filler);
+                });
   }
 
   __device__ __forceinline__ void Write(T* out, std::int64_t column, const Values& values) const {
@@ -183,12 +177,26 @@ class RowReducer {
 
   __device__ std::int64_t step() const { return kWidth > 1 ? 1 : layout_.step; }
 
-  __device__ bool Owns(Index column) const {
-    return static_cast<std::make_unsigned_t<Index>>(column) <
-           static_cast<std::make_unsigned_t<Index>>(size_);
-  }
   __device__ bool IsWhole(Index column) const {
     return !kRagged || (column >= 0 && column + kWidth <= size_);
+  }
+
+  // The last row's last pack may end past the tensor.
+  template <class Element>
+  __device__ __forceinline__ Word<sizeof(Element) * kWidth> FetchWithin(const Element* tensor,
+                                                                        Index column) const {
+    const std::int64_t offset = OffsetOf(column);
+    if (!kRagged || offset + kWidth <= layout_.rows * layout_.size) return Fetch(tensor + offset);
+    Pack<Element, kWidth> last = {};
+    ForEachOwn(column, [&](int i) { last[i] = tensor[offset + i]; });
+    return BitCast<decltype(Fetch(tensor))>(last);
+  }
+
+  __device__ __forceinline__ Values Masked(Index column, Values values, Real filler) const {
+    if (IsWhole(column)) return values;
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) values[i] = Owns(column + i) ? values[i] : filler;
+    return values;
   }
 
   template <class Visit>

@@ -35,6 +35,7 @@ class ShortRow {
   __device__ std::int64_t row() const { return row_; }
   __device__ bool has_row() const { return has_row_; }
   __device__ bool leads() const { return has_row_; }
+  __device__ bool Owns(std::int64_t /*column*/) const { return true; }
   __device__ std::int64_t OffsetOf(std::int64_t column) const { return start_ + column * step_; }
 
   __device__ __forceinline__ auto ReadTensor(const T* x, Real /*filler*/,
