@@ -1,5 +1,7 @@
 """Whole networks, with random weights, for the benchmarks of graphs."""
 
+import argparse
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -96,6 +98,10 @@ def from_torchvision(name: str) -> Model:
     return Model(partial(torchvision.models.get_model, name))
 
 
+def from_timm(name: str) -> Model:
+    return Model(partial(timm.create_model, name), tuple(timm.get_pretrained_cfg(name).input_size))
+
+
 TUNING = {
     "resnet50": from_torchvision("resnet50"),
     "mobilenet_v3_large": from_torchvision("mobilenet_v3_large"),
@@ -123,3 +129,20 @@ REPORTED = {
     )
 }
 """Networks that are only ever timed."""
+
+
+def add_choice(parser: argparse.ArgumentParser) -> None:
+    """The arguments that `chosen` reads."""
+    parser.add_argument("pattern", nargs="?", default="", type=re.compile, help="sought in names")
+    group = parser.add_mutually_exclusive_group()
+    group.add_argument("--reported", action="store_true", help="the ten that nothing is tuned on")
+    group.add_argument("--timm", nargs="+", metavar="NAME", help="any of timm's classifiers")
+
+
+def chosen(parser: argparse.ArgumentParser, options: argparse.Namespace) -> dict[str, Model]:
+    for name in options.timm or ():
+        if not timm.is_model(name):
+            parser.error(f"timm {timm.__version__} has no model '{name}'")
+    if options.timm:
+        return {name: from_timm(name) for name in options.timm}
+    return REPORTED if options.reported else TUNING

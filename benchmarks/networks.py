@@ -4,7 +4,6 @@ import argparse
 import importlib
 import io
 import math
-import re
 import statistics
 import sys
 import time
@@ -20,7 +19,7 @@ import onnxruntime
 import torch
 from huggingface_hub import hf_hub_download
 
-from benchmarks.models import REPORTED, TUNING, Model
+from benchmarks.models import TUNING, Model, add_choice, chosen
 from benchmarks.quantization import FORMS, Feed, quantized
 from benchmarks.timing import median_seconds
 from phi_kernels.onnxruntime import session
@@ -132,10 +131,7 @@ def contest(name: str, case: Case, batch: int, options: argparse.Namespace) -> f
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev networks", description=__doc__)
-    parser.add_argument("pattern", nargs="?", default="", type=re.compile, help="sought in names")
-    parser.add_argument(
-        "--reported", action="store_true", help="the networks that nothing is tuned on"
-    )
+    add_choice(parser)
     parser.add_argument("--quantized", choices=FORMS, help="by ONNX Runtime's tool, in that form")
     parser.add_argument("--batches", type=int, nargs="+", default=[1, 8])
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
@@ -143,10 +139,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     cases: dict[str, Callable[[int, str | None], Case]] = {
-        name: partial(vision_case, model)
-        for name, model in (REPORTED if options.reported else TUNING).items()
+        name: partial(vision_case, model) for name, model in chosen(parser, options).items()
     }
-    if options.quantized and not options.reported:
+    if options.quantized and cases.keys() == TUNING.keys():
         cases["minilm"] = minilm_case
     models = {name: make for name, make in cases.items() if options.pattern.search(name)}
     if not models:

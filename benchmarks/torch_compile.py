@@ -8,7 +8,6 @@ import argparse
 import copy
 import multiprocessing
 import os
-import re
 import statistics
 import sys
 import time
@@ -18,7 +17,7 @@ from typing import Any
 
 import torch
 
-from benchmarks.models import REPORTED, TUNING, Model
+from benchmarks.models import Model, add_choice, chosen
 from benchmarks.timing import Clock, gpu_clock, median_seconds
 from phi_kernels.torch import Backend
 
@@ -111,7 +110,7 @@ def checked_steps(name: str, model: Model, batch: int, options: Any) -> list[Ste
 
 def contest(name: str, batch: int, options: Any, compiled: Any, turn: Any) -> dict[str, float]:
     """Gives each peer's time over ours. Processes compile side by side, and time in turn."""
-    model = (TUNING | REPORTED)[name]
+    model = options.models[name]
     on_gpu = options.device == "cuda"
     batch = max(batch // SMALLER_BATCHES.get(name, 1), 1)
     try:
@@ -144,8 +143,7 @@ def parse_arguments() -> argparse.Namespace:
     on_gpu = torch.cuda.is_available()
     parser = argparse.ArgumentParser(prog="./dev models", description=__doc__)
     add = parser.add_argument
-    add("pattern", nargs="?", default="", type=re.compile, help="sought in names")
-    add("--reported", action="store_true", help="the models that nothing is tuned on")
+    add_choice(parser)
     add("--device", choices=["cpu", "cuda"], default="cuda" if on_gpu else "cpu")
     add(
         "--dtype",
@@ -162,6 +160,7 @@ def parse_arguments() -> argparse.Namespace:
     options = parser.parse_args()
     if options.device == "cuda" and not on_gpu:
         parser.error("PyTorch finds no GPU")
+    options.models = chosen(parser, options)
     options.dtype = options.dtype or ("bfloat16" if options.device == "cuda" else "float32")
     options.batch = options.batch or (128 if options.device == "cuda" else 16)
     return options
@@ -169,7 +168,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_arguments()
-    names = [n for n in (REPORTED if options.reported else TUNING) if options.pattern.search(n)]
+    names = [name for name in options.models if options.pattern.search(name)]
     if not names:
         sys.exit(f"no model matches '{options.pattern.pattern}'")
     peers = "".join(f"{peer:>11}{'ratio':>6}" for peer in options.peers)
