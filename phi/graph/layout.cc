@@ -199,6 +199,11 @@ class Planner {
     }
     if (users.size() == 1 && first.op == kReshape) {
       const TensorMeta packed = ViewOf(first, natural) ? natural : PackedFor(first, natural);
+      if (OnlyMerges(first, packed.shape)) {
+        Place home = HomeOf(first.output(), ViewOf(first, packed)->meta, depth + 1);
+        home.meta = Unmerged(home.meta, packed.shape);
+        return home;
+      }
       return SameLayout(packed, RowMajor(natural)) ? RowMajorHome(first, RowMajor(natural), depth)
                                                    : NewBuffer(packed);
     }

@@ -160,6 +160,19 @@ TensorMeta Reshapable(const Node& reshape, const TensorMeta& input) {
   return packed;
 }
 
+bool OnlyMerges(const Node& reshape, const Dims& input) {
+  const Dims own = RowMajorStrides(input);
+  return std::ranges::all_of(RowMajorStrides(ViewShape(reshape, input)), [&](std::int64_t stride) {
+    return stride == 1 || stride == NumElements(input) || std::ranges::count(own, stride) > 0;
+  });
+}
+
+TensorMeta Unmerged(TensorMeta result, const Dims& input) {
+  result.strides = *ReshapedStrides(result, input);
+  result.shape = input;
+  return Validated(result);
+}
+
 TensorMeta Untransposed(const Node& view, const TensorMeta& result) {
   const Dims order = OrderOf(view, result.rank());
   TensorMeta input = result;

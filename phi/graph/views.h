@@ -39,6 +39,11 @@ std::optional<StridedView> ViewOf(const Node& view, const TensorMeta& input);
 /// innermost, with the dims that the reshape mixes it with, so that the copy is no transpose.
 TensorMeta Reshapable(const Node& reshape, const TensorMeta& input);
 
+/// Whether the reshape splits no dim of `input`, so that any layout of its result has a view of
+/// that shape, which Unmerged gives.
+bool OnlyMerges(const Node& reshape, const Dims& input);
+TensorMeta Unmerged(TensorMeta result, const Dims& input);
+
 /// The layout whose transpose by `view` is `result`.
 TensorMeta Untransposed(const Node& view, const TensorMeta& result);
 

@@ -112,11 +112,25 @@ TEST_P(Passes, SimplifyWhatChangesNothing) {
 }
 
 TEST_P(Passes, SimplifyTheFlatteningOfHeads) {
-  const auto heads = [&](const Dims& order, const Dims& shape) {
-    return net_.Reshape(net_.Transpose(net_.Input({2, 5, 3, 4}), order), shape);
+  Network net(random_, DType::kBFloat16);
+  const auto heads = [&] {
+    return net.Reshape(net.Transpose(net.Input({2, 5, 3, 4}), {0, 2, 1, 3}), {6, 5, 4});
   };
-  const Term y = net_("matmul", {heads({0, 2, 1, 3}, {6, 5, 4}), heads({0, 2, 3, 1}, {6, 4, 5})});
-  ExpectSteps(net_.Reshape(y, {2, 3, 5, 5}), "simplify", {"matmul"});
+  const Term keys = heads();
+  const Term scores = net("matmul", {heads(), net.Transpose(keys, {0, 2, 1})});
+  net.Output(net.Reshape(net("matmul", {scores, keys}), {2, 3, 5, 4}));
+  EXPECT_EQ(OpsOf(Check(net, context_, {}, 3e-2)), (Ops{"matmul", "matmul"}));
+}
+
+TEST_P(Passes, WriteAStacksPartsInPlace) {
+  const auto part = [&](const char* op) { return net_.Reshape(net_(op, {x_}), {2, 1, 8, 42}); };
+  ExpectUnchanged(net_("concat", {part("tanh"), part("abs")}, {{"axis", 1}}), {"tanh", "abs"});
+}
+
+TEST_P(Passes, RepeatAScalingInTheChainOfEachReader) {
+  const Term scaled = net_("multiply", {x_, net_.Input({8, 1, 1})});
+  net_.Output(net_("tanh", {scaled}));
+  ExpectSteps(net_("add", {scaled, x_}), "fuse_chains", {kChain, kChain});
 }
 
 TEST_P(Passes, SimplifyNothingThatKeepsOnlyItsShape) {

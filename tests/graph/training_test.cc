@@ -174,6 +174,35 @@ TEST_P(Training, FoldsTheCastsAroundANorm) {
   }
 }
 
+TEST_P(Training, MovesCastsThroughTheViewsAroundANorm) {
+  constexpr DType kHalf = DType::kBFloat16;
+  Graph graph;
+  const auto cast = [&](Graph::Value x, DType to) {
+    return graph.Apply("cast", {x}, {{"dtype", to}});
+  };
+  const Graph::Value wide = cast(graph.Input(kHalf, {3, 4, 10}), DType::kFloat32);
+  const Graph::Value norm = graph.Apply("layer_norm", {graph.Reshape(wide, {12, 10})});
+  const Graph::Value image = graph.Reshape(norm, {3, 4, 10});
+  const Graph::Value again = cast(cast(cast(image, kHalf), DType::kFloat32), kHalf);
+  graph.Output(graph.Apply("multiply", {again, again}));
+  const Tensor x = Upload(kHalf, RandomArray(random_, kHalf, {3, 4, 10}));
+  const GraphPlan moved(context_, graph, {x.meta()});
+  const GraphPlan plain(context_, graph, {x.meta()}, {}, {.skipped_passes = {"move_casts"}});
+  EXPECT_EQ(OpsOf(moved), (Ops{"layer_norm", "multiply"}));
+  EXPECT_NE(OpsOf(plain), OpsOf(moved));
+  EXPECT_TRUE(Near(Download(moved.Run(context_, {x})[0]), Download(plain.Run(context_, {x})[0]),
+                   {2e-2, 1e-5}));
+}
+
+TEST_P(Training, RoundsAValueOnceForAllItsReaders) {
+  Graph graph;
+  const Graph::Value x = graph.Input(DType::kFloat32, {6, 6});
+  const auto rounded = [&] { return graph.Apply("cast", {x}, {{"dtype", DType::kFloat16}}); };
+  graph.Output(graph.Apply("matmul", {rounded(), rounded()}));
+  EXPECT_EQ(OpsOf(GraphPlan(context_, graph, {{DType::kFloat32, {6, 6}, {}, device()}})),
+            (Ops{"cast", "matmul"}));
+}
+
 TEST_P(Training, FusesALayerNormWithItsResidualStream) {
   constexpr DType kHalf = DType::kBFloat16;
   const Dims shape = {5, 24};

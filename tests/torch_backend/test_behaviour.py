@@ -290,6 +290,24 @@ def test_an_activation_after_a_norm_saves_nothing(device):
     assert saved_bytes(compiled, x) < 0.4 * saved_bytes(model, x)
 
 
+class ResponseNorm(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv, self.weight = nn.Conv2d(3, 32, 1), nn.Parameter(torch.randn(32, 1, 1))
+
+    def forward(self, x):
+        x = self.conv(x)
+        return self.weight * (x * x.mean((2, 3), keepdim=True))
+
+
+def test_a_scaled_copy_of_a_saved_tensor_is_not_saved(device):
+    model, x = ResponseNorm().to(device), images(device, 4, 32)
+    compiled = torch.compile(model, backend=Backend())
+    compiled(x)
+    assert saved_bytes(compiled, x) < 0.6 * saved_bytes(model, x)
+    check(model, x)
+
+
 class Branches(nn.Module):
     def __init__(self):
         super().__init__()

@@ -59,26 +59,36 @@ ValueId FoldIntoSum(Program& program, const Node& node) {
   return program.Add("sum", before->inputs, attributes);
 }
 
-// Most norms would cast these on each call. As nodes, they are folded or share a launch.
-void WidenParameters(Program& program, Node& node) {
+// As nodes, these casts are folded or share a launch. A parameter that varies stays as it is where
+// the kernel reads it so.
+void WidenParameters(Program& program, Node& node, Device device) {
   if (IsView(node) || !IsHalf(program.dtype(node.output())) || !program.GivesOneResult(node))
     return;
   const OpDef& op = GlobalRegistry().FindOp(node.op);
   if (!op.forward_op.empty()) return;
   for (std::size_t i = 0; i < std::min(op.inputs.size(), node.inputs.size()); ++i) {
     const ValueId input = node.inputs[i];
-    if (op.inputs[i].role == InputRole::kScale && program.IsTensor(input) &&
-        IsHalf(program.dtype(input)))
+    if (op.inputs[i].role != InputRole::kScale || !program.IsTensor(input) ||
+        !IsHalf(program.dtype(input)))
+      continue;
+    const auto reads_it = [&](const RegisteredCandidate& entry) {
+      return std::ranges::count(entry.candidate->narrow_inputs, op.inputs[i].name) > 0;
+    };
+    if (program.IsConstant(input) ||
+        !std::ranges::all_of(
+            GlobalRegistry().Candidates(node.op, device.type, program.dtype(node.output())),
+            reads_it))
       program.SetInput(node, i, program.Cast(input, DType::kFloat32));
   }
 }
 
 }  // namespace
 
-void FoldCasts(Program& program, const PassContext& /*context*/) {
+void FoldCasts(Program& program, const PassContext& context) {
   Rewrite(program, [&](const Node& node) { return Fold(program, node); });
   Rewrite(program, [&](const Node& node) { return FoldIntoSum(program, node); });
-  for (const NodeId id : program.Schedule()) WidenParameters(program, program.node(id));
+  for (const NodeId id : program.Schedule())
+    WidenParameters(program, program.node(id), context.device);
 }
 
 }  // namespace phi::inline v1::graph

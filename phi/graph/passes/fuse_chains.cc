@@ -48,6 +48,21 @@ bool IsFloatCast(const Program& program, const Node& node) {
   return node.op == "cast" && IsOnFloats(program, node);
 }
 
+// Whether each reader can do it again in a chain, and read no more than it would of the result.
+bool IsCheapForItsReaders(const Program& program, const Node& node) {
+  const auto is_whole = [&](ValueId value) {
+    return program.IsTensor(value) &&
+           NumElements(program.shape(value)) == NumElements(program.shape(node.output()));
+  };
+  const auto has_a_chain = [&](NodeId id) {
+    const Node& reader = program.node(id);
+    return FunctionOf(program, reader) != nullptr && is_whole(reader.output());
+  };
+  return (node.op == "multiply" || node.op == "add" || node.op == "subtract") &&
+         std::ranges::count_if(node.inputs, is_whole) == 1 &&
+         std::ranges::all_of(program[node.output()].users, has_a_chain);
+}
+
 // The dim of a reshape's or a transpose's input that is `dim` of its result, or -1.
 int DimBefore(const Program& program, const Node& view, int dim) {
   if (view.op == kTranspose) return static_cast<int>(view.attributes.at("order").list()[dim]);
@@ -200,7 +215,8 @@ class Chain {
     const auto is_taken = [&](NodeId user) { return taken_.contains(user); };
     const bool is_private = is_root || std::ranges::all_of(program_[result].users, is_taken);
     // Widening costs nothing, so each chain does it for itself, whatever else reads the result.
-    if (!is_cast && !(is_call && is_private)) return false;
+    if (!is_cast && !(is_call && (is_private || IsCheapForItsReaders(program_, node))))
+      return false;
     std::set<ValueId> inputs = inputs_;
     inputs.erase(result);
     for (const ValueId input : OperandsOf(node)) {

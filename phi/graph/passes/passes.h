@@ -28,6 +28,7 @@ void FoldScales(Program& program, const PassContext& context);
 void MergeConvs(Program& program, const PassContext& context);
 void FuseEpilogues(Program& program, const PassContext& context);
 void LowerPrecision(Program& program, const PassContext& context);
+void MoveCasts(Program& program, const PassContext& context);
 void FoldCasts(Program& program, const PassContext& context);
 void FuseGates(Program& program, const PassContext& context);
 void FoldGates(Program& program, const PassContext& context);
@@ -55,6 +56,7 @@ inline constexpr auto kPasses = std::to_array<Pass>({
     {"merge_convs", MergeConvs},
     {"fuse_epilogues", FuseEpilogues},
     {"lower_precision", LowerPrecision},
+    {"move_casts", MoveCasts},
     {"fold_casts", FoldCasts},
     {"fuse_gates", FuseGates},
     {"fold_gates", FoldGates},

@@ -1,5 +1,7 @@
-// Drops the nodes that change nothing or repeat another. Each would be a pass over memory, or would
-// stand between two ops that the later passes can join.
+// Drops the nodes that change nothing, or that another undoes. Each would be a pass over memory, or
+// would stand between two ops that the later passes can join.
+#include <numeric>
+
 #include "phi/graph/passes/passes.h"
 #include "phi/graph/views.h"
 
@@ -20,61 +22,96 @@ bool IsIdentity(const Program& program, const Node& node) {
   return node.op == "cast" || node.op == "concat" || node.op == kReshape || node.op == kExpand;
 }
 
-// Mixed precision rounds a value once for each layer that reads it.
-ValueId SameCast(const Program& program, const Node& cast) {
-  for (const NodeId id : program[cast.inputs[0]].users) {
-    const Node& other = program.node(id);
-    if (id < cast.id && other.op == "cast" && AreAlike(program, other.output(), cast.output()))
-      return other.output();
-  }
-  return kNoValue;
-}
-
 // Of two reshapes, only the last is needed.
 ValueId Reshape(Program& program, ValueId value, const Dims& shape) {
   const Node* reshape = program.SoleProducer(value, kReshape);
   return Reshaped(program, reshape != nullptr ? reshape->inputs[0] : value, shape);
 }
 
-// A framework flattens a product's batch dims, which takes a copy if they are not evenly spaced.
-ValueId WithBatchDims(Program& program, const Node& product) {
-  const Dims& result = program.shape(product.output());
-  const auto is_stack = [&](ValueId value) {
-    return program.shape(value).size() == 3 && program.shape(value)[0] == result[0];
+// On a GPU, other products would make the copies that they were spared.
+bool MayReadInPlace(const Program& program, const Node& product, Device device) {
+  constexpr std::int64_t kLongestSide = 256;
+  const auto is_small = [&](ValueId factor) {
+    const Dims& shape = program.shape(factor);
+    return shape.size() == 3 && std::max(shape[1], shape[2]) <= kLongestSide;
   };
-  if (!is_stack(product.inputs[0]) || !is_stack(product.inputs[1]) ||
-      std::count(product.inputs.begin(), product.inputs.end(), kNoValue) !=
-          std::ssize(product.inputs) - 2)
-    return kNoValue;
-  for (const int side : {0, 1}) {
-    const Node* flattening = program.SoleProducer(product.inputs[side], kReshape);
-    if (flattening == nullptr) continue;
-    const Dims& given = program.shape(flattening->inputs[0]);
-    const auto unflattened = [&](ValueId value) {
-      Dims shape = given;
-      std::copy_backward(program.shape(value).begin() + 1, program.shape(value).end(), shape.end());
-      return shape;
-    };
-    if (given.size() <= 3 || unflattened(product.inputs[side]) != given) continue;
-    const auto factor = [&](ValueId value) { return Reshape(program, value, unflattened(value)); };
-    return Reshaped(
-        program, AddLike(program, product, {factor(product.inputs[0]), factor(product.inputs[1])}),
-        result);
-  }
-  return kNoValue;
+  return !device.is_cuda() || (IsHalf(program.dtype(product.output())) &&
+                               is_small(product.inputs[0]) && is_small(product.inputs[1]));
 }
+
+// Gives the inputs of a product of stacks their batch dims back, as a framework had them before it
+// flattened them. That takes a copy if they are not evenly spaced, as attention's heads are not.
+class Unflattener {
+ public:
+  explicit Unflattener(Program& program) : program_(program) {}
+
+  ValueId operator()(const Node& product) const {
+    const Dims& result = program_.shape(product.output());
+    const auto is_stack = [&](ValueId value) {
+      return program_.shape(value).size() == 3 && program_.shape(value)[0] == result[0];
+    };
+    const auto factors = std::span(product.inputs).first(2);
+    if (!std::ranges::all_of(factors, is_stack) ||
+        std::ranges::count(product.inputs, kNoValue) != std::ssize(product.inputs) - 2)
+      return kNoValue;
+    for (const ValueId factor : factors) {
+      const ValueId stack = Untransposed(factor);
+      const Dims& given = program_.shape(BeforeReshape(stack));
+      if (given.size() <= 3 || ShapeLike(stack, given) != given) continue;
+      const ValueId whole = AddLike(
+          program_, product, {Unflattened(factors[0], given), Unflattened(factors[1], given)});
+      return Reshaped(program_, whole, result);
+    }
+    return kNoValue;
+  }
+
+ private:
+  ValueId Untransposed(ValueId stack) const {
+    const Node* view = program_.ProducerOf(stack);
+    const bool turns = view != nullptr && view->op == kTranspose &&
+                       view->attributes.at("order").list() == Dims{0, 2, 1};
+    return turns ? view->inputs[0] : stack;
+  }
+
+  ValueId BeforeReshape(ValueId value) const {
+    const Node* view = program_.ProducerOf(value);
+    return view != nullptr && view->op == kReshape ? view->inputs[0] : value;
+  }
+
+  // The stack's matrices, with the batch dims of `model`.
+  Dims ShapeLike(ValueId stack, Dims model) const {
+    std::copy_backward(program_.shape(stack).begin() + 1, program_.shape(stack).end(), model.end());
+    return model;
+  }
+
+  ValueId Unflattened(ValueId factor, const Dims& model) const {
+    const ValueId stack = Untransposed(factor);
+    const Dims shape = ShapeLike(stack, model);
+    const ValueId before = BeforeReshape(stack);
+    const ValueId whole =
+        program_.shape(before) == shape ? before : Reshape(program_, stack, shape);
+    if (stack == factor) return whole;
+    Dims order = shape;
+    std::iota(order.begin(), order.end(), 0);
+    std::iter_swap(order.end() - 2, order.end() - 1);
+    return program_.Add(kTranspose, {whole}, {{"order", order}});
+  }
+
+  Program& program_;
+};
 
 }  // namespace
 
-void Simplify(Program& program, const PassContext& /*context*/) {
+void Simplify(Program& program, const PassContext& context) {
   Rewrite(program, [&](const Node& node) {
     const ValueId input = node.inputs[0];
     if (program.IsConstant(input)) return kNoValue;
     if (AreAlike(program, input, node.output()) && IsIdentity(program, node)) return input;
-    if (node.op == "cast" && IsHalf(program.dtype(node.output()))) return SameCast(program, node);
     if (node.op == kReshape && program.SoleProducer(input, kReshape) != nullptr)
       return Reshape(program, input, program.shape(node.output()));
-    return node.op == "matmul" ? WithBatchDims(program, node) : kNoValue;
+    return node.op == "matmul" && MayReadInPlace(program, node, context.device)
+               ? Unflattener(program)(node)
+               : kNoValue;
   });
 }
 

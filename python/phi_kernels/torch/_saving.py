@@ -1,7 +1,7 @@
 """Chooses what the forward graph saves for the backward one.
 
 It saves what eager PyTorch does, less what our graphs get for nothing: views, copies, widening
-casts, and the input of an activation that follows a norm.
+casts, the input of an activation that follows a norm, and scaled copies of what is saved anyway.
 """
 
 import operator
@@ -21,7 +21,15 @@ from phi_kernels.torch._claims import (
     reason_to_leave,
 )
 from phi_kernels.torch._converter import is_item, op_of
-from phi_kernels.torch._joint import NORMS, add_like, as_repeated, escapes, is_written, passes
+from phi_kernels.torch._joint import (
+    NORMS,
+    add_like,
+    as_repeated,
+    escapes,
+    is_written,
+    may_alias,
+    passes,
+)
 from phi_kernels.torch._room import make_room, saved_bytes
 from phi_kernels.torch._sizes import Sizes
 
@@ -162,6 +170,36 @@ class _Recomputer:
             )
 
 
+def _rescale(graph: Graph) -> None:
+    """A reader's chain can scale a saved tensor itself, as cheaply as it would read the result."""
+    saved, sizes = saved_bytes(graph), Sizes.as_traced(graph)
+    backward = set(passes(graph)[1])
+    for value in [each for each in saved if is_ours(each) and op_of(each) in ("mul", "div")]:
+        operands = value.all_input_nodes
+        readers = [each for each in value.users if each in backward]
+        if (
+            all(not backward.isdisjoint(each.users) for each in operands)
+            and sum(map(sizes.bytes_of, operands)) <= 1.125 * saved[value]
+            and not any(is_written(each) or escapes(each) for each in (value, *operands))
+            and not any(map(may_alias, value.users))
+            and all(is_ours(each) and torch.Tag.pointwise in each.target.tags for each in readers)
+        ):
+            for reader in readers:
+                with graph.inserting_before(reader):
+                    again = add_like(graph, value, value.target, value.args, value.kwargs)
+                reader.replace_input_with(value, again)
+            del saved[value]
+
+
+def _hoist_sums(graph: Graph) -> None:
+    """A bias's gradient then stays in one segment with the chain that makes its terms."""
+    backward = passes(graph)[1]
+    late = set(backward)
+    for node in backward:
+        if is_ours(node) and op_of(node) == "sum" and node.args[0] in late:
+            node.args[0].append(node)
+
+
 def _save_variances(graph: Graph) -> None:
     """PyTorch saves an inverse deviation. Our gradients take the variance, as our norms give it."""
     for item in filter(is_item, graph.nodes):
@@ -178,6 +216,9 @@ def partition(joint: GraphModule, inputs: Any, **options: Any) -> tuple[GraphMod
     claim(joint.graph)
     eager_bytes = sum(saved_bytes(joint.graph).values())
     _Recomputer(joint.graph).run()
+    claim(joint.graph)
+    _rescale(joint.graph)
+    _hoist_sums(joint.graph)
     make_room(joint.graph, eager_bytes)
     claim(joint.graph)
     mark_private(joint.graph)
