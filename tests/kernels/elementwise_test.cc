@@ -179,7 +179,8 @@ TEST_P(Elementwise, LargeTensorsSplitOverThreadsAndTiles) {
 
 TEST_P(Elementwise, WritesRowsThatMakeNoWholeVectors) {
   for (const DType dtype : {DType::kFloat32, DType::kFloat16, DType::kInt8}) {
-    for (const Dims& shape : {Dims{3, 26, 9, 11}, Dims{5, 70, 2, 2}, Dims{2, 12, 49, 49}}) {
+    for (const Dims& shape :
+         {Dims{3, 26, 9, 11}, Dims{5, 70, 2, 2}, Dims{2, 20, 37, 3}, Dims{2, 12, 49, 49}}) {
       for (const Layout layout : kAllLayouts) {
         const auto input = [&](const Dims& sizes) {
           return Upload(dtype, Draw(Row("add"), dtype, sizes), RandomLayout(random_));

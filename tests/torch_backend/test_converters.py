@@ -58,6 +58,7 @@ FAMILIES = {
             lambda x: (x * x + 1).sqrt().log().log1p() + (x * x + 1).rsqrt().reciprocal(),
             lambda x: (x * x + 1) ** 1.5 + (x * x + 1) ** -0.5,
             lambda x: torch.where(x > 0.5, x, x * x).masked_fill(x < -1, 3),
+            lambda x: (x / (x[:, :, :1, :1] > 0)).detach().masked_fill(x[:, :, :1, :1] <= 0, 0) * x,
             lambda x: x.clamp(-1, 0.5) + x.clamp_min(0.1) + x.clamp_max(0.2),
             lambda x: torch.maximum(x, x[:1]) - torch.minimum(x * 2, x[:, :1]),
         ],

@@ -39,6 +39,13 @@ def is_view(node: Node) -> bool:
     return is_ours(node) and _is_a_view_op(node)
 
 
+def is_pointwise(node: Node) -> bool:
+    """A copy is not, since it only changes how a tensor lies."""
+    if not is_ours(node) or is_item(node):
+        return False
+    return torch.Tag.pointwise in node.target.tags and op_of(node) != "clone"
+
+
 def _is_a_view_op(node: Node) -> bool:
     return not VIEWS.isdisjoint((op_of(node), f"{op_of(node)}.{node.target._overloadname}"))
 

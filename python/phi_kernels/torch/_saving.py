@@ -15,6 +15,7 @@ from phi_kernels.torch._claims import (
     base_of,
     claim,
     is_ours,
+    is_pointwise,
     is_view,
     mark_private,
     readers_of,
@@ -27,7 +28,6 @@ from phi_kernels.torch._joint import (
     as_repeated,
     escapes,
     is_written,
-    may_alias,
     passes,
 )
 from phi_kernels.torch._room import make_room, saved_bytes
@@ -172,31 +172,38 @@ class _Recomputer:
 
 def _rescale(graph: Graph) -> None:
     """A reader's chain can scale a saved tensor itself, as cheaply as it would read the result."""
-    saved, sizes = saved_bytes(graph), Sizes.as_traced(graph)
+    sizes = Sizes.as_traced(graph)
     backward = set(passes(graph)[1])
-    for value in [each for each in saved if is_ours(each) and op_of(each) in ("mul", "div")]:
+
+    def count(node: Node) -> int:
+        return sizes.bytes_of(node) and sizes.bytes_of(node) // node.meta["val"].element_size()
+
+    def joins_a_chain(reader: Node, value: Node) -> bool:
+        return is_pointwise(reader) and count(reader) == count(value)
+
+    for value in saved_bytes(graph):
+        if not is_ours(value) or op_of(value) not in ("mul", "div"):
+            continue
         operands = value.all_input_nodes
         readers = [each for each in value.users if each in backward]
         if (
-            all(not backward.isdisjoint(each.users) for each in operands)
-            and sum(map(sizes.bytes_of, operands)) <= 1.125 * saved[value]
+            [count(each) for each in operands].count(count(value)) == 1
+            and not any(backward.isdisjoint(each.users) for each in operands)
             and not any(is_written(each) or escapes(each) for each in (value, *operands))
-            and not any(map(may_alias, value.users))
-            and all(is_ours(each) and torch.Tag.pointwise in each.target.tags for each in readers)
+            and all(joins_a_chain(each, value) for each in readers)
         ):
             for reader in readers:
                 with graph.inserting_before(reader):
                     again = add_like(graph, value, value.target, value.args, value.kwargs)
                 reader.replace_input_with(value, again)
-            del saved[value]
 
 
 def _hoist_sums(graph: Graph) -> None:
     """A bias's gradient then stays in one segment with the chain that makes its terms."""
     backward = passes(graph)[1]
-    late = set(backward)
+    chained = set(filter(is_pointwise, backward))
     for node in backward:
-        if is_ours(node) and op_of(node) == "sum" and node.args[0] in late:
+        if is_ours(node) and op_of(node) == "sum" and base_of(node.args[0]) in chained:
             node.args[0].append(node)
 
 

@@ -8,6 +8,18 @@
 
 namespace phi::inline v1::gpu {
 
+/// These keep a NaN. In float32 they are one instruction, where a comparison and a choice are two.
+__device__ __forceinline__ float AtLeast(float x, float low) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(low));
+  return x;
+}
+__device__ __forceinline__ float AtMost(float x, float high) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(high));
+  return x;
+}
+__device__ __forceinline__ double AtLeast(double x, double low) { return x < low ? low : x; }
+__device__ __forceinline__ double AtMost(double x, double high) { return x > high ? high : x; }
+
 /// The values from `count` on may be left as they are.
 template <class Real, int kSize>
 __device__ __forceinline__ void Activate(const Epilogue& epilogue, Pack<Real, kSize>& values,
@@ -25,8 +37,9 @@ __device__ __forceinline__ void Activate(const Epilogue& epilogue, Pack<Real, kS
   };
   if (activation == Activation::kIdentity) return;
   if (activation == Activation::kRelu || activation == Activation::kRelu6) {
-    const Real high = activation == Activation::kRelu6 ? 6 : INFINITY;
-    return in_registers([=](Real x) { return functors::Clip::Apply(x, Real{0}, high); });
+    in_registers([](Real x) { return AtLeast(x, Real{0}); });
+    if (activation == Activation::kRelu6) in_registers([](Real x) { return AtMost(x, Real{6}); });
+    return;
   }
   if constexpr (std::same_as<Real, float>) {
     if (activation == Activation::kSilu)

@@ -115,6 +115,24 @@ MapFunction<ChainParams> FunctionOfHalves(const ChainProgram& program, std::int6
                   : FormOf<Codec>(ChainOfHalves<2, kMaxChainInputs>, program, 2)};
 }
 
+MapFunction<ChainParams> FunctionFor(const IterationSpace& space, const ChainProgram& program) {
+  const auto holds_bytes = [](const SpaceOperand& operand) { return SizeOf(operand.dtype) == 1; };
+  if (std::ranges::any_of(space.operands, holds_bytes))
+    return FunctionOf<ByteOrFloatCodec<FloatCodec>>(program);
+  if (!program.may_be_wide()) return FunctionOf<FloatCodec>(program);
+  if (IsAllHalves(space)) return FunctionOfHalves(program, space.SizeOf(kFirstResult));
+  // Beside 16-bit tensors, a few float32 parameters leave no more time for an element.
+  bool has_long_floats = false;
+  for (int operand = 0; operand < kSpaceOperands; ++operand) {
+    has_long_floats |= space.operands[operand].is_tensor() &&
+                       !IsHalf(space.operands[operand].dtype) &&
+                       space.SizeOf(operand) == space.size();
+  }
+  if (std::getenv("PHI_ALL")) has_long_floats = false;
+  return has_long_floats ? FunctionOf<FloatCodec>(program)
+                         : FunctionOf<BasicFloatCodec<kHalves>>(program);
+}
+
 std::shared_ptr<const Kernel> MakeChain(const IterationSpace& space,
                                         const std::vector<ChainStep>& steps, Context& /*context*/) {
   int inputs = 0;
@@ -122,14 +140,7 @@ std::shared_ptr<const Kernel> MakeChain(const IterationSpace& space,
     ++inputs;
   ChainParams params = {};
   params.program = {steps, inputs};
-  const auto holds_bytes = [](const SpaceOperand& operand) { return SizeOf(operand.dtype) == 1; };
-  return MakeMapKernel(space,
-                       std::ranges::any_of(space.operands, holds_bytes)
-                           ? FunctionOf<ByteOrFloatCodec<FloatCodec>>(params.program)
-                       : IsAllHalves(space) && params.program.may_be_wide()
-                           ? FunctionOfHalves(params.program, space.SizeOf(kFirstResult))
-                           : FunctionOf<FloatCodec>(params.program),
-                       params);
+  return MakeMapKernel(space, FunctionFor(space, params.program), params);
 }
 
 }  // namespace

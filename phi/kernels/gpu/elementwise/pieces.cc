@@ -1,5 +1,6 @@
 #include "phi/kernels/gpu/elementwise/pieces.h"
 
+#include <bit>
 #include <climits>
 #include <cstdlib>
 
@@ -42,23 +43,23 @@ void AddWithinLimits(Piece piece, std::vector<Piece>& pieces) {
 
 // Reorders the indices so that a warp covers a few columns of several rows. Then a transposed
 // operand is read in whole sectors too, with no trip through shared memory. The tiles come first.
-std::vector<Piece> CutIntoTiles(const Piece& whole, int across, std::int64_t tile_cols) {
-  const std::int64_t cols = whole.dims[0].size;
+std::vector<Piece> CutIntoTiles(const Piece& whole, int along, int across, std::int64_t tile_cols) {
+  const std::int64_t cols = whole.dims[along].size;
   const std::int64_t rows = whole.dims[across].size;
   const std::int64_t tile_rows = rows <= 256 ? rows : 64;
   const std::int64_t tiled_cols = cols / tile_cols * tile_cols;
   const std::int64_t tiled_rows = rows / tile_rows * tile_rows;
   Piece tiled = whole;
-  for (const auto& [dim, extent] : {std::pair(0, tile_cols), std::pair(across, tile_rows)}) {
+  for (const auto& [dim, extent] : {std::pair(along, tile_cols), std::pair(across, tile_rows)}) {
     tiled.dims[dim].size /= extent;
     for (std::int64_t& stride : tiled.dims[dim].strides) stride *= extent;
   }
-  tiled.dims.insert(tiled.dims.begin(),
-                    {{tile_cols, whole.dims[0].strides}, {tile_rows, whole.dims[across].strides}});
+  tiled.dims.insert(tiled.dims.begin() + along, {{tile_cols, whole.dims[along].strides},
+                                                 {tile_rows, whole.dims[across].strides}});
   std::vector<Piece> pieces;
   AddWithinLimits(tiled, pieces);
-  AddWithinLimits(whole.Slice(0, tiled_cols, cols), pieces);
-  AddWithinLimits(whole.Slice(0, 0, tiled_cols).Slice(across, tiled_rows, rows), pieces);
+  AddWithinLimits(whole.Slice(along, tiled_cols, cols), pieces);
+  AddWithinLimits(whole.Slice(along, 0, tiled_cols).Slice(across, tiled_rows, rows), pieces);
   return pieces;
 }
 
@@ -147,10 +148,16 @@ std::vector<Piece> CutIntoPieces(const IterationSpace& space, int width) {
   if (is_regular || untiled.empty()) return untiled;
 
   std::vector<std::vector<Piece>> ways = {untiled};
-  // A warp covers several short rows as it is.
-  if (const int across = space.TransposedDim(); across != 0 && whole.dims[0].size > 8 * width) {
-    for (const int tile_cols : {4 * width, 2 * width})
-      ways.push_back(CutIntoTiles(whole, across, tile_cols));
+  // The columns are the first dim that makes a row long. A warp covers several short rows as it is.
+  const int across = space.TransposedDim();
+  std::int64_t inside = 1;
+  int along = 0;
+  while (along < across && inside * whole.dims[along].size <= std::int64_t{8} * width)
+    inside *= whole.dims[along++].size;
+  if (along < across && inside <= width) {
+    for (const int tile_size : {4 * width, 2 * width})
+      ways.push_back(
+          CutIntoTiles(whole, along, across, std::bit_floor<std::uint64_t>(tile_size / inside)));
   }
   // Narrower tiles must gain enough to make up for shorter runs in DRAM.
   constexpr double kLeastGain = 1.25;

@@ -139,7 +139,12 @@ def where(g: Builder, condition: Any, x: Any, y: Any) -> Any:
     return g.where(condition, g.typed(x, g.dtype), g.typed(y, g.dtype))
 
 
-converts("masked_fill.Scalar")(lambda g, x, mask, value: g.where(mask, float(value), x))
+@converts("masked_fill.Scalar")
+def masked_fill(g: Builder, x: Any, mask: Any, value: float) -> Any:
+    if value != 0 or mask.shape == g.shape or x.shape != g.shape:
+        return g.where(mask, float(value), x)
+    # A chain reads no bools, but it has this choice between x and 0.
+    return g.relu_grad(g.expand(g.cast(g.logical_not(mask), x.dtype), x.shape), x)
 
 
 @converts("native_dropout_backward")
