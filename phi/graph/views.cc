@@ -103,6 +103,20 @@ ValueId Sliced(Program& program, ValueId value, int dim, std::int64_t begin, std
   return program.Add(kSlice, {value}, {{"axis", dim}, {"range", {begin, end, 1}}});
 }
 
+Rearrangements::Rearrangements(const Program& program, ValueId value) : source_(value) {
+  constexpr std::size_t kMaxViews = 8;
+  for (const Node* view = program.SoleProducer(source_);
+       view != nullptr && IsRearrangement(*view) && views_.size() < kMaxViews;
+       view = program.SoleProducer(source_ = view->inputs[0]))
+    views_.push_back(view);
+}
+
+ValueId Rearrangements::Of(Program& program, ValueId other) const {
+  for (auto view = views_.rbegin(); view != views_.rend(); ++view)
+    other = program.Add((*view)->op, {other}, (*view)->attributes);
+  return other;
+}
+
 Dims ViewShape(const Node& view, const Dims& input) {
   if (view.op == kReshape) return ReshapedTo(view.attributes.at("shape").list(), input);
   if (view.op == kTranspose) return Permuted(input, OrderOf(view, input.size()));

@@ -19,9 +19,27 @@ inline bool IsRearrangement(const Node& node) {
 }
 inline std::string_view ShortName(std::string_view op) { return op.substr(op.find(':') + 1); }
 
-/// For passes. It is `value` itself if that has the shape.
+// For passes.
+
+/// `value` itself if it has that shape. It must have elements, since a size of 0 means the input's.
 ValueId Reshaped(Program& program, ValueId value, const Dims& shape);
 ValueId Sliced(Program& program, ValueId value, int dim, std::int64_t begin, std::int64_t end);
+
+/// The reshapes and transposes that lead to `value` and to nothing else.
+class Rearrangements {
+ public:
+  Rearrangements(const Program& program, ValueId value);
+
+  ValueId source() const { return source_; }
+  /// The last comes first.
+  const std::vector<const Node*>& views() const { return views_; }
+  /// Adds the same views of another source.
+  ValueId Of(Program& program, ValueId other) const;
+
+ private:
+  ValueId source_;
+  std::vector<const Node*> views_;
+};
 
 /// Checks the node's attributes. It accepts unknown dims.
 Dims ViewShape(const Node& view, const Dims& input);

@@ -133,6 +133,21 @@ TEST_P(Passes, RepeatAScalingInTheChainOfEachReader) {
   ExpectSteps(net_("add", {scaled, x_}), "fuse_chains", {kChain, kChain});
 }
 
+TEST_P(Passes, SimplifyThePaddingOfAnyRank) {
+  const Term y =
+      net_("pad", {net_.Input({2, 3, 2, 3, 2})}, {{"paddings", std::vector<std::int64_t>(10)}});
+  ExpectSteps(net_("tanh", {y}), "simplify", {"tanh"});
+}
+
+TEST_P(Passes, SimplifyNoProductOfNothing) {
+  const std::vector<TensorMeta> metas = {{DType::kFloat32, {2, 3, 4, 0}, {}, device()},
+                                         {DType::kFloat32, {6, 0, 5}, {}, device()}};
+  Graph graph;
+  const Graph::Value x = graph.Reshape(graph.Input(DType::kFloat32, metas[0].shape), {6, 4, -1});
+  graph.Output(graph.Apply("matmul", {x, graph.Input(DType::kFloat32, metas[1].shape)}));
+  EXPECT_EQ(OpsOf(GraphPlan(context_, graph, metas)), Ops{"matmul"});
+}
+
 TEST_P(Passes, SimplifyNothingThatKeepsOnlyItsShape) {
   const Term y =
       net_("pad", {net_.Slice(x_, 2, 6, 7, -1)}, {{"paddings", {0, 0, 0, 0, 0, 0, 1, -1}}});
@@ -158,7 +173,11 @@ TEST_P(Passes, FoldANumberIntoTheFiltersThatReadIt) {
 }
 
 TEST_P(Passes, FoldNoNumberThatAFilterMightNotHold) {
-  ExpectUnchanged(net_.Conv(net_("multiply", {x_, Near(1e-3)}), 5), {"multiply", "conv2d"});
+  Network net(random_, DType::kFloat16);
+  const Term small = net("multiply", {net.Input({1, 1, 3, 3}), net.Constant({}, 0.25, 0.25)});
+  const Term x = net("multiply", {net("tanh", {small}), net.Constant({}, 8, 8)});
+  net.Output(net("conv2d", {x, net.Constant({2, 1, 1, 1}, 9000, 9000)}));
+  EXPECT_EQ(OpsOf(Check(net, context_, {}, 1e-2)), (Ops{kChain, "conv2d"}));
 }
 
 TEST_P(Passes, KeepTheChannelsLastThroughAShuffle) {

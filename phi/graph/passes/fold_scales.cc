@@ -163,8 +163,7 @@ class Folder {
 
 // Gives the tensor that `product` scales, once its readers' filters have the number.
 ValueId FoldIntoReaders(Program& program, const Node& product) {
-  // A number further from 1 could take a 16-bit filter out of its range.
-  constexpr double kLargestFactor = 8;
+  constexpr double kLargestFactor = 1 << 10;
   const int side = program.IsTensor(product.inputs[0]) ? 0 : 1;
   const ValueId x = product.inputs[side];
   const ValueId number = product.inputs[1 - side];
@@ -196,8 +195,12 @@ ValueId FoldIntoReaders(Program& program, const Node& product) {
 }  // namespace
 
 void FoldScales(Program& program, const PassContext& context) {
+  const bool lowers_to_float16 =
+      context.precision.level != PrecisionLevel::kOff && context.precision.dtype == DType::kFloat16;
   Rewrite(program, [&](const Node& node) {
-    return IsBinary(node, "multiply") ? FoldIntoReaders(program, node) : kNoValue;
+    // The number could take a float16 filter out of its range.
+    const bool has_range = !lowers_to_float16 && program.dtype(node.output()) != DType::kFloat16;
+    return has_range && IsBinary(node, "multiply") ? FoldIntoReaders(program, node) : kNoValue;
   });
   Rewrite(program, [&](const Node& node) {
     const bool is_arithmetic =

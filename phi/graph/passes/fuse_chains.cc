@@ -214,7 +214,7 @@ class Chain {
         NumElements(program_.shape(result)) == NumElements(program_.shape(root_.output()));
     const auto is_taken = [&](NodeId user) { return taken_.contains(user); };
     const bool is_private = is_root || std::ranges::all_of(program_[result].users, is_taken);
-    // Widening costs nothing, so each chain does it for itself, whatever else reads the result.
+    // What costs next to nothing is done by each chain for itself, whatever else reads the result.
     if (!is_cast && !(is_call && (is_private || IsCheapForItsReaders(program_, node))))
       return false;
     std::set<ValueId> inputs = inputs_;

@@ -30,20 +30,15 @@ ValueId SameCast(const Program& program, const Node& cast, ValueId value) {
 }
 
 ValueId NarrowBefore(Program& program, const Node& cast) {
-  std::vector<const Node*> views;
-  ValueId source = cast.inputs[0];
-  for (const Node* view = program.SoleProducer(source); view != nullptr && IsRearrangement(*view);
-       view = program.SoleProducer(source = view->inputs[0]))
-    views.push_back(view);
+  const Rearrangements views(program, cast.inputs[0]);
+  const ValueId source = views.source();
   const Node* before = program.ProducerOf(source);
   const bool undoes =
       Widens(program, before) && program.dtype(before->inputs[0]) == program.dtype(cast.output());
-  ValueId result = undoes ? before->inputs[0] : SameCast(program, cast, source);
-  if (result == kNoValue && views.empty()) return kNoValue;
-  if (result == kNoValue) result = AddLike(program, cast, {source});
-  for (auto view = views.rbegin(); view != views.rend(); ++view)
-    result = AddLike(program, **view, {result});
-  return result;
+  if (const ValueId known = undoes ? before->inputs[0] : SameCast(program, cast, source);
+      known != kNoValue)
+    return views.Of(program, known);
+  return source == cast.inputs[0] ? kNoValue : views.Of(program, AddLike(program, cast, {source}));
 }
 
 }  // namespace

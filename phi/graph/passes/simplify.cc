@@ -15,7 +15,7 @@ bool IsOne(const Program& program, ValueId value) {
 // Whether it gives its first input, if that has the result's shape and dtype.
 bool IsIdentity(const Program& program, const Node& node) {
   if (node.op == "pad" || node.op == "pad3d")
-    return std::ranges::all_of(node.attributes.at("paddings").list(), std::logical_not());
+    return std::ranges::all_of(node.attributes.at("paddings").integers(), std::logical_not());
   if (node.op == "multiply" || node.op == "divide") return IsOne(program, node.inputs[1]);
   if (node.op == kTranspose) return std::ranges::is_sorted(node.attributes.at("order").list());
   if (node.op == kSlice) return node.attributes.at("range").list()[2] > 0;
@@ -23,7 +23,7 @@ bool IsIdentity(const Program& program, const Node& node) {
 }
 
 // Of two reshapes, only the last is needed.
-ValueId Reshape(Program& program, ValueId value, const Dims& shape) {
+ValueId ReshapedAtOnce(Program& program, ValueId value, const Dims& shape) {
   const Node* reshape = program.SoleProducer(value, kReshape);
   return Reshaped(program, reshape != nullptr ? reshape->inputs[0] : value, shape);
 }
@@ -48,7 +48,8 @@ class Unflattener {
   ValueId operator()(const Node& product) const {
     const Dims& result = program_.shape(product.output());
     const auto is_stack = [&](ValueId value) {
-      return program_.shape(value).size() == 3 && program_.shape(value)[0] == result[0];
+      const Dims& shape = program_.shape(value);
+      return shape.size() == 3 && shape[0] == result[0] && NumElements(shape) > 0;
     };
     const auto factors = std::span(product.inputs).first(2);
     if (!std::ranges::all_of(factors, is_stack) ||
@@ -89,7 +90,7 @@ class Unflattener {
     const Dims shape = ShapeLike(stack, model);
     const ValueId before = BeforeReshape(stack);
     const ValueId whole =
-        program_.shape(before) == shape ? before : Reshape(program_, stack, shape);
+        program_.shape(before) == shape ? before : ReshapedAtOnce(program_, stack, shape);
     if (stack == factor) return whole;
     Dims order = shape;
     std::iota(order.begin(), order.end(), 0);
@@ -108,7 +109,7 @@ void Simplify(Program& program, const PassContext& context) {
     if (program.IsConstant(input)) return kNoValue;
     if (AreAlike(program, input, node.output()) && IsIdentity(program, node)) return input;
     if (node.op == kReshape && program.SoleProducer(input, kReshape) != nullptr)
-      return Reshape(program, input, program.shape(node.output()));
+      return ReshapedAtOnce(program, input, program.shape(node.output()));
     return node.op == "matmul" && MayReadInPlace(program, node, context.device)
                ? Unflattener(program)(node)
                : kNoValue;

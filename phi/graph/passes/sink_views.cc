@@ -10,21 +10,10 @@
 namespace phi::inline v1::graph {
 namespace {
 
-constexpr std::size_t kMaxViews = 4;
-
-// Only the views that `value` alone is made by, the last first.
-std::vector<const Node*> ViewsOf(const Program& program, ValueId value) {
-  std::vector<const Node*> views;
-  for (const Node* node = program.SoleProducer(value);
-       node != nullptr && IsRearrangement(*node) && views.size() < kMaxViews;
-       node = program.SoleProducer(node->inputs[0]))
-    views.push_back(node);
-  return views;
-}
-
 // Ops that have moved here already may lie between the layer and its views.
 bool FollowsALayer(const Program& program, const Node* node) {
-  for (std::size_t passed = 0; node != nullptr && passed < kMaxViews; ++passed) {
+  constexpr int kMaxOps = 4;
+  for (int passed = 0; node != nullptr && passed < kMaxOps; ++passed) {
     if (node->op == "matmul" || ConvKindOf(*node)) return true;
     if (!IsPlainElementwise(*node) && !IsBatchNorm(*node)) break;
     node = program.SoleProducer(
@@ -69,10 +58,10 @@ ValueId SinkExpand(Program& program, const Node& node, std::size_t side) {
 
 ValueId SinkAt(Program& program, const Node& node, std::size_t side) {
   if (const ValueId moved = SinkExpand(program, node, side); moved != kNoValue) return moved;
-  const std::vector<const Node*> views = ViewsOf(program, node.inputs[side]);
-  if (views.empty()) return kNoValue;
+  const Rearrangements run(program, node.inputs[side]);
+  if (run.views().empty()) return kNoValue;
   std::vector<ValueId> inputs = node.inputs;
-  inputs[side] = views.back()->inputs[0];
+  inputs[side] = run.source();
   const Node* before = program.SoleProducer(inputs[side]);
   const bool joins_a_chain =
       before != nullptr && IsPlainElementwise(*before) && HasOneTensor(program, node);
@@ -85,15 +74,12 @@ ValueId SinkAt(Program& program, const Node& node, std::size_t side) {
     if (!program.IsConstant(other) &&
         (node.op != "add" || !AreAlike(program, other, node.output())))
       return kNoValue;
-    for (const Node* view : views) {
+    for (const Node* view : run.views()) {
       other = BeforeView(program, *view, other);
       if (other == kNoValue) return kNoValue;
     }
   }
-  ValueId result = AddLike(program, node, inputs);
-  for (auto view = views.rbegin(); view != views.rend(); ++view)
-    result = program.Add((*view)->op, {result}, (*view)->attributes);
-  return result;
+  return run.Of(program, AddLike(program, node, inputs));
 }
 
 ValueId SinkNorm(Program& program, const Node& norm) {

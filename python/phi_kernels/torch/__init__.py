@@ -17,11 +17,9 @@ from phi_kernels.torch._split import Splitter
 __all__ = ["Backend", "LeftOp", "compile_graph"]
 
 # These read none of their first argument's elements, and would wait for them.
+_SHAPED_LIKE = ("empty_like", "new_empty", "new_empty_strided", "new_ones", "new_zeros")
 _DECOMPOSITIONS = get_decompositions(
-    [
-        getattr(torch.ops.aten, name)
-        for name in ("empty_like", "new_empty", "new_empty_strided", "new_ones", "new_zeros")
-    ]
+    [getattr(torch.ops.aten, name) for name in (*_SHAPED_LIKE, "glu", "glu_backward")]
 )
 
 

@@ -56,8 +56,7 @@ class MapKernel final : public Kernel {
                               threads * form.shared_bytes);
       };
       Part& part = parts_.emplace_back(Part{params, piece.offsets, launch(function.general)});
-      if (function.regular.kernel != nullptr && !piece.interleaves &&
-          FillRegularTerms(part.params, width_))
+      if (function.regular.kernel != nullptr && FillRegularTerms(part.params, width_))
         part.regular = launch(function.regular);
     }
   }
@@ -74,6 +73,7 @@ class MapKernel final : public Kernel {
       // A misaligned pointer has cost the result its vectors.
       if (params.result.mode != part.params.result.mode) params.spacing_log2 = kWarpSizeLog2;
       if (params.spacing_log2 != 0) {
+        regular = false;
         for (const int index : used_) OperandOf(params, index).Interleave();
       }
       (regular ? *part.regular : part.launch)(args.context.stream(), params);

@@ -127,6 +127,30 @@ def roll(g: Builder, x: Any, shifts: list[int], dims: list[int]) -> Any:
     return rolled(x, [(dim, cut) for dim, cut in cuts if cut])
 
 
+@converts("flip")
+def flip(g: Builder, x: Any, dims: list[int]) -> Any:
+    for dim in dims if x.shape else ():
+        x = g.slice(x, dim, None, None, -1)
+    return x
+
+
+@converts("repeat")
+def repeat(g: Builder, x: Any, counts: list[int]) -> Any:
+    sizes = (1,) * (len(counts) - len(x.shape)) + x.shape
+    pairs = list(zip(counts, sizes, strict=True))
+    apart = [each for count, size in pairs for each in ((1, size) if count > 1 else (size,))]
+    whole = [each for count, size in pairs for each in ((count, size) if count > 1 else (size,))]
+    return g.shaped(g.expand(g.reshape(x, apart), whole), g.shape)
+
+
+@converts("slice_scatter")
+def slice_scatter(g: Builder, x: Any, part: Any, dim: int, *bounds: int | None) -> Any:
+    start, _, step = slice(*bounds).indices(x.shape[dim])
+    require(step == 1, "its step is not 1")
+    parts = g.slice(x, dim, 0, start), part, g.slice(x, dim, start + part.shape[dim], None)
+    return cat(g, [each for each in parts if each.shape[dim] > 0], dim)
+
+
 @converts("constant_pad_nd")
 def constant_pad(g: Builder, x: Any, widths: list[int], value: float) -> Any:
     pairs = [widths[i : i + 2] or [0, 0] for i in reversed(range(0, 2 * len(x.shape), 2))]
