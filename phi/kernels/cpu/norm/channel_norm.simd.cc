@@ -13,18 +13,26 @@
 namespace phi::inline v1::cpu {
 namespace {
 
-// Sets to[i] = function(from[i]...). The activations have no vector form in double precision.
+// The activations have no vector form in double precision.
+template <class Function, class V, class... More>
+PHI_INLINE V OnLanes(const Function& function, V first, More... more) {
+  if constexpr (std::same_as<V, Vec>) {
+    return function(first, more...);
+  } else {
+    for (int lane = 0; lane < kLanesOf<double>; ++lane)
+      first[lane] = function(first[lane], more[lane]...);
+    return first;
+  }
+}
+
+// Sets to[i] = function(from[i]...).
 template <class Function, class Real, class... Reals>
 [[gnu::noinline]] void Transform(Function function, std::int64_t size, Real* to,
                                  const Reals*... from) {
-  if constexpr (std::same_as<Real, float>) {
-    ForEachVector<float>(
-        0, size, [&](std::int64_t i, auto count) __attribute__((always_inline)) {
-          StoreFirst(to + i, function(LoadFirst(from + i, count)...), count);
-        });
-  } else {
-    for (std::int64_t i = 0; i < size; ++i) to[i] = function(from[i]...);
-  }
+  ForEachVector<Real>(
+      0, size, [&](std::int64_t i, auto count) __attribute__((always_inline)) {
+        StoreFirst(to + i, OnLanes(function, LoadFirst(from + i, count)...), count);
+      });
 }
 
 template <class Real>
@@ -250,19 +258,35 @@ class ChannelNormKernel final : public Kernel {
       });
     }
 
+    // One loop reads all the tensors, since memory is slow to give one at a time in short bursts.
+    // `other` is z, or the activation's result if the slope comes from that.
+    template <class Slope>
+    [[gnu::noinline]] void ApplySlope(Slope slope, const NormRun& run, const Real* x,
+                                      const Real* other, const Real* grad, Real* to) const {
+      const auto load = [size = run.size](const Real* from, std::int64_t i, auto count) {
+        Prefetch(from + i + size);
+        return LoadFirst(from + i, count);
+      };
+      const bool normalizes = !norm.slope_from_output;
+      Map(
+          run, to,
+          [=](const NormCoefficients<V>& each, std::int64_t i, auto count)
+              __attribute__((always_inline)) {
+                V at = each.Normalized(load(x, i, count));
+                if (other != nullptr)
+                  at = normalizes ? at + load(other, i, count) : load(other, i, count);
+                return OnLanes(slope, at, load(grad, i, count));
+              });
+    }
+
     // The gradient of the norm's own result, before the activation.
     const Real* ReadGrad(const NormRun& run, const Real* x, const Worker& leader) const {
       const Real* grad = Read(norm.in.out_grad, run, kGrad);
       if (norm.activation == Activation::kIdentity) return grad;
-      const Real* at = buffer(kResult);
-      if (norm.slope_from_output) {
-        at = Read(norm.in.out, run, kResult);
-      } else {
-        leader.Normalize(run, x, Read(norm.in.z, run, kOther), {}, buffer(kResult));
-      }
+      const Real* other = Read(norm.slope_from_output ? norm.in.out : norm.in.z, run, kOther);
       functors::VisitActivationGrad(
           norm.activation, Constant<Number>(norm.leaky_slope), norm.slope_from_output,
-          [&](auto function) { Transform(function, run.size, buffer(kGrad), at, grad); });
+          [&](auto slope) { leader.ApplySlope(slope, run, x, other, grad, buffer(kGrad)); });
       return buffer(kGrad);
     }
 
