@@ -1,4 +1,6 @@
 // Padding, concat, split and the pixel shuffles, and their gradients.
+#include <numeric>
+
 #include "tests/support/layer_test.h"
 
 namespace phi::testing {
@@ -161,6 +163,39 @@ TEST_P(Copies, LongLinesGiveWhatStridedCopiesDo) {
            {{"paddings", Dims{width(), width(), width(), width()}},
             {"mode", OneOf({"reflect", "replicate", "circular"})}});
   });
+}
+
+TEST_P(Copies, PermuteShortDims) {
+  for (int trial = 0; trial < Scaled(200) && !HasFailure(); ++trial) {
+    const DType dtype = OneOf(
+        {DType::kUInt8, DType::kBFloat16, DType::kFloat32, DType::kInt64, DType::kComplex128});
+    Dims shape;
+    while (shape.size() < 6 && NumElements(shape) < 2000)
+      shape.push_back(OneOf({2, 2, 3, 4, 8, 21, 70}));
+    Array x = FilledArray(shape, 0);
+    for (Value& value : x.values) value = static_cast<double>(random_() % 128);
+    Dims order = shape;
+    std::iota(order.begin(), order.end(), 0);
+    std::shuffle(order.begin(), order.end() - (Flip() ? 1 : 0), random_);
+    const auto permuted = [&](const Dims& dims) {
+      Dims result;
+      for (const std::int64_t dim : order) result.push_back(dims[static_cast<int>(dim)]);
+      return result;
+    };
+    const Tensor given = Upload(dtype, x, NextLayout());
+    const Tensor view = given.AsStrided(permuted(shape), permuted(given.strides()));
+    Array expected = FilledArray(view.shape(), 0);
+    const Dims steps = permuted(RowMajorStrides(shape));
+    for (std::int64_t i = 0; i < NumElements(shape); ++i) {
+      std::int64_t source = 0;
+      std::int64_t rest = i;
+      for (int dim = shape.size() - 1; dim >= 0; rest /= view.shape()[dim--])
+        source += rest % view.shape()[dim] * steps[dim];
+      expected.values[i] = x.values[source];
+    }
+    ExpectFromEveryKernel("cast", {view}, {{"dtype", dtype}}, {ExpectedOutput{dtype, expected}},
+                          NextLayout());
+  }
 }
 
 TEST_P(Copies, ConcatTakesEmptyInputsInAnyPlace) {

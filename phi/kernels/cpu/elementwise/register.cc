@@ -3,6 +3,7 @@
 #include "phi/kernels/common/elementwise/op_list.h"
 #include "phi/kernels/common/quantize/candidate.h"
 #include "phi/kernels/common/quantize/functors.h"
+#include "phi/kernels/cpu/copy/permute.h"
 #include "phi/kernels/cpu/elementwise/elementwise_loop.h"
 #include "phi/kernels/cpu/elementwise/scalar_loops.h"
 #include "phi/kernels/cpu/register.h"
@@ -107,6 +108,7 @@ Loop CastLoop(DType from, DType to, Isa isa) {
 
 std::shared_ptr<const Kernel> MakeCast(const IterationSpace& space, const Problem& problem,
                                        Context& context) {
+  if (auto permute = MakePermute(space, context.options().threads)) return permute;
   const Loop loop = CastLoop(space.operands[0].dtype, space.operands[kFirstResult].dtype,
                              context.options().max_isa);
   return std::make_shared<ElementwiseKernel>(space, kCastRecipe, Loops{loop}, problem,
