@@ -296,7 +296,7 @@ class ResponseNorm(nn.Module):
         self.conv, self.weight = nn.Conv2d(3, 32, 1), nn.Parameter(torch.randn(32, 1, 1))
 
     def forward(self, x):
-        x = self.conv(x)
+        x = f.dropout(self.conv(x), 0)
         return self.weight * (x * x.mean((2, 3), keepdim=True))
 
 

@@ -29,6 +29,9 @@ struct ReduceDims {
       place = {place.offset + count * dim.stride, place.steps + count * dim.step};
     };
     int dim = 0;
+#ifdef __CUDA_ARCH__
+#pragma unroll 1
+#endif
     for (; dim + 1 < rank; ++dim) {
       const std::int64_t rest = divide(position, dim);
       move(dims[dim], position - rest * dims[dim].size);

@@ -119,18 +119,11 @@ MapFunction<ChainParams> FunctionFor(const IterationSpace& space, const ChainPro
   const auto holds_bytes = [](const SpaceOperand& operand) { return SizeOf(operand.dtype) == 1; };
   if (std::ranges::any_of(space.operands, holds_bytes))
     return FunctionOf<ByteOrFloatCodec<FloatCodec>>(program);
-  if (!program.may_be_wide()) return FunctionOf<FloatCodec>(program);
-  if (IsAllHalves(space)) return FunctionOfHalves(program, space.SizeOf(kFirstResult));
-  // Beside 16-bit tensors, a few float32 parameters leave no more time for an element.
-  bool has_long_floats = false;
-  for (int operand = 0; operand < kSpaceOperands; ++operand) {
-    has_long_floats |= space.operands[operand].is_tensor() &&
-                       !IsHalf(space.operands[operand].dtype) &&
-                       space.SizeOf(operand) == space.size();
-  }
-  if (std::getenv("PHI_ALL")) has_long_floats = false;
-  return has_long_floats ? FunctionOf<FloatCodec>(program)
-                         : FunctionOf<BasicFloatCodec<kHalves>>(program);
+  const auto holds_halves = [](const SpaceOperand& operand) { return IsHalf(operand.dtype); };
+  if (!program.may_be_wide() || std::ranges::none_of(space.operands, holds_halves))
+    return FunctionOf<FloatCodec>(program);
+  return IsAllHalves(space) ? FunctionOfHalves(program, space.SizeOf(kFirstResult))
+                            : FunctionOf<BasicFloatCodec<kHalves>>(program);
 }
 
 std::shared_ptr<const Kernel> MakeChain(const IterationSpace& space,

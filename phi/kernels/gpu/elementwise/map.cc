@@ -10,7 +10,6 @@ namespace {
 using Operand = DeviceOperand<std::uint32_t>;
 
 constexpr std::uint32_t kSmallThreadCount = 1 << 16;
-constexpr int kWarpSizeLog2 = std::countr_zero<unsigned>(kWarpSize);
 
 // Returns whether the regular kernel can serve, given aligned pointers.
 template <class Params>
@@ -35,7 +34,7 @@ class MapKernel final : public Kernel {
     }
     for (const Piece& piece : CutIntoPieces(space, width_)) {
       Params params = extras;
-      params.spacing_log2 = piece.interleaves ? kWarpSizeLog2 : 0;
+      params.spacing = piece.interleaves ? kWarpSize : 1;
       params.count = 1;
       for (const SpaceDim& dim : piece.dims) params.count *= dim.size;
       int next_term = 0;
@@ -71,8 +70,8 @@ class MapKernel final : public Kernel {
         regular &= operand.IsRegular(operand.stride);
       }
       // A misaligned pointer has cost the result its vectors.
-      if (params.result.mode != part.params.result.mode) params.spacing_log2 = kWarpSizeLog2;
-      if (params.spacing_log2 != 0) {
+      if (params.result.mode != part.params.result.mode) params.spacing = kWarpSize;
+      if (params.spacing != 1) {
         regular = false;
         for (const int index : used_) OperandOf(params, index).Interleave();
       }

@@ -1,6 +1,7 @@
 // The kernels of map.h: a general one for any strides, and one for vectors and single elements.
 #pragma once
 
+#include "phi/kernels/gpu/arch/sizes.h"
 #include "phi/kernels/gpu/elementwise/codec.cuh"
 #include "phi/kernels/gpu/elementwise/map.h"
 
@@ -10,7 +11,7 @@ namespace phi::inline v1::gpu {
 template <int kWidth, bool kRegular, class Params>
 __device__ __forceinline__ std::uint32_t FirstIndex(const Params& params) {
   const std::uint32_t thread = blockIdx.x * blockDim.x + threadIdx.x;
-  const std::uint32_t lane = kRegular ? 0 : thread & ((1U << params.spacing_log2) - 1);
+  const std::uint32_t lane = kRegular ? 0 : thread & (params.spacing - 1);
   return (thread - lane) * kWidth + lane;
 }
 
@@ -21,17 +22,19 @@ __device__ __forceinline__ Place<std::int32_t, kWidth> Locate(
   Place<std::int32_t, kWidth> place;
   place.data = operand.data;
   place.dtype = operand.dtype;
-  place.count = min(((params.count - first - 1) >> params.spacing_log2) + 1, kWidth);
+  const std::uint32_t spacing = params.spacing;
+  const std::uint32_t left = params.count - first;
+  place.count = min(spacing == 1 ? left : (left + kWarpSize - 1) / kWarpSize, kWidth);
   place.is_vector = operand.mode == Operand::kVector && place.count == kWidth;
-  const std::uint32_t spacing = 1U << params.spacing_log2;
+  const std::uint32_t step = spacing * operand.stride;
   if (operand.mode != Operand::kScattered) {
     const std::uint32_t start = operand.Offset(params.terms, first);
 #pragma unroll
-    for (int i = 0; i < kWidth; ++i) place.offsets[i] = start + i * spacing * operand.stride;
+    for (int i = 0; i < kWidth; ++i) place.offsets[i] = start + i * step;
     return place;
   }
 #pragma unroll
-  for (int i = 0; i < kWidth; ++i) place.offsets[i] = (first + i * spacing) * operand.stride;
+  for (int i = 0; i < kWidth; ++i) place.offsets[i] = first * operand.stride + i * step;
 #pragma unroll 1
   for (int k = operand.first_term; k < operand.end_term; ++k) {
     const IndexTerm<std::uint32_t> term = params.terms[k];

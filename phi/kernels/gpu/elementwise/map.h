@@ -20,8 +20,8 @@ struct BasicMapParams {
   static constexpr int kMaxTerms = (kMaxRank + 1) * (kTensors + 1);
 
   std::uint32_t count;
-  /// Of the distance between a thread's indices.
-  int spacing_log2;
+  /// From one of a thread's indices to the next: 1, or the size of a warp.
+  std::uint32_t spacing;
   DeviceOperand<std::uint32_t> result;
   DeviceOperand<std::uint32_t> arguments[kArguments];
   /// Each argument's terms again, padded with zeros, at places that are known at compile time.

@@ -111,8 +111,9 @@ int ChooseInterleaving(const IterationSpace& space, Piece& piece, int width) {
   const int consecutive = CyclesOfWarp(space, piece, width);
   piece.interleaves = true;
   const int interleaved = CyclesOfWarp(space, piece, width);
-  piece.interleaves = interleaved < consecutive;
-  return std::min(consecutive, interleaved);
+  // Giving up a result's vectors also costs an index for each element, which the cycles leave out.
+  piece.interleaves = interleaved * (IsWhole(piece, kFirstResult, width) ? 2 : 1) < consecutive;
+  return piece.interleaves ? interleaved : consecutive;
 }
 
 }  // namespace
@@ -155,11 +156,15 @@ std::vector<Piece> CutIntoPieces(const IterationSpace& space, int width) {
   while (along < across && inside * whole.dims[along].size <= std::int64_t{8} * width)
     inside *= whole.dims[along++].size;
   if (along < across && inside <= width) {
-    for (const int tile_size : {4 * width, 2 * width})
+    const auto cut = [&](std::int64_t size) {
       ways.push_back(
-          CutIntoTiles(whole, along, across, std::bit_floor<std::uint64_t>(tile_size / inside)));
+          CutIntoTiles(whole, along, across, std::bit_floor<std::uint64_t>(size / inside)));
+    };
+    cut(std::int64_t{4} * width);
+    // Lanes that take turns each read a line of their own, so fewer columns suit them.
+    if (!IsWhole(ways.back().front(), kFirstResult, width)) cut(std::int64_t{2} * width);
   }
-  // Narrower tiles must gain enough to make up for shorter runs in DRAM.
+  // Tiles must gain enough to make up for shorter runs in DRAM.
   constexpr double kLeastGain = 1.25;
   double least = INT_MAX;
   std::vector<Piece> best;

@@ -94,9 +94,9 @@ struct Totals {
   }
   __device__ static Total Start() { return Of(Reducer::template kIdentity<Lane>, 0); }
 
-  /// Of neighbours along the innermost dim that is kept, the first of which goes to `place`.
+  /// Of neighbours along the innermost dim that is kept.
   template <int kCount>
-  __device__ static void Finish(const ReduceData& data, ReduceDims::Place place,
+  __device__ static void Finish(const ReduceData& data, std::int64_t first,
                                 const Pack<Total, kCount>& totals) {
     const auto result_of = [&](const Total& total) {
       if constexpr (Reducer::kLocates) {
@@ -110,7 +110,8 @@ struct Totals {
     Pack<decltype(result_of(totals[0])), kCount> results;
 #pragma unroll
     for (int i = 0; i < kCount; ++i) results[i] = result_of(totals[i]);
-    StoreAs(data.output_dtype, data.out, place.steps, data.kept.dims[0].step, results);
+    StoreAs(data.output_dtype, data.out, data.kept.Locate(first).steps, data.kept.dims[0].step,
+            results);
   }
 
   // The second launch.
@@ -122,7 +123,7 @@ struct Totals {
         },
         [&](std::int64_t /*part*/, Total more) { total = Reducer::Combine(total, more); });
     total = team.Combine(total, [](Total a, Total b) { return Reducer::Combine(a, b); });
-    if (team.leads()) Finish(data, data.kept.Locate(team.owner()), Pack<Total, 1>{total});
+    if (team.leads()) Finish(data, team.owner(), Pack<Total, 1>{total});
   }
 };
 
@@ -141,8 +142,7 @@ struct Fold {
   __device__ static void Run(const Team& team, const TeamLayout& /*layout*/,
                              const ReduceData& data) {
     const std::int64_t first = team.owner() * kResults;
-    const ReduceDims::Place own = data.kept.Locate(first);
-    const std::int64_t start = own.offset;
+    const std::int64_t start = data.kept.Locate(first).offset;
     Pack<typename Sums::Total, kResults> totals;
 #pragma unroll
     for (auto& total : totals.elements) total = Sums::Start();
@@ -170,7 +170,7 @@ struct Fold {
         });
     totals = team.CombineEach(totals, [](auto a, auto b) { return Reducer::Combine(a, b); });
     if (!team.leads()) return;
-    if (data.parts == 1) return Sums::Finish(data, own, totals);
+    if (data.parts == 1) return Sums::Finish(data, first, totals);
     auto* const partials =
         static_cast<typename Sums::Total*>(data.partials) + team.part() * data.kept.size + first;
 #pragma unroll
