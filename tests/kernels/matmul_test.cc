@@ -53,6 +53,33 @@ TEST_P(Matmuls, TakeTheHeadsOfAttentionInAnyLayout) {
   }
 }
 
+TEST_P(Matmuls, TakeManyRowsTimesATinyMatrix) {
+  is_plain_ = false;
+  for (int trial = 0; trial < Scaled(40) && !HasFailure(); ++trial) {
+    dtype_ = OneOf({DType::kFloat32, DType::kFloat16, DType::kBFloat16});
+    const MatmulCase c{{},
+                       {},
+                       OneOf({1, 85, 680, 2049, 5000}),
+                       Between(random_, 1, 8),
+                       Between(random_, 1, 8),
+                       Flip(),
+                       Flip()};
+    const Array x = Draw(c.x_shape());
+    const Array y = Draw(c.y_shape());
+    const Array bias = Draw({c.columns});
+    const Array residual = Draw(c.out_shape());
+    ExpectedOutput expected = Sums(c.Forward(x, y), c.terms + 2);
+    for (std::size_t i = 0; i < expected.values.values.size(); ++i) {
+      Value& value = expected.values.values[i];
+      expected.library_rounding = std::max(
+          expected.library_rounding, Epsilon(dtype_) / 2 * static_cast<double>(std::abs(value)));
+      value += bias.values[i % c.columns] + residual.values[i];
+    }
+    ExpectFromEveryKernel("matmul", {Place(x), Place(y), Place(bias), Place(residual)},
+                          c.attributes(), {expected}, NextLayout());
+  }
+}
+
 TEST_P(Matmuls, FuseBiasResidualAndActivation) {
   UntilEveryCandidateRan("matmul", kFloatDTypes, {}, [&] {
     ForRandomCases([&](const MatmulCase& c) {

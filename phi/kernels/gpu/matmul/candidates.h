@@ -15,6 +15,9 @@ Offer OfferBlas(const Contraction& problem, Context& context);
 /// 16-bit floats, as many small or thin matrices in any layout, with no epilogue.
 Offer OfferThinBatch(const Contraction& problem, Context& context);
 
+/// Any number of rows times one matrix of up to 8 by 8.
+Offer OfferFewTerms(const Contraction& problem, Context& context);
+
 /// `prepare`'s kernels for the plain product, each followed by the problem's epilogue.
 Offer OfferWithEpiloguePass(const Contraction& problem, Context& context,
                             Offer (*prepare)(const Contraction&, Context&));

@@ -30,9 +30,11 @@ Offer OfferAlignedTiles(const Contraction& problem, Context& context) {
 
 void RegisterMatmulKernels(Registry& registry) {
   const ContractionCandidate general{"fallback", OfferFallbackProduct, 0, /*last_resort=*/true};
-  AddFloatContractions(
-      registry, Backend::kGpu,
-      {{"thin_batch", OfferThinBatch, 20}, {"cublaslt", OfferFinishedBlas, 10}, general});
+  AddFloatContractions(registry, Backend::kGpu,
+                       {{"few_terms", OfferFewTerms, 20},
+                        {"thin_batch", OfferThinBatch, 20},
+                        {"cublaslt", OfferFinishedBlas, 10},
+                        general});
   constexpr int kByEstimate = 20;
   AddInt8Contractions(registry, Backend::kGpu,
                       {{"int8_direct", WithCopies<OfferInt8Direct>, kByEstimate},
