@@ -74,7 +74,8 @@ std::int64_t OffsetOf(const Piece& piece, int operand, int index) {
   std::int64_t offset = 0;
   for (const SpaceDim& dim : piece.dims) {
     offset += index % dim.size * dim.strides[operand];
-    if ((index /= static_cast<int>(dim.size)) == 0) break;
+    index /= static_cast<int>(dim.size);
+    if (index == 0) break;
   }
   return offset;
 }
