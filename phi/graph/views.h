@@ -21,7 +21,7 @@ inline std::string_view ShortName(std::string_view op) { return op.substr(op.fin
 
 // For passes.
 
-/// `value` itself if it has that shape. It must have elements, since a size of 0 means the input's.
+/// `value` itself if it has that shape. A size of 0 means the input's, so it cannot empty a dim.
 ValueId Reshaped(Program& program, ValueId value, const Dims& shape);
 ValueId Sliced(Program& program, ValueId value, int dim, std::int64_t begin, std::int64_t end);
 

@@ -22,20 +22,20 @@ class Matmuls : public TargetTest {
   ExpectedOutput Sums(const Array& sums, std::int64_t terms) const {
     return RoundedOnce(dtype_, sums, 4 * std::sqrt(static_cast<double>(terms)));
   }
+  void ExpectProduct(const MatmulCase& c) {
+    const Array x = Draw(c.x_shape());
+    const Array y = Draw(c.y_shape());
+    ExpectFromEveryKernel("matmul", {Place(x), Place(y)}, c.attributes(),
+                          {Sums(c.Forward(x, y), c.terms)}, NextLayout());
+  }
 
   DType dtype_ = DType::kFloat32;
   bool is_plain_ = true;
 };
 
 TEST_P(Matmuls, MatchTheReference) {
-  UntilEveryCandidateRan("matmul", kFloatDTypes, {}, [&] {
-    ForRandomCases([&](const MatmulCase& c) {
-      const Array x = Draw(c.x_shape());
-      const Array y = Draw(c.y_shape());
-      ExpectFromEveryKernel("matmul", {Place(x), Place(y)}, c.attributes(),
-                            {Sums(c.Forward(x, y), c.terms)}, NextLayout());
-    });
-  });
+  UntilEveryCandidateRan("matmul", kFloatDTypes, {},
+                         [&] { ForRandomCases([&](const MatmulCase& c) { ExpectProduct(c); }); });
 }
 
 TEST_P(Matmuls, TakeTheHeadsOfAttentionInAnyLayout) {
@@ -45,11 +45,7 @@ TEST_P(Matmuls, TakeTheHeadsOfAttentionInAnyLayout) {
     std::array<std::int64_t, 3> sizes = {OneOf({17, 32, 49, 64}), OneOf({1, 49, 64, 70}),
                                          OneOf({16, 49, 136, 196})};
     std::ranges::shuffle(sizes, random_);
-    const MatmulCase c{{2, 3}, {2, 3}, sizes[0], sizes[1], sizes[2], Flip(), Flip()};
-    const Array x = Draw(c.x_shape());
-    const Array y = Draw(c.y_shape());
-    ExpectFromEveryKernel("matmul", {Place(x), Place(y)}, c.attributes(),
-                          {Sums(c.Forward(x, y), c.terms)}, NextLayout());
+    ExpectProduct({{2, 3}, {2, 3}, sizes[0], sizes[1], sizes[2], Flip(), Flip()});
   }
 }
 

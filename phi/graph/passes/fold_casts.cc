@@ -44,15 +44,13 @@ ValueId FoldIntoSum(Program& program, const Node& node) {
                                            : nullptr;
   if (before == nullptr || KindOf(program.dtype(before->inputs[0])) != DTypeKind::kFloat)
     return kNoValue;
-  const DType from = program.dtype(before->inputs[0]);
   const DType between = program.dtype(before->output());
   const DType to = program.dtype(node.output());
   // A rounding that the caller asked for stays.
-  const bool folds =
-      node.op == "sum"
-          ? before->op == "cast" && IsHalf(from) && between == DType::kFloat32
-          : before->op == "sum" && (before->attributes.at("dtype").name() == "undefined" ||
-                                    SizeOf(to) < SizeOf(between));
+  const bool folds = node.op == "sum" ? Widens(program, before)
+                                      : before->op == "sum" &&
+                                            (before->attributes.at("dtype").name() == "undefined" ||
+                                             SizeOf(to) < SizeOf(between));
   if (!folds) return kNoValue;
   AttributeMap attributes = (node.op == "sum" ? node : *before).attributes;
   attributes["dtype"] = to;

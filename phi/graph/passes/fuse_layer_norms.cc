@@ -9,8 +9,7 @@ namespace {
 // The 16-bit tensor that has the same numbers, or kNoValue.
 ValueId AsHalves(const Program& program, ValueId value) {
   const Node* producer = program.ProducerOf(value);
-  if (producer != nullptr && producer->op == "cast" && program.dtype(value) == DType::kFloat32)
-    value = producer->inputs[0];
+  if (Widens(program, producer)) value = producer->inputs[0];
   return program.IsTensor(value) && IsHalf(program.dtype(value)) ? value : kNoValue;
 }
 

@@ -41,8 +41,8 @@ ValueId Diagonal(Program& program, ValueId factors, const ConvShape& shape, int 
   const std::int64_t side = shape.group_in_channels();
   const ValueId rows = program.Add("pad", {Reshaped(program, factors, {-1, 1})},
                                    {{"paddings", Dims{0, 0, 0, side}}});
-  const ValueId squares = program.Add(kSlice, {Reshaped(program, rows, {shape.groups, -1})},
-                                      {{"axis", 1}, {"range", Dims{0, side * side, 1}}});
+  const ValueId squares =
+      Sliced(program, Reshaped(program, rows, {shape.groups, -1}), 1, 0, side * side);
   Dims filter = Dims::Filled(2 + spatial_rank, 1);
   filter[0] = shape.out_channels;
   filter[1] = side;

@@ -7,11 +7,6 @@
 namespace phi::inline v1::graph {
 namespace {
 
-bool Widens(const Program& program, const Node* node) {
-  return node != nullptr && node->op == "cast" && IsHalf(program.dtype(node->inputs[0])) &&
-         program.dtype(node->output()) == DType::kFloat32;
-}
-
 ValueId WidenAfter(Program& program, const Node& view) {
   const Node* cast = program.SoleProducer(view.inputs[0]);
   return Widens(program, cast) ? AddLike(program, *cast, {AddLike(program, view, cast->inputs)})

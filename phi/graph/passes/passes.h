@@ -98,4 +98,10 @@ inline bool AreAlike(const Program& program, ValueId a, ValueId b) {
          program.dtype(a) == program.dtype(b);
 }
 
+/// Whether the node casts 16-bit floats to float32.
+inline bool Widens(const Program& program, const Node* node) {
+  return node != nullptr && node->op == "cast" && IsHalf(program.dtype(node->inputs[0])) &&
+         program.dtype(node->output()) == DType::kFloat32;
+}
+
 }  // namespace phi::inline v1::graph

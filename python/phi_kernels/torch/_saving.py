@@ -22,14 +22,7 @@ from phi_kernels.torch._claims import (
     reason_to_leave,
 )
 from phi_kernels.torch._converter import is_item, op_of
-from phi_kernels.torch._joint import (
-    NORMS,
-    add_like,
-    as_repeated,
-    escapes,
-    is_written,
-    passes,
-)
+from phi_kernels.torch._joint import NORMS, add_like, as_repeated, escapes, is_written, passes
 from phi_kernels.torch._room import make_room, saved_bytes
 from phi_kernels.torch._sizes import Sizes
 
