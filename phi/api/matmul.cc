@@ -29,4 +29,17 @@ void MatmulGrad(Context& context, const Tensor& x, const Tensor& y, const Tensor
   Call(context, "matmul_grad", {x, y, out_grad}, AttributesOf(options).list(), {x_grad, y_grad});
 }
 
+void Attention(Context& context, const Tensor& query, const Tensor& key, const Tensor& value,
+               const AttentionOptions& options, Tensor* out) {
+  Call(context, "attention", {query, key, value, options.bias, options.mask},
+       {{"scale", options.scale},
+        {"fill", options.fill},
+        {"zero_nan_weights", options.zero_nan_weights}},
+       {out});
+}
+Tensor Attention(Context& context, const Tensor& query, const Tensor& key, const Tensor& value,
+                 const AttentionOptions& options) {
+  return Returned([&](Tensor* out) { Attention(context, query, key, value, options, out); });
+}
+
 }  // namespace phi::inline v1

@@ -99,6 +99,11 @@ ValueId Reshaped(Program& program, ValueId value, const Dims& shape) {
   return shape == program.shape(value) ? value : program.Add(kReshape, {value}, {{"shape", shape}});
 }
 
+ValueId ReshapedAtOnce(Program& program, ValueId value, const Dims& shape) {
+  const Node* reshape = program.SoleProducer(value, kReshape);
+  return Reshaped(program, reshape != nullptr ? reshape->inputs[0] : value, shape);
+}
+
 ValueId Sliced(Program& program, ValueId value, int dim, std::int64_t begin, std::int64_t end) {
   return program.Add(kSlice, {value}, {{"axis", dim}, {"range", {begin, end, 1}}});
 }

@@ -23,6 +23,8 @@ inline std::string_view ShortName(std::string_view op) { return op.substr(op.fin
 
 /// `value` itself if it has that shape. A size of 0 means the input's, so it cannot empty a dim.
 ValueId Reshaped(Program& program, ValueId value, const Dims& shape);
+/// The same, in the place of a reshape that gave `value` to its one reader.
+ValueId ReshapedAtOnce(Program& program, ValueId value, const Dims& shape);
 ValueId Sliced(Program& program, ValueId value, int dim, std::int64_t begin, std::int64_t end);
 
 /// The reshapes and transposes that lead to `value` and to nothing else.

@@ -12,6 +12,7 @@ void RegisterComposites(Registry& registry, Backend backend) {
   RegisterCopyComposites(registry, backend);
   RegisterReduceComposites(registry, backend);
   RegisterAliasComposites(registry, backend);
+  RegisterAttentionComposite(registry, backend);
 }
 
 }  // namespace

@@ -1,3 +1,6 @@
+#include <limits>
+
+#include "phi/infermeta/attention.h"
 #include "phi/infermeta/matmul.h"
 #include "phi/ops/definitions.h"
 
@@ -33,6 +36,23 @@ void DefineMatmulOps(Registry& registry) {
                   .separate_outputs = true,
                   .summary = "The gradients of matmul's two factors.",
                   .samples = {"x=float32[8,8] y=float32[8,8] out_grad=float32[8,8]"}});
+  registry.AddOp(
+      {.name = "attention",
+       .inputs = {{"query"},
+                  {"key"},
+                  {"value"},
+                  Follower("bias", /*optional=*/true),
+                  {"mask", InputRole::kFixed, /*optional=*/true}},
+       .outputs = {{"out"}},
+       .attributes = {{"scale", AttributeType::kReal, 0.0},
+                      {"fill", AttributeType::kReal, -std::numeric_limits<double>::infinity()},
+                      {"zero_nan_weights", AttributeType::kBool, false}},
+       .infer_meta = InferAttention,
+       .precision = PrecisionClass::kLow,
+       .summary = "The values, weighted by the softmax of each query's products with the keys.",
+       .samples = {"query=float32[2,8,4] key=float32[2,6,4] value=float32[2,6,3]",
+                   "query=float32[2,8,4] key=float32[6,4] value=float32[6,3] bias=float32[8,6] "
+                   "mask=bool[2,1,6] scale=0.5 zero_nan_weights=true"}});
 }
 
 }  // namespace phi::inline v1

@@ -169,6 +169,7 @@ class TypedFunctions : public ::testing::Test {
     Tensor a;
     EXPECT_EQ(FusedMatmul(context_, x, x, {.bias = Ones({2}), .residual = x}).data<float>()[0], 4);
     MatmulGrad(context_, x, x, x, {}, &a, nullptr);
+    EXPECT_EQ(Attention(context_, x, x, x).data<float>()[0], 1);
     FusedBiasResidualLayerNorm(context_, x);
     SavedStatistics saved;
     Tensor halves, stream_grad;

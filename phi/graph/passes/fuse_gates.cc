@@ -1,7 +1,6 @@
 // The mean, the two dense layers and the product of squeeze-and-excitation become one op, where the
 // GPU has one kernel for it.
 #include "phi/api/global_registry.h"
-#include "phi/api/plan.h"
 #include "phi/graph/passes/draft.h"
 #include "phi/graph/passes/passes.h"
 #include "phi/graph/views.h"
@@ -69,16 +68,12 @@ bool TakesEachChannelsMean(const Node& node, const TensorMeta& x, const Image& i
 bool HasOneKernel(const PassContext& context, Image image, DType dtype, std::int64_t units,
                   const AttributeMap& attributes) {
   image.channels_innermost = true;
-  Signature signature{"squeeze_excite",
-                      {image.Like(dtype, image.shape),
-                       {dtype, {units, image.channels()}},
-                       TensorMeta::Absent(),
-                       {dtype, {image.channels(), units}}},
-                      attributes};
-  for (TensorMeta& input : signature.inputs) input.device = context.device;
-  return std::ranges::any_of(Explain(context.planner, signature), [](const Verdict& verdict) {
-    return verdict.chosen && verdict.candidate != "composite";
-  });
+  return HasOwnKernel(context, {"squeeze_excite",
+                                {image.Like(dtype, image.shape),
+                                 {dtype, {units, image.channels()}},
+                                 TensorMeta::Absent(),
+                                 {dtype, {image.channels(), units}}},
+                                attributes});
 }
 
 ValueId FuseGate(Program& program, const PassContext& context, ValueId x, ValueId gates,

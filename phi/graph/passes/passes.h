@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "phi/api/signature.h"
 #include "phi/graph/constants.h"
 
 namespace phi::inline v1::graph {
@@ -19,6 +20,7 @@ void InlineScalars(Program& program, const PassContext& context);
 void RecognizeOps(Program& program, const PassContext& context);
 void FuseGradients(Program& program, const PassContext& context);
 void Simplify(Program& program, const PassContext& context);
+void FuseAttention(Program& program, const PassContext& context);
 void SinkViews(Program& program, const PassContext& context);
 void SinkConcats(Program& program, const PassContext& context);
 void FoldPadding(Program& program, const PassContext& context);
@@ -47,6 +49,7 @@ inline constexpr auto kPasses = std::to_array<Pass>({
     {"recognize_ops", RecognizeOps},
     {"fuse_gradients", FuseGradients},
     {"simplify", Simplify},
+    {"fuse_attention", FuseAttention},
     {"sink_views", SinkViews},
     {"sink_concats", SinkConcats},
     {"fold_padding", FoldPadding},
@@ -79,6 +82,9 @@ void Rewrite(Program& program, const Rule& rule) {
     if (const ValueId fresh = rule(node); fresh != kNoValue) program.Replace(node.output(), fresh);
   }
 }
+
+/// Whether the device would run the call as one kernel, and not as a series of other ops.
+bool HasOwnKernel(const PassContext& context, Signature signature);
 
 /// Adds the call of `model` again, under its names, on other inputs.
 inline ValueId AddLike(Program& program, const Node& model, std::vector<ValueId> inputs) {

@@ -22,12 +22,6 @@ bool IsIdentity(const Program& program, const Node& node) {
   return node.op == "cast" || node.op == "concat" || node.op == kReshape || node.op == kExpand;
 }
 
-// Of two reshapes, only the last is needed.
-ValueId ReshapedAtOnce(Program& program, ValueId value, const Dims& shape) {
-  const Node* reshape = program.SoleProducer(value, kReshape);
-  return Reshaped(program, reshape != nullptr ? reshape->inputs[0] : value, shape);
-}
-
 // On a GPU, other products would make the copies that they were spared.
 bool MayReadInPlace(const Program& program, const Node& product, Device device) {
   constexpr std::int64_t kLongestSide = 256;

@@ -7,6 +7,7 @@ constexpr std::size_t kMaxStepOperands = 8;
 
 DType DTypeOfStep(const OpDef& op, List<View> inputs, List<View> outputs) {
   const auto is_tensor = [](const View& view) { return view.meta.is_tensor(); };
+  if (op.name == "where") inputs = inputs.subspan(1);
   const auto first = std::ranges::find_if(inputs, is_tensor);
   const DType dtype = (first != inputs.end() ? *first : outputs.front()).meta.dtype;
   const bool mixes = op.elementwise && std::ranges::any_of(inputs, [&](const View& view) {
@@ -67,9 +68,9 @@ View Composer::Temporary(DType dtype, const Dims& shape) {
           composite_.temporaries_.Reserve(CheckedMultiply(NumElements(shape), SizeOf(dtype)))};
 }
 
-View Composer::Number(Scalar value) {
+View Composer::Number(Scalar value, DType dtype) {
   composite_.scalars_.push_back(value);
-  return {TensorMeta::HostScalar(problem_.dtype), View::Source::kScalar,
+  return {TensorMeta::HostScalar(dtype), View::Source::kScalar,
           static_cast<int>(composite_.scalars_.size()) - 1};
 }
 

@@ -54,7 +54,8 @@ class Composer {
   View Input(int index) const { return {problem_.inputs[index], View::Source::kInput, index}; }
   View Output(int index) const { return {problem_.outputs[index], View::Source::kOutput, index}; }
   View Temporary(DType dtype, const Dims& shape);
-  View Number(Scalar value);
+  View Number(Scalar value) { return Number(value, problem_.dtype); }
+  View Number(Scalar value, DType dtype);
 
   /// Runs `op` in the dtype of its first tensor, or in float32 if it mixes that with 16-bit floats.
   /// Nothing is checked or cast, and a step with empty outputs is left out.
@@ -83,5 +84,6 @@ void AddComposite(Registry& registry, Backend backend, List<std::string_view> op
 void RegisterCopyComposites(Registry& registry, Backend backend);
 void RegisterReduceComposites(Registry& registry, Backend backend);
 void RegisterAliasComposites(Registry& registry, Backend backend);
+void RegisterAttentionComposite(Registry& registry, Backend backend);
 
 }  // namespace phi::inline v1

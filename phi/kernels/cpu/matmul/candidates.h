@@ -14,6 +14,9 @@ Offer OfferBFloat16Gemm(const Contraction& problem, Context& context);
 /// Float factors whose terms are contiguous in both.
 Offer OfferDot(const Contraction& problem, Context& context);
 
+/// In float32.
+Offer OfferFlashAttention(const Problem& problem, Context& context);
+
 Offer OfferInt8Depthwise(const Contraction& problem, Context& context);
 
 Offer OfferInt8Amx(const Contraction& problem, Context& context);

@@ -55,6 +55,8 @@ void RegisterMatmulKernels(Registry& registry) {
                        {"int8_madd", CallForIsa<&Routines::int8_madd>, 10},
                        {"int8_winograd", CallForIsa<&Routines::int8_winograd>, 10},
                        fallback});
+  registry.AddCandidate({"attention", Backend::kCpu, DType::kFloat32},
+                        {"flash", CallForIsa<&Routines::flash_attention, Problem>, 10});
 }
 
 }  // namespace phi::inline v1::cpu

@@ -40,6 +40,7 @@ extern "C" constinit const Routines PHI_ROUTINES = {
     .int8_quads = OfferInt8Quads,
     .int8_madd = OfferInt8Madd,
     .int8_winograd = OfferInt8Winograd,
+    .flash_attention = OfferFlashAttention,
     .softmax = MakeSoftmax,
     .layer_norm = MakeLayerNorm,
     .row_norm = MakeRowNorm,

@@ -54,6 +54,7 @@ struct Routines {
   ContractionRoutine int8_quads;
   ContractionRoutine int8_madd;
   ContractionRoutine int8_winograd;
+  Offer (*flash_attention)(const Problem& problem, Context& context);
 
   KernelFactory softmax;
   KernelFactory layer_norm;
