@@ -106,10 +106,10 @@ Plan Plan::Packed(Context& context, std::string_view input, const Tensor& value)
     const auto index = static_cast<int>(def - call.op->inputs.begin());
     StateOf(context).RequireServes(call.device);
     RequireAsPlanned(input, value.meta(), call.inputs[index]);
+    const auto data = [&] { return value.data<const void>(); };
     if (PackedForms* const shared = Input(value).packed_forms())
-      return Plan(shared->Pack(*state_, context, index, value.data<const void>()));
-    return Plan(
-        FormCache(FormCache::kTrusted).Pack(*state_, context, index, value.data<const void>()));
+      return Plan(shared->Pack(*state_, context, index, data));
+    return Plan(FormCache(FormCache::kTrusted).Pack(*state_, context, index, data));
   });
 }
 

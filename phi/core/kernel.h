@@ -70,6 +70,9 @@ class PHI_API Kernel {
                                                const void* /*data*/) const {
     return nullptr;
   }
+  /// Empty, or text that holds all that `Packed`'s one copy depends on, besides the weights. Where
+  /// a copy with that text exists, `Packed` is given no `data`, and `fill` is not called.
+  virtual std::string PackedLayout(int /*input*/) const { return {}; }
   /// Not null only if it has packed all of that input, and never reads the input itself.
   virtual Unpacker UnpackerOf(int /*input*/) const { return nullptr; }
 };

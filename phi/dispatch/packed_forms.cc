@@ -7,43 +7,65 @@
 #include "phi/core/context_state.h"
 #include "phi/core/cuda/cuda.h"
 #include "phi/core/memory.h"
+#include "phi/core/text.h"
 
 namespace phi::inline v1 {
 
-// Copies are told apart by their bytes. No kernel then has to say what its layout depends on, and
-// none can be handed a copy that is not its own.
+// Copies are told apart by their bytes, so no kernel has to say what its layout depends on. One
+// that does say is spared making a copy that exists.
 class FormCache::Sharer final : public Packer {
  public:
   Sharer(Context& context, Device device, std::vector<Form>& forms, bool keeps_forms)
-      : context_(context), device_(device), forms_(forms), keeps_forms_(keeps_forms) {}
+      : context_(context), device_(device), forms_(forms), keeps_forms_(keeps_forms) {
+    std::erase_if(forms_, [](const Form& form) { return form.memory.expired(); });
+  }
 
   Context& context() override { return context_; }
 
+  std::shared_ptr<const Kernel> Packed(const Choice& choice, int input,
+                                       const std::function<const void*()>& data) {
+    layout_ = choice.kernel->PackedLayout(input);
+    if (!layout_.empty()) layout_ = StrCat(choice.name(), " ", layout_);
+    const auto has_layout = [&](const Form& form) { return form.layouts.contains(layout_); };
+    if (const auto form = std::ranges::find_if(forms_, has_layout); form != forms_.end())
+      known_ = form->memory.lock();
+    auto packed = choice.kernel->Packed(*this, input, known_ ? nullptr : data());
+    layout_.clear();
+    known_.reset();
+    return packed;
+  }
+
   std::shared_ptr<const void> Pack(std::int64_t bytes,
                                    const std::function<void(void*)>& fill) override {
+    if (known_) return known_;
     const std::int64_t room = CheckedAdd(bytes, kAlignment);
-    std::erase_if(forms_, [](const Form& form) { return form.memory.expired(); });
     // Most copies turn out to exist. Allocating each, only to free it, would fragment the heap.
     if (std::ranges::count(forms_, bytes, &Form::bytes) > 0) {
       const auto scratch = StateOf(context_).workspaces.Get(room, device_, context_.stream());
       const Tensor trial = OnHost(Filled(scratch.get(), bytes, fill), bytes);
-      for (const Form& form : forms_) {
+      for (Form& form : forms_) {
         auto other = form.memory.lock();
         if (other && form.bytes == bytes &&
             std::memcmp(OnHost(other.get(), bytes).data<const void>(), trial.data<const void>(),
-                        bytes) == 0)
+                        bytes) == 0) {
+          NoteLayout(form);
           return other;
+        }
       }
     }
     const auto owner =
         AllocateShared(context_.options().allocator, room, device_, context_.stream());
     std::shared_ptr<const void> fresh(owner, Filled(owner.get(), bytes, fill));
-    forms_.push_back({fresh, bytes, keeps_forms_ ? fresh : nullptr});
+    NoteLayout(forms_.emplace_back(Form{fresh, bytes, keeps_forms_ ? fresh : nullptr}));
     return fresh;
   }
 
  private:
   static constexpr std::int64_t kAlignment = 64;
+
+  void NoteLayout(Form& form) const {
+    if (!layout_.empty()) form.layouts.insert(layout_);
+  }
 
   void* Filled(void* memory, std::int64_t bytes, const std::function<void(void*)>& fill) const {
     void* const data = AlignUp(memory, kAlignment);
@@ -66,6 +88,9 @@ class FormCache::Sharer final : public Packer {
   Device device_;
   std::vector<Form>& forms_;
   bool keeps_forms_;
+  /// Of the kernel that is packing, and the copy that has it.
+  std::string layout_;
+  std::shared_ptr<const void> known_;
 };
 
 std::int64_t FormCache::bytes() const {
@@ -75,7 +100,7 @@ std::int64_t FormCache::bytes() const {
 }
 
 std::shared_ptr<const PlanState> FormCache::Pack(const PlanState& plan, Context& context, int input,
-                                                 const void* data) {
+                                                 const std::function<const void*()>& data) {
   const cuda::DeviceGuard guard(plan.call.device);
   const std::scoped_lock lock(mutex_);
   Sharer sharer(context, plan.call.device, forms_, /*keeps_forms=*/id_ != kTrusted);
@@ -88,21 +113,24 @@ std::shared_ptr<const PlanState> FormCache::Pack(const PlanState& plan, Context&
   packed->packed_inputs[input] = id_;
   // The slot that holds the weights, which each cast of them moves on.
   int slot = input;
+  const void* last_cast = nullptr;
+  const auto in_slot = [&] { return slot == input ? data() : last_cast; };
   packed->steps.clear();
   for (Step step : plan.steps) {
     const auto place = std::ranges::find(step.input_slots, slot);
     if (step.is_cast && place != step.input_slots.end()) {
+      const void* const from = in_slot();
       slot = step.output_slots[0];
       Temporary& cast = packed->temporaries[slot - plan.first_temporary_slot()];
       cast.constant = sharer.Pack(ByteRangeOf(cast.meta).size(), [&](void* memory) {
-        step.choice.kernel->Run({context, {&data, 1}, {&memory, 1}, nullptr});
+        step.choice.kernel->Run({context, {&from, 1}, {&memory, 1}, nullptr});
       });
-      data = cast.constant.get();
+      last_cast = cast.constant.get();
       continue;
     }
     if (place != step.input_slots.end()) {
       Choice choice = step.choice.if_packed ? *step.choice.if_packed : step.choice;
-      choice.kernel = choice.kernel->Packed(sharer, input, data);
+      choice.kernel = sharer.Packed(choice, input, in_slot);
       if (choice.kernel) step.choice = choice;
     }
     packed->steps.push_back(std::move(step));
@@ -127,7 +155,7 @@ std::shared_ptr<const PlanState> PackedForms::PlanToRun(const PlanState& plan, C
   }
   // Packing waits for the stream, which a capture forbids.
   if (IsCapturing(plan.call.device, context.stream())) return nullptr;
-  auto packed = Pack(plan, context, input, weights_.data<const void>());
+  auto packed = Pack(plan, context, input, [&] { return weights_.data<const void>(); });
   const std::scoped_lock lock(plans_mutex_);
   std::erase_if(plans_, [](const auto& entry) { return entry.second.original.expired(); });
   plans_[key] = {plan.weak_from_this(), packed};

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <mutex>
+#include <set>
 
 #include "phi/dispatch/plan_state.h"
 
@@ -19,9 +20,10 @@ class FormCache {
   std::uint64_t id() const { return id_; }
   std::int64_t bytes() const;
 
-  /// `plan`, with kernels that have their copies of `data` as input `input`.
+  /// `plan`, with kernels that have their copies of the weights as input `input`. It calls `data`
+  /// for those, unless it knows by their layouts that it has the copies.
   std::shared_ptr<const PlanState> Pack(const PlanState& plan, Context& context, int input,
-                                        const void* data);
+                                        const std::function<const void*()>& data);
 
  private:
   class Sharer;
@@ -30,6 +32,8 @@ class FormCache {
     std::int64_t bytes;
     /// The forms of PackedWeights stay when their plans go, since a CUDA graph may still read them.
     std::shared_ptr<const void> kept;
+    /// The kernels that made it, each with its PackedLayout.
+    std::set<std::string> layouts = {};
   };
 
   std::uint64_t id_;

@@ -82,12 +82,14 @@ Tensor Weights::PackInto(std::shared_ptr<const PlanState>& plan, Context& contex
   std::unique_lock lock(mutex_);
   has_lent_forms_ |= &allocator != allocator_ && !IsDefault(allocator);
   Tensor elements = Held();
-  if (!elements.defined()) {
-    const std::shared_ptr<void> scratch = memory.Scratch(bytes);
-    unpack_(scratch.get());
-    elements = Tensor(scratch.get(), meta_, scratch);
-  }
-  plan = forms_.Pack(*plan, context, input, elements.data<const void>());
+  plan = forms_.Pack(*plan, context, input, [&] {
+    if (!elements.defined()) {
+      const std::shared_ptr<void> scratch = memory.Scratch(bytes);
+      unpack_(scratch.get());
+      elements = Tensor(scratch.get(), meta_, scratch);
+    }
+    return elements.data<const void>();
+  });
   elements = {};
   Unpacker unpack = UnpackerOf(*plan, input);
   if (!unpack) {

@@ -36,6 +36,50 @@ TEST_P(Packing, ServesEveryImageSizeFromAFewCopies) {
   EXPECT_LE(packed.bytes(), 12 * bytes);
 }
 
+// A kernel that names its layout is handed the copy that another made under that name.
+TEST_P(Packing, GivesEachCallTheCopyThatItWouldHaveMade) {
+  const auto expect_own_copy = [&](const char* kernel, const std::string& op, const Tensor& x,
+                                   const PackedWeights& shared, List<Attribute> attributes) {
+    options_.threads = static_cast<int>(Between(random_, 1, 3));
+    options_.force_kernel = "";
+    Context any(options_);
+    if (std::ranges::count(AcceptingCandidates(any, SignatureOf(op, {x, shared}, attributes)),
+                           kernel) == 0)
+      return;
+    options_.force_kernel = kernel;
+    Context context(options_);
+    const PackedWeights own(context, shared.AsStrided(shared.shape(), shared.strides()));
+    EXPECT_TRUE(Near(Download(Call(context, op, {x, shared}, attributes)[0]),
+                     Download(Call(context, op, {x, own}, attributes)[0])))
+        << kernel << " " << ToString(SignatureOf(op, {x, shared}, attributes));
+  };
+  for (int trial = 0; trial < Scaled(20) && !device().is_cuda(); ++trial) {
+    const std::int64_t channels = 2 * Between(random_, 4, 40);
+    const Dims taps = OneOf<Dims>({{3, 3}, {3, 3}, {1, 7}, {5, 5}, {1, 1}});
+    const PackedWeights filter(context_, Draw({channels, channels, taps[0], taps[1]}, dtype_));
+    for (int call = 0; call < 8; ++call) {
+      const bool is_transposed = Flip();
+      const std::int64_t groups = OneOf({1, 1, 2});
+      const Dims shape = {1, channels * (is_transposed ? 1 : groups), Between(random_, 9, 14),
+                          Between(random_, 13, 20)};
+      for (const char* kernel : {"direct", "winograd", "winograd_1d"})
+        expect_own_copy(kernel, is_transposed ? "conv2d_transpose" : "conv2d", Draw(shape, dtype_),
+                        filter, {{"groups", groups}, {"dilations", OneOf({1, 1, 2})}});
+    }
+    const DType dtype = OneOf({dtype_, DType::kBFloat16, DType::kInt8});
+    const std::int64_t side = Between(random_, 20, 450);
+    const auto draw = [&](std::int64_t rows) {
+      return Upload(dtype, RandomArray(random_, dtype, {rows, side}, -5, 5));
+    };
+    const PackedWeights matrix(context_, draw(side));
+    for (int call = 0; call < 4; ++call) {
+      for (const char* kernel : {"gemm", "gemm_bf16", "int8_vnni", "int8_sdot", "int8_madd"})
+        expect_own_copy(kernel, "matmul", draw(Between(random_, 1, 20)), matrix,
+                        {{"transpose_y", Flip()}});
+    }
+  }
+}
+
 TEST_P(Packing, OutlivesTheOriginalAndTheContext) {
   const auto allocator = std::make_shared<WatchedAllocator>();
   const Tensor x = Draw({2, 32, 12, 12}, dtype_);

@@ -1,6 +1,7 @@
 // Shapes that change, shared weights, threads, listings and errors.
 #include <thread>
 
+#include "tests/support/allocators.h"
 #include "tests/support/network.h"
 
 namespace phi::testing {
@@ -81,6 +82,28 @@ TEST_P(CompiledGraphs, KeepNoFormThatALentAllocatorGaveAnotherPlan) {
     const GraphPlan second(context_, graph, {Filled({60, 512}).meta()});
   }
   EXPECT_EQ(ledger->held, 0);
+}
+
+TEST(GraphWeights, AreNotUnpackedOrPackedAgainForANewShape) {
+  const auto allocator = std::make_shared<WatchedAllocator>();
+  Context context({.allocator = allocator});
+  const auto ones = [&](const Dims& shape) {
+    return Upload(context, {}, DType::kFloat32, FilledArray(shape, 1));
+  };
+  Graph graph;
+  const Graph::Value image = graph.Input(DType::kFloat32, {1, 256, kUnknownDim, 8});
+  const Graph::Value y =
+      graph.Apply("conv2d", {image, graph.Constant(context, ones({256, 256, 1, 1}))});
+  graph.Output(graph.Apply(
+      "matmul", {graph.Transpose(y, {0, 2, 3, 1}), graph.Constant(context, ones({256, 256}))}));
+  const CompiledGraph compiled(context, graph);
+  compiled.PlanFor(context, {{DType::kFloat32, {1, 256, 8, 8}}});
+  Context later({.allocator = allocator});
+  allocator->allocations = 0;
+  compiled.PlanFor(later, {{DType::kFloat32, {1, 256, 9, 8}}});
+  EXPECT_EQ(allocator->allocations, 0);
+  EXPECT_TRUE(Near(Download(later, compiled.Run(later, {ones({1, 256, 9, 8})})[0]),
+                   FilledArray({1, 9, 8, 256}, 256 * 256)));
 }
 
 // A product of one row reads the weights as they are, and one of many rows packs them.

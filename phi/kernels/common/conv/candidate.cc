@@ -135,6 +135,11 @@ class SumOfPasses final : public Kernel {
     return packed;
   }
 
+  std::string PackedLayout(int input) const override {
+    const auto& [term, kernel] = passes_.front();
+    return passes_.size() == 1 && term.filter == input ? kernel->PackedLayout() : "";
+  }
+
   Unpacker UnpackerOf(int input) const override {
     const auto& [term, kernel] = passes_.front();
     return passes_.size() == 1 && term.filter == input ? kernel->FilterUnpacker() : nullptr;

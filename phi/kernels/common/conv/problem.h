@@ -107,6 +107,7 @@ class ConvKernel {
                                                              const void* /*filter*/) const {
     return nullptr;
   }
+  virtual std::string PackedLayout() const { return {}; }
   virtual Unpacker FilterUnpacker() const { return nullptr; }
 };
 

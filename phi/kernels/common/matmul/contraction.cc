@@ -1,5 +1,6 @@
 #include "phi/kernels/common/matmul/contraction.h"
 
+#include "phi/core/text.h"
 #include "phi/infermeta/matmul.h"
 #include "phi/infermeta/quantize.h"
 
@@ -56,6 +57,16 @@ bool Contraction::RepeatsB() const {
     if (batch[i].size > 1 && batch[i].step.b == 0) return true;
   }
   return false;
+}
+
+std::string Contraction::DescribeB() const {
+  std::string text = StrCat(dtype, " ", columns.size, ":", columns.step.b);
+  for (const DimList* list : {&terms, &batch}) {
+    text += ";";
+    for (int i = 0; i < list->count(); ++i)
+      text += StrCat(" ", (*list)[i].size, ":", (*list)[i].step.b);
+  }
+  return text;
 }
 
 void Contraction::Merge() {

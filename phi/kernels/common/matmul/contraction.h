@@ -194,6 +194,8 @@ struct Contraction {
 
   /// Whether batch items share their b.
   bool RepeatsB() const;
+  /// Its dtype, sizes and steps, for a kernel's PackedLayout.
+  std::string DescribeB() const;
   /// Leaves the fewest dims. A batch dim that shares b joins the rows where it can.
   void Merge();
   ContractionData DataOf(const KernelArgs& args) const;

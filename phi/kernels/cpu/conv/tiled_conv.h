@@ -93,6 +93,8 @@ class TiledConv {
   virtual std::function<void(const void* packed, void* filter)> FilterUnpacker() const {
     return nullptr;
   }
+  /// Empty, or all that the packed filter depends on, besides the pass, the groups and the filter.
+  virtual std::string PackedLayout() const { return {}; }
   /// Runs before the first box. `shared` has shared_bytes.
   virtual void Prepare(const ConvArgs& /*args*/, const void* /*filter*/, void* /*shared*/) const {}
   virtual void Compute(const Work& work) const = 0;

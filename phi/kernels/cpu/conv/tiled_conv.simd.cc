@@ -3,6 +3,7 @@
 #include <numeric>
 #include <utility>
 
+#include "phi/core/text.h"
 #include "phi/kernels/cpu/conv/candidates.h"
 #include "phi/kernels/cpu/epilogue/activation.h"
 #include "phi/kernels/cpu/runtime/makespan.h"
@@ -138,6 +139,15 @@ class TiledConvKernel final : public ConvKernel {
     packed->packed_filter_ = packer.Pack(
         algorithm_->filter_bytes, [&](void* memory) { Pack(packer.context(), filter, memory); });
     return packed;
+  }
+
+  std::string PackedLayout() const override {
+    const std::string own = algorithm_->PackedLayout();
+    const ConvProblem& problem = algorithm_->problem;
+    return own.empty()
+               ? own
+               : StrCat(problem.filter.meta(problem.dtype, problem.device), " pass ",
+                        static_cast<int>(problem.pass), " groups ", problem.shape.groups, " ", own);
   }
 
   Unpacker FilterUnpacker() const override {

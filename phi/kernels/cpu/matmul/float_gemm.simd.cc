@@ -1,6 +1,7 @@
 // A cache-blocked GEMM for floats, over packed panels and the convolutions' microkernel.
 //
 // It serves matmul and its gradients in any layout. A block's part of b stays in the core's cache.
+#include "phi/core/text.h"
 #include "phi/kernels/cpu/copy/copy_tile.h"
 #include "phi/kernels/cpu/gemm/pairs.h"
 #include "phi/kernels/cpu/matmul/blocks.h"
@@ -69,9 +70,7 @@ class FloatGemm final : public Kernel {
   std::string variant() const override { return kIsaName; }
 
   std::shared_ptr<const Kernel> Packed(Packer& packer, int input, const void* data) const override {
-    if (input != problem_.b_input || streams_b_ || problem_.terms.count() > 1 ||
-        problem_.RepeatsB())
-      return nullptr;
+    if (!Packs(input)) return nullptr;
     const auto kernel = std::make_shared<FloatGemm>(*this);
     const std::int64_t columns =
         problem_.batch.size() * RoundUp(problem_.columns.size, panel_width_);
@@ -79,6 +78,10 @@ class FloatGemm final : public Kernel {
         CheckedMultiply(columns, Elements(problem_.terms.size()) * kRealBytes),
         [&](void* packed) { PackPanels(packer.context(), data, static_cast<Real*>(packed)); });
     return kernel;
+  }
+
+  std::string PackedLayout(int input) const override {
+    return Packs(input) ? StrCat(problem_.DescribeB(), " chunk ", chunk_) : "";
   }
 
   Unpacker UnpackerOf(int input) const override {
@@ -117,6 +120,11 @@ class FloatGemm final : public Kernel {
       return RoundUp(EvenPart(terms, most), terms > most ? 2 * kWidth : 2);
     }
     return EvenPart(terms, has_long_streams ? kMaxStreams : kMaxChunk);
+  }
+
+  bool Packs(int input) const {
+    return input == problem_.b_input && !streams_b_ && problem_.terms.count() <= 1 &&
+           !problem_.RepeatsB();
   }
 
   // Each row becomes whole vectors, filled up with zeros.
@@ -295,7 +303,8 @@ class FloatGemm final : public Kernel {
           ProvideB(static_cast<const T*>(data.b) + start.b, terms, product, scratch);
         }
         if (writes_c && run + 1 == problem_.terms.size(1) && term + terms == inner.size) {
-          product.bias = static_cast<const Real*>(epilogue.bias);
+          (columns.step.channel != 0 ? product.bias : product.row_bias) =
+              static_cast<const Real*>(epilogue.bias);
           product.activate = QuickActivation::Of(epilogue.activation);
         }
         MultiplyAs<kKind>(product);

@@ -1,6 +1,7 @@
 // Products and dense convolutions of bytes, with a lane for each column.
 #include <numeric>
 
+#include "phi/core/text.h"
 #include "phi/kernels/cpu/gemm/tile_microkernel.h"
 #include "phi/kernels/cpu/matmul/candidates.h"
 #include "phi/kernels/cpu/matmul/int8_epilogue.h"
@@ -47,6 +48,8 @@ class Int8Product final : public Int8Kernel<Int8Product<Arithmetic>> {
   static constexpr std::size_t kStripRows = (kUsesTiles ? 16 : 8) * kMicrokernelRows;
   static constexpr std::int64_t kMaxColumns = 256;
   static constexpr bool kSplitsRows = std::same_as<Arithmetic, SaturatingQuads>;
+  static constexpr bool kMayBecomeQuads =
+      std::same_as<Arithmetic, Pairs> && isa::kHasSaturatingQuads;
   template <class>
   friend class Int8Product;
 
@@ -76,12 +79,17 @@ class Int8Product final : public Int8Kernel<Int8Product<Arithmetic>> {
 
   // Weights that are known may allow the quicker instruction.
   std::shared_ptr<const Kernel> Packed(Packer& packer, int input, const void* b) const override {
-    if constexpr (std::same_as<Arithmetic, Pairs> && isa::kHasSaturatingQuads) {
+    if constexpr (kMayBecomeQuads) {
       const auto quads = Int8Product<SaturatingQuads>::Make(given_, tasks_);
       if (input == problem_.b_input && quads && quads->MakeRoomForSplits(packer.context(), b))
         return quads->Packed(packer, input, b);
     }
     return Base::Packed(packer, input, b);
+  }
+
+  std::string PackedLayout(int input) const override {
+    if (input != problem_.b_input || kMayBecomeQuads || kSplitsRows) return {};
+    return StrCat(given_.DescribeB(), " in ", problem_.DescribeB(), " flip ", +b_view_.flip());
   }
 
   void PackPanel(const ContractionData& data, std::int64_t panel, Word* to,

@@ -112,6 +112,8 @@ class Direct final : public TiledConv {
     return std::bind_front(&Direct::UnpackFilter, this);
   }
 
+  std::string PackedLayout() const override { return kInterleaved ? "interleaved" : "panels"; }
+
   double PackingCycles() const override {
     return Times(filter_parts) * MoveCycles(PanelLayout(0)) + FarCycles(filter_bytes);
   }

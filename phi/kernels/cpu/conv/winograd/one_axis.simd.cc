@@ -1,5 +1,6 @@
 // Winograd along one axis, for filters with stride 1 that are not 3x3: audio, 1x7, 5x5 and the
 // like. It takes about half the products.
+#include "phi/core/text.h"
 #include "phi/kernels/cpu/conv/candidates.h"
 #include "phi/kernels/cpu/conv/tiled_filter_grad.h"
 #include "phi/kernels/cpu/conv/winograd/strips.h"
@@ -74,6 +75,13 @@ class OneAxisWinograd final : public TiledConv {
         }
       }
     }
+  }
+
+  std::string PackedLayout() const override {
+    std::string text = StrCat("blocks of ", block_panels_);
+    for (const Strips::Piece& piece : pieces_)
+      text += StrCat(" ", piece.first, ":", piece.step, ":", piece.taps);
+    return text;
   }
 
   double PackingCycles() const override {

@@ -16,6 +16,7 @@ class TiledWinograd : public TiledConv {
   TiledWinograd(const ConvProblem& given, int threads);
 
   void PackFilter(std::int64_t part, const void* filter, void* packed) const final;
+  std::string PackedLayout() const final { return "points"; }
   double PackingCycles() const final;
 
  protected:
