@@ -6,6 +6,7 @@
 #include "phi/api/global_registry.h"
 #include "phi/graph/passes/draft.h"
 #include "phi/graph/views.h"
+#include "phi/infermeta/arguments.h"
 #include "phi/infermeta/copy.h"
 #include "phi/infermeta/image.h"
 
@@ -259,6 +260,27 @@ class Planner {
     }
   }
 
+  // A few columns would not fill the CPU's vectors, so these run along the rows.
+  bool KeepsRowsInnermost(const Node& node, const TensorMeta& x, const TensorMeta& result) const {
+    constexpr std::int64_t kFewColumns = 8;
+    return node.op == "matmul" && !graph_.device.is_cuda() && x.rank() == 2 && result.rank() == 2 &&
+           x.strides[IsSet(node.attributes, "transpose_x") ? 1 : 0] == 1 &&
+           result.shape[1] <= kFewColumns && result.shape[0] > result.shape[1];
+  }
+
+  // A kernel that writes in the order of its image would have its result copied.
+  void ReorderBeforeEnlarging(Launch& launch, const TensorMeta& natural) {
+    const TensorMeta& result = launch.outputs[0].meta;
+    Place& image = launch.inputs[0];
+    if (GlobalRegistry().FindOp(launch.op).layout != OperandLayout::kImages ||
+        !result.is_tensor() || !SameLayout(result, RowMajor(result)) ||
+        SameLayout(result, natural) || SameLayout(image.meta, RowMajor(image.meta)) ||
+        2 * NumElements(image.meta.shape) > NumElements(result.shape))
+      return;
+    const Place copy = NewBuffer(RowMajor(image.meta));
+    Copy(std::exchange(image, copy), copy, launch.nodes);
+  }
+
   void AddCall(const Node& node) {
     const bool is_conv = ConvKindOf(node) || (IsQLinear(node) && node.op != "qlinear_matmul");
     Launch launch{node.op, node.attributes, {}, {}, node.names()};
@@ -276,12 +298,15 @@ class Planner {
       image.channels_innermost = true;
       natural[0].strides = image.Like(natural[0].dtype, natural[0].shape).strides;
     }
+    if (KeepsRowsInnermost(node, signature.inputs[0], natural[0]))
+      natural[0].strides = {1, natural[0].shape[0]};
     for (std::size_t i = 0; i < natural.size(); ++i) {
       const ValueId output = node.outputs[i];
       const bool is_read = natural[i].is_tensor() && !program_[output].users.empty();
       launch.outputs.push_back(places_[output] =
                                    is_read ? HomeOf(output, Validated(natural[i])) : Place());
     }
+    ReorderBeforeEnlarging(launch, natural[0]);
     graph_.launches.push_back(std::move(launch));
   }
 

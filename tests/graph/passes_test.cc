@@ -47,6 +47,39 @@ TEST_P(Passes, TakeNoOtherFormulaForGelu) {
       net_("multiply", {net_("multiply", {x_, net_("add", {erf, Near(1)})}), Near(0.5)}), {kChain});
 }
 
+TEST_P(Passes, RecognizeGeluByTanh) {
+  const auto gelu = [&](double cubic) {
+    const Term cube = net_("elementwise_pow", {x_, Near(3)});
+    const Term sum = net_("add", {x_, net_("multiply", {cube, Near(cubic)})});
+    const Term tanh =
+        net_("tanh", {net_("multiply", {sum, Near(std::sqrt(2 / std::numbers::pi))})});
+    return net_("multiply", {net_("multiply", {x_, Near(0.5)}), net_("add", {tanh, Near(1)})});
+  };
+  net_.Output(gelu(0.04));
+  ExpectSteps(gelu(0.044715), "recognize_ops", {kChain, "gelu"});
+}
+
+TEST_P(Passes, RecognizeAnRmsNormWithItsScaleButNoShift) {
+  const auto spread = [&] {
+    const Term squares = net_("multiply", {x_, x_});
+    return net_("add", {net_("mean", {squares}, {{"axis", -1}, {"keepdim", true}}), Near(1e-3)});
+  };
+  net_.Output(net_("divide", {x_, net_("sqrt", {spread()})}));
+  net_.Output(net_("multiply", {net_("rsqrt", {spread()}), x_}));
+  net_.Output(net_("multiply", {x_, net_("reciprocal", {net_("sqrt", {spread()})})}));
+  const Term norm = net_("multiply", {x_, net_("divide", {Near(1), net_("sqrt", {spread()})})});
+  const Term scaled = net_("multiply", {net_.Constant({6}), norm});
+  ExpectSteps(net_("add", {scaled, net_.Constant({6})}), "recognize_ops",
+              {"rms_norm", "rms_norm", "rms_norm", "rms_norm", "add"});
+}
+
+TEST_P(Passes, FoldANumberIntoTheLayerBeforeIt) {
+  const Term conv = net_("add", {net_.Conv(x_, 8), net_.Constant({8, 1, 1})});
+  const Term y = net_("add", {net_("multiply", {conv, Near(0.2)}), x_});
+  net_.Output(net_("divide", {net_("matmul", {x_, net_.Constant({6, 5})}), Near(8)}));
+  ExpectSteps(net_.Conv(y, 3), "fold_scales", {"matmul", kConv, "conv2d"});
+}
+
 TEST_P(Passes, RecognizeGatesAndClips) {
   Term y = net_.Conv(x_, 8);
   y = net_.Conv(net_("multiply", {net_("sigmoid", {y}), y}), 8);
@@ -102,6 +135,21 @@ TEST_P(Passes, SinkAConcatOfConvolutions) {
 TEST_P(Passes, SinkNoConcatAlongAnotherAxis) {
   const Term y = net_("concat", {net_.Conv(x_, 3), net_.Conv(x_, 3)}, {{"axis", 2}});
   ExpectUnchanged(net_.BatchNorm(y), {"conv2d", "conv2d", "batch_norm"});
+}
+
+TEST_P(Passes, ReorderAnImageBeforeItIsEnlargedIntoAnOutput) {
+  net_.Output(net_("bilinear_interp", {net_.Conv(x_, 5)}, {{"out_h", 28}, {"out_w", 24}}));
+  const GraphPlan plan = Check(net_, context_, {}, 1e-5);
+  EXPECT_EQ(OpsOf(plan), (Ops{"conv2d", "cast", "bilinear_interp"}));
+  EXPECT_EQ(plan.steps().back().kernel.find("cast"), std::string::npos);
+}
+
+TEST_P(Passes, MixAFewPlanesWhereTheyLie) {
+  const Term pixels = net_.Transpose(net_.Input({4, 100}), {1, 0});
+  const Term mixed = net_("matmul", {pixels, net_.Constant({4, 5}), net_.Constant({5})});
+  net_.Output(net_("mean", {net_("softmax", {mixed}, {{"axis", 0}})}, {{"axis", 1}}));
+  const std::string problem = Check(net_, context_, {}, 1e-5).steps().at(1).problem;
+  EXPECT_EQ(problem.find("[100,5]:[1,100]") == std::string::npos, device().is_cuda()) << problem;
 }
 
 TEST_P(Passes, SimplifyWhatChangesNothing) {

@@ -1,16 +1,31 @@
 // A constant factor or shift for each channel, an inference batch norm among them, goes into the
 // weights and the bias of the convolution, product or norm before it. Where weights change between
 // runs, a batch norm is folded in each run, if that takes less time than the norm would.
-// A number that multiplies the input of convolutions goes into their filters.
+// A number that multiplies the input of convolutions goes into their filters too.
 #include "phi/graph/passes/affine.h"
 #include "phi/graph/passes/draft.h"
 #include "phi/graph/passes/passes.h"
 #include "phi/graph/views.h"
 #include "phi/infermeta/arguments.h"
 #include "phi/infermeta/image.h"
+#include "phi/infermeta/norm.h"
 
 namespace phi::inline v1::graph {
 namespace {
+
+// Whether it is a number that leaves weights well within their range.
+bool IsModestNumber(const Program& program, ValueId value) {
+  constexpr double kLargest = 1 << 10;
+  const double size = std::abs(program[value].number.real());
+  return !program.IsTensor(value) && size <= kLargest && size >= 1 / kLargest;
+}
+
+// Even such a number could take float16 weights out of theirs.
+bool HasRange(const PassContext& context, DType dtype) {
+  const MixedPrecision& precision = context.precision;
+  return dtype != DType::kFloat16 &&
+         (precision.level == PrecisionLevel::kOff || precision.dtype != DType::kFloat16);
+}
 
 // A node whose result is linear in one of its inputs, channel by channel, and then has a bias.
 struct Layer {
@@ -30,6 +45,8 @@ struct Layer {
       return Layer{Draft(node), Image(result, node.attributes).channel_dim, "scale", 0};
     if (node.op == "layer_norm" && AxisOf(result, node.attributes, "begin_norm_axis") == last)
       return Layer{Draft(node), last, "scale", 0};
+    if (node.op == "rms_norm" && FirstNormalizedDim(result, node.attributes) == last)
+      return Layer{Draft(node), last, "scale", 0, /*takes_bias=*/false};
     return std::nullopt;
   }
 
@@ -38,14 +55,15 @@ struct Layer {
   const char* weights;
   /// The dim of the weights that has the result's channels, or -1.
   int weight_dim;
+  bool takes_bias = true;
 };
 
 class Folder {
  public:
-  Folder(Program& program, const Node& root, Device device)
+  Folder(Program& program, const Node& root, const PassContext& context)
       : program_(program),
         root_(root),
-        device_(device),
+        context_(context),
         shape_(program.shape(root.output())),
         wide_(ComputeDType(program.dtype(root.output()))) {}
 
@@ -62,15 +80,18 @@ class Folder {
     if (IsBatchNorm(root_) && weights != kNoValue) {
       const std::int64_t saved = NumElements(shape_) / 2 - NumElements(program_.shape(weights));
       may_vary_ = saved > kElementsPerStep;
-      const bool pays = may_vary_ || (device_.is_cuda() && saved + kElementsPerLaunch > 0);
+      const bool pays = may_vary_ || (context_.device.is_cuda() && saved + kElementsPerLaunch > 0);
       if (pays && layer->weight_dim == 0 && bias == kNoValue && FoldInOneStep(weights, bias))
         return draft.Emit(program_);
     }
     const Affine affine =
         IsBatchNorm(root_) ? Normalization() : Arithmetic(side, layer->channel_dim);
     if ((affine.factor == kNoValue && affine.shift == kNoValue) || !CanFold(bias)) return kNoValue;
+    if (affine.shift != kNoValue && !layer->takes_bias) return kNoValue;
     if (affine.factor != kNoValue) {
-      if (layer->weight_dim < 0 || !CanFold(weights)) return kNoValue;
+      const bool fits =
+          program_.IsTensor(affine.factor) ? layer->weight_dim >= 0 : weights != kNoValue;
+      if (!fits || !CanFold(weights)) return kNoValue;
       weights =
           weights == kNoValue ? affine.factor : Scaled(weights, affine.factor, layer->weight_dim);
       if (bias != kNoValue) bias = Apply("multiply", bias, affine.factor);
@@ -97,8 +118,11 @@ class Folder {
 
   ValueId Scaled(ValueId weights, ValueId factor, int dim) {
     Dims shape = Dims::Filled(program_.shape(weights).size(), 1);
-    shape[dim] = -1;
-    const ValueId product = Apply("multiply", weights, Reshaped(program_, factor, shape));
+    if (program_.IsTensor(factor)) {
+      shape[dim] = -1;
+      factor = Reshaped(program_, factor, shape);
+    }
+    const ValueId product = Apply("multiply", weights, factor);
     // A norm keeps its scale at full width.
     return shape.size() == 1 ? product : program_.Cast(product, program_.dtype(root_.output()));
   }
@@ -114,7 +138,13 @@ class Folder {
   }
 
   Affine Arithmetic(int side, int dim) {
-    const ValueId operand = PerChannel(root_.inputs[1 - side], dim);
+    const ValueId other = root_.inputs[1 - side];
+    if (IsModestNumber(program_, other) && HasRange(context_, program_.dtype(root_.output()))) {
+      if (IsBinary(root_, "multiply")) return {.factor = other};
+      if (IsBinary(root_, "divide") && side == 0)
+        return {.factor = program_.AddNumber(1 / program_[other].number.real())};
+    }
+    const ValueId operand = PerChannel(other, dim);
     if (operand == kNoValue) return {};
     if (IsBinary(root_, "add")) return {.shift = operand};
     if (IsBinary(root_, "multiply")) return {.factor = operand};
@@ -155,7 +185,7 @@ class Folder {
 
   Program& program_;
   const Node& root_;
-  Device device_;
+  const PassContext& context_;
   Dims shape_;
   DType wide_;
   bool may_vary_ = false;
@@ -163,14 +193,10 @@ class Folder {
 
 // Gives the tensor that `product` scales, once its readers' filters have the number.
 ValueId FoldIntoReaders(Program& program, const Node& product) {
-  constexpr double kLargestFactor = 1 << 10;
   const int side = program.IsTensor(product.inputs[0]) ? 0 : 1;
   const ValueId x = product.inputs[side];
   const ValueId number = product.inputs[1 - side];
-  const double size = std::abs(program[number].number.real());
-  if (program.IsTensor(number) || !AreAlike(program, x, product.output()) ||
-      !(size <= kLargestFactor && size >= 1 / kLargestFactor))
-    return kNoValue;
+  if (!IsModestNumber(program, number) || !AreAlike(program, x, product.output())) return kNoValue;
   // After a layer's activation, the product would be a pass of its own.
   const Node* before = program.SoleProducer(x);
   const bool is_alone = before != nullptr && ActivationOf(*before);
@@ -195,19 +221,17 @@ ValueId FoldIntoReaders(Program& program, const Node& product) {
 }  // namespace
 
 void FoldScales(Program& program, const PassContext& context) {
-  const bool lowers_to_float16 =
-      context.precision.level != PrecisionLevel::kOff && context.precision.dtype == DType::kFloat16;
   Rewrite(program, [&](const Node& node) {
-    // The number could take a float16 filter out of its range.
-    const bool has_range = !lowers_to_float16 && program.dtype(node.output()) != DType::kFloat16;
-    return has_range && IsBinary(node, "multiply") ? FoldIntoReaders(program, node) : kNoValue;
+    const bool may_fold =
+        IsBinary(node, "multiply") && HasRange(context, program.dtype(node.output()));
+    return may_fold ? FoldIntoReaders(program, node) : kNoValue;
   });
   Rewrite(program, [&](const Node& node) {
     const bool is_arithmetic =
         std::ranges::any_of(std::array{"add", "subtract", "multiply", "divide"},
                             [&](const char* op) { return IsBinary(node, op); });
     if (!is_arithmetic && !IsBatchNorm(node)) return kNoValue;
-    return Folder(program, node, context.device)
+    return Folder(program, node, context)
         .Fold(is_arithmetic && program.IsConstant(node.inputs[0]) ? 1 : 0);
   });
 }

@@ -23,11 +23,14 @@ class Recognizer {
     if (node.op == "clip") return Rectifier(node);
     if (node.op == "instance_norm") return InstanceNorm(node);
     if (node.op == kReshape) return GroupNorm(node);
-    if (IsBinary(node, "divide")) return LayerNorm(node);
-    if (IsBinary(node, "elementwise_pow") && NumberOf(node.inputs[1]) == 2 &&
-        Keeps(node, node.inputs[0]))
-      return program_.Add("square", {node.inputs[0]});
+    if (IsBinary(node, "elementwise_pow")) return Power(node);
+    if (IsBinary(node, "divide")) return Norm(node, node.inputs[0], RootArgument(node.inputs[1]));
     if (!IsBinary(node, "multiply")) return kNoValue;
+    for (const int side : {0, 1}) {
+      const ValueId norm =
+          Norm(node, node.inputs[side], InverseRootArgument(node.inputs[1 - side]));
+      if (norm != kNoValue) return norm;
+    }
     const ValueId gated = Gate(node);
     return gated != kNoValue ? gated : Gelu(node);
   }
@@ -56,6 +59,23 @@ class Recognizer {
     return kNoValue;
   }
 
+  // Chains take these.
+  ValueId Power(const Node& power) const {
+    const ValueId x = power.inputs[0];
+    const double exponent = NumberOf(power.inputs[1]);
+    if ((exponent != 2 && exponent != 3) || !Keeps(power, x)) return kNoValue;
+    const ValueId square = program_.Add("square", {x});
+    return exponent == 2 ? square : program_.Add("multiply", {square, x});
+  }
+
+  /// The x in a `value` that is x^2.
+  ValueId SquareArgument(ValueId value) const {
+    if (const Node* square = program_.SoleProducer(value, "square")) return square->inputs[0];
+    const Node* product = Binary(value, "multiply");
+    return product != nullptr && product->inputs[0] == product->inputs[1] ? product->inputs[0]
+                                                                          : kNoValue;
+  }
+
   ValueId Rectifier(const Node& clip) const {
     const double high = clip.attributes.at("max").number().real();
     if (clip.attributes.at("min").number().real() != 0 || (high != 6 && high != INFINITY))
@@ -78,17 +98,31 @@ class Recognizer {
     return kNoValue;
   }
 
-  /// The x in a `value` that is 1 + erf(x / sqrt(2)).
-  ValueId NormalArgument(ValueId value) const {
-    const Node* erf = program_.SoleProducer(Beside(value, "add", 1), "erf");
-    if (erf == nullptr) return kNoValue;
+  /// Whether `value` is erf(x / sqrt(2)).
+  bool IsScaledErf(ValueId value, ValueId x) const {
+    const Node* erf = program_.SoleProducer(value, "erf");
+    if (erf == nullptr) return false;
     const Node* quotient = Binary(erf->inputs[0], "divide");
     return quotient != nullptr && IsNear(NumberOf(quotient->inputs[1]), std::numbers::sqrt2)
-               ? quotient->inputs[0]
-               : Beside(erf->inputs[0], "multiply", 1 / std::numbers::sqrt2);
+               ? quotient->inputs[0] == x
+               : Beside(erf->inputs[0], "multiply", 1 / std::numbers::sqrt2) == x;
   }
 
-  // x * 0.5 * (1 + erf(x / sqrt(2))), with its three factors in any order.
+  /// Whether `value` is tanh(sqrt(2 / pi) * (x + 0.044715 * x^3)), which approximates that.
+  bool IsCubicTanh(ValueId value, ValueId x) const {
+    const Node* tanh = program_.SoleProducer(value, "tanh");
+    if (tanh == nullptr) return false;
+    const Node* sum =
+        Binary(Beside(tanh->inputs[0], "multiply", std::sqrt(2 / std::numbers::pi)), "add");
+    const auto other_than_x = [&](const Node* node) {
+      if (node == nullptr || std::ranges::count(node->inputs, x) != 1) return kNoValue;
+      return node->inputs[node->inputs[0] == x ? 1 : 0];
+    };
+    const Node* cube = Binary(Beside(other_than_x(sum), "multiply", 0.044715), "multiply");
+    return SquareArgument(other_than_x(cube)) == x;
+  }
+
+  // x * 0.5 * (1 + either of those), with its three factors in any order.
   ValueId Gelu(const Node& product) const {
     for (const int side : {0, 1}) {
       const Node* inner = Binary(product.inputs[side], "multiply");
@@ -96,9 +130,11 @@ class Recognizer {
       std::array factors = {inner->inputs[0], inner->inputs[1], product.inputs[1 - side]};
       std::ranges::sort(factors);
       do {
-        if (NumberOf(factors[0]) == 0.5 && NormalArgument(factors[1]) == factors[2] &&
-            Keeps(product, factors[2]))
-          return program_.Add("gelu", {factors[2]});
+        const auto [half, gate, x] = factors;
+        if (NumberOf(half) != 0.5 || !Keeps(product, x)) continue;
+        const ValueId odd = Beside(gate, "add", 1);
+        if (const bool is_tanh = IsCubicTanh(odd, x); is_tanh || IsScaledErf(odd, x))
+          return program_.Add("gelu", {x}, {{"approximate", is_tanh}});
       } while (std::ranges::next_permutation(factors).found);
     }
     return kNoValue;
@@ -113,24 +149,35 @@ class Recognizer {
                                                                               : kNoValue;
   }
 
-  // d / sqrt(mean(d^2) + epsilon), where d is x - mean(x).
-  ValueId LayerNorm(const Node& quotient) const {
-    const ValueId gaps = quotient.inputs[0];
-    const Node* root = program_.SoleProducer(quotient.inputs[1], "sqrt");
-    const Node* sum = root != nullptr ? Binary(root->inputs[0], "add") : nullptr;
-    if (sum == nullptr || !(NumberOf(sum->inputs[1]) >= 0) || program_[gaps].producer == kNoNode)
+  ValueId RootArgument(ValueId value) const {
+    const Node* root = program_.SoleProducer(value, "sqrt");
+    return root != nullptr ? root->inputs[0] : kNoValue;
+  }
+
+  ValueId InverseRootArgument(ValueId value) const {
+    const Node* node = program_.SoleProducer(value);
+    if (node == nullptr) return kNoValue;
+    if (node->op == "rsqrt") return node->inputs[0];
+    const bool inverts =
+        node->op == "reciprocal" || (IsBinary(*node, "divide") && NumberOf(node->inputs[0]) == 1);
+    return inverts ? RootArgument(node->inputs.back()) : kNoValue;
+  }
+
+  // `node` is d / sqrt(spread). If that is mean(d^2) + epsilon, it is an RMS norm; and a layer norm
+  // if d is x - mean(x).
+  ValueId Norm(const Node& node, ValueId d, ValueId spread) const {
+    const Node* sum = Binary(spread, "add");
+    if (sum == nullptr || !(NumberOf(sum->inputs[1]) >= 0) || !Keeps(node, d) ||
+        program_.shape(d).empty() || SquareArgument(RowMeanArgument(sum->inputs[0])) != d)
       return kNoValue;
-    const Node* square = program_.SoleProducer(RowMeanArgument(sum->inputs[0]), "square");
-    const Node& difference = program_.node(program_[gaps].producer);
-    if (square == nullptr || square->inputs[0] != gaps || !IsBinary(difference, "subtract"))
-      return kNoValue;
-    const ValueId x = difference.inputs[0];
-    if (RowMeanArgument(difference.inputs[1]) != x || !Keeps(quotient, x) ||
-        program_.shape(x).empty())
-      return kNoValue;
-    return program_.Add(
-        "layer_norm", {x},
-        {{"epsilon", NumberOf(sum->inputs[1])}, {"begin_norm_axis", program_.shape(x).size() - 1}});
+    AttributeMap attributes = {{"epsilon", NumberOf(sum->inputs[1])}};
+    const Node* difference = program_.ProducerOf(d);
+    if (difference == nullptr || !IsBinary(*difference, "subtract") ||
+        RowMeanArgument(difference->inputs[1]) != difference->inputs[0] ||
+        !Keeps(node, difference->inputs[0]))
+      return program_.Add("rms_norm", {d}, attributes);
+    attributes["begin_norm_axis"] = program_.shape(d).size() - 1;
+    return program_.Add("layer_norm", {difference->inputs[0]}, attributes);
   }
 
   // As a group norm, it can take an activation.

@@ -66,6 +66,7 @@ class FloatGemm final : public Kernel {
                      });
   }
 
+  bool SumsInC() const { return kIsReal && IsEpilogueAsC(); }
   std::size_t workspace_bytes() const override { return scratch_.bytes(); }
   std::string variant() const override { return kIsaName; }
 
@@ -329,7 +330,6 @@ class FloatGemm final : public Kernel {
            (!epilogue.has_bias || epilogue.bias_stride == 1) &&
            (!epilogue.has_residual || (column.residual == 1 && row.residual == row.c));
   }
-  bool SumsInC() const { return kIsReal && IsEpilogueAsC(); }
   bool RoundsToC() const {
     return kPairs && problem_.terms.size() <= chunk_ && problem_.terms.size(1) == 1 &&
            IsEpilogueAsC();
@@ -383,10 +383,27 @@ class FloatGemm final : public Kernel {
   std::shared_ptr<const void> packed_;
 };
 
+// The product of b's transpose and a's. A bias then has a value for each row.
+Contraction Transposed(Contraction problem) {
+  std::swap(problem.rows.dims()[0], problem.columns);
+  std::swap(problem.a_input, problem.b_input);
+  for (const std::span dims : {problem.batch.dims(), problem.rows.dims(), problem.terms.dims(),
+                               std::span(&problem.columns, 1)}) {
+    for (ContractionDim& dim : dims) std::swap(dim.step.a, dim.step.b);
+  }
+  return problem;
+}
+
 template <class Gemm>
 Offer OfferGemm(const Contraction& problem, Context& context) {
   const int tasks = TasksFor(problem, context.options().threads);
-  const auto kernel = std::make_shared<Gemm>(problem, tasks);
+  auto kernel = std::make_shared<Gemm>(problem, tasks);
+  // A few columns would leave most of each vector empty.
+  if (!kernel->SumsInC() && problem.rows[0].step.c == 1 && problem.columns.size < kLanes) {
+    const auto turned = std::make_shared<Gemm>(Transposed(problem), tasks);
+    if (turned->SumsInC() && turned->estimate(tasks).seconds < kernel->estimate(tasks).seconds)
+      kernel = turned;
+  }
   return Offer::Accept(kernel, kernel->estimate(tasks));
 }
 
