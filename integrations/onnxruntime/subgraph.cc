@@ -79,18 +79,9 @@ GraphPlan Subgraph::PlanFor(Context& context, const std::vector<Tensor>& inputs)
     if (inputs_[i].is_read_on_host)
       key.append(inputs[i].data<const char>(), ByteRangeOf(inputs[i].meta()).size());
   }
-  std::unique_lock lock(mutex_);
-  const auto found = std::ranges::find(
-      plans_, key, [](const auto& entry) -> const std::string& { return entry.first; });
-  if (found != plans_.end()) {
-    plans_.splice(plans_.begin(), plans_, found);
-    return found->second;
-  }
-  lock.unlock();
+  if (const std::optional<GraphPlan> known = plans_.Find(key)) return *known;
   GraphPlan plan = Convert(context, inputs);
-  lock.lock();
-  plans_.emplace_front(key, plan);
-  if (plans_.size() > GraphOptions().cache_capacity) plans_.pop_back();
+  plans_.Insert(std::move(key), plan);
   return plan;
 }
 

@@ -1,9 +1,8 @@
 // A group of ONNX nodes, which is converted and planned for each new set of shapes.
 #pragma once
 
-#include <list>
-
 #include "integrations/onnxruntime/converter.h"
+#include "integrations/onnxruntime/plan_cache.h"
 #include "integrations/onnxruntime/settings.h"
 
 namespace phi::ort {
@@ -34,8 +33,7 @@ class Subgraph {
   /// It holds only the constants. Each plan is made from a copy, and so shares the packed weights.
   Graph base_;
   std::map<std::string, Value> constants_;
-  std::mutex mutex_;
-  std::list<std::pair<std::string, GraphPlan>> plans_;  // Most recently used first.
+  PlanCache plans_;
 };
 
 }  // namespace phi::ort

@@ -23,6 +23,7 @@ const std::vector<TensorMeta>& GraphPlan::inputs() const { return executable_->i
 const std::vector<TensorMeta>& GraphPlan::outputs() const { return executable_->outputs; }
 const std::vector<GraphStep>& GraphPlan::steps() const { return executable_->steps; }
 std::size_t GraphPlan::workspace_bytes() const { return executable_->workspace_bytes; }
+std::size_t GraphPlan::own_bytes() const { return executable_->own_bytes; }
 
 void GraphPlan::Run(Context& context, List<Tensor> inputs, List<Tensor*> outputs,
                     std::span<std::byte> workspace) const {

@@ -56,6 +56,9 @@ class PHI_API GraphPlan {
   const std::vector<GraphStep>& steps() const;
   /// The arena of all the intermediates and scratch, at any address.
   std::size_t workspace_bytes() const;
+  /// For bounding a cache: about the memory of its steps, and of the constants that it was the
+  /// first to compute.
+  std::size_t own_bytes() const;
 
   /// A defined output is written, and an undefined one is allocated. No output may overlap another
   /// operand. Without a `workspace`, the context's is used.

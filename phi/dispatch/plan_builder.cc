@@ -208,8 +208,7 @@ void PlanState::SumUpSteps() {
 }
 
 PlanState OutlinePlan(const Signature& signature, const ContextOptions& options) {
-  PlanState plan{signature, Resolve(signature, options)};
-  const ResolvedCall& call = plan.call;
+  ResolvedCall call = Resolve(signature, options);
   for (std::size_t i = 0; i < call.inputs.size(); ++i) {
     if (IsKnown(call.inputs[i].shape)) continue;
     Reject("a plan needs every size, but input '", call.op->inputs[i].name, "' has shape ",
@@ -218,8 +217,8 @@ PlanState OutlinePlan(const Signature& signature, const ContextOptions& options)
   RequireAddressable(call.inputs);
   RequireAddressable(call.outputs);
   // A dtype without a kernel is an error even if the tensors are empty.
-  KeepNarrowInputs(plan.call,
-                   GlobalRegistry().Candidates(call.op->name, call.device.type, call.dtype));
+  KeepNarrowInputs(call, GlobalRegistry().Candidates(call.op->name, call.device.type, call.dtype));
+  PlanState plan{signature, std::move(call)};
   AddSteps(plan);
   DivideWorkspace(plan, options.workspace_limit);
   AddSeparations(plan);

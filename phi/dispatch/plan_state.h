@@ -54,10 +54,13 @@ struct Separation {
 
 struct PlanState : std::enable_shared_from_this<PlanState> {
   PlanState(Signature given, ResolvedCall resolved)
-      : signature(std::move(given)), call(std::move(resolved)) {}
+      : request(std::make_shared<std::pair<Signature, ResolvedCall>>(std::move(given),
+                                                                     std::move(resolved))) {}
 
-  Signature signature;
-  ResolvedCall call;
+  /// Most of its bytes, which the packed copies share. A graph has one for each layer.
+  std::shared_ptr<const std::pair<Signature, ResolvedCall>> request;
+  const Signature& signature = request->first;
+  const ResolvedCall& call = request->second;
   std::vector<Step> steps = {};
   std::vector<Temporary> temporaries = {};
   std::vector<Separation> separations = {};

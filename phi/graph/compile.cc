@@ -46,8 +46,8 @@ void SetOutputs(Executable& graph, const Program& program, List<std::optional<Te
   }
 }
 
-Signature SignatureOf(const Launch& launch) {
-  Signature signature{launch.op, {}, launch.attributes};
+Signature TakeSignature(Launch& launch) {
+  Signature signature{launch.op, {}, std::exchange(launch.attributes, {})};
   for (const Place& input : launch.inputs) signature.inputs.push_back(input.meta);
   for (const Place& output : launch.outputs) signature.outputs.emplace_back(output.meta);
   return signature;
@@ -59,7 +59,7 @@ void SelectKernels(Executable& graph, Context& context) {
   PackingMemory memory(context);
   for (Launch& launch : graph.launches) {
     AboutNodes(launch.nodes, [&] {
-      const Signature signature = SignatureOf(launch);
+      const Signature signature = TakeSignature(launch);
       auto& plan = plans[ToString(signature)];
       if (!plan)
         plan =
@@ -84,6 +84,17 @@ void SelectKernels(Executable& graph, Context& context) {
         step.bytes += NumElements(output.meta.shape) * SizeOf(output.meta.dtype);
     }
   }
+}
+
+std::size_t OwnBytes(const Executable& graph) {
+  constexpr std::size_t kStepBytes = 10 << 10;
+  std::map<const Weights*, std::int64_t> reads;
+  std::size_t bytes = graph.launches.size() * kStepBytes;
+  for (const HeldConstant& constant : graph.constants) {
+    if (++reads[constant.weights.get()] == constant.weights.use_count())
+      bytes += ByteRangeOf(constant.weights->meta()).size();
+  }
+  return bytes;
 }
 
 }  // namespace
@@ -133,6 +144,7 @@ std::shared_ptr<const Executable> Compile(Context& context, Program program,
   if (graph->device.is_cuda()) BatchSmallSteps(*graph);
   SelectKernels(*graph, planner);
   LayOutArena(*graph, FindPrecedence(*graph));
+  graph->own_bytes = OwnBytes(*graph);
   return graph;
 }
 

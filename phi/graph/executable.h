@@ -24,6 +24,7 @@ struct Place {
 
 struct Launch {
   std::string op;
+  /// Until its plan has them.
   AttributeMap attributes;
   std::vector<Place> inputs;
   std::vector<Place> outputs;
@@ -64,6 +65,7 @@ struct Executable {
   std::vector<HeldConstant> constants;
   std::vector<Scalar> numbers;
   std::size_t workspace_bytes = 0;
+  std::size_t own_bytes = 0;
   /// The launches, as the caller sees them.
   std::vector<GraphStep> steps;
 };

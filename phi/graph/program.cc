@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <climits>
-#include <unordered_set>
 
 #include "phi/dispatch/resolve.h"
 #include "phi/graph/views.h"
@@ -52,23 +51,25 @@ void Program::AddOutput(ValueId value) {
 }
 
 std::vector<TensorMeta> Program::InferOutputs(Node& node) const {
-  Signature signature{node.op, {}, node.attributes};
-  for (const ValueId input : node.inputs)
-    signature.inputs.push_back(input == kNoValue ? TensorMeta::Absent() : values_[input].meta);
+  const auto meta_of = [&](ValueId input) {
+    return input == kNoValue ? TensorMeta::Absent() : values_[input].meta;
+  };
   if (IsView(node)) {
-    const TensorMeta& x = signature.inputs[0];
+    const TensorMeta x = meta_of(node.inputs[0]);
     if (!x.is_tensor()) Reject("only a tensor has views, got ", x);
     return {{x.dtype, ViewShape(node, x.shape)}};
   }
+  Signature signature{node.op, std::vector<TensorMeta>(node.inputs.size()),
+                      std::move(node.attributes)};
+  std::ranges::transform(node.inputs, signature.inputs.begin(), meta_of);
   // A policy only refuses pairs, which the context's does when the node is planned.
-  const ResolvedCall call = WithProblemInErrors(
+  ResolvedCall call = WithProblemInErrors(
       [&]() -> const Signature& { return signature; },
       [&] { return Resolve(signature, {.promotion = PromotionPolicy::kFull}); });
-  node.attributes = call.attributes;
+  node.attributes = std::move(call.attributes);
   node.inputs.resize(call.inputs.size(), kNoValue);
-  std::vector<TensorMeta> outputs = call.outputs;
-  for (TensorMeta& output : outputs) output.strides = {};
-  return outputs;
+  for (TensorMeta& output : call.outputs) output.strides = {};
+  return std::move(call.outputs);
 }
 
 Node& Program::AddNamed(std::string name, std::string_view op, std::vector<ValueId> inputs,
@@ -102,16 +103,19 @@ void Program::Specialize(List<TensorMeta> inputs) {
   if (inputs.size() != inputs_.size())
     Reject("the graph has ", inputs_.size(), " inputs, got ", inputs.size());
   if (sink().inputs.empty()) Reject("the graph has no output");
+  bool was_known = true;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     TensorMeta& declared = values_[inputs_[i].value].meta;
     if (!inputs[i].is_tensor() || inputs[i].dtype != declared.dtype || !IsKnown(inputs[i].shape) ||
         !std::ranges::equal(inputs[i].shape, declared.shape, MayBeEqual))
       Reject("input '", inputs_[i].name, "' must be ", declared.dtype, declared.shape, ", got ",
              inputs[i]);
+    was_known &= IsKnown(declared.shape);
     declared.shape = inputs[i].shape;
   }
   std::map<NodeId, std::string> unused;
   for (NodeId id = static_cast<NodeId>(nodes_.size()) - 1; id > 0; --id) DropIfDead(id, unused);
+  if (was_known) return;
   for (const NodeId id : Schedule()) Infer(nodes_[id]);
 }
 
@@ -205,11 +209,13 @@ std::vector<NodeId> Program::Ancestors(List<ValueId> roots, bool with_constants)
   };
   std::vector<NodeId> order;
   std::vector<Visit> path;
-  std::unordered_set<NodeId> seen;
+  std::vector<bool> is_seen(nodes_.size());
   const auto enter = [&](ValueId value) {
     if (value == kNoValue || (!with_constants && IsConstant(value))) return;
-    if (const NodeId id = values_[value].producer; id != kNoNode && seen.insert(id).second)
-      path.push_back({id, 0});
+    const NodeId id = values_[value].producer;
+    if (id == kNoNode || is_seen[id]) return;
+    is_seen[id] = true;
+    path.push_back({id, 0});
   };
   for (const ValueId root : roots) {
     for (enter(root); !path.empty();) {

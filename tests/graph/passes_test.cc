@@ -27,6 +27,16 @@ class Passes : public GraphTest {
 
   Term Near(double number) { return net_.Constant({}, number, number); }
 
+  // As an exporter spells a norm.
+  Term Standardized(const Term& x, int mean_axis, int spread_axis) {
+    const auto mean = [&](const Term& terms, int axis) {
+      return net_("mean", {terms}, {{"axis", axis}, {"keepdim", true}});
+    };
+    const Term gaps = net_("subtract", {x, mean(x, mean_axis)});
+    const Term variance = mean(net_("elementwise_pow", {gaps, Near(2)}), spread_axis);
+    return net_("divide", {gaps, net_("sqrt", {net_("add", {variance, Near(1e-3)})})});
+  }
+
   Term x_ = net_.Input({2, 8, 7, 6});
 };
 
@@ -88,14 +98,24 @@ TEST_P(Passes, RecognizeGatesAndClips) {
 }
 
 TEST_P(Passes, RecognizeALayerNorm) {
-  const auto mean = [&](const Term& x) {
-    return net_("mean", {x}, {{"axis", -1}, {"keepdim", true}});
-  };
-  const Term gaps = net_("subtract", {x_, mean(x_)});
-  const Term deviation =
-      net_("sqrt", {net_("add", {mean(net_("elementwise_pow", {gaps, Near(2)})), Near(1e-3)})});
-  const Term scaled = net_("multiply", {net_("divide", {gaps, deviation}), net_.Constant({6})});
+  const Term scaled = net_("multiply", {Standardized(x_, -1, -1), net_.Constant({6})});
   ExpectSteps(net_("add", {scaled, net_.Constant({6})}), "recognize_ops", {"layer_norm"});
+}
+
+TEST_P(Passes, RecognizeALayerNormOfChannels) {
+  Term y = net_("multiply", {net_.Constant({8, 1, 1}), Standardized(net_.Conv(x_, 8), 1, -3)});
+  y = net_.Conv(net_("add", {y, net_.Constant({8, 1, 1})}), 3);
+  ExpectSteps(y, "recognize_ops", {"conv2d", "layer_norm", "conv2d"});
+}
+
+TEST_P(Passes, RecognizeASignalsInstanceNorm) {
+  const Term y = net_("conv1d", {net_.Input({2, 4, 30}), net_.Constant({8, 4, 3})});
+  ExpectSteps(net_("conv1d", {Standardized(y, 2, 2), net_.Constant({2, 8, 3})}), "recognize_ops",
+              {"conv1d", "group_norm", "conv1d"});
+}
+
+TEST_P(Passes, TakeMeansAlongTwoDimsForNoLayerNorm) {
+  ExpectUnchanged(Standardized(x_, 2, 3), {"mean", "subtract", "rms_norm"});
 }
 
 TEST_P(Passes, RecognizeAGroupNorm) {

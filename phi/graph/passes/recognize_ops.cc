@@ -1,10 +1,12 @@
 // Exporters spell an op that their format lacks as several small ones. This finds the op again.
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 #include "phi/graph/passes/draft.h"
 #include "phi/graph/passes/passes.h"
 #include "phi/graph/views.h"
+#include "phi/infermeta/arguments.h"
 #include "phi/infermeta/image.h"
 
 namespace phi::inline v1::graph {
@@ -140,13 +142,20 @@ class Recognizer {
     return kNoValue;
   }
 
-  /// The x in a `value` that is x's mean along its last dim, which is kept.
-  ValueId RowMeanArgument(ValueId value) const {
+  struct Mean {
+    bool operator==(const Mean&) const = default;
+
+    ValueId of = kNoValue;
+    int dim = 0;
+  };
+
+  /// If `value` is a mean along one dim, which is kept.
+  Mean MeanOf(ValueId value) const {
     const Node* mean = program_.SoleProducer(value, "mean");
-    if (mean == nullptr || mean->attributes.at("keepdim").integer() == 0) return kNoValue;
+    if (mean == nullptr || !IsSet(mean->attributes, "keepdim")) return {};
     const Dims& axes = mean->attributes.at("axis").list();
-    return axes == Dims{-1} || axes == Dims{program_.shape(value).size() - 1} ? mean->inputs[0]
-                                                                              : kNoValue;
+    if (axes.size() != 1 || program_.shape(value).empty()) return {};
+    return {mean->inputs[0], DimOf(program_[value].meta, axes[0], "axis")};
   }
 
   ValueId RootArgument(ValueId value) const {
@@ -167,17 +176,45 @@ class Recognizer {
   // if d is x - mean(x).
   ValueId Norm(const Node& node, ValueId d, ValueId spread) const {
     const Node* sum = Binary(spread, "add");
-    if (sum == nullptr || !(NumberOf(sum->inputs[1]) >= 0) || !Keeps(node, d) ||
-        program_.shape(d).empty() || SquareArgument(RowMeanArgument(sum->inputs[0])) != d)
-      return kNoValue;
+    if (sum == nullptr || !(NumberOf(sum->inputs[1]) >= 0) || !Keeps(node, d)) return kNoValue;
+    const auto [squares, dim] = MeanOf(sum->inputs[0]);
+    if (SquareArgument(squares) != d) return kNoValue;
     AttributeMap attributes = {{"epsilon", NumberOf(sum->inputs[1])}};
     const Node* difference = program_.ProducerOf(d);
     if (difference == nullptr || !IsBinary(*difference, "subtract") ||
-        RowMeanArgument(difference->inputs[1]) != difference->inputs[0] ||
-        !Keeps(node, difference->inputs[0]))
-      return program_.Add("rms_norm", {d}, attributes);
-    attributes["begin_norm_axis"] = program_.shape(d).size() - 1;
-    return program_.Add("layer_norm", {difference->inputs[0]}, attributes);
+        MeanOf(difference->inputs[1]) != Mean{difference->inputs[0], dim})
+      return Along(dim, "rms_norm", d, attributes);
+    const ValueId x = difference->inputs[0];
+    const Dims& shape = program_.shape(x);
+    // A signal's channels are innermost, so its rows would have to be copied.
+    if (shape.size() == 3 && dim == 2 && IsConvolved(x)) {
+      attributes["groups"] = shape[1];
+      return program_.Add("group_norm", {x}, attributes);
+    }
+    attributes["begin_norm_axis"] = shape.size() - 1;
+    return Along(dim, "layer_norm", x, attributes);
+  }
+
+  /// Calls an op on x's rows, with `dim` moved last for it.
+  ValueId Along(int dim, std::string_view op, ValueId x, const AttributeMap& attributes) const {
+    Dims there = program_.shape(x);
+    if (dim == there.size() - 1) return program_.Add(op, {x}, attributes);
+    std::iota(there.begin(), there.end(), 0);
+    Dims back = there;
+    std::rotate(there.begin() + dim, there.begin() + dim + 1, there.end());
+    std::rotate(back.begin() + dim, back.end() - 1, back.end());
+    const ValueId rows = program_.Add(kTranspose, {x}, {{"order", there}});
+    return program_.Add(kTranspose, {program_.Add(op, {rows}, attributes)}, {{"order", back}});
+  }
+
+  /// Whether it is a convolution's result, after a few elementwise ops at most.
+  bool IsConvolved(ValueId x, int ops = 4) const {
+    const Node* node = program_.ProducerOf(x);
+    if (node == nullptr || ConvKindOf(*node)) return node != nullptr;
+    return ops > 0 && IsPlainElementwise(*node) &&
+           std::ranges::any_of(node->inputs, [&](ValueId input) {
+             return AreAlike(program_, input, x) && IsConvolved(input, ops - 1);
+           });
   }
 
   // As a group norm, it can take an activation.

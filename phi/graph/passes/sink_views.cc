@@ -14,7 +14,9 @@ namespace {
 bool FollowsALayer(const Program& program, const Node* node) {
   constexpr int kMaxOps = 4;
   for (int passed = 0; node != nullptr && passed < kMaxOps; ++passed) {
-    if (node->op == "matmul" || ConvKindOf(*node)) return true;
+    if (node->op == "matmul" || node->op == "layer_norm" || node->op == "rms_norm" ||
+        ConvKindOf(*node))
+      return true;
     if (!IsPlainElementwise(*node) && !IsBatchNorm(*node)) break;
     node = program.SoleProducer(
         node->inputs[program.IsConstant(node->inputs[0]) && node->inputs.size() > 1 ? 1 : 0]);
