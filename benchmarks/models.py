@@ -1,6 +1,7 @@
 """Whole networks, with random weights, for the benchmarks of graphs."""
 
 import argparse
+import importlib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -80,6 +81,13 @@ class Model:
     make: Callable[[], nn.Module]
     shape: tuple[int, ...] = (3, 224, 224)
     """Of an input, without the batch."""
+    takes_tokens: bool = False
+
+    def example(self, batch: int, device: str = "cpu") -> torch.Tensor:
+        size = (batch, *self.shape)
+        if self.takes_tokens:
+            return torch.randint(5, 200, size, device=device)
+        return torch.randn(size, device=device)
 
     def build(self, device: str = "cpu") -> nn.Module:
         """Its batch norms have seen one batch, so that no activation fades or overflows."""
@@ -90,7 +98,7 @@ class Model:
                 layer.momentum = None
         with torch.no_grad():
             if any(isinstance(layer, nn.BatchNorm2d) for layer in network.modules()):
-                network.train()(torch.randn(4, *self.shape, device=device))
+                network.train()(self.example(4, device))
         return network.eval()
 
 
@@ -137,6 +145,7 @@ def add_choice(parser: argparse.ArgumentParser) -> None:
     group = parser.add_mutually_exclusive_group()
     group.add_argument("--reported", action="store_true", help="the ten that nothing is tuned on")
     group.add_argument("--timm", nargs="+", metavar="NAME", help="any of timm's classifiers")
+    group.add_argument("--transformers", nargs="+", metavar="TYPE", help="as in their configs")
 
 
 def chosen(parser: argparse.ArgumentParser, options: argparse.Namespace) -> dict[str, Model]:
@@ -145,4 +154,11 @@ def chosen(parser: argparse.ArgumentParser, options: argparse.Namespace) -> dict
             parser.error(f"timm {timm.__version__} has no model '{name}'")
     if options.timm:
         return {name: from_timm(name) for name in options.timm}
+    if options.transformers:
+        # Only this choice needs that package.
+        make = importlib.import_module("benchmarks.transformers_models").from_transformers
+        try:
+            return {name: make(name) for name in options.transformers}
+        except ValueError as error:
+            parser.error(str(error))
     return REPORTED if options.reported else TUNING

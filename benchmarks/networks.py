@@ -31,7 +31,7 @@ def export(model: Model, batch: int) -> bytes:
     file = io.BytesIO()
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
-        example = (torch.zeros(batch, *model.shape),)
+        example = (model.example(batch),)
         torch.onnx.export(
             model.build(), example, file, input_names=["x"], opset_version=17, dynamo=False
         )
@@ -80,10 +80,9 @@ class Case:
     unquantized: bytes | None = None
 
 
-def vision_case(model: Model, batch: int, form: str | None) -> Case:
+def exported_case(model: Model, batch: int, form: str | None) -> Case:
     exported = export(model, batch)
-    random = np.random.default_rng(0)
-    feeds = [{"x": random.standard_normal((batch, *model.shape), "float32")} for _ in range(3)]
+    feeds = [{"x": model.example(batch).numpy()} for _ in range(3)]
     if form is None:
         return Case(exported, feeds[0])
     return Case(quantized(exported, feeds[1:], form), feeds[0], exported)
@@ -139,7 +138,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     cases: dict[str, Callable[[int, str | None], Case]] = {
-        name: partial(vision_case, model) for name, model in chosen(parser, options).items()
+        name: partial(exported_case, model) for name, model in chosen(parser, options).items()
     }
     if options.quantized and cases.keys() == TUNING.keys():
         cases["minilm"] = minilm_case

@@ -33,7 +33,9 @@ def make_step(
     dtype = getattr(torch, options.dtype)
     layout = torch.contiguous_format if options.channels_first else torch.channels_last
     style = {"dtype": dtype if options.inference else torch.float32, "memory_format": layout}
-    network, x = copy.deepcopy(exact).to(**style).train(not options.inference), x.to(**style)
+    network = copy.deepcopy(exact).to(**style).train(not options.inference)
+    if x.is_floating_point():
+        x = x.to(**style) if x.dim() == 4 else x.to(style["dtype"])
     ours = Backend(freeze=options.freeze, list_steps=options.steps)
     backend = ours if side == "ours" else side
     model = network if side == "eager" else torch.compile(network, backend=backend)
@@ -92,7 +94,7 @@ def checked_steps(name: str, model: Model, batch: int, options: Any) -> list[Ste
     for layer in exact.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 0.1
-    x = torch.randn(batch, *model.shape, device=options.device)
+    x = model.example(batch, options.device)
     steps = {side: make_step(side, exact, x, options) for side in ("ours", *options.peers)}
     full = argparse.Namespace(**{**vars(options), "dtype": "float32"})
     result, *_ = map(first_result, steps.values())

@@ -61,6 +61,7 @@ endforeach()
 
 target_sources(core_processors_test PRIVATE ${PROJECT_SOURCE_DIR}/phi/core/processors.cc)
 target_sources(core_makespan_test PRIVATE ${PROJECT_SOURCE_DIR}/phi/kernels/cpu/runtime/makespan.cc)
+target_sources(integrations_plan_cache_test PRIVATE ${PROJECT_SOURCE_DIR}/integrations/onnxruntime/plan_cache.cc)
 target_link_libraries(kernels_tile_microkernel_test PRIVATE Eigen3::Eigen)
 target_compile_options(kernels_tile_microkernel_test PRIVATE -Wno-ignored-attributes)
 target_sources(fuzz_property_test PRIVATE fuzz/target.cc)

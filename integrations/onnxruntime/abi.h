@@ -68,6 +68,7 @@ inline constexpr Fallible<51, Value*, void**> kGetTensorMutableData;
 inline constexpr Getter<55, TypeInfo, const TensorInfo*> kCastTypeInfoToTensorInfo;
 inline constexpr Getter<60, TensorInfo, int> kGetTensorElementType;
 inline constexpr Getter<61, TensorInfo, std::size_t> kGetDimensionsCount;
+inline constexpr Lister<62, TensorInfo, std::int64_t> kGetDimensions;
 inline constexpr Fallible<90, const KernelContext*, std::size_t, const Value**>
     kKernelContextGetInput;
 inline constexpr Fallible<91, KernelContext*, std::size_t, const std::int64_t*, std::size_t,
@@ -86,6 +87,7 @@ inline constexpr Function<300, void(Pairs*)> kReleaseKeyValuePairs;
 inline constexpr Function<307, int(const Hardware*)> kHardwareDeviceType;
 inline constexpr Function<317, Table()> kGetEpApi;
 inline constexpr Getter<326, ValueInfo, const Value*> kValueInfoGetInitializerValue;
+inline constexpr Getter<330, ValueInfo, bool> kValueInfoIsGraphOutput;
 inline constexpr Getter<331, ValueInfo, bool> kValueInfoIsConstantInitializer;
 inline constexpr Getter<344, Graph, std::size_t> kGraphGetNumNodes;
 inline constexpr Lister<345, Graph, const Node*> kGraphGetNodes;

@@ -18,8 +18,10 @@ Operand ReadOperand(const abi::ValueInfo* info) {
   if (const abi::TensorInfo* tensor =
           type != nullptr ? abi::Get(abi::kCastTypeInfoToTensorInfo, type) : nullptr) {
     operand.dtype = DTypeOf(abi::Get(abi::kGetTensorElementType, tensor));
-    if (abi::kTensorHasShape(tensor)) operand.rank = abi::Get(abi::kGetDimensionsCount, tensor);
+    if (abi::kTensorHasShape(tensor))
+      operand.shape = ListOf(abi::kGetDimensionsCount, abi::kGetDimensions, tensor);
   }
+  operand.is_model_output = abi::Get(abi::kValueInfoIsGraphOutput, info);
   if (abi::Get(abi::kValueInfoIsConstantInitializer, info))
     operand.constant = abi::Get(abi::kValueInfoGetInitializerValue, info);
   return operand;

@@ -15,11 +15,15 @@ namespace phi::ort {
 using Integers = std::vector<std::int64_t>;
 
 struct Operand {
+  int RankOr(int guess) const { return shape ? static_cast<int>(shape->size()) : guess; }
+
   /// Empty if it is left out.
   std::string name;
   /// Nothing unless it is a tensor of a dtype that the library has.
   std::optional<DType> dtype = {};
-  std::optional<int> rank = {};
+  /// Nothing if its rank is unknown. A size that may change between runs is negative.
+  std::optional<Integers> shape = {};
+  bool is_model_output = false;
   /// Set for an initializer that no run can override. It lasts as long as the runtime's graph.
   const abi::Value* constant = nullptr;
 };

@@ -10,7 +10,7 @@ using Names = std::set<std::string>;
 std::string OperandRefusal(const Operand& operand) {
   if (operand.name.empty()) return "";
   if (!operand.dtype) return "'" + operand.name + "' has a type that the library lacks";
-  return operand.rank.value_or(0) > kMaxRank ? "'" + operand.name + "' has too many dims" : "";
+  return operand.RankOr(0) > kMaxRank ? "'" + operand.name + "' has too many dims" : "";
 }
 
 std::string Refusal(const Node& node) {
@@ -41,6 +41,60 @@ std::string Refusal(const Node& node) {
 bool GivesAnyOf(const Node& node, const Names& names) {
   return std::ranges::any_of(node.outputs,
                              [&](const Operand& output) { return names.contains(output.name); });
+}
+
+bool ReadsAnyOf(const Node& node, const Names& names) {
+  return std::ranges::any_of(node.inputs,
+                             [&](const Operand& input) { return names.contains(input.name); });
+}
+
+void AddNames(const std::vector<Operand>& operands, Names& names) {
+  for (const Operand& operand : operands) {
+    if (!operand.name.empty()) names.insert(operand.name);
+  }
+}
+
+// The model's inputs that it lengthens and gives back, as a decoder does its keys and values.
+Names GrowingCaches(const std::vector<Node>& nodes) {
+  Names computed;
+  Names caches;
+  for (const Node& node : nodes) {
+    if (node.op == "Concat" && node.outputs[0].is_model_output) {
+      const Operand& past = node.inputs[0];
+      const std::int64_t rank = past.RankOr(0);
+      const std::int64_t axis = node.Integer("axis");
+      if (!computed.contains(past.name) && past.shape && axis >= -rank && axis < rank &&
+          (*past.shape)[(axis + rank) % rank] < 0)
+        caches.insert(past.name);
+    }
+    AddNames(node.outputs, computed);
+  }
+  return caches;
+}
+
+// Such a cache has a new shape on every run, and planning would take longer than the run. So the
+// runtime keeps what lies between it and the layers that have weights.
+void LeaveGrowingCaches(const std::vector<Node>& nodes, std::vector<std::string>& reasons) {
+  const auto has_weights = [&](std::size_t i) {
+    return reasons[i].empty() && AllConverters().at(nodes[i].op).is_heavy &&
+           nodes[i].has_input(1) && nodes[i].inputs[1].constant != nullptr;
+  };
+  Names growing = GrowingCaches(nodes);
+  std::vector<bool> serves_cache(nodes.size());
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    serves_cache[i] = ReadsAnyOf(nodes[i], growing) && !has_weights(i);
+    if (serves_cache[i]) AddNames(nodes[i].outputs, growing);
+  }
+  // What only they read, such as the mask, may grow too.
+  Names read_by_them;
+  Names read_by_others;
+  for (std::size_t i = nodes.size(); i-- > 0;) {
+    const bool is_theirs =
+        serves_cache[i] || (GivesAnyOf(nodes[i], read_by_them) &&
+                            !GivesAnyOf(nodes[i], read_by_others) && !has_weights(i));
+    AddNames(nodes[i].inputs, is_theirs ? read_by_them : read_by_others);
+    if (is_theirs && reasons[i].empty()) reasons[i] = "it serves a cache that grows on every run";
+  }
 }
 
 // Adds what `node` reads on the host, given that its own outputs are in `needed` if they are read.
@@ -103,6 +157,7 @@ std::map<int, std::vector<std::size_t>> Stages(const std::vector<Node>& nodes,
 Partition PartitionNodes(const std::vector<Node>& nodes) {
   std::vector<std::string> reasons(nodes.size());
   std::ranges::transform(nodes, reasons.begin(), Refusal);
+  LeaveGrowingCaches(nodes, reasons);
   LeaveShapesFromData(nodes, reasons);
   Partition partition;
   const auto is_heavy = [&](std::size_t index) {

@@ -106,7 +106,7 @@ TEST(GraphWeights, AreNotUnpackedOrPackedAgainForANewShape) {
                    FilledArray({1, 9, 8, 256}, 256 * 256)));
 }
 
-// A product of one row reads the weights as they are, and one of many rows packs them.
+// Products of one row and of many share a copy.
 TEST(GraphWeights, AreHeldOnceBesideTheCallers) {
   constexpr std::size_t kBytes = sizeof(float) * 512 * 512;
   for (const bool caller_holds_them : {true, false}) {
@@ -121,7 +121,7 @@ TEST(GraphWeights, AreHeldOnceBesideTheCallers) {
     const GraphPlan many(context, graph, {{DType::kFloat32, {64, 512}}});
     EXPECT_EQ(ledger->held / kBytes, caller_holds_them ? 2 : 1);
     const GraphPlan one(context, graph, {{DType::kFloat32, {1, 512}}});
-    EXPECT_EQ(ledger->held / kBytes, 2);
+    EXPECT_EQ(ledger->held / kBytes, caller_holds_them ? 2 : 1);
   }
 }
 

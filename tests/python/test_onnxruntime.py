@@ -208,6 +208,29 @@ def test_half_precision_keeps_the_models_dtypes(device):
 
 
 @pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("length", "left"), [("P", {"Concat", "Neg", "MatMul"}), ("3", set())])
+def test_a_cache_that_grows_is_left_to_the_runtime(device, length, left):
+    model = parse(
+        f"""
+        step (float[1, 4] x, float[{length}, 4] past, float[1, T] mask)
+            => (float[1, 4] y, float[T, 4] present) {{
+            value = MatMul(x, w)
+            present = Concat <axis = -2> (past, value)
+            weights = Neg(mask)
+            mixed = MatMul(weights, present)
+            projected = MatMul(mixed, w)
+            y = Add(projected, x)
+        }}
+        """,
+        w=noise(4, 4),
+    )
+    session = phi.onnxruntime.session(model, device)
+    assert sorted(node.op for node in session.left_nodes) == sorted(left)
+    assert all("a cache that grows" in node.reason for node in session.left_nodes)
+    expect_as_runtime(session, model, x=noise(1, 4), past=noise(3, 4), mask=noise(1, 4))
+
+
+@pytest.mark.parametrize("device", DEVICES)
 def test_what_it_cannot_take_is_left_with_a_reason(device):
     model = parse(
         """

@@ -112,7 +112,7 @@ Values Pool(const char* type, Conversion& c) {
 }
 
 std::string FilterRefusal(const Node& node) {
-  const int rank = node.inputs[1].rank.value_or(0);
+  const int rank = node.inputs[1].RankOr(0);
   return rank >= 3 && rank <= 5 ? "" : "its filter is not known to have 1 to 3 spatial dims";
 }
 
@@ -158,7 +158,7 @@ Values BatchNormalization(Conversion& c) {
 
 std::string BatchNormRefusal(const Node& node) {
   if (node.Integer("training_mode") != 0 || node.outputs.size() > 1) return "it trains";
-  if (node.inputs[0].rank.value_or(2) < 2) return "its input has no channels";
+  if (node.inputs[0].RankOr(2) < 2) return "its input has no channels";
   return node.Integer("spatial", 1) != 0 ? "" : "it has statistics for each pixel";
 }
 

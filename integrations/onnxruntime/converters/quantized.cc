@@ -129,11 +129,11 @@ bool MayOverflow(const Node& node) {
 
 std::string ProductRefusal(const Node& node) {
   const bool has_scales = !node.op.ends_with("Integer");
-  const int rank = node.inputs[has_scales ? 3 : 1].rank.value_or(0);
+  const int rank = node.inputs[has_scales ? 3 : 1].RankOr(0);
   if (node.op.find("Conv") != std::string::npos && rank != 3 && rank != 4)
     return "its filter is not known to have 1 or 2 spatial dims";
   for (const std::size_t input : has_scales ? Integers{1, 2, 4, 5} : Integers{2, 3}) {
-    if (node.has_input(input) && node.inputs[input].rank.value_or(0) > 1)
+    if (node.has_input(input) && node.inputs[input].RankOr(0) > 1)
       return "it has scales or zero points for each matrix";
   }
   if (!has_scales) return MayOverflow(node) ? "its sums may not fit in int32" : "";

@@ -14,10 +14,11 @@ namespace {
 template <class T, Terms kKind = Terms::kReals>
 class FloatGemm final : public Kernel {
  public:
-  FloatGemm(const Contraction& problem, int tasks)
+  FloatGemm(const Contraction& problem, int tasks, bool may_stream = true)
       : problem_(problem),
+        tasks_(tasks),
         panel_width_(PanelWidth<Real>(problem.columns.size)),
-        streams_b_(kIsReal && problem.rows.size() <= kMicrokernelRows &&
+        streams_b_(may_stream && kIsReal && problem.rows.size() <= kMicrokernelRows &&
                    problem.columns.step.b == 1 && problem.columns.size % kWidth == 0 &&
                    problem.terms[0].step.b != 0),
         chunk_(ChunkFor(problem.terms[0].size, streams_b_ && problem.columns.size > kMaxColumns)),
@@ -36,7 +37,7 @@ class FloatGemm final : public Kernel {
     scratch_ = {tasks, layout};
   }
 
-  Estimate estimate(int tasks) const {
+  Estimate estimate() const {
     const std::int64_t rows = problem_.rows.size();
     const std::int64_t blocks = problem_.batch.size() * CeilDiv(rows, block_.rows) *
                                 CeilDiv(problem_.columns.size, block_.columns);
@@ -49,7 +50,7 @@ class FloatGemm final : public Kernel {
         streams_b_ ? 0
                    : chunks * Times(CeilDiv(rows, block_.rows), chunk_,
                                     CeilDiv(problem_.columns.size, kWidth), each_vector);
-    return EstimateOf(products + Times(blocks, 150), blocks, tasks, packing);
+    return EstimateOf(products + Times(blocks, 150), blocks, tasks_, packing);
   }
 
   void Run(const KernelArgs& args) const override {
@@ -72,6 +73,7 @@ class FloatGemm final : public Kernel {
 
   std::shared_ptr<const Kernel> Packed(Packer& packer, int input, const void* data) const override {
     if (!Packs(input)) return nullptr;
+    if (streams_b_) return ForPanels().Packed(packer, input, data);
     const auto kernel = std::make_shared<FloatGemm>(*this);
     const std::int64_t columns =
         problem_.batch.size() * RoundUp(problem_.columns.size, panel_width_);
@@ -82,7 +84,7 @@ class FloatGemm final : public Kernel {
   }
 
   std::string PackedLayout(int input) const override {
-    return Packs(input) ? StrCat(problem_.DescribeB(), " chunk ", chunk_) : "";
+    return Packs(input) ? StrCat(problem_.DescribeB(), " chunk ", ForPanels().chunk_) : "";
   }
 
   Unpacker UnpackerOf(int input) const override {
@@ -124,9 +126,10 @@ class FloatGemm final : public Kernel {
   }
 
   bool Packs(int input) const {
-    return input == problem_.b_input && !streams_b_ && problem_.terms.count() <= 1 &&
-           !problem_.RepeatsB();
+    return input == problem_.b_input && problem_.terms.count() <= 1 && !problem_.RepeatsB();
   }
+  /// A few rows share the copy that many would have, and it streams from memory no slower than b.
+  FloatGemm ForPanels() const { return {problem_, tasks_, /*may_stream=*/false}; }
 
   // Each row becomes whole vectors, filled up with zeros.
   static void CopyWidened(const T* from, std::int64_t row_stride, std::int64_t column_stride,
@@ -370,6 +373,7 @@ class FloatGemm final : public Kernel {
   }
 
   Contraction problem_;
+  int tasks_;
   std::int64_t panel_width_;
   /// So few rows would not pay for a copy of b.
   bool streams_b_;
@@ -401,10 +405,10 @@ Offer OfferGemm(const Contraction& problem, Context& context) {
   // A few columns would leave most of each vector empty.
   if (!kernel->SumsInC() && problem.rows[0].step.c == 1 && problem.columns.size < kLanes) {
     const auto turned = std::make_shared<Gemm>(Transposed(problem), tasks);
-    if (turned->SumsInC() && turned->estimate(tasks).seconds < kernel->estimate(tasks).seconds)
+    if (turned->SumsInC() && turned->estimate().seconds < kernel->estimate().seconds)
       kernel = turned;
   }
-  return Offer::Accept(kernel, kernel->estimate(tasks));
+  return Offer::Accept(kernel, kernel->estimate());
 }
 
 }  // namespace
