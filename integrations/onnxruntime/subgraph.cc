@@ -29,18 +29,31 @@ Tensor OutputOf(abi::KernelContext* call, std::size_t index, const TensorMeta& m
 }  // namespace
 
 Subgraph::Subgraph(const abi::Graph* graph, const abi::Node* fused_node, Settings& settings)
-    : settings_(settings), nodes_(ReadNodes(graph)) {
+    : settings_(settings) {
+  std::map<std::string, int> slots;
+  const auto slot_of = [&](const Operand& operand) {
+    return slots.emplace(operand.name, slots.size()).first->second;
+  };
+  const auto slots_of = [&](const std::vector<Operand>& operands) {
+    Slots list(operands.size());
+    std::ranges::transform(operands, list.begin(), slot_of);
+    return list;
+  };
+  const std::vector<Node> nodes = ReadNodes(graph);
   const Node fused = ReadNode(fused_node);
-  const std::set<std::string> on_host = ValuesReadOnHost(nodes_);
+  const std::set<std::string> on_host = ValuesReadOnHost(nodes);
   for (const Operand& input : fused.inputs)
-    inputs_.push_back({input.name, on_host.contains(input.name)});
-  for (const Operand& output : fused.outputs) outputs_.push_back(output.name);
+    inputs_.push_back({input.name, slot_of(input), on_host.contains(input.name)});
+  outputs_ = slots_of(fused.outputs);
+  for (const Node& node : nodes)
+    steps_.push_back({node, slots_of(node.inputs), slots_of(node.outputs)});
+  constants_.resize(slots.size());
   settings_.WithContext([&](Context& context) {
-    for (Node& node : nodes_) {
-      for (Operand& input : node.inputs) {
+    for (Step& step : steps_) {
+      for (Operand& input : step.node.inputs) {
         const abi::Value* constant = std::exchange(input.constant, nullptr);
-        if (constant != nullptr && !constants_.contains(input.name))
-          constants_[input.name] = base_.Constant(context, ViewOf(constant));
+        Value& value = constants_[slot_of(input)];
+        if (constant != nullptr && !value) value = base_.Constant(context, ViewOf(constant));
       }
     }
   });
@@ -48,27 +61,26 @@ Subgraph::Subgraph(const abi::Graph* graph, const abi::Node* fused_node, Setting
 
 GraphPlan Subgraph::Convert(Context& context, const std::vector<Tensor>& inputs) const {
   Graph graph = base_;
-  std::map<std::string, Value> values = constants_;
-  values[""] = {};
+  Values values = constants_;
   std::vector<TensorMeta> metas;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const Tensor& input = inputs[i];
     if (inputs_[i].is_read_on_host) {
-      values[inputs_[i].name] = graph.Constant(context, input);
+      values[inputs_[i].slot] = graph.Constant(context, input);
     } else {
-      values[inputs_[i].name] = graph.Input(input.dtype(), input.shape(), inputs_[i].name);
+      values[inputs_[i].slot] = graph.Input(input.dtype(), input.shape(), inputs_[i].name);
       metas.push_back({input.dtype(), input.shape(), {}, settings_.device()});
     }
   }
-  for (const Node& node : nodes_) {
-    Values operands;
-    for (const Operand& input : node.inputs) operands.push_back(values.at(input.name));
+  for (const auto& [node, reads, writes] : steps_) {
+    Values operands(reads.size());
+    std::ranges::transform(reads, operands.begin(), [&](int slot) { return values[slot]; });
     const Values results = ConvertNode(node, std::move(operands), graph, context);
-    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
-      if (node.has_output(i)) values[node.outputs[i].name] = results.at(i);
+    for (std::size_t i = 0; i < writes.size(); ++i) {
+      if (node.has_output(i)) values[writes[i]] = results.at(i);
     }
   }
-  for (const std::string& output : outputs_) graph.Output(values.at(output));
+  for (const int output : outputs_) graph.Output(values[output]);
   return {context, graph, metas};
 }
 

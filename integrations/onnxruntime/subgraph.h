@@ -17,22 +17,32 @@ class Subgraph {
   void Run(abi::KernelContext* call);
 
  private:
+  /// Values are numbered, since looking up their long names would be much of a conversion.
+  using Slots = std::vector<int>;
+
   struct Input {
     std::string name;
+    int slot;
     /// Its elements decide a shape, so they are a constant of each plan.
     bool is_read_on_host;
+  };
+  struct Step {
+    Node node;
+    Slots inputs;
+    Slots outputs;
   };
 
   GraphPlan PlanFor(Context& context, const std::vector<Tensor>& inputs);
   GraphPlan Convert(Context& context, const std::vector<Tensor>& inputs) const;
 
   Settings& settings_;
-  std::vector<Node> nodes_;
+  std::vector<Step> steps_;
   std::vector<Input> inputs_;
-  std::vector<std::string> outputs_;
+  Slots outputs_;
   /// It holds only the constants. Each plan is made from a copy, and so shares the packed weights.
   Graph base_;
-  std::map<std::string, Value> constants_;
+  /// For each slot. The others are empty.
+  Values constants_;
   PlanCache plans_;
 };
 
