@@ -47,6 +47,7 @@ int Conversion::DimOf(std::int64_t axis, int rank) {
 const Converters& AllConverters() {
   static const Converters kConverters = [] {
     Converters converters;
+    AddEinsumConverter(converters);
     AddElementwiseConverters(converters);
     AddLayerConverters(converters);
     AddQuantizedConverters(converters);

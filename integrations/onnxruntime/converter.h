@@ -100,6 +100,7 @@ using Converters = std::map<std::string, Converter, std::less<>>;
 /// By ONNX's names.
 const Converters& AllConverters();
 
+void AddEinsumConverter(Converters& converters);
 void AddElementwiseConverters(Converters& converters);
 void AddLayerConverters(Converters& converters);
 void AddQuantizedConverters(Converters& converters);

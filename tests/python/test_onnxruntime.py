@@ -231,6 +231,32 @@ def test_a_cache_that_grows_is_left_to_the_runtime(device, length, left):
 
 
 @pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("equation", "shapes"),
+    [
+        ("bhqd,bhkd->bhqk", [(1, 3, 5, 4), (1, 3, 6, 4)]),
+        ("bqc,bchw->bwqh", [(2, 5, 4), (2, 4, 3, 6)]),
+        ("ibnd,jbnd->bnij", [(5, 2, 3, 4), (6, 2, 3, 4)]),
+        ("i,j->ji", [(3,), (4,)]),
+        ("abc,bcd,de->ea", [(2, 3, 4), (3, 4, 5), (5, 6)]),
+        ("ab,cd->c", [(2, 3), (4, 5)]),
+        ("... i j, ... j k", [(2, 1, 3, 4), (1, 5, 4, 2)]),
+        ("ba,aB", [(2, 3), (3, 4)]),
+        ("a...b->b...", [(2, 3, 4, 5)]),
+        ("ab,ab->", [(1, 1), (1, 1)]),
+        ("ab,bc->ac", [(2, 0), (0, 3)]),
+    ],
+)
+def test_einsum(device, equation, shapes):
+    feed = {f"x{i}": noise(*shape) for i, shape in enumerate(shapes)}
+    expected = np.einsum(equation, *feed.values())
+    inputs = ", ".join(f"float{list(x.shape)} {name}" for name, x in feed.items())
+    call = f'Einsum <equation = "{equation}"> ({", ".join(feed)})'
+    session = session_without_fallback(parse(f"g ({inputs}) => (y) {{ y = {call} }}"), device)
+    np.testing.assert_allclose(session.run(None, feed)[0], expected, atol=1e-4, strict=True)
+
+
+@pytest.mark.parametrize("device", DEVICES)
 def test_what_it_cannot_take_is_left_with_a_reason(device):
     model = parse(
         """
