@@ -166,6 +166,7 @@ class DirectFilterGrad final : public TiledFilterGrad {
                            work.upcoming.start,
                            work.upcoming.bytes};
     product.ends_exactly = sums_in_place;
+    product.row_step = RowStepOf(product.rows);
     if (reads_tile_in_place)
       std::tie(product.panel_stride, product.b_step) = std::pair(panel_width, outputs_);
     MultiplyAs<kKind>(product);
