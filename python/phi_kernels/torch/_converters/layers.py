@@ -34,6 +34,20 @@ def convolution_backward(g: Builder, grad: Any, x: Any, weight: Any, _: Any, *re
 converts("mm.default", "bmm.default")(lambda g, x, y: g.matmul(x, y))
 
 
+@converts("_scaled_dot_product_flash_attention_for_cpu")
+def attention(g: Builder, query: Any, key: Any, value: Any, *rest: Any) -> Any:
+    dropout, is_causal, bias, scale = rest
+    require(not g.wants(1) and not dropout, "it trains")
+    require(query.dtype == "float32", "it is not in float32")
+    require(not is_causal, "it is causal, and PyTorch skips half of the work")
+    require(scale != 0, "its scale is 0")
+    out = g.attention(query, key, value, bias, scale=scale or 0)
+    if bias is not None:
+        # A query that sees no key gives zeros, but a NaN in the operands must show.
+        out = g.where(g.equal(g.max(bias, -1, keepdim=True), -math.inf), 0, out)
+    return out, None
+
+
 @converts("addmm.default")
 def addmm(g: Builder, bias: Any, x: Any, y: Any, beta: float, alpha: float) -> Any:
     require(alpha == beta == 1, "it has a scale")
