@@ -100,6 +100,8 @@ TEST_P(SpelledAttention, NotIfAnythingElseIsDoneToTheScores) {
   net_.Output(Weigh(net_("multiply", {Scores(), net_.Constant({kTokens})})));
   net_.Output(Weigh(Times(net_("where", {Flags(), Scores(), net_.Number(-3)}), 2)));
   net_.Output(Weigh(Times(Scores(), 0)));
+  const Term gained = net_("multiply", {Scores(), net_.Input({kTokens, 1})});
+  net_.Output(Weigh(net_("multiply", {gained, net_.Input({kHeads, 1, 1})})));
   net_.Output(Weigh(net_("divide", {net_.Number(1e-3), net_("exp", {Scores()})})));
   const Term regrouped = net_("add", {net_.Reshape(Scores(), {kHeads, kBatch, kTokens, kTokens}),
                                       net_.Constant({kBatch, 1, 1})});

@@ -86,12 +86,15 @@ class Attention {
 
   /// Past the reshapes that keep each head's matrix.
   ValueId BeforeReshapes(ValueId value) const {
-    const Node* reshape = program_.SoleProducer(value, kReshape);
-    if (reshape == nullptr) return value;
-    const Dims& before = program_.shape(reshape->inputs[0]);
-    const bool keeps_matrices = before.size() >= 2 && std::equal(before.end() - 2, before.end(),
-                                                                 program_.shape(value).end() - 2);
-    return keeps_matrices ? BeforeReshapes(reshape->inputs[0]) : value;
+    while (const Node* reshape = program_.SoleProducer(value, kReshape)) {
+      const Dims& before = program_.shape(reshape->inputs[0]);
+      const Dims& after = program_.shape(value);
+      if (std::min(before.size(), after.size()) < 2 ||
+          !std::equal(before.end() - 2, before.end(), after.end() - 2))
+        break;
+      value = reshape->inputs[0];
+    }
+    return value;
   }
 
   // PyTorch's exporter writes where(isnan(p), 0, p), for the queries whose every key is masked.
@@ -147,10 +150,11 @@ class Attention {
         biases_.push_back(other);
         return true;
       }
-      // What is the same for each key can multiply the queries instead.
+      // One factor that is the same for each key, just after the product, can multiply the queries.
       const Dims& shape = program_.shape(other.value);
       const bool is_gain = !adds && !divides && (shape.empty() || *(shape.end() - 1) == 1);
-      if (is_gain && MatchScores(inner, factor, 1)) {
+      const Node* product = program_.SoleProducer(BeforeReshapes(inner), "matmul");
+      if (is_gain && product != nullptr && MatchProduct(*product, factor)) {
         gain_ = other;
         return true;
       }
