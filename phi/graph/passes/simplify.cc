@@ -1,8 +1,7 @@
 // Drops the nodes that change nothing, or that another undoes. Each would be a pass over memory, or
 // would stand between two ops that the later passes can join.
-#include <numeric>
-
 #include "phi/graph/passes/passes.h"
+#include "phi/graph/passes/unflatten.h"
 #include "phi/graph/views.h"
 
 namespace phi::inline v1::graph {
@@ -22,79 +21,6 @@ bool IsIdentity(const Program& program, const Node& node) {
   return node.op == "cast" || node.op == "concat" || node.op == kReshape || node.op == kExpand;
 }
 
-// On a GPU, other products would make the copies that they were spared.
-bool MayReadInPlace(const Program& program, const Node& product, Device device) {
-  constexpr std::int64_t kLongestSide = 256;
-  const auto is_small = [&](ValueId factor) {
-    const Dims& shape = program.shape(factor);
-    return shape.size() == 3 && std::max(shape[1], shape[2]) <= kLongestSide;
-  };
-  return !device.is_cuda() || (IsHalf(program.dtype(product.output())) &&
-                               is_small(product.inputs[0]) && is_small(product.inputs[1]));
-}
-
-// Gives the inputs of a product of stacks their batch dims back, as a framework had them before it
-// flattened them. That takes a copy if they are not evenly spaced, as attention's heads are not.
-class Unflattener {
- public:
-  explicit Unflattener(Program& program) : program_(program) {}
-
-  ValueId operator()(const Node& product) const {
-    const Dims& result = program_.shape(product.output());
-    const auto is_stack = [&](ValueId value) {
-      const Dims& shape = program_.shape(value);
-      return shape.size() == 3 && shape[0] == result[0] && NumElements(shape) > 0;
-    };
-    const auto factors = std::span(product.inputs).first(2);
-    if (!std::ranges::all_of(factors, is_stack) ||
-        std::ranges::count(product.inputs, kNoValue) != std::ssize(product.inputs) - 2)
-      return kNoValue;
-    for (const ValueId factor : factors) {
-      const ValueId stack = Untransposed(factor);
-      const Dims& given = program_.shape(BeforeReshape(stack));
-      if (given.size() <= 3 || ShapeLike(stack, given) != given) continue;
-      const ValueId whole = AddLike(
-          program_, product, {Unflattened(factors[0], given), Unflattened(factors[1], given)});
-      return Reshaped(program_, whole, result);
-    }
-    return kNoValue;
-  }
-
- private:
-  ValueId Untransposed(ValueId stack) const {
-    const Node* view = program_.ProducerOf(stack);
-    const bool turns = view != nullptr && view->op == kTranspose &&
-                       view->attributes.at("order").list() == Dims{0, 2, 1};
-    return turns ? view->inputs[0] : stack;
-  }
-
-  ValueId BeforeReshape(ValueId value) const {
-    const Node* view = program_.ProducerOf(value);
-    return view != nullptr && view->op == kReshape ? view->inputs[0] : value;
-  }
-
-  // The stack's matrices, with the batch dims of `model`.
-  Dims ShapeLike(ValueId stack, Dims model) const {
-    std::copy_backward(program_.shape(stack).begin() + 1, program_.shape(stack).end(), model.end());
-    return model;
-  }
-
-  ValueId Unflattened(ValueId factor, const Dims& model) const {
-    const ValueId stack = Untransposed(factor);
-    const Dims shape = ShapeLike(stack, model);
-    const ValueId before = BeforeReshape(stack);
-    const ValueId whole =
-        program_.shape(before) == shape ? before : ReshapedAtOnce(program_, stack, shape);
-    if (stack == factor) return whole;
-    Dims order = shape;
-    std::iota(order.begin(), order.end(), 0);
-    std::iter_swap(order.end() - 2, order.end() - 1);
-    return program_.Add(kTranspose, {whole}, {{"order", order}});
-  }
-
-  Program& program_;
-};
-
 }  // namespace
 
 void Simplify(Program& program, const PassContext& context) {
@@ -104,9 +30,7 @@ void Simplify(Program& program, const PassContext& context) {
     if (AreAlike(program, input, node.output()) && IsIdentity(program, node)) return input;
     if (node.op == kReshape && program.SoleProducer(input, kReshape) != nullptr)
       return ReshapedAtOnce(program, input, program.shape(node.output()));
-    return node.op == "matmul" && MayReadInPlace(program, node, context.device)
-               ? Unflattener(program)(node)
-               : kNoValue;
+    return node.op == "matmul" ? UnflattenProduct(program, node, context.device) : kNoValue;
   });
 }
 
