@@ -51,6 +51,7 @@ const Converters& AllConverters() {
     AddElementwiseConverters(converters);
     AddLayerConverters(converters);
     AddQuantizedConverters(converters);
+    AddReductionConverters(converters);
     AddResizeConverters(converters);
     AddShapeConverters(converters);
     return converters;

@@ -104,6 +104,7 @@ void AddEinsumConverter(Converters& converters);
 void AddElementwiseConverters(Converters& converters);
 void AddLayerConverters(Converters& converters);
 void AddQuantizedConverters(Converters& converters);
+void AddReductionConverters(Converters& converters);
 void AddResizeConverters(Converters& converters);
 void AddShapeConverters(Converters& converters);
 
