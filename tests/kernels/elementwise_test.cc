@@ -376,6 +376,34 @@ TEST_P(Elementwise, HardQuotientsAnglesAndPowersAreRight) {
   expect("elementwise_pow", exponents, 4, [](Real a, Real b) { return std::pow(a, b); });
 }
 
+TEST_P(Elementwise, PowersAreRightFromUnderflowToOverflow) {
+  constexpr std::int64_t kCount = 40000;
+  const std::vector<Real> edges = {0.0,      -0.0,   1,        -1,        -3,
+                                   0x1p-140, 0x1p40, INFINITY, -INFINITY, NAN};
+  std::uniform_real_distribution<Real> fraction(-1, 1);
+  Array x = FilledArray({kCount}, 0);
+  Array y = x;
+  Array expected = x;
+  for (std::int64_t i = 0; i < kCount; ++i) {
+    auto base = static_cast<float>(std::exp2(fraction(random_) * OneOf({1e-4, 0.6, 8.0, 140.0})));
+    auto exponent = static_cast<float>(fraction(random_) * 160 / std::log2(base));
+    if (Flip()) exponent = std::round(exponent);
+    if (Flip()) base = -base;
+    if (i % 7 == 0) base = static_cast<float>(edges[i / 7 % edges.size()]);
+    if (i % 11 == 0)
+      exponent = static_cast<float>(edges[Between(random_, 0, std::ssize(edges) - 1)]);
+    x.values[i] = base;
+    y.values[i] = exponent;
+    expected.values[i] = Rounded(std::pow(Real{base}, Real{exponent}), DType::kFloat32);
+  }
+  const Array powers = Download(Call(context_, "elementwise_pow",
+                                     {Upload(DType::kFloat32, x), Upload(DType::kFloat32, y)})[0]);
+  EXPECT_TRUE(Near(powers, expected, {4 * Epsilon(DType::kFloat32), 4 * 0x1p-149}));
+  EXPECT_TRUE(std::ranges::equal(powers.values, expected.values, [](Value a, Value b) {
+    return std::isnan(b.real()) || std::signbit(a.real()) == std::signbit(b.real());
+  }));
+}
+
 PHI_TEST_ON_ALL_TARGETS(Elementwise);
 
 }  // namespace

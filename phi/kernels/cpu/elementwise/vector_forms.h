@@ -4,7 +4,7 @@
 // depends only on a lane's own values, so an element's bits do not depend on its neighbours.
 #pragma once
 
-#include "phi/kernels/common/elementwise/arithmetic_functors.h"
+#include "phi/kernels/common/elementwise/binary_grad_functors.h"
 #include "phi/kernels/cpu/vec/math.h"
 
 namespace phi::inline v1::cpu {
@@ -31,6 +31,39 @@ PHI_INLINE Vec Truncated(Vec x) {
   return __builtin_convertvector(__builtin_convertvector(x, IntVec), Vec);
 }
 
+/// 2^(y log2 x). That product may be as large as 150, so it needs the digits of a double.
+[[gnu::noinline]] inline Vec GeneralPower(Vec x, Vec y) {
+  using Doubles [[gnu::vector_size(2 * sizeof(Vec))]] = double;
+  using Limits = std::numeric_limits<float>;
+  using Vectors = Math<Vec>;
+  const auto within = [](Vec value, float bound) {
+    return value > bound ? bound : (value > -bound ? value : -bound);
+  };
+  // The mantissa is from sqrt(1/2) to sqrt(2), where the series of its logarithm is short.
+  const Vec magnitude = Vectors::Abs(x);
+  const auto bits = std::bit_cast<IntVec>(magnitude);
+  const IntVec exponent = (bits - std::bit_cast<int>(std::numbers::sqrt2_v<float> / 2)) >> 23;
+  const auto mantissa =
+      __builtin_convertvector(std::bit_cast<Vec>(bits - (exponent << 23)), Doubles);
+  const Doubles ratio = (mantissa - 1) / (mantissa + 1);
+  Doubles series = {};
+  for (const int odd : {11, 9, 7, 5, 3, 1})
+    series = series * (ratio * ratio) + 2 * std::numbers::log2e / odd;
+  const Vec octaves = x == 0 ? -Limits::infinity() : __builtin_convertvector(exponent, Vec);
+  const Doubles log = __builtin_convertvector(y, Doubles) *
+                      (ratio * series + __builtin_convertvector(octaves, Doubles));
+  const Vec whole = Vectors::Nearest(within(__builtin_convertvector(log, Vec), 200));
+  const Vec rest = __builtin_convertvector(log - __builtin_convertvector(whole, Doubles), Vec);
+  Vec power = isa::Ldexp(Vectors::Exp2(within(rest, 1)), whole);
+
+  const IntVec is_whole = Vectors::Nearest(y) == y;
+  power = is_whole & (Vectors::Nearest(y / 2) != y / 2) ? Vectors::WithSignOf(x, power) : power;
+  power = ~is_whole & (x < 0) ? Limits::quiet_NaN() : power;
+  const IntVec is_ordinary = ((magnitude >= Limits::min()) | (x == 0)) &
+                             (magnitude <= Limits::max()) & (Vectors::Abs(y) <= Limits::max());
+  return OrByLanes<functors::Pow>(is_ordinary, y == 0 ? 1 : power, x, y);
+}
+
 /// The exponents that models use need no logarithm.
 PHI_INLINE Vec ApplyScalarFunctor(functors::Pow /*functor*/, Vec x, Vec y) {
   const Vec results = y == 3 ? x * x * x : x * x;
@@ -43,8 +76,17 @@ PHI_INLINE Vec ApplyScalarFunctor(functors::Pow /*functor*/, Vec x, Vec y) {
   // The power of -0 is +0.
   Vec base = isa::Any(roots) ? (roots ? Math<Vec>::Sqrt(x + 0.0F) : x) : x;
   if (isa::Any(inverts)) base = inverts ? 1 / base : base;
-  return OrByLanes<functors::Pow>(is_done | roots | (y == -1) | (y == 1), is_done ? results : base,
-                                  x, y);
+  const IntVec is_general = ~(is_done | roots | (y == -1) | (y == 1));
+  if (isa::Any(is_general)) base = is_general ? GeneralPower(x, y) : base;
+  return is_done ? results : base;
+}
+
+PHI_INLINE Vec ApplyScalarFunctor(functors::BaseGrad /*functor*/, Vec x, Vec y, Vec grad) {
+  return y == 0 ? 0 : grad * (y * ApplyScalarFunctor(functors::Pow(), x, y - 1));
+}
+
+PHI_INLINE Vec ApplyScalarFunctor(functors::ExponentGrad /*functor*/, Vec x, Vec y, Vec grad) {
+  return x == 0 ? 0 : grad * (Math<Vec>::Log(x) * ApplyScalarFunctor(functors::Pow(), x, y));
 }
 
 /// fmod, with the sign of x. A fused multiply-add gives it exactly while the quotient is exact.
@@ -82,6 +124,10 @@ PHI_INLINE Vec ApplyScalarFunctor(functors::FloorDivide /*functor*/, Vec x, Vec 
   const IntVec is_moderate = Math<Vec>::Abs(whole) < 0x1p20F;
   return OrByLanes<functors::FloorDivide>(modulus.is_exact & is_moderate,
                                           Math<Vec>::WithSignOf(x / y, floor), x, y);
+}
+
+PHI_INLINE Vec ApplyScalarFunctor(functors::ModulusGrad /*functor*/, Vec x, Vec y, Vec grad) {
+  return -grad * ApplyScalarFunctor(functors::FloorDivide(), x, y);
 }
 
 /// Folds the angle to within pi / 8 of zero, where the arctangent's own series is short.
