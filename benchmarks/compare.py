@@ -8,7 +8,7 @@ import statistics
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -158,7 +158,12 @@ def parse_options() -> argparse.Namespace:
         "--cliffs", action="store_true", help="the same, on random shapes far from the census"
     )
     parser.add_argument(
-        "--sample", type=int, help="so many random rows (default: all, or 100 with either of those)"
+        "--between",
+        choices=["tuning", "reported"],
+        help="time a sample of that half's layers between convolutions",
+    )
+    parser.add_argument(
+        "--sample", type=int, help="so many random rows (default: all, or 100 with any of those)"
     )
     parser.add_argument("--seed", type=int, default=0, help="of the sample")
     parser.add_argument("--batch", type=int, help="of every convolution, in place of its row's")
@@ -169,7 +174,7 @@ def parse_options() -> argparse.Namespace:
         help="Paddle runs float32 convolutions on the CPU; OMP_NUM_THREADS sets its threads",
     )
     parser.add_argument(
-        "--compile", action="store_true", help="the peer of layers.csv's rows is torch.compile"
+        "--compile", action="store_true", help="the peer of the layers between is torch.compile"
     )
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--rounds", type=int, default=3)
@@ -180,11 +185,29 @@ def parse_options() -> argparse.Namespace:
     options.regret = options.census is not None or options.cliffs
     if options.census:
         options.layers = f"census_{options.census}.csv"
-    if options.regret:
+    if options.regret or options.between:
         options.sample = options.sample or 100
+    if options.between and (options.regret or options.peer == "paddle"):
+        parser.error("--between takes no --census, --cliffs or --peer paddle")
     if options.peer == "paddle" and (options.device != "cpu" or options.dtype):
         parser.error("--peer paddle needs --device cpu, and takes no --dtype")
     return options
+
+
+def chosen_contests(options: argparse.Namespace, dtype: torch.dtype) -> Iterator[Contest]:
+    device = options.device
+    if options.between:
+        layers = read_rows(f"layers_{options.between}.csv")
+        yield from layer_contests(layers, dtype, device, options.compile)
+        return
+    rows = (
+        random_rows(options.seed, options.sample) if options.cliffs else read_rows(options.layers)
+    )
+    yield from conv_contests(rows, dtype, device, options.peer, options.batch)
+    if options.peer == "torch" and not options.regret:
+        yield from elementwise_contests(device)
+        yield from layer_contests(read_rows("layers.csv"), dtype, device, options.compile)
+        yield from transformer_contests(dtype, device, options.layers)
 
 
 def main() -> None:
@@ -206,15 +229,11 @@ def main() -> None:
         allow_tf32=options.tf32,
     )
 
-    rows = (
-        random_rows(options.seed, options.sample) if options.cliffs else read_rows(options.layers)
-    )
-    contests = list(conv_contests(rows, dtype, device, options.peer, options.batch))
-    if options.peer == "torch" and not options.regret:
-        contests += elementwise_contests(device)
-        contests += layer_contests(dtype, device, options.compile)
-        contests += transformer_contests(dtype, device, options.layers)
-    contests = [each for each in contests if options.pattern.search(f"{each.group}/{each.name}")]
+    contests = [
+        each
+        for each in chosen_contests(options, dtype)
+        if options.pattern.search(f"{each.group}/{each.name}")
+    ]
     if not contests:
         sys.exit(f"no row matches '{options.pattern.pattern}'")
     if options.sample:

@@ -1,6 +1,6 @@
-"""The rows of workloads/layers.csv, forward and backward, beside PyTorch."""
+"""The rows of workloads/layers*.csv, forward and backward, beside PyTorch."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 import phi_kernels as phi
-from benchmarks.contests import LAYOUTS, Calls, Contest, Row, read_rows, size_in_bytes, sizes
+from benchmarks.contests import LAYOUTS, Calls, Contest, Row, size_in_bytes, sizes
 
 
 @dataclass
@@ -69,12 +69,14 @@ def norm_layer(row: Row, x: Tensor) -> Layer:
 def pool_layer(row: Row, x: Tensor, trains: bool) -> Layer:
     rank = x.dim() - 2
     peer = getattr(functional, f"{row['op']}{rank}d")
+    settings = row["setting"].split("/")
+    window = [sizes(each) * (rank // len(sizes(each))) for each in settings[:3]]
     if row["op"] == "adaptive_avg_pool":
-        size = int(row["setting"])
-        attributes = {"kernel_size": size, "adaptive": True, "pooling_type": "avg"}
-        return Layer(f"pool{rank}d", {"x": x}, attributes, lambda x: peer(x, size))
-    window = [int(each) for each in row["setting"].split("/")]
+        attributes = {"kernel_size": window[0], "adaptive": True, "pooling_type": "avg"}
+        return Layer(f"pool{rank}d", {"x": x}, attributes, lambda x: peer(x, *window))
+    peer = partial(peer, ceil_mode="ceil" in settings)
     attributes = dict(zip(("kernel_size", "strides", "paddings"), window, strict=True))
+    attributes["ceil_mode"] = "ceil" in settings
     op = f"pool{rank}d"
     if row["op"] == "avg_pool":
         attributes |= {"pooling_type": "avg", "exclusive": False}
@@ -83,32 +85,47 @@ def pool_layer(row: Row, x: Tensor, trains: bool) -> Layer:
     return Layer(op, {"x": x}, attributes, lambda x: peer(x, *window))
 
 
-def other_layer(row: Row, x: Tensor) -> Layer:
-    op, number = row["op"], int(row["setting"] or 0)
+def resampling_layer(row: Row, x: Tensor) -> Layer:
+    op, settings = row["op"], row["setting"].split("/")
+    size = sizes(settings[0])
     if op == "pixel_shuffle":
         return Layer(
-            op, {"x": x}, {"upscale_factor": number}, lambda x: functional.pixel_shuffle(x, number)
+            op, {"x": x}, {"upscale_factor": size[0]}, lambda x: functional.pixel_shuffle(x, *size)
         )
-    if op == "reflect_pad":
-        return Layer(
-            "pad3d",
-            {"x": x},
-            {"paddings": number, "mode": "reflect"},
-            lambda x: functional.pad(x, [number] * 4, "reflect"),
-        )
-    if op == "concat":
-        return Layer(op, {"x": [x, torch.randn_like(x)]}, {"axis": 1}, lambda *x: torch.cat(x, 1))
+    if len(size) == 1:
+        size = [side * size[0] for side in x.shape[2:]]
+    corners = "corners" in settings
+    attributes = dict(zip(("out_w", "out_h", "out_d"), reversed(size), strict=False))
+    return Layer(
+        f"{op}_interp",
+        {"x": x},
+        attributes | {"align_corners": corners, "align_mode": 0},
+        partial(functional.interpolate, size=size, mode=op, align_corners=corners or None),
+    )
+
+
+def other_layer(row: Row, x: Tensor, layout: str) -> Layer:
+    op = row["op"]
     if op == "channel_sum":
         return Layer("sum", {"x": x}, {"axis": [0, 2, 3]}, lambda x: x.sum([0, 2, 3]))
     if op == "channel_softmax":
         return Layer("softmax", {"x": x}, {"axis": 1}, lambda x: x.softmax(1))
-    attributes = {"scale": number, "align_corners": False, "align_mode": 0}
+    numbers = [int(each) for each in row["setting"].split("/") if each]
+    if op == "concat":
+        shapes = [(len(x), channels, *x.shape[2:]) for channels in numbers or [x.shape[1]]]
+        parts = [x, *(laid_out(x.new_empty(shape).normal_(), layout) for shape in shapes)]
+        return Layer(op, {"x": parts}, {"axis": 1}, lambda *x: torch.cat(x, 1))
+    borders, mode = numbers * (4 // len(numbers)), op.removesuffix("_pad")
     return Layer(
-        f"{op}_interp",
+        "pad3d",
         {"x": x},
-        attributes,
-        partial(functional.interpolate, scale_factor=number, mode=op),
+        {"paddings": borders, "mode": mode},
+        lambda x: functional.pad(x, borders, mode),
     )
+
+
+def laid_out(x: Tensor, layout: str) -> Tensor:
+    return x.movedim(1, -1).contiguous().movedim(-1, 1) if layout == "last" else x
 
 
 def flat(values: Any) -> list[Any]:
@@ -181,12 +198,13 @@ def layer_calls(
 ) -> Calls:
     batch = int(row["cpu_batch" if device == "cpu" else "gpu_batch"])
     x = torch.randn(batch, int(row["channels"]), *sizes(row["input"]), dtype=dtype, device=device)
-    if layout == "last":
-        x = x.movedim(1, -1).contiguous().movedim(-1, 1)
+    x = laid_out(x, layout)
     if row["family"] == "pool":
         layer = pool_layer(row, x, trains)
+    elif row["family"] == "resample":
+        layer = resampling_layer(row, x)
     else:
-        layer = norm_layer(row, x) if row["family"] == "norm" else other_layer(row, x)
+        layer = norm_layer(row, x) if row["family"] == "norm" else other_layer(row, x, layout)
     names = [each.name for each in phi._core.definition(layer.op).outputs]
     rival = torch.compile(layer.peer, dynamic=False) if compiles else layer.peer
 
@@ -203,12 +221,14 @@ def layer_calls(
     return Calls(lambda: forward()[names[0]], lambda: rival(*tensors), moved)
 
 
-def layer_contests(dtype: torch.dtype, device: str, compiles: bool = False) -> Iterator[Contest]:
+def layer_contests(
+    rows: Iterable[Row], dtype: torch.dtype, device: str, compiles: bool = False
+) -> Iterator[Contest]:
     if compiles:
         # Rows share their functions, and each gradient is taken many times.
         torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit
         torch._functorch.config.donated_buffer = False
-    for row in read_rows("layers.csv"):
+    for row in rows:
         for which in ("forward", "backward"):
             for layout in LAYOUTS:
                 make = partial(
