@@ -75,6 +75,8 @@ class ChannelNorms : public LayerTest {
       shape.push_back(OneOf({1, 2, 4, 7}));
     if (shape.size() > 2 && random_() % 4 == 0)
       shape[2] = std::max<std::int64_t>(shape[2] * 30000 / NumElements(shape), 1);
+    // So many channels are settled by several tasks, and applied in several blocks.
+    if (random_() % 12 == 0) shape = {2, 1190, 3, OneOf({1, 3})};
     Reference norm{.x = Draw(shape, -1, 3), .out_grad = Draw(shape)};
     norm.before = norm.after = FilledArray(shape, 0);
     const bool is_affine = random_() % 4 != 0;

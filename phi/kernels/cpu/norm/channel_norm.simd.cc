@@ -66,9 +66,14 @@ class ChannelNormKernel final : public Kernel {
         if (norm.needs_sums()) {
           ParallelRanges(args.context, tasks, slabs_.RunsOf(slab),
                          [&](int task, Range runs) { worker(task).Measure(slab, runs); });
-          for (int task = 1; task < tasks; ++task) worker(0).AddSumsOf(worker(task));
         }
-        worker(0).Settle(slab);
+        ParallelRanges(args.context, slabs_.settlers(), slab.channels / norm.group,
+                       [&](int /*task*/, Range sets) {
+                         const Range channels = {sets.begin * norm.group, sets.end * norm.group};
+                         for (int task = 1; norm.needs_sums() && task < tasks; ++task)
+                           worker(0).AddSumsOf(worker(task), channels);
+                         worker(0).Settle(slab, channels);
+                       });
         ParallelRanges(args.context, tasks, slabs_.RunsOf(slab),
                        [&](int task, Range runs) { worker(task).Apply(slab, runs, worker(0)); });
       }
@@ -79,7 +84,7 @@ class ChannelNormKernel final : public Kernel {
           const Slab slab = slabs_.At(index);
           const Range runs = {0, slabs_.RunsOf(slab)};
           if (norm.needs_sums()) own.Measure(slab, runs);
-          own.Settle(slab);
+          own.Settle(slab, {0, slab.channels});
           own.Apply(slab, runs, own);
         }
       });
@@ -109,10 +114,12 @@ class ChannelNormKernel final : public Kernel {
       const std::int64_t columns = kernel.slabs_.columns();
       std::fill_n(sums.values, columns, 0.0);
       std::fill_n(sums.products, columns, 0.0);
-      for (std::int64_t first = 0; first < slab.channels; first += norm.group) {
-        const std::int64_t set = norm.SetOf(slab.sample, slab.first_channel + first);
+      std::int64_t set = norm.SetOf(slab.sample, slab.first_channel);
+      const std::int64_t start = norm.StartOf(set);
+      const std::int64_t step = norm.interleaved ? 1 : norm.pixels;
+      for (std::int64_t first = 0; first < slab.channels; first += norm.group, ++set) {
         if (!norm.is_gradient) {
-          const double shift = norm.set_size() > 0 ? *ReadX({norm.StartOf(set), 1, 0}) : 0;
+          const double shift = norm.set_size() > 0 ? *ReadX({start + first * step, 1, 0}) : 0;
           std::fill_n(sums.shifts + first, norm.group, std::isfinite(shift) ? shift : 0);
           continue;
         }
@@ -132,10 +139,8 @@ class ChannelNormKernel final : public Kernel {
     void AddRun(const NormRun& run, const Real* a, const Real* b) const {
       const ColumnSums sums = this->sums();
       if (!norm.interleaved) {
-        const NormSums more = SumAlong<kSquares>(a, b, sums.shifts[run.column], run.size);
-        sums.values[run.column] += more.values;
-        sums.products[run.column] += more.products;
-        return;
+        const std::int64_t size = std::min(run.size, norm.pixels);
+        return AddAlongRows<kSquares>(a, b, run.size / size, size, sums.From(run.column));
       }
       const std::int64_t columns = kernel.slabs_.columns();
       const std::int64_t whole = run.size / columns * columns;
@@ -143,25 +148,41 @@ class ChannelNormKernel final : public Kernel {
       AddDownColumns<kSquares>(a + whole, b + whole, 1, run.size - whole, sums);
     }
 
-    void AddSumsOf(const Worker& other) const {
-      for (std::int64_t i = 0; i < kernel.slabs_.columns(); ++i) {
-        sums().values[i] += other.sums().values[i];
-        sums().products[i] += other.sums().products[i];
+    // Calls `visit` with each column that holds the channel.
+    template <class Visit>
+    PHI_INLINE void ForEachColumn(std::int64_t channel, const Visit& visit) const {
+      visit(channel);
+      const std::int64_t columns = kernel.slabs_.columns();
+      for (std::int64_t i = channel + norm.channels; i < columns; i += norm.channels) visit(i);
+    }
+
+    void AddSumsOf(const Worker& other, Range channels) const {
+      const ColumnSums own = sums();
+      const ColumnSums more = other.sums();
+      const std::int64_t columns = kernel.slabs_.columns();
+      for (std::int64_t first = 0; first < columns; first += norm.channels) {
+        for (std::int64_t i = first + channels.begin; i < first + channels.end; ++i) {
+          own.values[i] += more.values[i];
+          own.products[i] += more.products[i];
+        }
       }
     }
 
-    // Turns the slab's sums into coefficients, and into the outputs that are not images.
-    void Settle(const Slab& slab) const {
+    // Turns the sums of whole sets into coefficients, and into the outputs that are not images.
+    [[gnu::flatten]] void Settle(const Slab& slab, Range channels) const {
       const ColumnSums sums = this->sums();
+      const bool has_sums = norm.needs_sums();
       const auto sums_of = [&](std::int64_t channel) {
         NormSums total = {};
-        const std::int64_t end = norm.interleaved ? kernel.slabs_.columns() : channel + 1;
-        for (std::int64_t i = channel; norm.needs_sums() && i < end; i += norm.channels)
-          total = total + NormSums{sums.values[i], sums.products[i]};
+        if (has_sums) {
+          ForEachColumn(channel, [&](std::int64_t i) {
+            total = total + NormSums{sums.values[i], sums.products[i]};
+          });
+        }
         return total;
       };
-      for (std::int64_t first = 0; first < slab.channels; first += norm.group) {
-        const std::int64_t set = norm.SetOf(slab.sample, slab.first_channel + first);
+      std::int64_t set = norm.SetOf(slab.sample, slab.first_channel + channels.begin);
+      for (std::int64_t first = channels.begin; first < channels.end; first += norm.group, ++set) {
         NormSums total = {};
         if (!norm.is_gradient) {
           for (std::int64_t i = first; i < first + norm.group; ++i) total = total + sums_of(i);
@@ -186,15 +207,14 @@ class ChannelNormKernel final : public Kernel {
     // Of the set that starts at channel `first` of the slab. They lie in vectors of columns.
     void SetCoefficients(const Slab& slab, std::int64_t first, NormStatistics statistics,
                          NormSums weighted = {}) const {
+      Packed* const packed = coefficients();
       for (std::int64_t channel = first; channel < first + norm.group; ++channel) {
         const auto own = std::bit_cast<std::array<Real, kCoefficients>>(norm.CoefficientsOf(
             statistics, weighted, norm.ScaleOf<Real>(slab.first_channel + channel),
             norm.BiasOf<Real>(slab.first_channel + channel)));
-        const std::int64_t end = norm.interleaved ? kernel.slabs_.columns() : channel + 1;
-        for (std::int64_t i = channel; i < end; i += norm.channels) {
-          for (std::size_t k = 0; k < kCoefficients; ++k)
-            coefficients()[i / kWidth][k][i % kWidth] = own[k];
-        }
+        ForEachColumn(channel, [&](std::size_t i) {
+          Unroll<kCoefficients>([&](int k) { packed[i / kWidth][k][i % kWidth] = own[k]; });
+        });
       }
     }
 
@@ -202,25 +222,35 @@ class ChannelNormKernel final : public Kernel {
     template <class Function>
     PHI_INLINE void Map(const NormRun& run, Real* to, const Function& function) const {
       const Packed* packed = coefficients();
-      if (!norm.interleaved) {
-        Packed own;
-        Unroll<kCoefficients>([&](int k) {
-          own[k] = Broadcast(packed[run.column / kWidth][k][run.column % kWidth]);
-        });
-        const auto each = std::bit_cast<NormCoefficients<V>>(own);
-        return ForEachVector<Real>(
-            0, run.size, [&](std::int64_t i, auto count) __attribute__((always_inline)) {
-              StoreFirst(to + i, function(each, i, count), count);
-            });
-      }
-      const std::int64_t columns = kernel.slabs_.columns();
-      for (std::int64_t row = 0; row < run.size; row += columns) {
-        const auto* each = reinterpret_cast<const NormCoefficients<V>*>(packed);
+      const auto map = [&](std::int64_t begin, std::int64_t end, const auto& next)
+          __attribute__((always_inline)) {
         ForEachVector<Real>(
-            row, std::min(row + columns, run.size),
-            [&](std::int64_t i, auto count) __attribute__((always_inline)) {
-              StoreFirst(to + i, function(*each++, i, count), count);
+            begin, end, [&](std::int64_t i, auto count) __attribute__((always_inline)) {
+              StoreFirst(to + i, function(next(), i, count), count);
             });
+      };
+      const std::int64_t size = run.size;
+      if (!norm.interleaved) {
+        const std::int64_t pixels = std::min(size, norm.pixels);
+        std::size_t column = run.column;
+        for (std::int64_t row = 0; row < size; row += pixels, ++column) {
+          Packed own;
+          Unroll<kCoefficients>(
+              [&](int k) { own[k] = Broadcast(packed[column / kWidth][k][column % kWidth]); });
+          map(row, row + pixels, [&] { return std::bit_cast<NormCoefficients<V>>(own); });
+        }
+        return;
+      }
+      // So many columns' coefficients stay in the first-level cache from one row to the next.
+      constexpr std::int64_t kBlock = 512;
+      const std::int64_t columns = kernel.slabs_.columns();
+      for (std::int64_t first = 0; first < columns; first += kBlock) {
+        const std::int64_t width = std::min(kBlock, columns - first);
+        for (std::int64_t row = first; row < size; row += columns) {
+          const auto* each = reinterpret_cast<const NormCoefficients<V>*>(packed + first / kWidth);
+          map(
+              row, std::min(row + width, size), [&]() -> const auto& { return *each++; });
+        }
       }
     }
 

@@ -24,10 +24,13 @@ Slabs::Slabs(const ChannelNorm& norm, int lanes, int threads)
     if (whole <= kRunElements / 4 && 16 * whole <= sample_size_) columns_ = whole;
     run_size_ = columns_ * std::max<std::int64_t>(kRunElements / columns_, 4);
   } else {
-    // Short rows go several together, so that memory is read in long stretches.
+    // Short rows go several together, so that memory is read in long stretches. Those of a run fill
+    // vectors of sums.
     const std::int64_t sets = std::max<std::int64_t>(channels_ / norm.group, 1);
-    const std::int64_t together = kRunElements / std::max<std::int64_t>(norm.group * row_size_, 1);
-    slab_channels_ = columns_ = norm.group * std::clamp(together, {1}, CeilDiv(sets, tasks_));
+    const std::int64_t fitting = kRunElements / std::max<std::int64_t>(row_size_, 1);
+    rows_per_run_ = fitting > lanes ? fitting / lanes * lanes : std::max<std::int64_t>(fitting, 1);
+    slab_channels_ = columns_ =
+        norm.group * std::clamp(rows_per_run_ / norm.group, {1}, CeilDiv(sets, tasks_));
     run_size_ = kRunElements;
   }
   runs_per_row_ = CeilDiv(row_size_, run_size_);
@@ -36,6 +39,9 @@ Slabs::Slabs(const ChannelNorm& norm, int lanes, int threads)
   // Sharing has the tasks wait for one another twice in each slab, so it must save a fifth.
   are_shared_ = 5 * count_ < 4 * CeilDiv(count_, tasks_) * sharers;
   if (are_shared_) tasks_ = sharers;
+  // A channel's divisions take as long as so many elements.
+  constexpr std::int64_t kChannelCost = 32;
+  settlers_ = std::min(tasks_, tasks_for(kChannelCost * slab_channels_));
 }
 
 Slab Slabs::At(std::int64_t index) const {

@@ -17,7 +17,8 @@ struct Slab {
 struct NormRun {
   std::int64_t offset;
   std::int64_t size;
-  /// Their channel within the slab. Interleaved elements go through the columns, from the first.
+  /// The first one's channel within the slab. Interleaved elements go through the columns from the
+  /// first, and others are part of a row or whole rows.
   std::int64_t column;
 };
 
@@ -29,35 +30,41 @@ class Slabs {
   int tasks() const { return tasks_; }
   /// All the tasks work on one slab at a time.
   bool are_shared() const { return are_shared_; }
+  /// How many of them turn a shared slab's sums into coefficients.
+  int settlers() const { return settlers_; }
   /// A slab's channels. If they are interleaved and few, those of several pixels.
   std::int64_t columns() const { return columns_; }
   std::int64_t run_size() const { return run_size_; }
 
   Slab At(std::int64_t index) const;
   std::int64_t RunsOf(const Slab& slab) const {
-    return runs_per_row_ * samples_ * (interleaved_ ? 1 : slab.channels);
+    return runs_per_row_ * samples_ * CeilDiv(RowsOf(slab), rows_per_run_);
   }
 
   template <class Visit>
   void ForEachRun(const Slab& slab, Range runs, const Visit& visit) const {
     if (runs.begin == runs.end) return;
-    const std::int64_t rows = interleaved_ ? 1 : slab.channels;
+    const std::int64_t rows = RowsOf(slab);
+    const std::int64_t bundles = CeilDiv(rows, rows_per_run_);
     std::int64_t piece = runs.begin % runs_per_row_;
-    std::int64_t row = runs.begin / runs_per_row_ % rows;
-    std::int64_t sample = slab.sample + runs.begin / runs_per_row_ / rows;
+    std::int64_t row = runs.begin / runs_per_row_ % bundles * rows_per_run_;
+    std::int64_t sample = slab.sample + runs.begin / runs_per_row_ / bundles;
     for (std::int64_t run = runs.begin; run < runs.end; ++run) {
       const std::int64_t first = piece * run_size_;
+      const std::int64_t left = std::min(rows_per_run_, rows - row) * row_size_ - first;
       visit(NormRun{sample * sample_size_ + (slab.first_channel + row) * row_size_ + first,
-                    std::min(run_size_, row_size_ - first), row});
+                    std::min(run_size_, left), row});
       if (++piece < runs_per_row_) continue;
       piece = 0;
-      if (++row < rows) continue;
+      if ((row += rows_per_run_) < rows) continue;
       row = 0;
       ++sample;
     }
   }
 
  private:
+  std::int64_t RowsOf(const Slab& slab) const { return interleaved_ ? 1 : slab.channels; }
+
   bool interleaved_;
   std::int64_t channels_;
   /// In a slab.
@@ -68,9 +75,12 @@ class Slabs {
   std::int64_t row_size_;
   std::int64_t columns_;
   std::int64_t run_size_;
+  /// At least one of these is 1.
   std::int64_t runs_per_row_;
+  std::int64_t rows_per_run_ = 1;
   std::int64_t count_;
   int tasks_;
+  int settlers_;
   bool are_shared_;
 };
 

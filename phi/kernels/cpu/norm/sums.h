@@ -5,7 +5,7 @@
 #pragma once
 
 #include "phi/kernels/common/norm/channel_norm.h"
-#include "phi/kernels/cpu/vec/memory_hints.h"
+#include "phi/kernels/cpu/vec/square.h"
 
 namespace phi::inline v1::cpu {
 
@@ -45,10 +45,52 @@ NormSums SumAlong(const Real* a, const Real* b, double shift, std::int64_t size)
 
 /// For each column of a packed matrix: its shift and its sums.
 struct ColumnSums {
+  ColumnSums From(std::int64_t column) const {
+    return {shifts + column, values + column, products + column};
+  }
+  PHI_INLINE void Add(std::int64_t column, DoubleVec more_values, DoubleVec more_products) const {
+    Store(values + column, Load(values + column) + more_values);
+    Store(products + column, Load(products + column) + more_products);
+  }
+
   double* shifts;
   double* values;
   double* products;
 };
+
+/// Each row of a packed matrix adds to one of the `sums`. Adding up a vector's lanes would outlast
+/// a short row, so a square of such vectors is transposed instead.
+template <bool kSquares, class Real>
+void AddAlongRows(const Real* a, const Real* b, std::int64_t rows, std::int64_t size,
+                  const ColumnSums sums) {
+  constexpr int kWidth = kLanesOf<double>;
+  std::int64_t row = 0;
+  for (; row + kWidth <= rows; row += kWidth, a += kWidth * size, b += kWidth * size) {
+    Square<double> values = {};
+    Square<double> products = {};
+    std::int64_t i = 0;
+    for (; i + kWidth <= size; i += kWidth) {
+      Unroll<kWidth>([&](int k) __attribute__((always_inline)) {
+        AddTerms<kSquares>(LoadWide(a + k * size + i), LoadWide(b + k * size + i),
+                           Broadcast(sums.shifts[row + k]), values[k], products[k]);
+      });
+    }
+    DoubleVec value = values.RowSums();
+    DoubleVec product = products.RowSums();
+    for (; i < size; ++i) {
+      const auto column = [&](const Real* from) {
+        return FromLanes<DoubleVec>([&](int k) { return from[k * size + i]; });
+      };
+      AddTerms<kSquares>(column(a), column(b), Load(sums.shifts + row), value, product);
+    }
+    sums.Add(row, value, product);
+  }
+  for (; row < rows; ++row, a += size, b += size) {
+    const NormSums more = SumAlong<kSquares>(a, b, sums.shifts[row], size);
+    sums.values[row] += more.values;
+    sums.products[row] += more.products;
+  }
+}
 
 /// A few columns at a time stay in registers, which walks the matrix out of order. So the same
 /// place in the matrix that follows it is fetched ahead.
@@ -73,11 +115,7 @@ void AddDownColumns(const Real* a, const Real* b, std::int64_t rows, std::int64_
                              Load(sums.shifts + column + v * kWidth), values[v], products[v]);
         });
       }
-      Unroll<kVectors>([&](int v) {
-        const std::int64_t at = column + v * kWidth;
-        Store(sums.values + at, Load(sums.values + at) + values[v]);
-        Store(sums.products + at, Load(sums.products + at) + products[v]);
-      });
+      Unroll<kVectors>([&](int v) { sums.Add(column + v * kWidth, values[v], products[v]); });
     }
   };
   add_groups(std::integral_constant<int, 4>());

@@ -6,8 +6,8 @@
 #include "phi/kernels/common/reduce/reduction.h"
 #include "phi/kernels/cpu/copy/convert_run.h"
 #include "phi/kernels/cpu/reduce/kernels.h"
-#include "phi/kernels/cpu/vec/memory_hints.h"
 #include "phi/kernels/cpu/vec/row.h"
+#include "phi/kernels/cpu/vec/square.h"
 
 namespace phi::inline v1::cpu {
 namespace {
@@ -17,6 +17,7 @@ constexpr std::int64_t kBlock = 512;
 constexpr int kWidth = kLanesOf<double>;
 constexpr int kChains = 4;
 constexpr std::int64_t kLeadBytes = 1024;
+constexpr std::int64_t kShortRow = 256;
 
 struct Schedule {
   Schedule(const Reduction& reduction, int threads) {
@@ -33,6 +34,8 @@ struct Schedule {
     groups = reduction.kept.size / kept.size * blocks;
     parts = std::clamp<std::int64_t>(std::min(128 / groups, terms * block / kElementsPerPart), 1,
                                      std::max<std::int64_t>(terms / 32, 1));
+    has_short_rows =
+        reduction.reduced.rank == 1 && terms <= kShortRow && block >= kWidth && parts == 1;
     if (!along && reduced.stride == kept.size * kept.stride && kept.size * kWidth <= kBlock) {
       fold = std::min(kBlock / 2 / kept.size, reduced.size / 8) / kWidth * kWidth;
       fold = std::max<std::int64_t>(fold, 1);
@@ -42,6 +45,7 @@ struct Schedule {
   }
 
   bool along;
+  bool has_short_rows;
   /// A group is a block of results along the innermost kept dim. An item is one of its parts.
   std::int64_t block;
   std::int64_t blocks;
@@ -75,7 +79,13 @@ class Reduce final : public Kernel {
         const Group group = GroupAt(item % plan_.groups);
         const Range terms = Share(reduction_.reduced.size, plan_.parts, item / plan_.groups);
         Total* totals = plan_.parts > 1 ? part_of(item) : own;
-        plan_.along ? Along(x, group, terms, totals) : Across(x, group, terms, totals);
+        if (!plan_.along) {
+          Across(x, group, terms, totals);
+        } else if (plan_.has_short_rows) {
+          AlongShortRows(x, group, totals);
+        } else {
+          Along(x, group, terms, totals);
+        }
         if (plan_.parts == 1) Finish(group, totals, args.outputs[0]);
       }
     });
@@ -133,8 +143,7 @@ class Reduce final : public Kernel {
 
   void Along(const Elements<Lane>& x, const Group& group, Range terms, Total* totals) const {
     const ReduceDims::Dim dim = reduction_.reduced.dims[0];
-    LongVec lanes;
-    for (int lane = 0; lane < kWidth; ++lane) lanes[lane] = lane * dim.step;
+    const auto lanes = FromLanes<LongVec>([&](int lane) { return lane * dim.step; });
     Lane buffer[kBlock];
     for (std::int64_t result = 0; result < group.size; ++result) {
       const std::int64_t start = group.place.offset + result * reduction_.kept.dims[0].stride;
@@ -171,6 +180,55 @@ class Reduce final : public Kernel {
         total = Reducer::Combine(total, {all.value[lane], all.index[lane]});
       totals[result] = total;
     }
+  }
+
+  // Combining a vector's lanes would outlast a short row, so a square of rows' totals is
+  // transposed.
+  void AlongShortRows(const Elements<Lane>& x, const Group& group, Total* totals) const {
+    const ReduceDims::Dim dim = reduction_.reduced.dims[0];
+    const std::int64_t pitch = reduction_.kept.dims[0].stride;
+    const auto lanes = FromLanes<LongVec>([&](int lane) { return lane * dim.step; });
+    Lane buffers[kWidth][kShortRow];
+    for (std::int64_t first = 0; first < group.size; first += kWidth) {
+      const std::int64_t count = std::min<std::int64_t>(kWidth, group.size - first);
+      const Lane* rows[kWidth];
+      Totals chains[kWidth];
+      Unroll<kWidth>([&](int k) __attribute__((always_inline)) {
+        const std::int64_t row = first + std::min<std::int64_t>(k, count - 1);
+        rows[k] = x.Read(group.place.offset + row * pitch, dim.size, buffers[k], dim.stride);
+      });
+      Unroll<kWidth>([&](int k) { chains[k] = Start(); });
+      std::int64_t i = 0;
+      for (; i + kWidth <= dim.size; i += kWidth) {
+        Unroll<kWidth>([&](int k) __attribute__((always_inline)) {
+          if (k * kWidth * sizeof(Lane) % kLineBytes == 0)
+            PrefetchNear(Advance(rows[kWidth - 1] + (i + k) * kWidth, kLeadBytes));
+          chains[k] = Add(chains[k], LoadWide(rows[k] + i), lanes + i * dim.step);
+        });
+      }
+      Totals all = CombineEach(chains);
+      for (; i < dim.size; ++i)
+        all = Add(all, FromLanes<V>([&](int k) { return rows[k][i]; }), LongVec{} + i * dim.step);
+      for (int k = 0; k < count; ++k) totals[first + k] = {all.value[k], all.index[k]};
+    }
+  }
+
+  // Lane k of the result combines the lanes of chain k.
+  PHI_INLINE static Totals CombineEach(const Totals (&chains)[kWidth]) {
+    Square<double> values;
+    Square<double> indices;
+    Unroll<kWidth>([&](int k) {
+      values[k] = std::bit_cast<DoubleVec>(chains[k].value);
+      indices[k] = std::bit_cast<DoubleVec>(chains[k].index);
+    });
+    values.Transpose();
+    indices.Transpose();
+    const auto column = [&](int k) {
+      return Totals{std::bit_cast<V>(values[k]), std::bit_cast<LongVec>(indices[k])};
+    };
+    Totals all = column(0);
+    Unroll<kWidth - 1>([&](int k) { all = Reducer::Combine(all, column(k + 1)); });
+    return all;
   }
 
   void Across(const Elements<Lane>& x, const Group& group, Range terms, Total* totals) const {

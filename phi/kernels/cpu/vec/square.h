@@ -5,6 +5,16 @@
 
 namespace phi::inline v1::cpu {
 
+/// The vector whose lane i is lane(i).
+template <class V, class Lane>
+PHI_INLINE V FromLanes(const Lane& lane) {
+  using T = std::remove_cvref_t<decltype(V{}[0])>;
+  return [&]<int... kLane>(std::integer_sequence<int, kLane...>) __attribute__((always_inline)) {
+    return V{static_cast<T>(lane(kLane))...};
+  }
+  (std::make_integer_sequence<int, sizeof(V) / sizeof(T)>{});
+}
+
 template <class Real>
 class Square {
  public:
@@ -48,6 +58,15 @@ class Square {
         rows_[i] = Unzip<i / (kSide / 2)>(old[kFirst], old[kFirst + kBlock], kLaneList);
       });
     });
+  }
+
+  /// Lane i of the result is the sum of row i.
+  PHI_INLINE V RowSums() const {
+    Square columns = *this;
+    columns.Transpose();
+    V sums = columns[0];
+    Unroll<kSide - 1>([&](int i) { sums += columns[i + 1]; });
+    return sums;
   }
 
  private:
