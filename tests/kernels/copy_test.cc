@@ -162,6 +162,9 @@ TEST_P(Copies, LongLinesGiveWhatStridedCopiesDo) {
     expect("pad3d", {x},
            {{"paddings", Dims{width(), width(), width(), width()}},
             {"mode", OneOf({"reflect", "replicate", "circular"})}});
+    Dims sides;
+    for (int i = 0; i < 8; ++i) sides.push_back(Flip() ? 0 : width());
+    expect("pad", {x}, {{"paddings", sides}, {"pad_value", OneOf({0, 7})}});
   });
 }
 

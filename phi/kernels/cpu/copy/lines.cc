@@ -6,6 +6,8 @@
 
 #include "phi/infermeta/arguments.h"
 #include "phi/infermeta/copy.h"
+#include "phi/kernels/common/elementwise/host_scalars.h"
+#include "phi/kernels/common/elementwise/iteration_space.h"
 #include "phi/kernels/cpu/register.h"
 #include "phi/kernels/cpu/runtime/parallel.h"
 #include "phi/kernels/cpu/runtime/work_sizes.h"
@@ -79,17 +81,25 @@ class Interleave final : public Kernel {
   bool joins_ = false;
 };
 
-// memcpy goes backwards where a run lands a little past its source within a page, as padded lines
-// do. The processor then cannot see that short runs follow one another.
-void CopyRun(std::byte* to, const std::byte* from, std::int64_t bytes) {
-  constexpr std::int64_t kLongBytes = 4096;
-  constexpr std::int64_t kStep = kLeastRunBytes;
-  if (bytes < kStep || bytes > kLongBytes) return void(std::memcpy(to, from, bytes));
+// What the shortest padded line has, and the most that an element has.
+constexpr std::int64_t kPieceBytes = sizeof(ElementBytes);
+
+template <std::int64_t kStep>
+void CopyInSteps(std::byte* to, const std::byte* from, std::int64_t bytes) {
   for (std::int64_t i = 0; i < bytes - kStep; i += kStep) {
     asm("" : "+r"(i));  // Or else the loop becomes a call of memcpy.
     std::memcpy(to + i, from + i, kStep);
   }
   std::memcpy(to + bytes - kStep, from + bytes - kStep, kStep);
+}
+
+// memcpy is slow on short runs that land a little past their sources within a page, as padded lines
+// do.
+PHI_INLINE void CopyRun(std::byte* to, const std::byte* from, std::int64_t bytes) {
+  constexpr std::int64_t kLongBytes = 4096;
+  if (bytes < kLeastRunBytes) return CopyInSteps<kPieceBytes>(to, from, bytes);
+  if (bytes <= kLongBytes) return CopyInSteps<kLeastRunBytes>(to, from, bytes);
+  std::memcpy(to, from, bytes);
 }
 
 /// A line runs along the innermost dim that is padded, and a cell is all that lies inside that.
@@ -99,8 +109,11 @@ class PadLines final : public Kernel {
     const TensorMeta& x = problem.inputs[0];
     const TensorMeta& out = problem.outputs[0];
     const Padding padding(x, problem.attributes);
-    if (padding.mode == PadMode::kConstant || !IsPacked(out) || !LieAlike(x, out))
-      return Offer::Decline("it repeats the elements of a packed tensor that lies as the result");
+    if (!IsPacked(out) || !LieAlike(x, out))
+      return Offer::Decline("it takes a packed tensor that lies as the result");
+    const auto crops = [](std::int64_t width) { return width < 0; };
+    if (std::ranges::any_of(problem.attributes.at("paddings").integers(), crops))
+      return Offer::Decline("it does not crop");
     const auto kernel = std::make_shared<PadLines>();
     std::vector<Axis>& axes = kernel->axes_;
     for (int dim = 0; dim < x.rank(); ++dim) {
@@ -112,44 +125,93 @@ class PadLines final : public Kernel {
     axes.erase(axes.begin(), std::ranges::find_if(axes, [](const Axis& axis) {
                  return axis.padded_size > axis.size;
                }));
-    if (axes.empty() || axes[0].size * axes[0].padded_stride < kLeastRunBytes)
+    if (axes.empty() || axes[0].size * axes[0].padded_stride < kPieceBytes)
       return Offer::Decline("its lines are short");
     kernel->lines_ =
         NumElements(out.shape) * SizeOf(x.dtype) / axes[0].padded_stride / axes[0].padded_size;
     if (kernel->lines_ < kLeastLines) return Offer::Decline("its lines are few");
     kernel->mode_ = padding.mode;
+    if (padding.mode == PadMode::kConstant) {
+      const Scalar value = problem.attributes.at("pad_value").number();
+      RequireFits("pad_value", value, x.dtype);
+      const ElementBytes element = Encode(value, x.dtype);
+      for (std::int64_t i = 0; i < kPieceBytes; i += SizeOf(x.dtype))
+        std::memcpy(&kernel->filler_[i], &element, SizeOf(x.dtype));
+    }
     kernel->tasks_ = TasksToMove(out, context);
     return Offer::Accept(kernel);
   }
 
   void Run(const KernelArgs& args) const override {
     ParallelRanges(args.context, tasks_, lines_, [&](int /*task*/, Range lines) {
+      if (mode_ == PadMode::kConstant) return Surround(args, lines);
       // A copy of a constant size is no call.
       switch (const std::int64_t cell = axes_[0].padded_stride) {
         case 2:
-          return Pad(args, lines, std::integral_constant<std::int64_t, 2>());
+          return Repeat(args, lines, std::integral_constant<std::int64_t, 2>());
         case 4:
-          return Pad(args, lines, std::integral_constant<std::int64_t, 4>());
+          return Repeat(args, lines, std::integral_constant<std::int64_t, 4>());
         default:
-          return Pad(args, lines, cell);
+          return Repeat(args, lines, cell);
       }
     });
   }
 
  private:
-  template <class Bytes>
-  void Pad(const KernelArgs& args, Range lines, Bytes cell) const {
+  static constexpr std::int64_t kNowhere = -1;
+
+  // The constant fills each gap between two lines of x.
+  void Surround(const KernelArgs& args, Range lines) const {
     const Axis along = axes_[0];
-    for (std::int64_t line = lines.begin; line < lines.end; ++line) {
-      const std::byte* const from = Advance(args.inputs[0], SourceOf(line));
-      std::byte* const to = Advance(args.outputs[0], line * along.padded_size * cell);
+    const std::int64_t cell = along.padded_stride;
+    const auto filler = filler_;
+    std::byte* gap = Advance(args.outputs[0], lines.begin * along.padded_size * cell);
+    ForEachLine(args, lines, [&](const std::byte* from, std::byte* to) {
+      to += along.before * cell;
+      // What it writes past the gap is then copied over.
+      for (; gap < to; gap += kPieceBytes) std::memcpy(gap, filler.data(), kPieceBytes);
+      CopyRun(to, from, along.size * cell);
+      gap = to + along.size * cell;
+    });
+    const std::byte* const end = Advance(args.outputs[0], lines.end * along.padded_size * cell);
+    for (; end - gap > kPieceBytes; gap += kPieceBytes)
+      std::memcpy(gap, filler.data(), kPieceBytes);
+    std::memcpy(gap, filler.data(), end - gap);
+  }
+
+  template <class Bytes>
+  void Repeat(const KernelArgs& args, Range lines, Bytes cell) const {
+    const Axis along = axes_[0];
+    const PadMode mode = mode_;
+    ForEachLine(args, lines, [&](const std::byte* from, std::byte* to) {
       const auto fill = [&](std::int64_t begin, std::int64_t end) {
         for (std::int64_t i = begin; i < end; ++i)
-          std::memcpy(to + i * cell, from + along.Source(i, mode_) * cell, cell);
+          std::memcpy(to + i * cell, from + along.Source(i, mode) * cell, cell);
       };
       fill(0, along.before);
       CopyRun(to + along.before * cell, from, along.size * cell);
       fill(along.before + along.size, along.padded_size);
+    });
+  }
+
+  // Calls visit(from, to) for each of the result's `lines` that has one of x. Stepping from one to
+  // the next costs no division.
+  template <class Visit>
+  void ForEachLine(const KernelArgs& args, Range lines, const Visit& visit) const {
+    const Axis down = axes_[1];
+    const PadMode mode = mode_;
+    for (std::int64_t plane = lines.begin / down.padded_size; plane * down.padded_size < lines.end;
+         ++plane) {
+      const std::int64_t source = SourceOf(plane);
+      if (source == kNowhere) continue;
+      const std::byte* const from = Advance(args.inputs[0], source);
+      const std::int64_t first = plane * down.padded_size;
+      std::byte* const to = Advance(args.outputs[0], first * down.padded_stride);
+      const std::int64_t end = std::min(lines.end - first, down.padded_size);
+      for (std::int64_t y = std::max<std::int64_t>(lines.begin - first, 0); y < end; ++y) {
+        if (const std::int64_t row = down.Source(y, mode); row != kNowhere)
+          visit(from + row * down.stride, to + y * down.padded_stride);
+      }
     }
   }
 
@@ -157,6 +219,7 @@ class PadLines final : public Kernel {
     std::int64_t Source(std::int64_t position, PadMode mode) const {
       const std::int64_t i = position - before;
       if (i >= 0 && i < size) return i;
+      if (mode == PadMode::kConstant) return kNowhere;
       if (mode == PadMode::kReflect) return i < 0 ? -i : 2 * (size - 1) - i;
       if (mode == PadMode::kCircular) return i < 0 ? i + size : i - size;
       return i < 0 ? 0 : size - 1;
@@ -170,11 +233,13 @@ class PadLines final : public Kernel {
     std::int64_t padded_stride;
   };
 
-  std::int64_t SourceOf(std::int64_t line) const {
+  std::int64_t SourceOf(std::int64_t plane) const {
     std::int64_t offset = 0;
-    for (const Axis& axis : std::span(axes_).subspan(1)) {
-      offset += axis.Source(line % axis.padded_size, mode_) * axis.stride;
-      line /= axis.padded_size;
+    for (const Axis& axis : std::span(axes_).subspan(2)) {
+      const std::int64_t position = axis.Source(plane % axis.padded_size, mode_);
+      if (position == kNowhere) return kNowhere;
+      offset += position * axis.stride;
+      plane /= axis.padded_size;
     }
     return offset;
   }
@@ -182,7 +247,9 @@ class PadLines final : public Kernel {
   /// From the lines' own outwards.
   std::vector<Axis> axes_;
   std::int64_t lines_ = 0;
-  PadMode mode_ = PadMode::kReflect;
+  PadMode mode_ = PadMode::kConstant;
+  /// The constant, over and over.
+  std::array<std::byte, kPieceBytes> filler_ = {};
   int tasks_ = 1;
 };
 
@@ -202,7 +269,7 @@ void RegisterLineCopyKernels(Registry& registry) {
   };
   add({"concat", "split_grad", "split_with_num_grad"}, interleave(/*joins=*/true));
   add({"split", "split_with_num", "concat_grad"}, interleave(/*joins=*/false));
-  add({"pad3d"}, PadLines::Prepare);
+  add({"pad", "pad3d"}, PadLines::Prepare);
 }
 
 }  // namespace phi::inline v1::cpu
