@@ -107,7 +107,7 @@ AxisWeights Samples(std::int64_t size, std::int64_t count, Real scale, std::stri
 class Separable : public LayerTest {
  protected:
   Dims DrawShape(int rank) {
-    Dims shape = {Between(random_, 1, 3), OneOf({1, 3, 8, 19, 40})};
+    Dims shape = {Between(random_, 1, 3), OneOf({1, 3, 8, 19, 32, 40})};
     for (int axis = 0; axis < rank; ++axis)
       shape.push_back(Between(random_, 1, rank == 3 ? 6 : 12));
     // A long axis is cut into boxes.

@@ -247,9 +247,10 @@ class Fold final : public PlanesKernel {
     } while (kAreStreams && (first += most) < count);
   }
 
+  // Returns the line. One that would be a copy of a source row, in whole vectors, is that row.
   template <bool kIsPlanar>
-  [[gnu::noinline]] void FoldRows(const Work& work, const Box& box, const Row& row,
-                                  Buffer to) const {
+  [[gnu::noinline]] Buffer FoldRows(const Work& work, const Box& box, const Row& row,
+                                    Buffer to) const {
     const TapList<Real> deep = problem_.ListOf<Real>(work.tables, 0, row.z);
     const TapList<Real> down = problem_.ListOf<Real>(work.tables, 1, row.y);
     auto* const taps = BufferAt<RowTap>(work.scratch, row_taps_);
@@ -262,11 +263,17 @@ class Fold final : public PlanesKernel {
       }
     }
     const std::int64_t channels = problem_.channels;
+    const std::int64_t first =
+        (row.plane * problem_.source_pixels() + box.sources.begin) * channels;
+    if (!kIsPlanar && !kLocates && count == 1 && taps->weight == 1 && channels % kWidth == 0) {
+      if (Real* own = work.source.Target(first + taps->source * channels, nullptr))
+        return {own, nullptr};
+    }
     // A plane's short rows end before the processor has learned to follow them.
     const std::int64_t ahead =
         std::max<std::int64_t>(down.count * problem_.axes[2].sources(), 1024);
     work.source.With([&](const auto* source) __attribute__((always_inline)) {
-      source += (row.plane * problem_.source_pixels() + box.sources.begin) * channels;
+      source += first;
       const auto read = [=](const RowTap& tap, std::int64_t i, auto lanes)
           __attribute__((always_inline)) {
         if (kIsPlanar) Prefetch(source + tap.source * channels + i + ahead);
@@ -276,12 +283,12 @@ class Fold final : public PlanesKernel {
       FoldAnyTaps<!kIsPlanar>(taps, count, (box.sources.end - box.sources.begin) * channels, read,
                               to);
     });
+    return to;
   }
 
   // From the line to the results, both [columns, depth]. A short last vector is overwritten later.
-  [[gnu::noinline]] void FoldColumns(const Work& work, const Box& box) const {
-    const Buffer line = work.At(line_);
-    const Buffer results = work.At(results_);
+  [[gnu::noinline]] void FoldColumns(const Work& work, const Box& box, const Buffer line,
+                                     const Buffer results) const {
     const std::int64_t depth = depth_;
     const std::int64_t first = box.sources.begin;
     const auto read = [=](const Tap<Real>& tap, std::int64_t i, auto /*lanes*/)
@@ -300,11 +307,12 @@ class Fold final : public PlanesKernel {
   }
 
   void FoldInterleaved(const Work& work, const Box& box, std::int64_t row) const {
-    FoldRows<false>(work, box, Row(problem_, row), work.At(line_));
-    FoldColumns(work, box);
+    const Buffer line = FoldRows<false>(work, box, Row(problem_, row), work.At(line_));
     const std::int64_t first = (row * problem_.axes[2].results() + box.results.begin) * depth_;
     const std::int64_t size = (box.results.end - box.results.begin) * depth_;
-    const Buffer results = work.At(results_);
+    Buffer results = work.At(results_);
+    if (depth_ % kWidth == 0) results.values = work.result.Target(first, results.values);
+    FoldColumns(work, box, line, results);
     work.result.Write(first, size, results.values);
     for (std::int64_t i = 0; kLocates && work.mask != nullptr && i < size; i += kWidth)
       StoreMask(work.mask + first + i, Load(results.indices + i), size - i);
@@ -332,8 +340,8 @@ class Fold final : public PlanesKernel {
         }
       }
     }
-    FoldColumns(work, box);
     const Buffer results = work.At(results_);
+    FoldColumns(work, box, line, results);
     if (work.result) {
       const std::int64_t ahead = 2 * kWidth * problem_.axes[2].results();
       work.result.With([&](auto* result) {
@@ -408,15 +416,22 @@ std::unique_ptr<const PlanesKernel> MakeFoldIn(const Separable& problem, bool lo
 
 }  // namespace
 
+std::unique_ptr<const PlanesKernel> MakeFold(const Separable& problem, bool locates, int threads) {
+  return problem.dtype == DType::kFloat64 ? MakeFoldIn<double>(problem, locates, threads)
+                                          : MakeFoldIn<float>(problem, locates, threads);
+}
+
 std::shared_ptr<const Kernel> MakeSeparable(const Problem& problem, Context& context) {
   const int threads = context.options().threads;
-  const auto fold = problem.dtype == DType::kFloat64 ? MakeFoldIn<double> : MakeFoldIn<float>;
+  const auto fold = [=](const Separable& each, bool locates) {
+    auto small = MakeSmallPlanes(each, locates, threads);
+    return small != nullptr ? std::move(small) : MakeFold(each, locates, threads);
+  };
   return MakeSeparableKernel(
-      problem,
-      {.fold = [=](const Separable& each, bool locates) { return fold(each, locates, threads); },
-       .route = [=](const Separable& each) { return MakeScatter(each, threads); },
-       .mask_bytes = threads * CoreCacheBytes(),
-       .variant = kIsaName});
+      problem, {.fold = fold,
+                .route = [=](const Separable& each) { return MakeScatter(each, threads); },
+                .mask_bytes = threads * CoreCacheBytes(),
+                .variant = kIsaName});
 }
 
 }  // namespace phi::inline v1::cpu

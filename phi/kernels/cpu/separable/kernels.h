@@ -8,6 +8,10 @@ namespace phi::inline v1::cpu {
 
 std::shared_ptr<const Kernel> MakeSeparable(const Problem& problem, Context& context);
 
+std::unique_ptr<const PlanesKernel> MakeFold(const Separable& problem, bool locates, int threads);
+/// The same fold, or null unless the channels are first and their planes small and many.
+std::unique_ptr<const PlanesKernel> MakeSmallPlanes(const Separable& problem, bool locates,
+                                                    int threads);
 /// The gradient of maxima, of a transposed problem.
 std::unique_ptr<const PlanesKernel> MakeScatter(const Separable& problem, int threads);
 
