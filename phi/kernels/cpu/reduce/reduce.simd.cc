@@ -32,8 +32,10 @@ struct Schedule {
         kept.size, along ? std::clamp<std::int64_t>(kElementsPerPart / terms, 1, kBlock) : kBlock);
     blocks = CeilDiv(kept.size, block);
     groups = reduction.kept.size / kept.size * blocks;
+    // One thread joins the parts, so each must hold many terms.
+    constexpr std::int64_t kTermsPerPart = 256;
     parts = std::clamp<std::int64_t>(std::min(128 / groups, terms * block / kElementsPerPart), 1,
-                                     std::max<std::int64_t>(terms / 32, 1));
+                                     std::max<std::int64_t>(terms / kTermsPerPart, 1));
     has_short_rows =
         reduction.reduced.rank == 1 && terms <= kShortRow && block >= kWidth && parts == 1;
     if (!along && reduced.stride == kept.size * kept.stride && kept.size * kWidth <= kBlock) {
