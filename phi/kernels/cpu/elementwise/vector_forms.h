@@ -46,9 +46,13 @@ PHI_INLINE Vec Truncated(Vec x) {
   const auto mantissa =
       __builtin_convertvector(std::bit_cast<Vec>(bits - (exponent << 23)), Doubles);
   const Doubles ratio = (mantissa - 1) / (mantissa + 1);
-  Doubles series = {};
-  for (const int odd : {11, 9, 7, 5, 3, 1})
-    series = series * (ratio * ratio) + 2 * std::numbers::log2e / odd;
+  const Doubles square = ratio * ratio;
+  const Doubles fourth = square * square;
+  // Two terms at a time shorten the chain of waits.
+  constexpr double kScale = 2 * std::numbers::log2e;
+  Doubles series = kScale / 9 + kScale / 11 * square;
+  for (const int odd : {5, 1})
+    series = series * fourth + (kScale / odd + kScale / (odd + 2) * square);
   const Vec octaves = x == 0 ? -Limits::infinity() : __builtin_convertvector(exponent, Vec);
   const Doubles log = __builtin_convertvector(y, Doubles) *
                       (ratio * series + __builtin_convertvector(octaves, Doubles));
