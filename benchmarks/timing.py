@@ -67,15 +67,19 @@ class Limits:
         return max(bytes_moved / self.bytes_per_second, flops / self.flops_per_second)
 
 
+def product_rate(device: str, dtype: torch.dtype, side: int) -> float:
+    matrix = torch.randn(side, side, device=device, dtype=dtype)
+    [seconds] = median_seconds([make_clock(device, [lambda: matrix @ matrix] * 2)], 5)
+    return 2 * side**3 / seconds
+
+
 def measure_limits(device: str, dtype: torch.dtype) -> Limits:
     """The best of a large copy and a large add, and a large matrix product."""
     a, b, c = (torch.ones(1 << 26, device=device) for _ in range(3))
-    side = 2048 if device == "cpu" else 8192
-    matrix = torch.randn(side, side, device=device, dtype=dtype)
-    calls: list[Call] = [
-        lambda: c.copy_(a),
-        lambda: torch.add(a, b, out=c),
-        lambda: matrix @ matrix,
-    ]
-    copy, add, product = median_seconds([make_clock(device, [call] * 2) for call in calls], 5)
-    return Limits(max(2 * a.nbytes / copy, 3 * a.nbytes / add), 2 * side**3 / product)
+    calls: list[Call] = [lambda: c.copy_(a), lambda: torch.add(a, b, out=c)]
+    copy, add = median_seconds([make_clock(device, [call] * 2) for call in calls], 5)
+    if device == "cpu":
+        # In a dtype that the processor lacks, the large product would take minutes.
+        dtype = max({dtype, torch.float32}, key=lambda each: product_rate(device, each, 256))
+    rate = product_rate(device, dtype, 2048 if device == "cpu" else 8192)
+    return Limits(max(2 * a.nbytes / copy, 3 * a.nbytes / add), rate)
