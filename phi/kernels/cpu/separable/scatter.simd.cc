@@ -26,8 +26,9 @@ class Scatter final : public PlanesKernel {
     band_ = EvenPart(height, std::clamp(fitting, {1}, CeilDiv(height, CeilDiv(tasks_, slices))));
     WorkspaceLayout each;
     sums_ = each.Reserve(IsHalf(problem.dtype) ? band_ * row * sizeof(Real) : 0);
-    terms_ = each.Reserve(
-        IsHalf(problem.dtype) ? problem.axes[2].sources() * problem.channels * sizeof(Real) : 0);
+    constexpr std::int64_t kRunElements = 2048;
+    run_size_ = std::max<std::int64_t>(kRunElements / problem.channels, 1) * problem.channels;
+    terms_ = each.Reserve(IsHalf(problem.dtype) ? run_size_ * sizeof(Real) : 0);
     task_bytes_ = static_cast<std::int64_t>(each.size());
     table_bytes_ = RoundUp(problem.table_bytes(), WorkspaceLayout::kAlignment);
   }
@@ -55,7 +56,9 @@ class Scatter final : public PlanesKernel {
  private:
   // The rows of windows that reach into `rows`.
   Range WindowRows(void* tables, Range rows) const {
-    Range windows = {INT64_MAX, 0};
+    const AxisTaps& down = problem_.axes[1];
+    if (rows.end - rows.begin == down.results()) return {0, down.sources()};
+    Range windows = {down.sources(), 0};
     for (std::int64_t y = rows.begin; y < rows.end; ++y) {
       const TapList<Real> list = problem_.ListOf<Real>(tables, 1, y);
       if (list.count == 0) continue;
@@ -67,7 +70,7 @@ class Scatter final : public PlanesKernel {
 
   // A place in another band, or in no image, is passed over.
   template <bool kPlanar>
-  [[gnu::noinline]] static void AddRow(const Real* terms, const std::int32_t* places,
+  [[gnu::noinline]] static void AddRun(const Real* terms, const std::int32_t* places,
                                        std::int64_t size, std::int64_t channels, std::int64_t first,
                                        std::uint64_t pixels, Real* sums) {
     const std::int64_t run = kPlanar ? size : channels;
@@ -94,15 +97,16 @@ class Scatter final : public PlanesKernel {
     Real* sums = x_grad.Target(start, BufferAt<Real>(scratch, sums_));
     std::fill_n(sums, pixels * channels, Real{0});
     const Range windows = WindowRows(tables, rows);
-    const std::int64_t size = across.sources() * channels;
+    const std::int64_t row = across.sources() * channels;
     const TapList<Real> layers = problem_.ListOf<Real>(tables, 0, z);
     for (int layer = 0; layer < layers.count; ++layer) {
-      for (std::int64_t y = windows.begin; y < windows.end; ++y) {
-        const std::int64_t row =
-            ((plane * deep.sources() + layers[layer].source) * down.sources() + y) * size;
-        const Real* terms = out_grad.Read(row, size, BufferAt<Real>(scratch, terms_));
-        channels == 1 ? AddRow<true>(terms, mask + row, size, 1, first, pixels, sums)
-                      : AddRow<false>(terms, mask + row, size, channels, first, pixels, sums);
+      const std::int64_t top = (plane * deep.sources() + layers[layer].source) * down.sources();
+      const std::int64_t end = (top + windows.end) * row;
+      for (std::int64_t run = (top + windows.begin) * row; run < end; run += run_size_) {
+        const std::int64_t size = std::min(run_size_, end - run);
+        const Real* terms = out_grad.Read(run, size, BufferAt<Real>(scratch, terms_));
+        channels == 1 ? AddRun<true>(terms, mask + run, size, 1, first, pixels, sums)
+                      : AddRun<false>(terms, mask + run, size, channels, first, pixels, sums);
       }
     }
     x_grad.Write(start, pixels * channels, sums);
@@ -111,6 +115,8 @@ class Scatter final : public PlanesKernel {
   Separable problem_;
   /// Rows of one slice.
   std::int64_t band_;
+  /// The whole pixels of out_grad that are read at once.
+  std::int64_t run_size_;
   std::int64_t sums_;
   std::int64_t terms_;
   std::int64_t task_bytes_;
