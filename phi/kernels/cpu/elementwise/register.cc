@@ -95,6 +95,8 @@ void AddEntry(Registry& registry, const Entry<Functors...>& entry) {
 }
 
 Loop CastLoop(DType from, DType to, Isa isa) {
+  // A copy of 16-bit floats moves their bits.
+  if (from == to && IsHalf(from)) from = to = DType::kInt16;
   if (ComputeDType(from) == DType::kFloat32 && ComputeDType(to) == DType::kFloat32)
     return RoutinesFor(isa).convert_floats;
   Loop loop = nullptr;

@@ -114,4 +114,30 @@ PHI_INLINE void StoreFirst(float* to, Vec values, std::int64_t count) {
   if ((count & 1) != 0) _mm_store_ss(to, rest);
 }
 
+// The masked load takes pairs, so an odd last element comes on its own.
+template <class T>
+requires kIsHalf<T> PHI_INLINE Vec LoadFirst(const T* from, std::int64_t count) {
+  const __m128i ends = _mm_setr_epi16(1, 2, 3, 4, 5, 6, 7, 8);
+  const __m128i end = _mm_set1_epi16(static_cast<std::int16_t>(count));
+  // A pair's mask is the sign of its upper half.
+  __m128i halves =
+      _mm_maskload_epi32(reinterpret_cast<const int*>(from), ~_mm_cmpgt_epi16(ends, end));
+  if (count % 2 == 1)
+    halves |= _mm_set1_epi16(LoadBits<std::int16_t>(from + count - 1)) & _mm_cmpeq_epi16(ends, end);
+  return Widen(std::bit_cast<std::array<T, kLanes>>(halves).data());
+}
+
+template <class T>
+requires kIsHalf<T> PHI_INLINE void StoreFirst(T* to, Vec values, std::int64_t count) {
+  __m128i rest = Narrow<T>(values);
+  const auto store = [&](auto bits) {
+    std::memcpy(static_cast<void*>(to), &bits, sizeof(bits));
+    to += sizeof(bits) / sizeof(T);
+    rest = _mm_srli_si128(rest, sizeof(bits));
+  };
+  if ((count & 4) != 0) store(_mm_cvtsi128_si64(rest));
+  if ((count & 2) != 0) store(_mm_cvtsi128_si32(rest));
+  if ((count & 1) != 0) store(static_cast<std::int16_t>(_mm_cvtsi128_si32(rest)));
+}
+
 }  // namespace phi::inline v1::cpu::isa
