@@ -207,7 +207,9 @@ class ChannelNormKernel final : public Kernel {
     // Of the set that starts at channel `first` of the slab. They lie in vectors of columns.
     void SetCoefficients(const Slab& slab, std::int64_t first, NormStatistics statistics,
                          NormSums weighted = {}) const {
-      Packed* const packed = coefficients();
+      // Another task may set other lanes of a vector, so each is stored on its own.
+      using Lanes = Real[kCoefficients][kWidth];
+      auto* const packed = BufferAt<Lanes>(scratch, kernel.coefficients_);
       for (std::int64_t channel = first; channel < first + norm.group; ++channel) {
         const auto own = std::bit_cast<std::array<Real, kCoefficients>>(norm.CoefficientsOf(
             statistics, weighted, norm.ScaleOf<Real>(slab.first_channel + channel),
@@ -221,7 +223,7 @@ class ChannelNormKernel final : public Kernel {
     // Sets to[i] = function(coefficients, i, count) for each vector of the run.
     template <class Function>
     PHI_INLINE void Map(const NormRun& run, Real* to, const Function& function) const {
-      const Packed* packed = coefficients();
+      const auto* packed = BufferAt<Packed>(scratch, kernel.coefficients_);
       const auto map = [&](std::int64_t begin, std::int64_t end, const auto& next)
           __attribute__((always_inline)) {
         ForEachVector<Real>(
@@ -370,7 +372,6 @@ class ChannelNormKernel final : public Kernel {
       const std::int64_t columns = kernel.slabs_.columns();
       return {first, first + columns, first + 2 * columns};
     }
-    Packed* coefficients() const { return BufferAt<Packed>(scratch, kernel.coefficients_); }
     Real* buffer(Buffer which) const { return BufferAt<Real>(scratch, kernel.buffers_[which]); }
     NormSums* parameter_grads() const {
       return BufferAt<NormSums>(scratch, kernel.parameter_grads_);
