@@ -34,6 +34,31 @@ int TasksToMove(const TensorMeta& x, const Context& context) {
   return TasksFor(0, Times(2, NumElements(x.shape)), context.options().threads);
 }
 
+// The shortest line to pad, and the longest element.
+constexpr std::int64_t kPieceBytes = sizeof(ElementBytes);
+
+template <std::int64_t kStep>
+void CopyInSteps(std::byte* to, const std::byte* from, std::int64_t bytes) {
+  for (std::int64_t i = 0; i < bytes - kStep; i += kStep) {
+    asm("" : "+r"(i));  // Or else the loop becomes a call of memcpy.
+    std::memcpy(to + i, from + i, kStep);
+  }
+  std::memcpy(to + bytes - kStep, from + bytes - kStep, kStep);
+}
+
+// memcpy is slow on short runs, above all if they land a little past their sources within a page.
+PHI_INLINE void CopyRun(std::byte* to, const std::byte* from, std::int64_t bytes) {
+  constexpr std::int64_t kLongBytes = 4096;
+  if (bytes < kPieceBytes || bytes > kLongBytes) return void(std::memcpy(to, from, bytes));
+  if (bytes < kLeastRunBytes) return CopyInSteps<kPieceBytes>(to, from, bytes);
+  CopyInSteps<kLeastRunBytes>(to, from, bytes);
+}
+
+void CopyRuns(std::byte* to, std::int64_t to_pitch, const std::byte* from, std::int64_t from_pitch,
+              std::int64_t bytes, std::int64_t count) {
+  for (std::int64_t i = 0; i < count; ++i) CopyRun(to + i * to_pitch, from + i * from_pitch, bytes);
+}
+
 /// A line of the whole is a run of each part.
 class Interleave final : public Kernel {
  public:
@@ -60,13 +85,21 @@ class Interleave final : public Kernel {
 
   void Run(const KernelArgs& args) const override {
     ParallelRanges(args.context, tasks_, lines_, [&](int /*task*/, Range lines) {
-      std::int64_t place = lines.begin * line_bytes_;
-      for (std::int64_t line = lines.begin; line < lines.end; ++line) {
+      // Short lines go several together, so that each part has a tight loop.
+      constexpr std::int64_t kBytesTogether = 1024;
+      const std::int64_t together = CeilDiv(kBytesTogether, line_bytes_);
+      for (std::int64_t line = lines.begin; line < lines.end; line += together) {
+        const std::int64_t count = std::min(together, lines.end - line);
+        std::int64_t place = line * line_bytes_;
         for (std::size_t part = 0; part < runs_.size(); place += runs_[part++]) {
-          const std::int64_t own = line * runs_[part];
-          std::memcpy(joins_ ? Advance(args.outputs[0], place) : Advance(args.outputs[part], own),
-                      joins_ ? Advance(args.inputs[part], own) : Advance(args.inputs.back(), place),
-                      runs_[part]);
+          const std::int64_t run = runs_[part];
+          if (joins_) {
+            CopyRuns(Advance(args.outputs[0], place), line_bytes_,
+                     Advance(args.inputs[part], line * run), run, run, count);
+          } else {
+            CopyRuns(Advance(args.outputs[part], line * run), run,
+                     Advance(args.inputs.back(), place), line_bytes_, run, count);
+          }
         }
       }
     });
@@ -80,27 +113,6 @@ class Interleave final : public Kernel {
   int tasks_ = 1;
   bool joins_ = false;
 };
-
-// What the shortest padded line has, and the most that an element has.
-constexpr std::int64_t kPieceBytes = sizeof(ElementBytes);
-
-template <std::int64_t kStep>
-void CopyInSteps(std::byte* to, const std::byte* from, std::int64_t bytes) {
-  for (std::int64_t i = 0; i < bytes - kStep; i += kStep) {
-    asm("" : "+r"(i));  // Or else the loop becomes a call of memcpy.
-    std::memcpy(to + i, from + i, kStep);
-  }
-  std::memcpy(to + bytes - kStep, from + bytes - kStep, kStep);
-}
-
-// memcpy is slow on short runs that land a little past their sources within a page, as padded lines
-// do.
-PHI_INLINE void CopyRun(std::byte* to, const std::byte* from, std::int64_t bytes) {
-  constexpr std::int64_t kLongBytes = 4096;
-  if (bytes < kLeastRunBytes) return CopyInSteps<kPieceBytes>(to, from, bytes);
-  if (bytes <= kLongBytes) return CopyInSteps<kLeastRunBytes>(to, from, bytes);
-  std::memcpy(to, from, bytes);
-}
 
 /// A line runs along the innermost dim that is padded, and a cell is all that lies inside that.
 class PadLines final : public Kernel {
