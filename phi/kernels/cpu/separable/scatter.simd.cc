@@ -24,6 +24,10 @@ class Scatter final : public PlanesKernel {
     const std::int64_t fitting =
         std::max<std::int64_t>(CoreCacheBytes() / 2 / sizeof(Real) / row, 128 * straddled);
     band_ = EvenPart(height, std::clamp(fitting, {1}, CeilDiv(height, CeilDiv(tasks_, slices))));
+    // Those that do not overlap need not straddle at all.
+    const std::int64_t windows = std::max<std::int64_t>(problem.axes[1].sources(), 1);
+    const std::int64_t stride = std::max<std::int64_t>((height + windows / 2) / windows, 1);
+    if (straddled == 0) band_ = std::min(RoundUp(band_, stride), height);
     WorkspaceLayout each;
     sums_ = each.Reserve(IsHalf(problem.dtype) ? band_ * row * sizeof(Real) : 0);
     constexpr std::int64_t kRunElements = 2048;
