@@ -56,7 +56,8 @@ class Slabs {
                     std::min(run_size_, left), row});
       if (++piece < runs_per_row_) continue;
       piece = 0;
-      if ((row += rows_per_run_) < rows) continue;
+      row += rows_per_run_;
+      if (row < rows) continue;
       row = 0;
       ++sample;
     }
