@@ -5,17 +5,17 @@ namespace {
 
 class OnePass final : public Kernel {
  public:
-  OnePass(std::unique_ptr<const PlanesKernel> pass, std::int64_t planes, std::string variant)
-      : pass_(std::move(pass)), planes_(planes), variant_(std::move(variant)) {}
+  OnePass(std::unique_ptr<const PlanesKernel> pass, std::int64_t planes, bool routes,
+          std::string variant)
+      : pass_(std::move(pass)), planes_(planes), routes_(routes), variant_(std::move(variant)) {}
 
   std::string variant() const override { return variant_; }
   std::size_t workspace_bytes() const override { return pass_->workspace_bytes(); }
 
   // The source is x or out_grad, which is the last input. A mask is input or output 1.
   void Run(const KernelArgs& args) const override {
-    const void* mask = args.outputs.size() > 1  ? args.outputs[1]
-                       : args.inputs.size() > 2 ? args.inputs[1]
-                                                : nullptr;
+    const void* mask = args.outputs.size() > 1 ? args.outputs[1] : nullptr;
+    if (routes_) mask = args.inputs[1];
     pass_->Prepare(args.context, args.workspace);
     pass_->Run(args.context, args.workspace, planes_, args.inputs.back(), args.outputs[0],
                static_cast<std::int32_t*>(const_cast<void*>(mask)));
@@ -24,6 +24,7 @@ class OnePass final : public Kernel {
  private:
   std::unique_ptr<const PlanesKernel> pass_;
   std::int64_t planes_;
+  bool routes_;
   std::string variant_;
 };
 
@@ -93,7 +94,7 @@ std::shared_ptr<const Kernel> MakeSeparableKernel(const Problem& problem,
   const bool locates = problem.outputs.size() > 1 && problem.outputs[1].is_tensor();
   return std::make_shared<OnePass>(
       routes ? backend.route(separable) : backend.fold(separable, locates), separable.planes,
-      backend.variant);
+      routes, backend.variant);
 }
 
 }  // namespace phi::inline v1

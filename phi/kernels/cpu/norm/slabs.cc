@@ -36,7 +36,7 @@ Slabs::Slabs(const ChannelNorm& norm, int lanes, int threads)
   runs_per_row_ = CeilDiv(row_size_, run_size_);
   count_ = (norm.spans_batch ? 1 : norm.samples) * CeilDiv(channels_, slab_channels_);
   const int sharers = tasks_for(samples_ * slab_channels_ * norm.pixels);
-  // Sharing has the tasks wait for one another twice in each slab, so it must save a fifth.
+  // Sharing has the tasks wait for one another within each slab, so it must save a fifth.
   are_shared_ = 5 * count_ < 4 * CeilDiv(count_, tasks_) * sharers;
   if (are_shared_) tasks_ = sharers;
   // A channel's divisions take as long as so many elements.

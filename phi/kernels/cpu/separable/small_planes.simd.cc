@@ -35,7 +35,6 @@ class SmallPlanes final : public PlanesKernel {
       : dtype_(problem.dtype),
         sources_(problem.source_pixels()),
         results_(problem.result_pixels()),
-        locates_(locates),
         tasks_(tasks) {
     Separable stack = problem;
     stack.dtype = ComputeDType(dtype_);
@@ -54,19 +53,17 @@ class SmallPlanes final : public PlanesKernel {
   }
 
   std::int64_t workspace_bytes() const override { return tasks_ * task_bytes_; }
-  void Prepare(Context& context, void* workspace) const override {
-    for (int task = 0; task < tasks_; ++task)
-      fold_->Prepare(context, Advance(workspace, task * task_bytes_));
-  }
+  // Each task writes tables of its own as it starts.
+  void Prepare(Context& /*context*/, void* /*workspace*/) const override {}
 
   void Run(Context& context, void* workspace, std::int64_t planes, const void* source, void* result,
            std::int32_t* mask) const override {
     ParallelRanges(context, tasks_, CeilDiv(planes, kStack), [&](int task, Range stacks) {
       std::byte* const scratch = Advance(workspace, task * task_bytes_);
+      fold_->Prepare(context, scratch);
       auto* const stacked = BufferAt<Real>(scratch, source_);
       auto* const folded = result != nullptr ? BufferAt<Real>(scratch, result_) : nullptr;
-      auto* const places =
-          locates_ && mask != nullptr ? BufferAt<std::int32_t>(scratch, mask_) : nullptr;
+      auto* const places = mask != nullptr ? BufferAt<std::int32_t>(scratch, mask_) : nullptr;
       for (std::int64_t stack = stacks.begin; stack < stacks.end; ++stack) {
         const std::int64_t first = stack * kStack;
         const std::int64_t count = std::min(kStack, planes - first);
@@ -128,7 +125,6 @@ class SmallPlanes final : public PlanesKernel {
   /// The pixels of a plane.
   std::int64_t sources_;
   std::int64_t results_;
-  bool locates_;
   int tasks_;
   /// Of one stack. Its workspace starts a task's scratch.
   std::unique_ptr<const PlanesKernel> fold_;
